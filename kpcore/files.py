@@ -1,0 +1,54 @@
+"""Reading and writing whole files."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+import sys
+from pathlib import Path
+
+from kpcore.errors import MissingFileError, StorageError
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise _storage_error("read", path, error) from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file so that a crash or a full disk leaves either the old one or the new."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".kpcore-{secrets.token_hex(8)}.tmp"
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(OSError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise _storage_error("write", path, error) from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def cache_folder() -> Path:
+    """Where kpcore keeps what it can make again. `KPCORE_CACHE` overrides it."""
+    if chosen := os.environ.get("KPCORE_CACHE"):
+        return Path(chosen)
+    usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}
+    base = usual.get(sys.platform) or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.path.expanduser(base), "kpcore")
+
+
+def _storage_error(action: str, path: Path, error: OSError) -> StorageError:
+    if isinstance(error, FileNotFoundError):
+        missing = "it" if action == "read" else "its folder"
+        return MissingFileError(f"Could not {action} {path}: {missing} does not exist.")
+    return StorageError(f"Could not {action} {path}: {error.strerror or error}.")

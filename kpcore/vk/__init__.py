@@ -1,0 +1,1 @@
+"""A small, safe layer over Vulkan compute. Nothing else in kpcore imports `vulkan`."""

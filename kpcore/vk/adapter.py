@@ -1,0 +1,138 @@
+"""Physical devices: what each one is, and what it can do."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from kpcore.vk.api import Handle, listed, struct, text, vk
+from kpcore.vk.instance import VULKAN_1_1, shared_instance
+
+SUBGROUP_CONTROL = "VK_EXT_subgroup_size_control"
+_KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    buffer_range: int
+    allocation_size: int
+    group_count: tuple[int, ...]
+    group_size: tuple[int, ...]
+    group_invocations: int
+    shared_memory: int
+    timestamp_seconds: float
+    subgroup_size: int
+    """Zero unless kernels can count on full subgroups of this size, with shuffles."""
+
+
+@dataclass(frozen=True)
+class QueueFamily:
+    index: int
+    count: int
+    compute: bool
+    graphics: bool
+    timestamp_bits: int
+
+
+@dataclass(frozen=True)
+class Adapter:
+    handle: Handle
+    name: str
+    kind: str
+    """"discrete", "integrated", "virtual", "software" or "other"."""
+    version: int
+    driver_identity: str
+    """Differs between devices or drivers whose compiled pipelines differ."""
+    limits: Limits
+    families: tuple[QueueFamily, ...]
+    extensions: frozenset[str]
+    memory_types: tuple[int, ...]
+    """The property flags of each memory type."""
+    memory_bytes: int
+
+    @property
+    def version_text(self) -> str:
+        return f"{self.version >> 22 & 0x7F}.{self.version >> 12 & 0x3FF}"
+
+    @property
+    def usable(self) -> bool:
+        return self.version >= VULKAN_1_1 and any(family.compute for family in self.families)
+
+
+@functools.cache
+def adapters() -> tuple[Adapter, ...]:
+    """Every physical device, in the loader's order."""
+    handles = listed("VkPhysicalDevice", vk.vkEnumeratePhysicalDevices, shared_instance())
+    return tuple(describe(handle) for handle in handles)
+
+
+def describe(handle: Handle) -> Adapter:
+    properties = struct("VkPhysicalDeviceProperties")
+    vk.vkGetPhysicalDeviceProperties(handle, properties)
+    memory = struct("VkPhysicalDeviceMemoryProperties")
+    vk.vkGetPhysicalDeviceMemoryProperties(handle, memory)
+    offered = listed(
+        "VkExtensionProperties", vk.vkEnumerateDeviceExtensionProperties, handle, vk.ffi.NULL
+    )
+    extensions = frozenset(text(item.extensionName) for item in offered)
+    families = listed(
+        "VkQueueFamilyProperties", vk.vkGetPhysicalDeviceQueueFamilyProperties, handle
+    )
+    return Adapter(
+        handle=handle,
+        name=text(properties.deviceName),
+        kind=_KINDS.get(properties.deviceType, "other"),
+        version=properties.apiVersion,
+        driver_identity=f"{properties.vendorID:x}-{properties.deviceID:x}-"
+        f"{properties.driverVersion:x}-{bytes(properties.pipelineCacheUUID).hex()}",
+        limits=_limits(handle, properties, extensions),
+        families=tuple(
+            QueueFamily(
+                index=index,
+                count=family.queueCount,
+                compute=bool(family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT),
+                graphics=bool(family.queueFlags & vk.VK_QUEUE_GRAPHICS_BIT),
+                timestamp_bits=family.timestampValidBits,
+            )
+            for index, family in enumerate(families)
+        ),
+        extensions=extensions,
+        memory_types=tuple(
+            kind.propertyFlags for kind in memory.memoryTypes[0 : memory.memoryTypeCount]
+        ),
+        memory_bytes=max(
+            heap.size
+            for heap in memory.memoryHeaps[0 : memory.memoryHeapCount]
+            if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT
+        ),
+    )
+
+
+def _limits(handle: Handle, properties: Handle, extensions: frozenset[str]) -> Limits:
+    subgroups = struct("VkPhysicalDeviceSubgroupProperties")
+    maintenance = struct("VkPhysicalDeviceMaintenance3Properties", pNext=subgroups)
+    control = struct("VkPhysicalDeviceSubgroupSizeControlFeatures")
+    if properties.apiVersion >= VULKAN_1_1:
+        query = struct("VkPhysicalDeviceProperties2", pNext=maintenance)
+        vk.vkGetPhysicalDeviceProperties2(handle, query)
+        if SUBGROUP_CONTROL in extensions:
+            vk.vkGetPhysicalDeviceFeatures2(
+                handle, struct("VkPhysicalDeviceFeatures2", pNext=control)
+            )
+    # Some drivers run fewer lanes than the size they report, unless full subgroups are required.
+    dependable = (
+        control.computeFullSubgroups
+        and subgroups.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+        and subgroups.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+    )
+    limits = properties.limits
+    return Limits(
+        buffer_range=limits.maxStorageBufferRange,
+        allocation_size=maintenance.maxMemoryAllocationSize,
+        group_count=tuple(limits.maxComputeWorkGroupCount),
+        group_size=tuple(limits.maxComputeWorkGroupSize),
+        group_invocations=limits.maxComputeWorkGroupInvocations,
+        shared_memory=limits.maxComputeSharedMemorySize,
+        timestamp_seconds=limits.timestampPeriod * 1e-9,
+        subgroup_size=subgroups.subgroupSize if dependable else 0,
+    )

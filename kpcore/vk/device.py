@@ -1,0 +1,224 @@
+"""A logical device, and the one place that decides when its objects may be freed.
+
+An object dies when it is destroyed or its last reference goes. That can happen on any thread, in
+the middle of any call, so dying only joins a queue. `Device.collect` frees the dead at safe
+points, once no running batch uses them.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kpcore.errors import DeviceError, DeviceLostError, InputError
+from kpcore.vk import api
+from kpcore.vk.adapter import SUBGROUP_CONTROL, Adapter, QueueFamily
+from kpcore.vk.allocator import Allocator
+from kpcore.vk.api import Handle, struct, vk
+
+FOREVER = 2**64 - 1
+
+
+@dataclass(frozen=True)
+class Queue:
+    handle: Handle
+    family: QueueFamily
+
+
+class Device:
+    def __init__(self, adapter: Adapter, handle: Handle, queues: Sequence[Queue]) -> None:
+        self.adapter = adapter
+        self.handle = handle
+        self.queues = tuple(queues)
+        self.allocator = Allocator(handle, adapter)
+        self.lock = threading.RLock()
+        """Guards the queues, the fences, the allocator and the tables below."""
+        self.lost = False
+        self.destructions = 0
+        self.running: set[Batch] = set()
+        self._keys = itertools.count()
+        self._cleanups: dict[int, list[Callable[[], None]]] = {}
+        self._dead: deque[int] = deque()
+
+    @classmethod
+    def open(cls, adapter: Adapter) -> Device:
+        """Open one compute queue that yields to rendering as far as the driver allows."""
+        families = [family for family in adapter.families if family.compute]
+        family = min(families, key=lambda family: family.graphics)
+        low_priority = "VK_EXT_global_priority" in adapter.extensions
+        try:
+            handle = _create_device(adapter, family, low_priority)
+        except DeviceError:
+            if not low_priority:
+                raise
+            handle = _create_device(adapter, family, low_priority=False)
+        queue = vk.ffi.new("VkQueue*")
+        vk.vkGetDeviceQueue(handle, family.index, 0, queue)
+        return cls(adapter, handle, [Queue(queue[0], family)])
+
+    @property
+    def object_count(self) -> int:
+        return len(self._cleanups)
+
+    def register(
+        self, resource: Resource
+    ) -> tuple[int, list[Callable[[], None]], Callable[[], Any]]:
+        """Return a new resource's key, its list of clean-ups, and the function that ends it."""
+        self.collect()
+        with self.lock:
+            key = next(self._keys)
+            cleanups = self._cleanups[key] = []
+        end = weakref.finalize(resource, self._dead.append, key)
+        end.atexit = False
+        return key, cleanups, end
+
+    def collect(self) -> None:
+        """Free the dead objects that no running batch uses."""
+        with self.lock:
+            self.running -= {batch for batch in self.running if batch.has_finished()}
+            for _ in range(len(self._dead)):
+                key = self._dead.popleft()
+                if any(key in batch.keys for batch in self.running):
+                    self._dead.append(key)
+                else:
+                    self._free(key)
+
+    def close(self) -> None:
+        """Wait for all work, then free every object and the device."""
+        with self.lock:
+            for batch in list(self.running):
+                if not batch.has_finished():
+                    batch.wait()
+            self.running.clear()
+            for key in reversed(list(self._cleanups)):
+                self._free(key)
+            self.allocator.trim()
+            vk.vkDestroyDevice(self.handle, vk.ffi.NULL)
+
+    def _free(self, key: int) -> None:
+        for cleanup in reversed(self._cleanups.pop(key, ())):
+            cleanup()
+
+
+class Resource:
+    """Owns Vulkan objects of one device. A constructor that fails part-way leaks nothing."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.alive = True
+        self.key, self._cleanups, self._end = device.register(self)
+
+    def destroy(self) -> None:
+        """End this object. Work that is already running with it finishes first."""
+        with self.device.lock:
+            self.alive = False
+            self.device.destructions += 1
+            self._end()
+            self.device.collect()
+
+    def _create(self, kind: str, **fields: Any) -> Handle:
+        return self._own(kind, api.create(kind, self.device.handle, **fields))
+
+    def _own(self, kind: str, handle: Handle) -> Handle:
+        device = self.device.handle
+        self._cleanups.append(lambda: api.destroy(kind, device, handle))
+        return handle
+
+
+class Commands(Resource):
+    """A command buffer, and every resource that it needs to stay alive."""
+
+    handle: Handle
+    uses: set[Resource]
+
+
+class Batch(Resource):
+    """Command buffers that go to a queue together, any number of times, behind one fence."""
+
+    def __init__(self, device: Device, queue: Queue) -> None:
+        super().__init__(device)
+        self._queue = queue.handle
+        self._fences = api.array("VkFence", [self._create("Fence")])
+        self.load([])
+
+    def load(self, commands: Sequence[Commands]) -> None:
+        """Choose what the next start submits."""
+        self._uses = {resource for item in commands for resource in (item, *item.uses)}
+        self.keys = {self.key, *(resource.key for resource in self._uses)}
+        self._checked_at = -1
+        self._info = struct(
+            "VkSubmitInfo",
+            commandBufferCount=len(commands),
+            pCommandBuffers=[item.handle for item in commands],
+        )
+
+    def start(self) -> None:
+        device = self.device
+        with device.lock:
+            if self._checked_at != device.destructions:
+                if not (self.alive and all(resource.alive for resource in self._uses)):
+                    raise InputError("These commands use a destroyed object. Record them again.")
+                self._checked_at = device.destructions
+            try:
+                vk.vkResetFences(device.handle, 1, self._fences)
+                vk.vkQueueSubmit(self._queue, 1, self._info, self._fences[0])
+            except DeviceLostError:
+                device.lost = True
+                raise
+            device.running.add(self)
+
+    def wait(self, nanoseconds: int = FOREVER) -> bool:
+        """Wait with the GIL released. False means that the time ran out and the work goes on."""
+        device = self.device
+        try:
+            if vk.vkWaitForFences(device.handle, 1, self._fences, 1, nanoseconds):
+                return False
+        except DeviceLostError:
+            device.lost = True
+            raise
+        with device.lock:
+            device.running.discard(self)
+        return True
+
+    def has_finished(self) -> bool:
+        try:
+            return not vk.vkGetFenceStatus(self.device.handle, self._fences[0])
+        except DeviceLostError:
+            self.device.lost = True
+            return True
+
+
+def _create_device(adapter: Adapter, family: QueueFamily, low_priority: bool) -> Handle:
+    # A driver that offers the portability subset demands that it be enabled.
+    extensions = list(adapter.extensions & {"VK_KHR_portability_subset"})
+    priority = features = None
+    if low_priority:
+        extensions.append("VK_EXT_global_priority")
+        priority = struct(
+            "VkDeviceQueueGlobalPriorityCreateInfoKHR",
+            globalPriority=vk.VK_QUEUE_GLOBAL_PRIORITY_LOW_KHR,
+        )
+    if adapter.limits.subgroup_size:
+        extensions.append(SUBGROUP_CONTROL)
+        features = struct("VkPhysicalDeviceSubgroupSizeControlFeatures", computeFullSubgroups=1)
+    queue = struct(
+        "VkDeviceQueueCreateInfo",
+        pNext=priority,
+        queueFamilyIndex=family.index,
+        queueCount=1,
+        pQueuePriorities=[0.0],
+    )
+    return api.create(
+        "Device",
+        adapter.handle,
+        pNext=features,
+        queueCreateInfoCount=1,
+        pQueueCreateInfos=queue,
+        enabledExtensionCount=len(extensions),
+        ppEnabledExtensionNames=extensions,
+    )

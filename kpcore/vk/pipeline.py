@@ -1,0 +1,143 @@
+"""Compute pipelines, cached in memory and on disk."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import itertools
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from kpcore.errors import StorageError
+from kpcore.files import cache_folder, read_file, write_atomically
+from kpcore.vk.api import Handle, struct, vk
+from kpcore.vk.device import Device, Resource
+
+MOST_KEPT = 256
+LARGEST_FILE = 32 << 20
+
+
+@dataclass(frozen=True)
+class PipelineSpec:
+    spirv: bytes
+    bindings: int
+    push_bytes: int = 0
+    constants: tuple[bytes, ...] = ()
+    """The value of each specialisation constant, from id 0."""
+    full_subgroups: bool = False
+
+
+class Pipeline(Resource):
+    def __init__(self, device: Device, spec: PipelineSpec, driver_cache: Handle) -> None:
+        super().__init__(device)
+        self.spec = spec
+        compute = vk.VK_SHADER_STAGE_COMPUTE_BIT
+        bindings = [
+            struct(
+                "VkDescriptorSetLayoutBinding",
+                binding=index,
+                descriptorType=vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                descriptorCount=1,
+                stageFlags=compute,
+            )
+            for index in range(spec.bindings)
+        ]
+        self.set_layout = self._create(
+            "DescriptorSetLayout", bindingCount=len(bindings), pBindings=bindings
+        )
+        self.layout = self._create(
+            "PipelineLayout",
+            setLayoutCount=1,
+            pSetLayouts=[self.set_layout],
+            pushConstantRangeCount=int(spec.push_bytes > 0),
+            pPushConstantRanges=struct(
+                "VkPushConstantRange", stageFlags=compute, size=spec.push_bytes
+            ),
+        )
+        code = vk.ffi.from_buffer("uint32_t[]", spec.spirv)
+        full = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+        stage = struct(
+            "VkPipelineShaderStageCreateInfo",
+            flags=full if spec.full_subgroups else 0,
+            stage=compute,
+            module=self._create("ShaderModule", codeSize=len(spec.spirv), pCode=code),
+            pName="main",
+            pSpecializationInfo=_specialization(spec.constants),
+        )
+        info = struct("VkComputePipelineCreateInfo", stage=stage, layout=self.layout)
+        made = vk.ffi.new("VkPipeline*")
+        vk.vkCreateComputePipelines(device.handle, driver_cache, 1, info, vk.ffi.NULL, made)
+        self.handle = self._own("Pipeline", made[0])
+
+
+class PipelineCache(Resource):
+    """Keeps recent pipelines, and the driver's compiled code from one run to the next."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self._lock = threading.Lock()
+        self._recent: OrderedDict[PipelineSpec, Pipeline] = OrderedDict()
+        self.path = cache_folder() / f"pipelines-{device.adapter.driver_identity}.bin"
+        self._stored = self._read()
+        self._compiled = False
+        self._handle = self._create(
+            "PipelineCache", initialDataSize=len(self._stored), pInitialData=self._stored or None
+        )
+
+    def get(self, spec: PipelineSpec) -> Pipeline:
+        with self._lock:
+            pipeline = self._recent.get(spec)
+        if pipeline is None:  # Compiling can take a second, and other threads need not wait.
+            pipeline = Pipeline(self.device, spec, self._handle)
+            self._compiled = True
+        with self._lock:
+            self._recent[spec] = pipeline
+            self._recent.move_to_end(spec)
+            if len(self._recent) > MOST_KEPT:
+                self._recent.popitem(last=False)
+        return pipeline
+
+    def save(self) -> None:
+        """Store what was compiled. A cache that cannot be written costs only time."""
+        if not self._compiled:
+            return
+        self._compiled = False
+        size = vk.ffi.new("size_t*")
+        vk.vkGetPipelineCacheData(self.device.handle, self._handle, size, vk.ffi.NULL)
+        data = vk.ffi.new("char[]", size[0])
+        vk.vkGetPipelineCacheData(self.device.handle, self._handle, size, data)
+        content = vk.ffi.unpack(data, size[0])
+        if content != self._stored:
+            self._stored = content
+            with contextlib.suppress(OSError):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(self.path, hashlib.sha256(content).digest() + content)
+
+    def _read(self) -> bytes:
+        # Drivers trust this data and can crash on a damaged copy, hence the digest.
+        try:
+            stored = read_file(self.path)
+        except StorageError:
+            return b""
+        digest, content = stored[:32], stored[32:]
+        whole = hashlib.sha256(content).digest() == digest
+        return content if whole and len(content) <= LARGEST_FILE else b""
+
+
+def _specialization(constants: tuple[bytes, ...]) -> Handle | None:
+    if not constants:
+        return None
+    offsets = itertools.accumulate(map(len, constants), initial=0)
+    entries = [
+        struct("VkSpecializationMapEntry", constantID=index, offset=offset, size=len(value))
+        for index, (value, offset) in enumerate(zip(constants, offsets, strict=False))
+    ]
+    data = b"".join(constants)
+    return struct(
+        "VkSpecializationInfo",
+        mapEntryCount=len(entries),
+        pMapEntries=entries,
+        dataSize=len(data),
+        pData=data,
+    )

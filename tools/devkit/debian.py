@@ -1,0 +1,121 @@
+"""Debian packages: those of the running release, and a private copy of Godot from testing.
+
+Debian 12 and 13 carry only Godot 3. Adding testing to the system's apt would upgrade the whole
+machine, so its packages are unpacked into one folder and made to use that folder's libraries.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from devkit.shell import CACHE, SetupError, run, say
+
+PREFIX = CACHE / "godot"
+LIBRARIES = PREFIX / "usr" / "lib" / f"{platform.machine()}-linux-gnu"
+KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+GODOT_PACKAGES = ("godot", "godot-template-release", "mesa-vulkan-drivers")
+
+
+def is_debian() -> bool:
+    return KEYRING.exists() and shutil.which("apt-get") is not None
+
+
+def install(packages: Iterable[str]) -> None:
+    """Install those of the running release's packages that are missing."""
+    missing = [name for name in packages if not _is_installed(name)]
+    if missing:
+        say(f"Installing {', '.join(missing)}")
+        apt = _as_root(missing)
+        run(*apt, "update")
+        run(*apt, "install", "--yes", "--no-install-recommends", *missing)
+
+
+def unpack_godot() -> Path:
+    """Return the private Godot, fetching it if this is the first use."""
+    godot = PREFIX / "usr" / "bin" / "godot"
+    finished = PREFIX / "complete"
+    if not finished.exists():
+        install(["patchelf"])
+        say("Fetching Godot from Debian testing (about 235 MB)")
+        shutil.rmtree(PREFIX, ignore_errors=True)
+        PREFIX.mkdir(parents=True)
+        downloads = CACHE / "apt"
+        for archive in _download_from_testing(downloads):
+            run("dpkg", "-x", archive, PREFIX)
+        _relocate()
+        shutil.rmtree(downloads)
+        finished.touch()
+    return godot
+
+
+def _is_installed(package: str) -> bool:
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}\n", package]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return "installed" in answer.stdout.split()
+
+
+def _as_root(wanted: list[str]) -> list[str]:
+    apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
+    if os.geteuid() == 0:
+        return apt
+    if shutil.which("sudo"):
+        return ["sudo", *apt]
+    raise SetupError(f"Run this as root, then try again: apt-get install {' '.join(wanted)}")
+
+
+def _mirror() -> str:
+    """The Debian archive that this machine's apt uses."""
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirrors = run(*query).split()
+    if not mirrors:  # A new machine has no package lists yet.
+        run(*_as_root([]), "update")
+        mirrors = run(*query).split()
+    if not mirrors:
+        raise SetupError("apt has no Debian archive among its sources.")
+    return mirrors[0]
+
+
+def _download_from_testing(folder: Path) -> list[Path]:
+    for part in ("lists/partial", "cache/archives/partial", "empty"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    (folder / "status").touch()
+    (folder / "sources.list").write_text(f"deb [signed-by={KEYRING}] {_mirror()} forky main\n")
+    settings = {
+        "Dir::Etc::SourceList": folder / "sources.list",
+        "Dir::Etc::SourceParts": folder / "empty",
+        "Dir::State::Lists": folder / "lists",
+        "Dir::State::status": folder / "status",
+        "Dir::Cache": folder / "cache",
+        "Debug::NoLocking": "true",
+    }
+    apt = ["apt-get", *(f"-o{name}={value}" for name, value in settings.items())]
+    run(*apt, "update")
+    run(*apt, "install", "--yes", "--download-only", "--no-install-recommends", *GODOT_PACKAGES)
+    return sorted((folder / "cache" / "archives").glob("*.deb"))
+
+
+def _relocate() -> None:
+    """Make the unpacked programs load the unpacked C library and everything built against it."""
+    interpreter = next(LIBRARIES.glob("ld-linux*"))
+    search_path = f"{LIBRARIES}:{LIBRARIES / 'pulseaudio'}"
+    for program in _elf_files(PREFIX.glob("usr/**/*godot*")):
+        run("patchelf", "--set-interpreter", interpreter, program)
+        run("patchelf", "--force-rpath", "--set-rpath", search_path, program)
+    # A library's own RUNPATH would hide the search path that it inherits from the program.
+    for library in _elf_files(LIBRARIES.rglob("*.so*")):
+        if run("patchelf", "--print-rpath", library).strip():
+            run("patchelf", "--remove-rpath", library)
+
+
+def _elf_files(paths: Iterable[Path]) -> Iterable[Path]:
+    for path in paths:
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                magic = file.read(4)
+            if magic == b"\x7fELF":
+                yield path
