@@ -44,8 +44,8 @@ class _Binding:
             ) from error
         if name.startswith("vk"):
             value = checked(name, getattr(vulkan.lib, name))
-        else:
-            value = getattr(vulkan, name)
+        else:  # The module lacks some constants, and the library lacks the macros.
+            value = getattr(vulkan if hasattr(vulkan, name) else vulkan.lib, name)
         setattr(self, name, value)
         return value
 
@@ -89,10 +89,11 @@ def struct(type_name: str, /, **fields: Any) -> Handle:
 
 
 def array(type_name: str, items: list[Any]) -> Handle:
-    """Return a new C array, which keeps its items alive."""
+    """Return a pointer to a new C array, which keeps its items alive."""
     held: list[Any] = []
     made = _convert(items, vk.ffi.typeof(f"{type_name}*"), held)
-    return vk.ffi.gc(made, lambda _: held)
+    # ffi.gc of the array itself would have an undefined length.
+    return vk.ffi.gc(made + 0, lambda _: held)
 
 
 def create(kind: str, device: Handle, **fields: Any) -> Handle:

@@ -1,0 +1,5 @@
+import sys
+
+from kpcore.cli import main
+
+sys.exit(main())

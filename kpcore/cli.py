@@ -1,0 +1,38 @@
+"""The `kpcore` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from kpcore.doctor import examine
+from kpcore.errors import KomputeError
+from kpcore.godot_install import install
+from kpcore.version import __version__
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        if options.command == "doctor":
+            return 0 if examine(options.device) else 1
+        print(install(options.project))
+    except KomputeError as error:
+        print(f"kpcore: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kpcore", description="Machine learning on Vulkan.")
+    parser.add_argument("--version", action="version", version=f"kpcore {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    doctor = commands.add_parser("doctor", help="list the devices and train a small model on each")
+    doctor.add_argument("--device", help='try only this one: "cpu", "vulkan" or "vulkan:N"')
+    godot = commands.add_parser("godot", help="work with a Godot project")
+    actions = godot.add_subparsers(dest="action", required=True)
+    installing = actions.add_parser("install", help="add the addon and tie it to this Python")
+    installing.add_argument("project", type=Path, metavar="DIR", help="the folder of project.godot")
+    return parser

@@ -1,0 +1,5 @@
+"""Linear models."""
+
+from kpcore.linear.estimator import LogisticRegression
+
+__all__ = ["LogisticRegression"]

@@ -1,0 +1,88 @@
+"""Predicts through a plan, which it keeps for the next call."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpcore.errors import InputError
+from kpcore.linear.trained import Trained, padded
+from kpcore.plan.logistic.layout import REQUEST_HEADER_BYTES
+from kpcore.plan.logistic.prediction import compile_prediction
+from kpcore.plan.sizes import power_of_two_above
+from kpcore.runtime import backends
+
+# What a GPU gains on each score, and loses on each float that must cross to it or back.
+SCORE_SECONDS = 4e-9
+PRODUCT_SECONDS = 0.05e-9
+TRANSFER_SECONDS = 1e-9
+SUBMISSIONS = 3
+
+
+class Predictor:
+    """Any number of threads may call it. A copy or a pickle of it starts empty."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loaded: dict[str, _Loaded] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, ()
+
+    def answer(
+        self, trained: Trained, rows: NDArray[np.float32], device: object
+    ) -> NDArray[np.float32]:
+        """For each row, the probability of each class and then the index of the likeliest."""
+        classes, features = len(trained.classes), trained.features
+        gain = classes * (SCORE_SECONDS + PRODUCT_SECONDS * features)
+        saved = len(rows) * (gain - TRANSFER_SECONDS * (features + classes)) / SUBMISSIONS
+        with self._lock:
+            answers = backends.start_on(device, saved, lambda where: self._on(where, trained, rows))
+        if answers[:, -1].min() < 0:
+            raise InputError(
+                f"The score of row {answers[:, -1].argmin()} overflows: its features are far "
+                "larger than those the model was trained on. Check that row."
+            )
+        return answers
+
+    def _on(
+        self, backend: backends.Backend, trained: Trained, rows: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        # It goes back in only after it has worked, so a failed device is not used again.
+        loaded = self._loaded.pop(backend.id, None)
+        if loaded is None or loaded.shape != trained.weights.shape or loaded.rows < len(rows):
+            loaded = _Loaded(backend, trained, power_of_two_above(len(rows)))
+        answers = loaded.answer(trained, rows)
+        self._loaded[backend.id] = loaded
+        return answers
+
+
+class _Loaded:
+    def __init__(self, backend: backends.Backend, trained: Trained, rows: int) -> None:
+        self.shape, self.rows = trained.weights.shape, rows
+        self._plan = compile_prediction(
+            rows, trained.features, len(trained.classes), backend.target
+        )
+        self._executor = backend.load(self._plan)
+        self._holds: Trained | None = None
+
+    def answer(self, trained: Trained, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        layout, capacity, executor = self._plan.layout, self._plan.capacity, self._executor
+        if self._holds is not trained:
+            center = padded(trained.mean[None], layout.stride)
+            executor.write("model", np.append(trained.as_vector(layout), center))
+            self._holds = trained
+        answers = np.empty((len(rows), layout.answer_width), np.float32)
+        header = REQUEST_HEADER_BYTES // 4
+        for first in range(0, len(rows), capacity):
+            batch, target = rows[first : first + capacity], answers[first : first + capacity]
+            request = np.zeros(header + len(batch) * layout.stride, np.float32)
+            request[:2].view(np.uint32)[:] = len(batch), len(trained.classes)
+            request[header:].reshape(len(batch), -1)[:, : trained.features] = batch
+            executor.write("request", request)
+            executor.run("predict")
+            target[:] = executor.read("answers", np.float32, target.size).reshape(target.shape)
+        return answers

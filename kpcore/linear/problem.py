@@ -1,0 +1,135 @@
+"""Turns what a user passes to `fit` or `partial_fit` into a checked problem."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kpcore import inputs
+from kpcore.errors import InputError
+from kpcore.linear.trained import Trained
+
+# The default penalty is this over the total sample weight: scikit-learn's C = 1 / PRIOR.
+PRIOR = 0.2
+# What `partial_fit` has seen holds the weights in place as firmly as this times its square root.
+INERTIA = 0.3
+
+
+@dataclass(frozen=True)
+class Settings:
+    solver: str
+    learning_rate: float
+    iterations: int
+    l2: float | None
+
+    @classmethod
+    def checked(
+        cls, solver: object, learning_rate: object, iterations: object, l2: object
+    ) -> Settings:
+        if not isinstance(solver, str) or solver not in ("auto", "gd"):
+            raise InputError(f'solver is {solver!r}; use "auto" or "gd".')
+        return cls(
+            solver,
+            inputs.as_amount("learning_rate", learning_rate),
+            inputs.as_count("iterations", iterations),
+            None if l2 is None else inputs.as_amount("l2", l2, zero_allowed=True),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    settings: Settings
+    rows: NDArray[np.float32]
+    targets: NDArray[np.float32]
+    """Each row's index into `start.classes`."""
+    sample_weights: NDArray[np.float32] | None
+    """Scaled to a mean of 1, which keeps their sums in range."""
+    total_weight: float
+    start: Trained
+    continues: bool
+
+    @property
+    def l2(self) -> float:
+        if self.settings.l2 is not None:
+            return self.settings.l2
+        default = min(PRIOR / (self.start.seen + self.total_weight), 1e9)
+        return default if self.settings.solver == "auto" else 0.0
+
+    @property
+    def pull(self) -> float:
+        """Without this, the default solver would fit each new batch alone and forget the rest."""
+        firmness = PRIOR + INERTIA * math.sqrt(self.start.seen)
+        return min(firmness / self.total_weight, 1e9) if self.continues else 0.0
+
+
+def pose(
+    settings: Settings,
+    x: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    *,
+    continues: bool = False,
+    earlier: Trained | None = None,
+    classes: ArrayLike | None = None,
+) -> Problem:
+    rows = inputs.as_rows(x)
+    labels = inputs.as_labels(y, len(rows))
+    declared = None if classes is None else np.unique(inputs.as_labels(classes))
+    if earlier is None:
+        start = Trained.blank(np.unique(labels) if declared is None else declared, rows.shape[1])
+    else:
+        start = _resumed(earlier, rows, declared, settings.solver)
+    targets = _encoded(labels, start.classes)
+    weights, total = None, float(len(rows))
+    if sample_weight is not None:
+        given = inputs.as_sample_weights(sample_weight, len(rows))
+        if not given.all():
+            rows, targets, given = rows[given > 0], targets[given > 0], given[given > 0]
+        weights, total = (given / given.mean()).astype(np.float32), float(given.sum())
+    if len(start.classes) < 2 or (not continues and targets.min() == targets.max()):
+        cure = "name them all with classes=" if continues else "add rows of another class"
+        raise InputError(
+            f"The rows that count have only one class ({start.classes[int(targets[0])].item()!r}). "
+            f"Training needs at least two classes: {cure}."
+        )
+    return Problem(settings, rows, targets, weights, total, start, continues)
+
+
+def require_features(rows: NDArray[np.float32], trained: Trained) -> None:
+    if rows.shape[1] != trained.features:
+        raise InputError(
+            f"The rows have {rows.shape[1]} features, but the model was trained on "
+            f"{trained.features}. Give the same features, in the same order."
+        )
+
+
+def _resumed(
+    earlier: Trained, rows: NDArray[np.float32], declared: NDArray[Any] | None, solver: str
+) -> Trained:
+    require_features(rows, earlier)
+    if declared is not None and declared.tolist() != earlier.classes.tolist():
+        raise InputError(
+            f"classes is {declared.tolist()}, but the model has {earlier.classes.tolist()}. "
+            "Call fit to change the classes."
+        )
+    if solver == "auto":
+        return earlier
+    blank = Trained.blank(earlier.classes, earlier.features)
+    return replace(blank, weights=earlier.weights, bias=earlier.intercept.astype(np.float32))
+
+
+def _encoded(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
+    unknown = labels
+    if len(classes) and (labels.dtype.kind == "U") == (classes.dtype.kind == "U"):
+        indices = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+        unknown = labels[classes[indices] != labels]
+    if len(unknown):
+        raise InputError(
+            f"The label {unknown[0].item()!r} is not among the classes {classes.tolist()}. "
+            "Name every class with classes= in the first partial_fit, or call fit."
+        )
+    return indices.astype(np.float32)

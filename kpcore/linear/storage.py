@@ -1,0 +1,98 @@
+"""How a logistic regression is laid out in a `.kpmodel` file."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from kpcore import inputs
+from kpcore.errors import ModelFileError
+from kpcore.linear.problem import Settings
+from kpcore.linear.trained import Trained
+from kpcore.modelfile import ModelFile, damaged
+from kpcore.plan.logistic.layout import output_count
+
+KIND = "logistic_regression"
+
+
+def to_file(settings: Settings, trained: Trained) -> ModelFile:
+    classes = trained.classes
+    model = {
+        "kind": KIND,
+        "settings": asdict(settings),
+        "classes": classes.tolist(),
+        "class_type": "str" if classes.dtype.kind == "U" else classes.dtype.name,
+        "seen": trained.seen,
+        "converged": trained.converged,
+    }
+    names = ("weights", "bias", "mean", "variance", "losses")
+    tensors = {name: np.asarray(getattr(trained, name), np.float32) for name in names}
+    return ModelFile(_graph(trained), model, tensors)
+
+
+def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
+    kind = file.model.get("kind") if isinstance(file.model, dict) else None
+    if kind != KIND:
+        raise ModelFileError(
+            f"{name} holds a model of kind {kind!r}, which this kpcore cannot run."
+        )
+    try:
+        model, tensors = file.model, file.tensors
+        settings = Settings.checked(**model["settings"])
+        classes = inputs.as_labels(model["classes"])
+        if (model["class_type"] == "str") != (classes.dtype.kind == "U"):
+            raise ValueError("its classes are not of the type that it states")
+        if model["class_type"] != "str":
+            classes = inputs.as_labels(
+                np.array(model["classes"], np.dtype(model["class_type"]).char)
+            )
+        trained = Trained(
+            classes,
+            *(tensors[part] for part in ("weights", "bias", "mean", "variance")),  # type: ignore[arg-type]
+            seen=inputs.as_amount("seen", model["seen"], zero_allowed=True),
+            losses=tensors["losses"],
+            converged=bool(model["converged"]),
+        )
+        _check(file, trained)
+    except KeyError as error:
+        raise damaged(name, f"it lacks {error}") from error
+    except (TypeError, ValueError, OverflowError) as error:
+        raise damaged(name, str(error).rstrip(".")) from error
+    return settings, trained
+
+
+def _check(file: ModelFile, trained: Trained) -> None:
+    classes = trained.classes
+    if len(classes) < 2 or not np.array_equal(classes, np.unique(classes)):
+        raise ValueError("its classes are not two or more, in order")
+    outputs, features = output_count(len(classes)), max(trained.mean.size, 1)
+    shapes = {
+        "weights": (outputs, features),
+        "bias": (outputs,),
+        "mean": (features,),
+        "variance": (features,),
+        "losses": (np.size(trained.losses),),
+    }
+    for part, shape in shapes.items():
+        tensor = file.tensors[part]
+        if tensor.shape != shape or tensor.dtype != np.float32 or not np.isfinite(tensor).all():
+            raise ValueError(f"{part} is not a finite float32 tensor of shape {shape}")
+    if trained.variance.min() < 0:
+        raise ValueError("a variance is negative")
+    if file.graph != _graph(trained):
+        raise ValueError("its graph is not that of a logistic regression")
+
+
+def _graph(trained: Trained) -> dict[str, Any]:
+    link = "sigmoid" if len(trained.bias) == 1 else "softmax"
+    return {
+        "inputs": [{"name": "x", "dtype": "float32", "shape": ["rows", trained.features]}],
+        "nodes": [
+            {"op": "subtract", "inputs": ["x", "mean"], "output": "centered"},
+            {"op": "linear", "inputs": ["centered", "weights", "bias"], "output": "scores"},
+            {"op": link, "inputs": ["scores"], "output": "probabilities"},
+        ],
+        "outputs": ["probabilities"],
+    }

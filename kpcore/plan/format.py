@@ -1,0 +1,46 @@
+"""What a plan is made of."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    kernel: str
+    """The shader's path under shaders/, without its suffix."""
+    variant: str
+    buffers: tuple[str, ...]
+    """In binding order."""
+    writes: tuple[str, ...]
+    """The buffers that it changes. Barriers follow from these."""
+    groups: tuple[int, int, int]
+    constants: Mapping[str, int]
+    """The specialisation constants, in the order of their ids."""
+    push: tuple[int, ...] = ()
+
+    @property
+    def uses_subgroups(self) -> bool:
+        return "subgroups" in self.variant
+
+    @property
+    def spirv(self) -> bytes:
+        return _read_spirv(f"{self.kernel}.{self.variant}".rstrip("."))
+
+
+@dataclass(frozen=True)
+class Plan:
+    buffers: Mapping[str, int]
+    """The size of each buffer in bytes."""
+    inputs: frozenset[str]
+    """The buffers that start with any contents, for the host to fill. The rest start as zeros."""
+    programs: Mapping[str, tuple[Dispatch, ...]]
+    """Lists of dispatches, each to be run any number of times."""
+
+
+@functools.cache
+def _read_spirv(name: str) -> bytes:
+    return (resources.files("kpcore") / "spirv" / f"{name}.spv").read_bytes()

@@ -1,0 +1,1 @@
+"""The plans that train a logistic regression and predict with it."""

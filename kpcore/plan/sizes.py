@@ -1,0 +1,19 @@
+"""Integer arithmetic for sizing buffers and dispatches."""
+
+
+def divide_up(count: int, unit: int) -> int:
+    return -(-count // unit)
+
+
+def round_up(count: int, unit: int) -> int:
+    return divide_up(count, unit) * unit
+
+
+def power_of_two_above(count: int) -> int:
+    """The least power of two that is at least `count`."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def clamp(value: int, lowest: int, highest: int) -> int:
+    """`value` within the bounds. If they cross, `lowest` wins."""
+    return max(lowest, min(value, highest))

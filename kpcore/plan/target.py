@@ -1,0 +1,27 @@
+"""What a plan may assume of the device that will run it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+# Mesa's software driver silently ends an invocation's loops after 65,535 turns in all. Short loops
+# also bound the rounding error of a running sum, so the limit applies on every device.
+MOST_LOOP_TURNS = 50_000
+MOST_GROUPS = 65_535
+
+
+@dataclass(frozen=True)
+class Target:
+    """The defaults are what every Vulkan 1.1 device offers, at the pace of a modest one."""
+
+    buffer_bytes: int = 128 << 20
+    subgroup_size: int = 0
+    """Zero rules subgroup kernels out. They also need workgroups of 256."""
+    groups_see_each_other: bool = False
+    """Whether one workgroup can dependably read what another wrote in the same dispatch."""
+    busy_groups: int = 128
+    """About how many workgroups keep the whole device busy."""
+    products_per_second: float = 4e9
+    """A low guess at the multiply-adds it sustains. It only sizes the pieces of paced work."""
+    runs_shaders: bool = True
+    """False for numpy, which has none of the limits of a workgroup."""

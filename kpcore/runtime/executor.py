@@ -1,0 +1,34 @@
+"""What every executor of plans offers."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+MOST_REPEATS = 1023
+
+
+class Executor(Protocol):
+    """Holds a plan's buffers. Every call blocks, and one thread at a time may make calls."""
+
+    @property
+    def busy_seconds(self) -> float:
+        """The device's working time so far."""
+
+    def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> None:
+        """Copy `data` into a buffer, `offset` bytes from its start."""
+
+    def read(self, buffer: str, dtype: DTypeLike, count: int, offset: int = 0) -> NDArray[Any]:
+        """Copy `count` items out of a buffer, `offset` bytes from its start."""
+
+    def run(self, program: str, repeats: int = 1) -> None:
+        """Run a program up to MOST_REPEATS times in one submission."""
+
+    def run_dispatch(self, program: str, index: int) -> None:
+        """Run one dispatch of a program."""
+
+
+def as_bytes(data: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(data).reshape(-1).view(np.uint8)

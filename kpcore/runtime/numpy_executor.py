@@ -1,0 +1,41 @@
+"""Runs a plan on the CPU, through each kernel's numpy twin."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kpcore.plan.format import Plan
+from kpcore.runtime.executor import as_bytes
+from kpcore.runtime.reference import KERNELS
+
+
+class NumpyExecutor:
+    def __init__(self, plan: Plan) -> None:
+        self.busy_seconds = 0.0
+        self._programs = plan.programs
+        self._buffers = {name: np.zeros(size, np.uint8) for name, size in plan.buffers.items()}
+
+    def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> None:
+        began = time.perf_counter()
+        self._buffers[buffer][offset : offset + data.nbytes] = as_bytes(data)
+        self.busy_seconds += time.perf_counter() - began
+
+    def read(self, buffer: str, dtype: DTypeLike, count: int, offset: int = 0) -> NDArray[Any]:
+        return np.frombuffer(self._buffers[buffer], dtype, count, offset).copy()
+
+    def run(self, program: str, repeats: int = 1) -> None:
+        for _ in range(repeats):
+            for index in range(len(self._programs[program])):
+                self.run_dispatch(program, index)
+
+    def run_dispatch(self, program: str, index: int) -> None:
+        dispatch = self._programs[program][index]
+        began = time.perf_counter()
+        # Kernels meet overflow as they do on a GPU: silently, and then they test for it.
+        with np.errstate(all="ignore"):
+            KERNELS[dispatch.kernel](dispatch, *(self._buffers[name] for name in dispatch.buffers))
+        self.busy_seconds += time.perf_counter() - began

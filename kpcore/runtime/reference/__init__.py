@@ -1,0 +1,25 @@
+"""A numpy twin of every kernel. Each takes the dispatch and then its buffers, as bytes.
+
+A twin leaves the same meaning in the buffers as its shader, but not always the same bytes: where a
+shader spreads a sum over slots, the twin puts it all in the first.
+"""
+
+from collections.abc import Callable
+
+from kpcore.runtime.reference import logistic_data, logistic_solvers
+
+KERNELS: dict[str, Callable[..., None]] = {
+    "logistic/classify": logistic_data.classify,
+    "logistic/decide": logistic_solvers.decide,
+    "logistic/descend": logistic_solvers.descend,
+    "logistic/gradient_fused": logistic_data.gradient,
+    "logistic/gradient_tiled": logistic_data.gradient,
+    "logistic/merge_moments": logistic_data.merge_moments,
+    "logistic/moments": logistic_data.moments,
+    "logistic/move": logistic_solvers.move,
+    "logistic/products": logistic_solvers.products,
+    "logistic/reduce": logistic_solvers.reduce,
+    "logistic/score": logistic_data.score,
+    "logistic/standardize": logistic_data.standardize,
+    "logistic/start": logistic_data.start,
+}

@@ -1,0 +1,82 @@
+"""Runs a plan on a Vulkan device."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kpcore.plan.format import Dispatch, Plan
+from kpcore.runtime.executor import as_bytes
+from kpcore.vk.buffer import Buffer
+from kpcore.vk.pipeline import PipelineCache, PipelineSpec
+from kpcore.vk.recording import Binding, Recording
+from kpcore.vk.stream import Stream
+
+
+class VulkanExecutor:
+    def __init__(self, plan: Plan, pipelines: PipelineCache) -> None:
+        device = pipelines.device
+        self._stream = Stream(device, largest_transfer=max(plan.buffers.values()))
+        self._buffers = {name: Buffer(device, size) for name, size in plan.buffers.items()}
+        self._programs = {
+            name: [(self._bind(dispatch, pipelines), dispatch) for dispatch in program]
+            for name, program in plan.programs.items()
+        }
+        pipelines.save()
+        self._repeats: dict[tuple[str, int], Recording] = {}
+        self._singles: dict[tuple[str, int], Recording] = {}
+        clearing = self._stream.record()
+        for name in plan.buffers.keys() - plan.inputs:
+            clearing.zero(self._buffers[name])
+        self._stream.run([clearing.end()])
+
+    @property
+    def busy_seconds(self) -> float:
+        return self._stream.busy_seconds
+
+    def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> None:
+        self._stream.upload(self._buffers[buffer], offset, as_bytes(data))
+
+    def read(self, buffer: str, dtype: DTypeLike, count: int, offset: int = 0) -> NDArray[Any]:
+        data = np.empty(count, dtype)
+        self._stream.download(self._buffers[buffer], offset, as_bytes(data))
+        return data
+
+    def run(self, program: str, repeats: int = 1) -> None:
+        # Recordings of 1, 2, 4... repeats make up any count, so no count is recorded twice.
+        sizes = [1 << bit for bit in range(repeats.bit_length()) if repeats >> bit & 1]
+        for size in sizes:
+            if (program, size) not in self._repeats:
+                self._repeats[program, size] = self._record(self._programs[program] * size)
+        self._stream.run([self._repeats[program, size] for size in sizes])
+
+    def run_dispatch(self, program: str, index: int) -> None:
+        if (program, index) not in self._singles:
+            self._singles[program, index] = self._record([self._programs[program][index]])
+        self._stream.run([self._singles[program, index]])
+
+    def _bind(self, dispatch: Dispatch, pipelines: PipelineCache) -> Binding:
+        spec = PipelineSpec(
+            dispatch.spirv,
+            bindings=len(dispatch.buffers),
+            push_bytes=4 * len(dispatch.push),
+            constants=tuple(_words([value]) for value in dispatch.constants.values()),
+            full_subgroups=dispatch.uses_subgroups,
+        )
+        buffers = [self._buffers[name] for name in dispatch.buffers]
+        writes = [name in dispatch.writes for name in dispatch.buffers]
+        return Binding(pipelines.get(spec), buffers, writes)
+
+    def _record(self, dispatches: Sequence[tuple[Binding, Dispatch]]) -> Recording:
+        recording = self._stream.record()
+        for binding, dispatch in dispatches:
+            recording.dispatch(binding, dispatch.groups, _words(dispatch.push))
+        return recording.end()
+
+
+def _words(values: Sequence[int]) -> bytes:
+    return struct.pack(f"{len(values)}I", *values)

@@ -1,0 +1,164 @@
+// One pass over a chunk: the summed loss and gradient at TRIAL, for models that fit in registers.
+//
+// LANES neighbouring invocations share a row and hold SPAN elements of it each. They keep their
+// part of the weights and of the gradient in registers while they stride through the chunk, TILE
+// rows at a time, so each row is read once. A workgroup writes one slot of PARTIALS; chunks after
+// the first add to it. With DESCEND, the last workgroup to finish also takes the descent step.
+//
+// variant quads: GROUP=128 WIDTH=4
+// variant pairs: GROUP=128 WIDTH=2
+// variant quads_subgroups: GROUP=256 WIDTH=4 SUBGROUPS
+// variant pairs_subgroups: GROUP=256 WIDTH=2 SUBGROUPS
+// variant quads_subgroups_descend: GROUP=256 WIDTH=4 SUBGROUPS DESCEND
+// variant pairs_subgroups_descend: GROUP=256 WIDTH=2 SUBGROUPS DESCEND
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+#define CONTROL 0
+#define VECTORS 1
+#define PARTIALS 2
+#define CHUNK 3
+#define CHUNK_ACCESS readonly
+#include "layout.glsl"
+#include "loss.glsl"
+#ifdef DESCEND
+#include "descend.glsl"
+shared bool is_last;
+#endif
+
+const uint ELEMENTS = STRIDE / WIDTH;
+const uint SPAN = (ELEMENTS + LANES - 1) / LANES;
+// The most that OUTPUTS * SPAN and TILE * SPAN may be. Compilers drop the unused entries.
+const uint ROOM = 16;
+
+Element weights[ROOM], weight_sums[ROOM], rows[ROOM];
+float biases[ROOM], bias_sums[ROOM];
+float loss_sum = 0.0, weight_sum = 0.0;
+
+float score_of(uint tile_row, uint k) {
+    float score = 0.0;
+    [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+        score += dot(rows[tile_row * SPAN + i], weights[k * SPAN + i]);
+    }
+#ifdef SUBGROUPS
+    [[unroll]] for (uint distance = 1; distance < LANES; distance *= 2) {
+        score += subgroupShuffleXor(score, distance);
+    }
+#endif
+    return score + biases[k];
+}
+
+void accumulate(uint tile_row, float label, float weight, uint classes) {
+    float errors[ROOM], loss;
+    if (OUTPUTS == 1) {
+        vec2 both = binary_loss(score_of(tile_row, 0), label);
+        errors[0] = both.x;
+        loss = both.y;
+    } else {
+        float highest = LOWEST, own = 0.0, others = 0.0;
+        [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
+            float score = score_of(tile_row, k);
+            errors[k] = k < classes ? score : LOWEST;
+            highest = max(highest, errors[k]);
+        }
+        [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
+            bool is_own = float(k) == label;
+            own = is_own ? errors[k] - highest : own;
+            errors[k] = is_own ? 0.0 : exp(errors[k] - highest);
+            others += errors[k];
+        }
+        float inverse = 1.0 / (others + exp(own));
+        [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
+            errors[k] = (float(k) == label ? -others : errors[k]) * inverse;
+        }
+        loss = softmax_loss(own, others);
+    }
+    if (weight > 0.0) {
+        loss_sum += weight * loss;
+        weight_sum += weight;
+        [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
+            float error = weight * errors[k];
+            bias_sums[k] += error;
+            [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+                weight_sums[k * SPAN + i] += error * rows[tile_row * SPAN + i];
+            }
+        }
+    }
+}
+
+void store(uint column, vec4 sum) {
+    uint index = gl_WorkGroupID.x * COLUMNS + column;
+    partials[index] = first_row == 0 ? sum : partials[index] + sum;
+}
+
+void store_sums() {
+    [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
+        [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+#if WIDTH == 2
+            vec4 sum = sum_by_lane(vec4(weight_sums[k * SPAN + i], 0, 0), LANES);
+#else
+            vec4 sum = sum_by_lane(weight_sums[k * SPAN + i], LANES);
+#endif
+            if (INVOCATION < LANES && i * LANES + INVOCATION < ELEMENTS) {
+                store(k * PITCH + i * LANES + INVOCATION, sum);
+            }
+        }
+        vec4 sum = sum_by_lane(vec4(bias_sums[k], loss_sum, weight_sum, 0), LANES);
+        if (INVOCATION == 0) {
+            store(k * PITCH + QUADS, sum);
+        }
+    }
+}
+
+void main() {
+    uint lane = INVOCATION % LANES;
+    uint classes = settings.classes;
+    // A finished run measures no rows. Returning here would make every load wait for this one.
+    uint live = state.status == RUNNING ? live_rows() : 0;
+    [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
+        [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+            uint element = i * LANES + lane;
+            vec4 quad = element < ELEMENTS ? vectors[TRIAL + k * PITCH + element] : vec4(0);
+            weights[k * SPAN + i] = Element(quad);
+            weight_sums[k * SPAN + i] = Element(0);
+        }
+        biases[k] = vectors[TRIAL + k * PITCH + QUADS].x;
+        bias_sums[k] = 0.0;
+    }
+
+    const uint side_by_side = GROUP / LANES;
+    uint first = gl_WorkGroupID.x * side_by_side * TILE;
+    do {
+        float labels[ROOM], sample_weights[ROOM];
+        [[unroll]] for (uint t = 0; t < TILE; ++t) {
+            uint wanted = first + t * side_by_side + INVOCATION / LANES;
+            uint row = min(wanted, capacity - 1);
+            [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+                // A lane past the row's end reads the last element again, against a zero weight.
+                rows[t * SPAN + i] = chunk[row * ELEMENTS + min(i * LANES + lane, ELEMENTS - 1)];
+            }
+            labels[t] = label_of(row);
+            float weight = weight_of(row);
+            sample_weights[t] = wanted < live ? weight : 0.0;
+        }
+        [[unroll]] for (uint t = 0; t < TILE; ++t) {
+            accumulate(t, labels[t], sample_weights[t], classes);
+        }
+        first += gl_NumWorkGroups.x * side_by_side * TILE;
+    } while (first < live);
+    store_sums();
+
+#ifdef DESCEND
+    memoryBarrierBuffer();
+    barrier();
+    if (INVOCATION == 0) {
+        is_last = atomicAdd(state.arrivals, 1) == gl_NumWorkGroups.x - 1;
+    }
+    barrier();
+    if (is_last) {
+        memoryBarrierBuffer();
+        descend();
+    }
+#endif
+}

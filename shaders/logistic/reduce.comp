@@ -1,0 +1,21 @@
+// Sums the slots of PARTIALS into the first one.
+//
+// A workgroup owns COLUMN_LANES columns at a time, and its other invocations split the slots.
+//
+// variant: GROUP=128
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#define PARTIALS 0
+#include "layout.glsl"
+
+void main() {
+    uint step = gl_NumWorkGroups.x * COLUMN_LANES;
+    for (uint first = gl_WorkGroupID.x * COLUMN_LANES; first < COLUMNS; first += step) {
+        uint column = first + INVOCATION % COLUMN_LANES;
+        vec4 sum = sum_slots(column);
+        if (INVOCATION < COLUMN_LANES && column < COLUMNS) {
+            partials[column] = sum;
+        }
+    }
+}
