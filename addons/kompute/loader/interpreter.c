@@ -1,0 +1,171 @@
+/* Python's functions are looked up by name in the stable ABI, so that one binary serves every
+ * version from 3.11 on, and loads on a machine with no Python at all. */
+#define _GNU_SOURCE
+#include "interpreter.h"
+
+#include <string.h>
+#include <wchar.h>
+
+#ifdef _WIN32
+#include <windows.h>
+
+#include <psapi.h>
+
+static void *find_symbol(void *library, const char *name) {
+    return (void *)GetProcAddress(library, name);
+}
+
+static void *running_library(void) {
+    HMODULE modules[1024];
+    DWORD size = 0;
+    K32EnumProcessModules(GetCurrentProcess(), modules, sizeof modules, &size);
+    for (size_t i = 0; i < size / sizeof *modules && i < 1024; i++)
+        if (find_symbol(modules[i], "Py_IsInitialized")) return modules[i];
+    return NULL;
+}
+
+static void *open_library(const char *path) {
+    wchar_t wide[4096];
+    if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, 4096)) return NULL;
+    return LoadLibraryExW(wide, NULL, LOAD_WITH_ALTERED_SEARCH_PATH);
+}
+
+static const char *open_error(void) { return "Windows could not load its DLL"; }
+#else
+#include <dlfcn.h>
+
+static void *find_symbol(void *library, const char *name) { return dlsym(library, name); }
+static void *running_library(void) { return dlopen(NULL, RTLD_NOW); }
+/* Extension modules expect Python's symbols to be global. */
+static void *open_library(const char *path) { return dlopen(path, RTLD_NOW | RTLD_GLOBAL); }
+static const char *open_error(void) { return dlerror(); }
+#endif
+
+typedef struct PyObject PyObject;
+enum { PY_FILE_INPUT = 257 };
+
+#define PYTHON_FUNCTIONS(X)                                             \
+    X(int, Py_IsInitialized, (void))                                    \
+    X(void, Py_SetProgramName, (const wchar_t *))                       \
+    X(void, Py_SetPythonHome, (const wchar_t *))                        \
+    X(void, Py_InitializeEx, (int))                                     \
+    X(void *, PyEval_SaveThread, (void))                                \
+    X(int, PyGILState_Ensure, (void))                                   \
+    X(void, PyGILState_Release, (int))                                  \
+    X(PyObject *, Py_CompileString, (const char *, const char *, int))  \
+    X(PyObject *, PyEval_EvalCode, (PyObject *, PyObject *, PyObject *)) \
+    X(PyObject *, PyEval_GetBuiltins, (void))                           \
+    X(PyObject *, PyDict_New, (void))                                   \
+    X(int, PyDict_SetItemString, (PyObject *, const char *, PyObject *)) \
+    X(PyObject *, PyMapping_GetItemString, (PyObject *, const char *))  \
+    X(PyObject *, PyObject_CallFunctionObjArgs, (PyObject *, ...))      \
+    X(PyObject *, PyObject_Str, (PyObject *))                           \
+    X(const char *, PyUnicode_AsUTF8AndSize, (PyObject *, ptrdiff_t *)) \
+    X(PyObject *, PyBytes_FromStringAndSize, (const char *, ptrdiff_t)) \
+    X(int, PyBytes_AsStringAndSize, (PyObject *, char **, ptrdiff_t *)) \
+    X(void, PyErr_Fetch, (PyObject **, PyObject **, PyObject **))       \
+    X(void, PyErr_Clear, (void))                                        \
+    X(void, Py_DecRef, (PyObject *))
+
+#define DECLARE(result, name, parameters) static result(*name) parameters;
+PYTHON_FUNCTIONS(DECLARE)
+
+static int is_running;
+static PyObject *invoke;
+
+static void say(Reply reply, const char *text) { reply.write(reply.target, text, strlen(text)); }
+
+static int bind_functions(void *library) {
+#define BIND(result, name, parameters) \
+    if (!(name = (result(*) parameters)find_symbol(library, #name))) return 0;
+    PYTHON_FUNCTIONS(BIND)
+    return 1;
+}
+
+static void raise_flag(void *library, const char *name) {
+    int *flag = find_symbol(library, name);
+    if (flag) *flag = 1;
+}
+
+static void say_exception(Reply reply) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *text = value ? PyObject_Str(value) : NULL;
+    const char *utf8 = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
+    say(reply, utf8 && *utf8 ? utf8 : "Python raised an exception with no message");
+    PyErr_Clear();
+    Py_DecRef(text);
+    Py_DecRef(type);
+    Py_DecRef(value);
+    Py_DecRef(traceback);
+}
+
+void interpreter_join(const char *request, size_t size, Reply reply) {
+    (void)request, (void)size;
+    if (!is_running) {
+        void *library = running_library();
+        is_running = library && bind_functions(library) && Py_IsInitialized();
+    }
+    if (!is_running) say(reply, "no interpreter is running");
+}
+
+void interpreter_launch(const char *request, size_t size, Reply reply) {
+    if (is_running) return say(reply, "an interpreter is already running");
+    const wchar_t *executable = (const wchar_t *)request;
+    const wchar_t *end = executable + size / sizeof(wchar_t);
+    const wchar_t *home = size ? wmemchr(executable, 0, end - executable) : NULL;
+    const wchar_t *rest = home ? wmemchr(home + 1, 0, end - home - 1) : NULL;
+    if (!rest || request[size - 1] || (const char *)(rest + 1) == request + size)
+        return say(reply, "the request does not hold three terminated strings");
+
+    void *library = open_library((const char *)(rest + 1));
+    if (!library) return say(reply, open_error());
+    if (!bind_functions(library)) return say(reply, "its library lacks the stable ABI of 3.11");
+
+    /* A PYTHONHOME meant for another program would end the game. */
+    raise_flag(library, "Py_IgnoreEnvironmentFlag");
+    /* Paths may be non-ASCII whatever the locale. */
+    raise_flag(library, "Py_UTF8Mode");
+    /* Python is never finalised, so nothing would flush its output. */
+    raise_flag(library, "Py_UnbufferedStdioFlag");
+    Py_SetProgramName(executable);
+    Py_SetPythonHome(home + 1);
+    Py_InitializeEx(0); /* Signals stay Godot's. */
+    PyEval_SaveThread();
+    is_running = 1;
+}
+
+void interpreter_boot(const char *request, size_t size, Reply reply) {
+    if (!is_running) return say(reply, "no interpreter is running");
+    if (!size || request[size - 1]) return say(reply, "the source is not terminated");
+    int gil = PyGILState_Ensure();
+    PyObject *globals = PyDict_New(), *code = NULL, *result = NULL, *function = NULL;
+    if (globals && PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0)
+        code = Py_CompileString(request, "<kompute boot>", PY_FILE_INPUT);
+    if (code) result = PyEval_EvalCode(code, globals, globals);
+    if (result) function = PyMapping_GetItemString(globals, "invoke");
+    if (function)
+        invoke = function;
+    else
+        say_exception(reply);
+    Py_DecRef(result);
+    Py_DecRef(code);
+    Py_DecRef(globals);
+    PyGILState_Release(gil);
+}
+
+void interpreter_invoke(const char *request, size_t size, Reply reply) {
+    if (!invoke) return;
+    int gil = PyGILState_Ensure();
+    PyObject *argument = PyBytes_FromStringAndSize(request, (ptrdiff_t)size);
+    PyObject *result = argument ? PyObject_CallFunctionObjArgs(invoke, argument, NULL) : NULL;
+    char *bytes;
+    ptrdiff_t length;
+    if (result && PyBytes_AsStringAndSize(result, &bytes, &length) == 0)
+        reply.write(reply.target, bytes, (size_t)length);
+    else
+        PyErr_Clear();
+    Py_DecRef(result);
+    Py_DecRef(argument);
+    PyGILState_Release(gil);
+}

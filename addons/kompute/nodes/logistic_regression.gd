@@ -1,0 +1,198 @@
+@tool
+@icon("../icons/logistic_regression.svg")
+class_name KomputeLogisticRegression
+extends "kompute_node.gd"
+## Learns to sort rows of numbers into two or more classes, while the game keeps running.
+##
+## [codeblock]
+## model.train([[0, 0], [0, 1], [4, 4], [5, 4]], ["near", "near", "far", "far"])
+## if await model.finished:
+##     print(model.predict([[4, 5]]))  # ["far"]
+## [/codeblock]
+## Rows are an [Array] of arrays or vectors, a packed array of vectors, or a flat
+## [PackedFloat32Array] with [member feature_count] set. Labels are integers, bools or strings.
+
+## Training has new weights. It comes at most once a frame.
+signal progress(iteration: int, loss: float)
+## Training succeeded. [signal finished] follows.
+signal trained
+
+const _Labels := preload("labels.gd")
+const _Rows := preload("rows.gd")
+const _UNTRAINED := (
+	"The model is not trained yet. " + "Call train() and await finished, or call load_model()."
+)
+
+## Where the next [method train] or [method load_model] puts the model. [code]"auto"[/code] takes a
+## real GPU when the work is worth it. [code]"cpu"[/code], [code]"vulkan"[/code] and
+## [code]"vulkan:N"[/code] are obeyed or refused.
+@export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "auto,cpu,vulkan") var device := "auto"
+## [code]"auto"[/code] needs no tuning or scaling. [code]"gd"[/code] is plain gradient descent.
+@export_enum("auto", "gd") var solver := "auto"
+## The step size of the [code]"gd"[/code] solver.
+@export_range(0.0001, 10.0, 0.0001, "or_greater", "exp") var learning_rate := 0.1
+## The most steps that training takes.
+@export_range(1, 10000, 1, "or_greater") var iterations := 100
+## The strength of the penalty on large weights. At -1, the solver's own default applies.
+@export_range(-1.0, 10.0, 0.0001, "or_greater") var l2 := -1.0
+## The GPU time that training may take in each frame. It can be changed while training runs.
+@export_range(0.1, 16.0, 0.1, "or_greater", "suffix:ms") var gpu_budget_ms := 2.0:
+	set(value):
+		gpu_budget_ms = value
+		if _long_call:
+			_long_call.controls.budget_ms = value
+## The length of a row when the rows come as one flat array. Other shapes ignore it.
+@export_range(0, 1024, 1, "or_greater") var feature_count := 0
+
+var _report := {}
+var _has_string_labels := false
+
+
+## Starts training from scratch and returns at once, cancelling any training in progress. The data
+## may be changed afterwards. If training fails, the model keeps the weights that it had.
+func train(rows: Variant, labels: Variant) -> void:
+	var settings := {
+		"device": device,
+		"solver": solver,
+		"learning_rate": learning_rate,
+		"iterations": iterations,
+		"l2": null if l2 == -1.0 else l2 as Variant,
+	}
+	var later_labels := _Labels.pack.bind(_Rows.snapshot(labels))
+	var arguments := [_object(), settings, gpu_budget_ms, _later(rows), later_labels]
+	var job := _Job.new("logistic.train", arguments)
+	job.controls.budget_ms = gpu_budget_ms
+	_report = {}
+	_begin_long_call(job)
+
+
+## The label of each row, as a [PackedStringArray] for string labels and a [PackedInt32Array] for
+## the others. It is empty on failure. This blocks: use [method predict_async] for large batches.
+## During training it uses the latest finished weights.
+func predict(rows: Variant) -> Variant:
+	return _predict_now("logistic.predict", rows, _no_labels())
+
+
+## Like [method predict], on the worker: [code]var labels = await model.predict_async(rows)[/code].
+func predict_async(rows: Variant) -> Signal:
+	return _request_async("logistic.predict", [_object(), _later(rows)], _no_labels())
+
+
+## Each row's probability of each class of [method get_classes], row after row. It is empty on
+## failure.
+func predict_proba(rows: Variant) -> PackedFloat32Array:
+	return _predict_now("logistic.predict_proba", rows, PackedFloat32Array())
+
+
+## Like [method predict_proba], on the worker. Await the result.
+func predict_proba_async(rows: Variant) -> Signal:
+	var arguments := [_object(), _later(rows)]
+	return _request_async("logistic.predict_proba", arguments, PackedFloat32Array())
+
+
+## Writes a [code].kpmodel[/code] file. A failure leaves an earlier file as it was.
+func save_model(path: String) -> Error:
+	var project_file := ProjectSettings.globalize_path("res://project.godot")
+	if path.begins_with("res://") and not FileAccess.file_exists(project_file):
+		_fail("%s is read-only in an exported game. Save under user:// instead." % path)
+		return ERR_FILE_CANT_WRITE
+	if not _is_python_ready():
+		_fail(_UNTRAINED)
+		return FAILED
+	var arguments := [_object(), ProjectSettings.globalize_path(path)]
+	return FAILED if _request("logistic.save", arguments, false) is bool else OK
+
+
+## Replaces the model with a file's, and cancels training. A failure changes nothing. This blocks,
+## and starts Python if it is not running yet.
+func load_model(path: String) -> Error:
+	var file := FileAccess.open(path, FileAccess.READ)
+	if not file:
+		var error := FileAccess.get_open_error()
+		_fail("Could not open %s: %s. Check the path." % [path, error_string(error)])
+		return error
+	var old_handle := _object()
+	# A slice of training may still be running, so the new model gets a handle of its own.
+	var new_handle := _service.new_handle()
+	var arguments := [new_handle, file.get_buffer(file.get_length()), device]
+	var reply := _service.python.request("logistic.load", arguments)
+	if reply.has_failed():
+		_fail("Could not load %s. %s" % [path, reply.value])
+		return FAILED
+	cancel()
+	_service.release(old_handle)
+	_handle = new_handle
+	_has_string_labels = reply.value is PackedStringArray
+	_report = {}
+	return OK
+
+
+## Whether there are weights to predict with.
+func is_trained() -> bool:
+	return not get_classes().is_empty()
+
+
+## Whether a [method train] is running and has not been cancelled.
+func is_training() -> bool:
+	return _long_call != null
+
+
+## The labels that the model knows, sorted, in the kind of array that [method predict] returns.
+func get_classes() -> Variant:
+	if not _is_python_ready():
+		return _no_labels()
+	return _request("logistic.classes", [_object()], _no_labels())
+
+
+## The loss at each step of the training that gave the current weights.
+func get_loss_history() -> PackedFloat32Array:
+	if not _is_python_ready():
+		return PackedFloat32Array()
+	return _request("logistic.loss_history", [_object()], PackedFloat32Array())
+
+
+## Where the latest training ran: [code]"cpu"[/code] or [code]"vulkan:N"[/code]. It is empty until
+## that is known.
+func get_device_used() -> String:
+	return _report.get("device", "")
+
+
+## Why the latest training ran where it did, with the device's name.
+func get_device_reason() -> String:
+	return _report.get("device_reason", "")
+
+
+## The device time of the latest slice of training, to compare with [member gpu_budget_ms].
+func get_device_time_ms() -> float:
+	return _report.get("device_ms", 0.0)
+
+
+func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Variant:
+	# Without Python there are no weights, and starting it to learn that would stall the frame.
+	if not _is_python_ready():
+		_fail(_UNTRAINED)
+		return fallback
+	return _request(operation, [_object(), _Rows.pack.bind(rows, feature_count)], fallback)
+
+
+func _later(rows: Variant) -> Callable:
+	return _Rows.pack.bind(_Rows.snapshot(rows), feature_count)
+
+
+# Of the type that a success would have, so that a typed variable can take it.
+func _no_labels() -> Variant:
+	if _has_string_labels:
+		return PackedStringArray()
+	return PackedInt32Array()
+
+
+func _on_long_call_progressed(report: Dictionary) -> void:
+	var previous: int = _report.get("iteration", 0)
+	_report = report
+	if report.iteration > previous:
+		_has_string_labels = report.has_string_labels
+		progress.emit(report.iteration, report.loss)
+
+
+func _on_long_call_succeeded() -> void:
+	trained.emit()

@@ -1,0 +1,138 @@
+@tool
+extends RefCounted
+## The one worker thread that all Kompute nodes share.
+##
+## The worker takes jobs in turn, a slice at a time. Once a frame the main thread wakes it and
+## collects its replies, and so never waits for Python or the GPU.
+
+const Job := preload("job.gd")
+const Python := preload("python.gd")
+const Reply := preload("reply.gd")
+
+var python := Python.new()
+
+var _worker := Thread.new()
+var _wake := Semaphore.new()
+var _open_jobs := 0
+var _last_handle := 0
+
+# The mutex guards what follows it.
+var _mutex := Mutex.new()
+var _inbox: Array[Job] = []
+# Only a job's latest reply is kept, so a slow frame does not cause a flood of signals.
+var _outbox: Dictionary[Job, Reply] = {}
+var _frame := 0
+var _is_stopping := false
+
+
+func _init(tree: SceneTree) -> void:
+	tree.process_frame.connect(_on_frame)
+	tree.root.tree_exiting.connect(_stop)
+
+
+## The service of the running game, made on first use.
+static func shared() -> RefCounted:
+	var tree := Engine.get_main_loop() as SceneTree
+	if not tree.has_meta(&"_kompute_service"):
+		tree.set_meta(&"_kompute_service", new(tree))
+	return tree.get_meta(&"_kompute_service")
+
+
+## A number under which the bridge can keep an object.
+func new_handle() -> int:
+	_last_handle += 1
+	return _last_handle
+
+
+## Frees a handle's object, after the jobs that were submitted before.
+func release(handle: int) -> void:
+	submit(Job.new("release", [handle]))
+
+
+func submit(job: Job) -> void:
+	if _is_stopping:
+		return
+	if not _worker.is_started():
+		_worker.start(_work)
+	_open_jobs += 1
+	_mutex.lock()
+	_inbox.append(job)
+	_mutex.unlock()
+	_wake.post()
+
+
+func _on_frame() -> void:
+	if _open_jobs == 0:
+		return
+	_mutex.lock()
+	var replies := _outbox
+	_outbox = {}
+	_frame += 1
+	_mutex.unlock()
+	for job in replies:
+		if replies[job].is_final():
+			_open_jobs -= 1
+		job.deliver(replies[job])
+	_wake.post()
+
+
+func _stop() -> void:
+	_mutex.lock()
+	_is_stopping = true
+	_mutex.unlock()
+	if _worker.is_started():
+		python.abandon_start()
+		_wake.post()
+		_worker.wait_to_finish()
+	_inbox.clear()
+	_outbox.clear()
+
+
+func _work() -> void:
+	var jobs: Array[Job] = []
+	while true:
+		_mutex.lock()
+		jobs.append_array(_inbox)
+		_inbox.clear()
+		var frame := _frame
+		var is_stopping := _is_stopping
+		_mutex.unlock()
+		if is_stopping:
+			break
+		var due := jobs.find_custom(_is_due.bind(frame))
+		if due < 0:
+			_wake.wait()
+			continue
+		var job: Job = jobs.pop_at(due)
+		var reply := _run_slice(job)
+		if not reply.is_final():
+			job.next_frame = frame + int(reply.status == Reply.Status.MORE_NEXT_FRAME)
+			jobs.append(job)
+		_mutex.lock()
+		_outbox[job] = reply
+		_mutex.unlock()
+	for job in jobs:
+		_cancel(job)
+
+
+func _run_slice(job: Job) -> Reply:
+	if job.is_cancelled or (job.operation == "release" and not python.is_ready()):
+		_cancel(job)
+		return Reply.new(Reply.Status.DONE, null)
+	if job.is_started:
+		return python.request("resume", [job.controls], job.get_instance_id())
+	job.is_started = true
+	var reply := python.request(job.operation, job.arguments, job.get_instance_id())
+	job.arguments = []
+	return reply
+
+
+func _cancel(job: Job) -> void:
+	# Freeing a large snapshot takes a while, so it is done here and not with the job.
+	job.arguments = []
+	if job.is_started:
+		python.request("cancel", [], job.get_instance_id())
+
+
+static func _is_due(job: Job, frame: int) -> bool:
+	return job.is_cancelled or job.next_frame <= frame

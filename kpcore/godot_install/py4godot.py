@@ -1,0 +1,64 @@
+"""Packages for the interpreter that py4godot embeds, whose version is not ours to choose."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from kpcore.errors import KomputeError
+
+# The dependencies in pyproject.toml. A checkout on PYTHONPATH has no metadata to read them from.
+REQUIREMENTS = ("numpy>=1.26", "safetensors>=0.4", "vulkan>=1.3.275")
+
+
+def interpreters(project: Path) -> list[Path]:
+    """The folders of py4godot's interpreters that run on this machine."""
+    is_arm = platform.machine().lower() in ("arm64", "aarch64")
+    linux = "linuxarm64" if is_arm else "linux64"
+    name = {"win32": "windows64", "darwin": "darwin64"}.get(sys.platform, linux)
+    return sorted((project / "addons" / "py4godot").glob(f"cpython-3.*-{name}"))
+
+
+def provide(interpreter: Path, addon: Path, kpcore: Path) -> str:
+    """Put kpcore and its dependencies where that interpreter finds them, and say so."""
+    version = ".".join(re.findall(r"\d+", interpreter.name)[:2])
+    library = "Lib" if sys.platform == "win32" else f"lib/python{version}"
+    site = interpreter / "python" / library / "site-packages"
+    if not site.is_dir():
+        raise KomputeError(f"py4godot is incomplete: {site} is missing. Unpack it again.")
+
+    packages = addon / "packages" / f"python{version}"
+    packages.parent.mkdir(exist_ok=True)
+    (packages.parent / ".gdignore").touch()
+    # The packages of an earlier install stay until the new ones are complete.
+    with tempfile.TemporaryDirectory(dir=packages.parent) as scratch:
+        draft = Path(scratch, "new")
+        _download(version, draft)
+        shutil.copytree(kpcore, draft / "kpcore", ignore=shutil.ignore_patterns("__pycache__"))
+        if packages.exists():
+            packages.rename(Path(scratch, "old"))
+        draft.rename(packages)
+    # Relative, so that the project can move.
+    relative = os.path.relpath(packages.resolve(), site.resolve())
+    (site / "kompute.pth").write_text(f"{relative}\n", encoding="utf-8")
+    return f"It will share py4godot's Python {version}, with kpcore in {packages}."
+
+
+def _download(version: str, folder: Path) -> None:
+    # py4godot's releases have no pip of their own.
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
+    options = ["--python-version", version, "--only-binary", ":all:", "--target", str(folder)]
+    done = subprocess.run(
+        [*pip, *options, *REQUIREMENTS], capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise KomputeError(
+            f"pip could not fetch packages for py4godot's Python {version}. Check that pip is "
+            f"installed and can reach its index, then run this again.\n{done.stderr.strip()}"
+        )
