@@ -1,0 +1,36 @@
+"""A py4godot script that trains with kpcore directly, and then through the addon's node."""
+
+from py4godot.classes import gdclass
+from py4godot.classes.core import Callable, PackedFloat32Array, PackedInt32Array
+from py4godot.classes.Node import Node
+
+import kpcore
+
+ROWS = [[0.0, 0.0], [0.0, 1.0], [4.0, 4.0], [5.0, 4.0]]
+LABELS = [0, 0, 1, 1]
+QUESTIONS = [[0.5, 0.5], [4.5, 4.5]]
+
+
+def packed(rows):
+    # py4godot cannot pass Python's lists to `call`, and its `from_memory_view` loses data.
+    return PackedFloat32Array.from_list([value for row in rows for value in row])
+
+
+@gdclass
+class example(Node):  # py4godot wants the class to be named after the file.
+    def _ready(self):
+        own = kpcore.LogisticRegression().fit(ROWS, LABELS)
+        print("kpcore predicts", own.predict(QUESTIONS).tolist(), flush=True)
+
+        model = self.get_node("Model")
+        model.connect("finished", Callable.new2(self, "on_finished"))
+        model.call("train", packed(ROWS), PackedInt32Array.from_list(LABELS))
+
+    def on_finished(self, ok):
+        if ok:
+            model = self.get_node("Model")
+            labels = model.call("predict", packed(QUESTIONS))
+            # `to_list` crashes on an empty array, which is what a failed prediction returns.
+            print("the node predicts", labels.to_list() if labels.size() else [], flush=True)
+            print("the node trained on", model.call("get_device_used"), flush=True)
+        self.get_tree().quit(0 if ok else 1)
