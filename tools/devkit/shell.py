@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,13 +18,17 @@ class SetupError(Exception):
 
 
 def say(message: str) -> None:
-    print(f"==> {message}", flush=True)
+    print(f"==> {message}", file=sys.stderr, flush=True)
 
 
-def run(*command: str | Path, env: Mapping[str, str] | None = None) -> str:
+def run(
+    *command: str | Path, env: Mapping[str, str] | None = None, timeout: float | None = None
+) -> str:
     """Run a command in the checkout and return its output, which is shown only on failure."""
     words = [str(word) for word in command]
-    done = subprocess.run(words, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        words, cwd=ROOT, env=env, capture_output=True, text=True, timeout=timeout, check=False
+    )
     if done.returncode:
         raise SetupError(f"`{' '.join(words)}` failed:\n{done.stdout}{done.stderr}")
     return done.stdout

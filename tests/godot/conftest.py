@@ -1,0 +1,37 @@
+import shutil
+
+import pytest
+from devkit import engine
+from godot.harness import Project, require
+
+
+@pytest.fixture(scope="session")
+def godot():
+    found = engine.find()
+    require(found, "Godot 4.6 was not found: run `python tools/dev.py setup`, or set GODOT")
+    return found
+
+
+@pytest.fixture(scope="session")
+def editor(godot):
+    require(engine.has_editor(godot), f"{godot} is an export template, and this needs the editor")
+    return godot
+
+
+@pytest.fixture(scope="session")
+def xvfb():
+    require(shutil.which("xvfb-run"), "xvfb-run was not found: install xvfb and xauth")
+
+
+@pytest.fixture
+def project(godot, tmp_path):
+    # A space, a dollar and a non-ASCII letter, as players' folders have.
+    return Project(godot, tmp_path / "my $gäme")
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    try:
+        __import__("ziglang")
+    except ImportError:
+        require(False, "the ziglang package is not installed: run `python tools/dev.py setup`")

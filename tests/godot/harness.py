@@ -1,0 +1,112 @@
+"""Runs the real Godot on a throwaway project, and holds its log to account."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from devkit import engine
+
+from kpcore.godot_install import install
+
+HERE = Path(__file__).parent
+CASES = HERE / "cases"
+TIME_LIMIT = 60
+COMPLAINT = re.compile(r"ERROR|WARNING|Vulkan validation|Traceback|leaked|still in use|crash")
+SETTINGS = """config_version=5
+[application]
+config/name="Kompute test"
+run/main_scene="res://cases/runner.tscn"
+run/flush_stdout_on_print=true
+[debug]
+gdscript/warnings/directory_rules={}
+"""
+
+
+def require(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def cases_in(script):
+    return re.findall(r"^func test_(\w+)\(", (CASES / f"{script}.gd").read_text(), re.MULTILINE)
+
+
+def run_for_a_while(command, **options):
+    """The exit code and the log. A hang ends the whole process group, Xvfb included."""
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+        **options,
+    ) as process:
+        try:
+            log = process.communicate(timeout=TIME_LIMIT)[0]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            pytest.fail(f"Godot ran for over {TIME_LIMIT} s:\n{process.communicate()[0]}")
+    return process.returncode, log
+
+
+def complaints(log, tolerated=()):
+    """The errors, warnings and leaks in a log, less the errors that the case said it expects."""
+    lines = log.splitlines()
+    expected = {line.removeprefix("EXPECTED ") for line in lines if line.startswith("EXPECTED ")}
+    logged = {line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")}
+    return [f"never logged: {message}" for message in expected - logged] + [
+        line
+        for line in lines
+        if COMPLAINT.search(line)
+        and line.removeprefix("ERROR: ").removeprefix("EXPECTED ") not in expected
+        and not any(re.search(pattern, line) for pattern in tolerated)
+    ]
+
+
+class Project:
+    def __init__(self, godot, folder):
+        self.godot = godot
+        self.folder = folder
+        self.addon = folder / "addons" / "kompute"
+        shutil.copytree(CASES, folder / "cases")
+        (folder / "project.godot").write_text(SETTINGS)
+        install(folder)
+        # The cases need no import, but an export template complains if this file is absent.
+        (folder / ".godot" / "global_script_class_cache.cfg").write_text("list=[]\n")
+
+    def run(self, *arguments, window=False, tolerated=(), **variables):
+        """Run Godot to a clean exit, and return its log."""
+        home = self.folder.parent / "home"
+        variables |= {f"XDG_{kind}_HOME": str(home) for kind in ("DATA", "CONFIG", "CACHE")}
+        command = [self.godot, "--path", self.folder]
+        if window:
+            screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1280x720x24"]
+            drivers = ["--rendering-driver", "vulkan", "--audio-driver", "Dummy"]
+            command = [*screen, *command, "--display-driver", "x11", *drivers]
+        else:
+            command.append("--headless")
+        environment = engine.environment(self.godot) | variables
+        code, log = run_for_a_while([*command, *arguments], env=environment)
+        assert complaints(log, tolerated) == [], log
+        assert code == 0, log
+        return log
+
+    def case(self, script, name, *arguments, **options):
+        """Run one `test_` function of a script in cases/."""
+        log = self.run("--", script, f"test_{name}", *map(str, arguments), **options)
+        assert re.search(r"^PASSED [1-9]\d* checks$", log, re.MULTILINE), log
+        return log
+
+    def name_python(self, executable, paths="[]"):
+        text = f'[python]\nexecutable="{executable}"\npaths={paths}\n'
+        (self.addon / "python.cfg").write_text(text)
+
+    def load_extensions(self, *paths):
+        listing = self.folder / ".godot" / "extension_list.cfg"
+        listing.write_text("".join(f"res://{path}\n" for path in paths))

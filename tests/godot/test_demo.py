@@ -1,0 +1,38 @@
+"""The demo, as a player meets it."""
+
+import re
+import shutil
+
+import pytest
+from devkit.shell import ROOT
+from godot.harness import Project
+
+
+@pytest.fixture(scope="module")
+def demo(editor, tmp_path_factory):
+    """A project with the demo in it, after its first import, which must be clean."""
+    project = Project(editor, tmp_path_factory.mktemp("demo") / "game")
+    shutil.copytree(ROOT / "godot_demo", project.folder / "godot_demo")
+    shutil.copy(ROOT / "project.godot", project.folder)
+    project.run("--import")
+    return project
+
+
+def test_the_editor_lists_the_node(demo):
+    classes = (demo.folder / ".godot" / "global_script_class_cache.cfg").read_text()
+    assert '"KomputeLogisticRegression"' in classes
+    assert "icons/logistic_regression.svg" in classes
+
+
+def test_without_a_display_it_prints_what_it_learned(demo):
+    log = demo.run()
+    right, total = map(int, re.search(r"Right: (\d+) of (\d+)", log).groups())
+    assert right >= 0.9 * total
+    assert "Device: vulkan" in log
+    assert re.findall(r"\) is (\w+)", log) == ["coral", "sky", "gold", "mint"]
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_playing(demo):
+    log = demo.run("res://cases/runner.tscn", "--", "demo", "test_playing", window=True)
+    assert "PASSED" in log

@@ -1,0 +1,123 @@
+"""Finding, starting and joining Python, and going on without it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from devkit import loader
+
+KOMPUTE = "addons/kompute/kompute.gdextension"
+
+
+def program(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.mark.parametrize("name", ["python_starts_on_first_use", "mending_needs_no_restart"])
+def test_starting(project, name):
+    project.case("hosting", name)
+
+
+def test_the_players_python_variables_are_ignored(project):
+    hostile = {"PYTHONHOME": "/nowhere", "PYTHONPATH": "", "PYTHONUTF8": "0", "LC_ALL": "C"}
+    project.case("data", "saving_and_loading", **hostile)
+
+
+def test_a_project_that_the_editor_never_opened(project):
+    (project.folder / ".godot" / "extension_list.cfg").unlink()
+    project.case("hosting", "training_works", "cpu")
+
+
+def test_no_driver(project):
+    project.case(
+        "hosting", "no_driver", VK_DRIVER_FILES="/none.json", VK_ICD_FILENAMES="/none.json"
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("echo 'Fatal Python error' >&2; exit 1", "does not start .Fatal Python error"),
+        ("echo hello", "does not start"),
+        ("""echo '{"library": "/no/libpython.so", "home": "/"}'""", "/no/libpython.so"),
+        ("""echo '{"library": "libm.so.6", "home": "/"}'""", "lacks the stable ABI"),
+    ],
+)
+def test_a_broken_python(project, tmp_path, body, cause):
+    project.name_python(program(tmp_path / "python", body))
+    project.case("hosting", "start_fails", cause)
+
+
+def test_a_python_that_is_gone(project):
+    project.name_python("/no/such/python")
+    project.case("hosting", "start_fails", "/no/such/python.*does not exist")
+
+
+def test_a_python_without_kpcore(project, tmp_path):
+    venv.create(tmp_path / "bäre", symlinks=True)
+    project.name_python(tmp_path / "bäre" / "bin" / "python")
+    project.case("hosting", "start_fails", "cannot import kpcore")
+
+
+def test_no_configuration(project):
+    (project.addon / "python.cfg").unlink()
+    project.case("hosting", "start_fails", "No Python is set up")
+
+
+def test_no_native_library(project):
+    shutil.rmtree(project.addon / "bin")
+    tolerated = ["dynamic library", "Error loading extension", "FileAccess::exists"]
+    project.case("hosting", "start_fails", "native library", tolerated=tolerated)
+
+
+def test_quitting_while_python_starts(project, tmp_path):
+    project.case("hosting", "quitting_while_python_starts")
+    project.name_python(program(tmp_path / "python", "exec sleep 1000"))
+    project.case("hosting", "quitting_while_python_starts")
+
+
+@pytest.mark.usefixtures("compiler")
+@pytest.mark.parametrize("neighbour_first", [True, False])
+def test_joining_a_running_interpreter(project, neighbour_first):
+    source = Path(__file__).with_name("neighbour.c")
+    loader.compile_library([source], project.folder / "neighbour.so", loader.this_target())
+    (project.folder / "neighbour.gdextension").write_text(
+        '[configuration]\nentry_symbol="neighbour_initialize"\ncompatibility_minimum="4.6"\n'
+        '[libraries]\nlinux="res://neighbour.so"\n'
+    )
+    order = ["neighbour.gdextension", KOMPUTE]
+    project.load_extensions(*(order if neighbour_first else reversed(order)))
+    # With no Python of its own to start, the addon can succeed only by joining.
+    (project.addon / "python.cfg").unlink()
+    probe = [sys.executable, project.addon / "bridge" / "probe.py"]
+    python = json.loads(subprocess.check_output(probe))
+    log = project.case(
+        "hosting",
+        "training_works",
+        "vulkan",
+        NEIGHBOUR_LIBRARY=python["library"],
+        PYTHONHOME=python["home"],
+        PYTHONPATH=os.pathsep.join(sys.path),
+    )
+    assert "shared: True undisturbed: True" in log
+
+
+@pytest.mark.usefixtures("compiler")
+def test_the_loader_compiles_for_other_desktops(tmp_path, full):
+    # Zig first builds each target's C runtime, which for Windows takes a minute.
+    chosen = loader.TARGETS.values() if full else [loader.TARGETS["darwin", "arm64"]]
+    for target in chosen:
+        loader.compile_library(loader.SOURCES.glob("*.c"), tmp_path / target.library, target)
+        assert b"kompute_initialize" in (tmp_path / target.library).read_bytes()
+
+
+def test_the_extension_names_every_build():
+    listed = (loader.ADDON / "kompute.gdextension").read_text()
+    assert all(f'"bin/{target.library}"' in listed for target in loader.TARGETS.values())

@@ -1,0 +1,75 @@
+"""`kpcore godot install`, with no engine involved."""
+
+import sys
+import tomllib
+
+import pytest
+from devkit.shell import ROOT
+
+import kpcore
+from kpcore.godot_install import install, py4godot
+
+
+@pytest.fixture
+def game(tmp_path):
+    (tmp_path / "project.godot").write_text("config_version=5\n")
+    return tmp_path
+
+
+def test_it_ties_the_addon_to_this_python(game, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/extra/päckages")
+    assert sys.executable in install(game)
+    configuration = (game / "addons/kompute/python.cfg").read_text()
+    assert f'executable="{sys.executable}"' in configuration
+    assert '"/extra/päckages"' in configuration
+    assert "/python.cfg" in (game / "addons/kompute/.gitignore").read_text()
+
+
+def test_installing_again_mends_the_addon_and_keeps_the_rest(game):
+    (game / ".godot").mkdir()
+    (game / ".godot/extension_list.cfg").write_text("res://other.gdextension")
+    install(game)
+    script = game / "addons/kompute/nodes/rows.gd"
+    original = script.read_text()
+    script.write_text("damaged")
+    (game / "addons/kompute/notes.txt").write_text("mine")
+    install(game)
+    assert script.read_text() == original
+    assert (game / "addons/kompute/notes.txt").read_text() == "mine"
+    assert (game / "project.godot").read_text() == "config_version=5\n"
+    assert (game / ".godot/extension_list.cfg").read_text().splitlines() == [
+        "res://other.gdextension",
+        "res://addons/kompute/kompute.gdextension",
+    ]
+
+
+@pytest.mark.parametrize("name", ["", "absent"])
+def test_a_folder_that_is_no_project_is_left_alone(tmp_path, name):
+    with pytest.raises(kpcore.KomputeError, match=r"holds no project\.godot"):
+        install(tmp_path / name)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_folder_that_cannot_be_written(game):
+    (game / "addons").write_text("a file in the way")
+    with pytest.raises(kpcore.KomputeError, match="Could not install"):
+        install(game)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="py4godot's layout differs")
+def test_a_failed_download_keeps_py4godots_old_packages(game, monkeypatch):
+    for platform in ("linux64", "linuxarm64"):
+        python = game / f"addons/py4godot/cpython-3.14.3-{platform}/python"
+        (python / "lib/python3.14/site-packages").mkdir(parents=True)
+    old = game / "addons/kompute/packages/python3.14/numpy"
+    old.mkdir(parents=True)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(game))
+    with pytest.raises(kpcore.KomputeError, match=r"could not fetch packages .* Python 3\.14"):
+        install(game)
+    assert old.is_dir()
+
+
+def test_py4godot_gets_every_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert sorted(py4godot.REQUIREMENTS) == sorted(project["dependencies"])

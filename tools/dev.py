@@ -1,0 +1,93 @@
+"""Set up, run, test and time Kompute for Godot. Each command does its own set-up first.
+
+usage: python tools/dev.py COMMAND
+
+  demo [GODOT ARGS]            run the demo; without a display, print what it learns
+  test [--full] [PYTEST ARGS]  run the linters and the tests; with pytest's arguments, only pytest
+  setup                        make .venv, build the loader, fetch a Vulkan driver and Godot
+  godot -- ARGS                run the engine with its environment set
+  bench [ARGS]                 time kpcore beside its peers; `bench game` times the addon
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+if sys.version_info < (3, 11):  # noqa: UP036 (this file is what an old Python meets first)
+    sys.exit("Kompute for Godot needs Python 3.11 or later.")
+
+from devkit import engine, setup
+from devkit.shell import ROOT, SetupError, say
+
+LINTERS = (
+    ("ruff", "check", "."),
+    ("ruff", "format", "--check", "."),
+    ("mypy",),
+    ("gdlint", "addons/kompute", "godot_demo", "tests", "benchmarks"),
+    ("lint-imports",),
+)
+
+
+def demo(arguments: "list[str]") -> int:
+    headless = [] if engine.has_display() else ["--headless"]
+    return godot(["--path", str(ROOT), *headless, *arguments])
+
+
+def test(arguments: "list[str]") -> int:
+    setup.everything()
+    linters = LINTERS if set(arguments) <= {"--full"} else ()
+    failed = []
+    # A failure does not stop the rest, so that one run shows everything there is to mend.
+    for tool, *options in [*linters, ("pytest", *arguments)]:
+        say(" ".join([tool, *options]))
+        if _in_venv(setup.PYTHON.with_name(tool), *options):
+            failed.append(tool)
+    say(f"Failed: {', '.join(failed)}" if failed else "All passed")
+    return 1 if failed else 0
+
+
+def set_up(arguments: "list[str]") -> int:
+    if arguments:
+        raise SetupError(f"setup takes no arguments, but was given {' '.join(arguments)}.")
+    say(f"Ready, with Python at {setup.PYTHON} and Godot at {setup.everything()}")
+    return 0
+
+
+def godot(arguments: "list[str]") -> int:
+    program = setup.everything()
+    return subprocess.call([str(program), *arguments], env=engine.environment(program))
+
+
+def bench(arguments: "list[str]") -> int:
+    setup.everything()
+    if arguments[:1] == ["game"]:  # It has no peers, which are gigabytes to install.
+        return _in_venv(setup.PYTHON, "-m", "benchmarks.game", *arguments[1:])
+    setup.virtual_environment("bench")
+    return _in_venv(setup.PYTHON, "-m", "benchmarks", *arguments)
+
+
+def _in_venv(program: Path, *arguments: str) -> int:
+    path = os.pathsep.join([str(setup.PYTHON.parent), os.environ.get("PATH", "")])
+    return subprocess.call([str(program), *arguments], cwd=ROOT, env=dict(os.environ, PATH=path))
+
+
+def main(words: "list[str]") -> int:
+    commands = {"demo": demo, "test": test, "setup": set_up, "godot": godot, "bench": bench}
+    if words[:1] in (["-h"], ["--help"]):
+        print(__doc__)
+        return 0
+    if not words or words[0] not in commands:
+        print(__doc__, file=sys.stderr)
+        return 2
+    try:
+        return commands[words[0]](words[2:] if words[1:2] == ["--"] else words[1:])
+    except SetupError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
