@@ -20,10 +20,8 @@ def examine(only: str | None = None) -> bool:
     print("\nDevices\n  cpu       numpy")
     try:
         for name, adapter in backends.vulkan_devices().items():
-            size = adapter.memory_bytes / 2**30
-            print(
-                f"  {name:9} {adapter.name}: {adapter.kind}, Vulkan {adapter.version_text}, {size:.1f} GiB"
-            )
+            facts = f"Vulkan {adapter.version_text}, {adapter.memory_bytes / 2**30:.1f} GiB"
+            print(f"  {name:9} {adapter.name}: {adapter.kind}, {facts}")
     except DeviceError as error:
         print(f"  No Vulkan device: {error}")
     print('\ndevice="auto" would use')
@@ -48,7 +46,7 @@ def _learns(device: str) -> bool:
         return False
     passed, milliseconds = accuracy >= 0.95, 1000 * (time.perf_counter() - began)
     print(
-        f"  {model.device_:9} {'ok' if passed else 'FAILED'}: {accuracy:.1%} of held-out rows right "
-        f"after {model.n_iter_} iterations, {milliseconds:.0f} ms with start-up"
+        f"  {model.device_:9} {'ok' if passed else 'FAILED'}: {accuracy:.1%} of held-out rows "
+        f"right after {model.n_iter_} iterations, {milliseconds:.0f} ms with start-up"
     )
     return passed

@@ -35,7 +35,7 @@ class LogisticRegression:
         iterations: The most steps to take. Each reads the data once. "auto" stops early once it
             has converged.
         l2: The penalty. With "auto" it applies to the weights of the standardised features, and
-            None means 0.2 over the total sample weight. With "gd", None means no penalty.
+            None means 1 / (3 * total sample weight). With "gd", None means no penalty.
         device: "auto", "cpu", "vulkan" or "vulkan:N". The last three are obeyed or refused.
     """
 

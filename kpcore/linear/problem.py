@@ -14,7 +14,7 @@ from kpcore.errors import InputError
 from kpcore.linear.trained import Trained
 
 # The default penalty is this over the total sample weight: scikit-learn's C = 1 / PRIOR.
-PRIOR = 0.2
+PRIOR = 1 / 3
 # What `partial_fit` has seen holds the weights in place as firmly as this times its square root.
 INERTIA = 0.3
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kpcore import inputs
 from kpcore.errors import ModelFileError
@@ -41,16 +43,12 @@ def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
     try:
         model, tensors = file.model, file.tensors
         settings = Settings.checked(**model["settings"])
-        classes = inputs.as_labels(model["classes"])
-        if (model["class_type"] == "str") != (classes.dtype.kind == "U"):
-            raise ValueError("its classes are not of the type that it states")
-        if model["class_type"] != "str":
-            classes = inputs.as_labels(
-                np.array(model["classes"], np.dtype(model["class_type"]).char)
-            )
         trained = Trained(
-            classes,
-            *(tensors[part] for part in ("weights", "bias", "mean", "variance")),  # type: ignore[arg-type]
+            _classes(model["classes"], model["class_type"]),
+            weights=tensors["weights"],
+            bias=tensors["bias"],
+            mean=tensors["mean"],
+            variance=tensors["variance"],
             seen=inputs.as_amount("seen", model["seen"], zero_allowed=True),
             losses=tensors["losses"],
             converged=bool(model["converged"]),
@@ -61,6 +59,15 @@ def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
     except (TypeError, ValueError, OverflowError) as error:
         raise damaged(name, str(error).rstrip(".")) from error
     return settings, trained
+
+
+def _classes(values: list[Any], type_name: str) -> NDArray[Any]:
+    if not re.fullmatch(r"str|bool|(u?int|float)\d+", type_name):
+        raise ValueError(f"its classes are of type {type_name!r}")
+    classes = inputs.as_labels(np.array(values, type_name))
+    if classes.tolist() != values:
+        raise ValueError(f"its classes are not of type {type_name}")
+    return classes
 
 
 def _check(file: ModelFile, trained: Trained) -> None:

@@ -17,11 +17,11 @@ class Target:
     buffer_bytes: int = 128 << 20
     subgroup_size: int = 0
     """Zero rules subgroup kernels out. They also need workgroups of 256."""
-    groups_see_each_other: bool = False
-    """Whether one workgroup can dependably read what another wrote in the same dispatch."""
     busy_groups: int = 128
     """About how many workgroups keep the whole device busy."""
     products_per_second: float = 4e9
     """A low guess at the multiply-adds it sustains. It only sizes the pieces of paced work."""
+    longest_dispatch: float = 0.1
+    """In seconds. Operating systems reset a GPU that is busy with one job for about two."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""

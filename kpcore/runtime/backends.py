@@ -23,7 +23,7 @@ _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 # For each kind of device: the workgroups that keep it busy, and a low guess at its speed.
 _STRENGTH = {"discrete": (512, 4e10), "software": (16, 1e8)}
 # Small chunks stay in the CPU's cache between the two products of a pass.
-_NUMPY = Target(buffer_bytes=1 << 30, products_per_second=1e9, runs_shaders=False)
+_NUMPY = Target(1 << 30, products_per_second=1e9, longest_dispatch=1e-3, runs_shaders=False)
 
 _lock = threading.Lock()
 _opened: dict[str, PipelineCache] = {}
@@ -124,8 +124,6 @@ def target_of(adapter: Adapter) -> Target:
         # Kernels and some drivers index bytes with 32 bits.
         buffer_bytes=min(limits.buffer_range, limits.allocation_size, 1 << 31),
         subgroup_size=limits.subgroup_size if roomy else 0,
-        # Metal, which MoltenVK runs on, makes no such promise.
-        groups_see_each_other="VK_KHR_portability_subset" not in adapter.extensions,
         busy_groups=groups,
         products_per_second=speed,
     )

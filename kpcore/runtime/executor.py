@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-MOST_REPEATS = 1023
+MOST_REPEATS = 1024
 
 
 class Executor(Protocol):

@@ -12,33 +12,44 @@ shared vec4 sum_scratch[GROUP];
 #define INVOCATION gl_LocalInvocationIndex
 #endif
 
-// The sum over all invocations with the same `INVOCATION % lanes`. `lanes` is a power of two.
+// Each of the first `lanes` invocations gets the sum over those with its `INVOCATION % lanes`.
+// `lanes` is a power of two.
 vec4 sum_by_lane(vec4 value, uint lanes) {
 #ifdef SUBGROUPS
-    for (uint distance = lanes; distance < SUBGROUP_SIZE; distance *= 2) {
-        value += subgroupShuffleXor(value, distance);
+    [[unroll]] for (uint distance = 1; distance < SUBGROUP_SIZE; distance *= 2) {
+        if (distance >= lanes) {
+            value += subgroupShuffleXor(value, distance);
+        }
     }
-    sum_scratch[INVOCATION] = value;
+    if (gl_SubgroupInvocationID < lanes) {
+        sum_scratch[INVOCATION] = value;
+    }
     barrier();
-    vec4 sum = vec4(0);
-    for (uint first = 0; first < GROUP; first += max(lanes, SUBGROUP_SIZE)) {
-        sum += sum_scratch[first + INVOCATION % lanes];
+    if (INVOCATION < lanes) {
+        uint apart = max(lanes, SUBGROUP_SIZE);
+        [[unroll]] for (uint first = apart; first < GROUP; first += apart) {
+            value += sum_scratch[first + INVOCATION];
+        }
     }
+    barrier();
 #else
-    sum_scratch[INVOCATION] = value;
-    barrier();
     for (uint distance = GROUP / 2; distance >= lanes; distance /= 2) {
+        sum_scratch[INVOCATION] = value;
+        barrier();
         if (INVOCATION < distance) {
-            sum_scratch[INVOCATION] += sum_scratch[INVOCATION + distance];
+            value += sum_scratch[INVOCATION + distance];
         }
         barrier();
     }
-    vec4 sum = sum_scratch[INVOCATION % lanes];
 #endif
-    barrier();
-    return sum;
+    return value;
 }
 
+// Every invocation gets the sum over all of them.
 float sum_group(float value) {
-    return sum_by_lane(vec4(value, 0, 0, 0), 1).x;
+    sum_scratch[INVOCATION] = sum_by_lane(vec4(value, 0, 0, 0), 1);
+    barrier();
+    float sum = sum_scratch[0].x;
+    barrier();
+    return sum;
 }

@@ -3,17 +3,18 @@
 // LANES neighbouring invocations share a row and hold SPAN elements of it each. They keep their
 // part of the weights and of the gradient in registers while they stride through the chunk, TILE
 // rows at a time, so each row is read once. A workgroup writes one slot of PARTIALS; chunks after
-// the first add to it. With DESCEND, the last workgroup to finish also takes the descent step.
+// the first add to it. With DESCEND, it first takes a step of descent: see descend_fused.glsl.
 //
 // variant quads: GROUP=128 WIDTH=4
 // variant pairs: GROUP=128 WIDTH=2
+// variant quads_descend: GROUP=128 WIDTH=4 DESCEND
+// variant pairs_descend: GROUP=128 WIDTH=2 DESCEND
 // variant quads_subgroups: GROUP=256 WIDTH=4 SUBGROUPS
 // variant pairs_subgroups: GROUP=256 WIDTH=2 SUBGROUPS
 // variant quads_subgroups_descend: GROUP=256 WIDTH=4 SUBGROUPS DESCEND
 // variant pairs_subgroups_descend: GROUP=256 WIDTH=2 SUBGROUPS DESCEND
 #version 450
 #extension GL_GOOGLE_include_directive : require
-#extension GL_EXT_control_flow_attributes : require
 
 #define CONTROL 0
 #define VECTORS 1
@@ -23,8 +24,12 @@
 #include "layout.glsl"
 #include "loss.glsl"
 #ifdef DESCEND
-#include "descend.glsl"
-shared bool is_last;
+#include "descend_fused.glsl"
+#define TRIAL_AT(column) next_trial[column]
+#define OWN_SLOT ((1 - parity) * SLOTS + gl_WorkGroupID.x)
+#else
+#define TRIAL_AT(column) vectors[TRIAL + (column)]
+#define OWN_SLOT gl_WorkGroupID.x
 #endif
 
 const uint ELEMENTS = STRIDE / WIDTH;
@@ -34,6 +39,7 @@ const uint ROOM = 16;
 
 Element weights[ROOM], weight_sums[ROOM], rows[ROOM];
 float biases[ROOM], bias_sums[ROOM];
+float labels[ROOM], sample_weights[ROOM];
 float loss_sum = 0.0, weight_sum = 0.0;
 
 float score_of(uint tile_row, uint k) {
@@ -88,7 +94,7 @@ void accumulate(uint tile_row, float label, float weight, uint classes) {
 }
 
 void store(uint column, vec4 sum) {
-    uint index = gl_WorkGroupID.x * COLUMNS + column;
+    uint index = OWN_SLOT * COLUMNS + column;
     partials[index] = first_row == 0 ? sum : partials[index] + sum;
 }
 
@@ -111,54 +117,56 @@ void store_sums() {
     }
 }
 
-void main() {
-    uint lane = INVOCATION % LANES;
-    uint classes = settings.classes;
-    // A finished run measures no rows. Returning here would make every load wait for this one.
-    uint live = state.status == RUNNING ? live_rows() : 0;
+uint row_of(uint first, uint tile_row) {
+    return first + tile_row * (GROUP / LANES) + INVOCATION / LANES;
+}
+
+void load_tile(uint first) {
+    [[unroll]] for (uint t = 0; t < TILE; ++t) {
+        uint row = min(row_of(first, t), capacity - 1);
+        [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+            // A lane past the row's end reads the last element again, against a zero weight.
+            uint element = min(i * LANES + INVOCATION % LANES, ELEMENTS - 1);
+            rows[t * SPAN + i] = chunk[row * ELEMENTS + element];
+        }
+        labels[t] = label_of(row);
+        sample_weights[t] = weight_of(row);
+    }
+}
+
+void load_weights() {
     [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
         [[unroll]] for (uint i = 0; i < SPAN; ++i) {
-            uint element = i * LANES + lane;
-            vec4 quad = element < ELEMENTS ? vectors[TRIAL + k * PITCH + element] : vec4(0);
-            weights[k * SPAN + i] = Element(quad);
+            uint element = i * LANES + INVOCATION % LANES;
+            vec4 quad = TRIAL_AT(k * PITCH + min(element, QUADS));
+            weights[k * SPAN + i] = element < ELEMENTS ? Element(quad) : Element(0);
             weight_sums[k * SPAN + i] = Element(0);
         }
-        biases[k] = vectors[TRIAL + k * PITCH + QUADS].x;
+        biases[k] = TRIAL_AT(k * PITCH + QUADS).x;
         bias_sums[k] = 0.0;
     }
+}
 
-    const uint side_by_side = GROUP / LANES;
-    uint first = gl_WorkGroupID.x * side_by_side * TILE;
-    do {
-        float labels[ROOM], sample_weights[ROOM];
-        [[unroll]] for (uint t = 0; t < TILE; ++t) {
-            uint wanted = first + t * side_by_side + INVOCATION / LANES;
-            uint row = min(wanted, capacity - 1);
-            [[unroll]] for (uint i = 0; i < SPAN; ++i) {
-                // A lane past the row's end reads the last element again, against a zero weight.
-                rows[t * SPAN + i] = chunk[row * ELEMENTS + min(i * LANES + lane, ELEMENTS - 1)];
-            }
-            labels[t] = label_of(row);
-            float weight = weight_of(row);
-            sample_weights[t] = wanted < live ? weight : 0.0;
-        }
-        [[unroll]] for (uint t = 0; t < TILE; ++t) {
-            accumulate(t, labels[t], sample_weights[t], classes);
-        }
-        first += gl_NumWorkGroups.x * side_by_side * TILE;
-    } while (first < live);
-    store_sums();
-
+void main() {
+    // The first rows are on their way while the weights are found.
+    uint first = gl_WorkGroupID.x * (GROUP / LANES) * TILE;
+    load_tile(first);
+    uint classes = settings.classes, live = live_rows();
 #ifdef DESCEND
-    memoryBarrierBuffer();
-    barrier();
-    if (INVOCATION == 0) {
-        is_last = atomicAdd(state.arrivals, 1) == gl_NumWorkGroups.x - 1;
-    }
-    barrier();
-    if (is_last) {
-        memoryBarrierBuffer();
-        descend();
-    }
+    bool running = descend();
+#else
+    bool running = state.status == RUNNING;
 #endif
+    load_weights();
+    while (running) {
+        [[unroll]] for (uint t = 0; t < TILE; ++t) {
+            accumulate(t, labels[t], row_of(first, t) < live ? sample_weights[t] : 0.0, classes);
+        }
+        first += gl_NumWorkGroups.x * (GROUP / LANES) * TILE;
+        if (first >= live) {
+            break;
+        }
+        load_tile(first);
+    }
+    store_sums();
 }

@@ -72,14 +72,14 @@ void main() {
     for (uint column = INVOCATION; first_row == 0 && column < COLUMNS; column += GROUP) {
         partials[slot + column] = vec4(0);
     }
-    vec4 totals = vec4(0);
+    vec2 totals = vec2(0);
     for (uint first = gl_WorkGroupID.x * TILE; first < live; first += gl_NumWorkGroups.x * TILE) {
         uint count = min(TILE, live - first);
         find_scores(first, count);
         if (INVOCATION < count) {
             uint row = first + INVOCATION;
             float weight = weight_of(row);
-            totals.yz += weight * vec2(find_errors(INVOCATION * OUTPUTS, label_of(row), weight), 1);
+            totals += weight * vec2(find_errors(INVOCATION * OUTPUTS, label_of(row), weight), 1);
         }
         barrier();
         for (uint column = INVOCATION; column < COLUMNS; column += GROUP) {
@@ -93,8 +93,8 @@ void main() {
         }
         barrier();
     }
-    totals = sum_by_lane(totals, 1);
+    vec2 sums = vec2(sum_group(totals.x), sum_group(totals.y));
     if (INVOCATION == QUADS % GROUP) {
-        partials[slot + QUADS] += totals;
+        partials[slot + QUADS].yz += sums;
     }
 }

@@ -3,6 +3,7 @@
 // A kernel names the buffers that it binds, at most four, by defining CONTROL, VECTORS, CHUNK,
 // PARTIALS or MOMENTS as a binding number before it includes this file.
 
+#extension GL_EXT_control_flow_attributes : require
 #ifdef SUBGROUPS
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
@@ -32,7 +33,7 @@ bool is_bias(uint column) {
 #ifdef CONTROL
 const uint RUNNING = 0, CONVERGED = 1, EXHAUSTED = 2, DIVERGED = 3;
 const uint REST = 0, BACKTRACK = 1, RESTART = 2, ACCEPT = 3;
-const uint LOSSES = 1024;
+const uint LOSSES = 2048;
 const uint MOST_MEMORY = 24;
 
 struct Settings {
@@ -54,7 +55,7 @@ struct State {
     uint stalls;
     uint action;  // What `move` is to do.
     float factor;  // The shrinkage for BACKTRACK, else the gradient's share of the direction.
-    uint arrivals;
+    uint padding;
 };
 
 layout(binding = CONTROL, std430) restrict buffer Control {
@@ -64,6 +65,7 @@ layout(binding = CONTROL, std430) restrict buffer Control {
     vec4 products[MOST_MEMORY + 1];
     vec2 gram[MOST_MEMORY * MOST_MEMORY];  // (s_i . y_j, y_i . y_j), by slot.
     vec2 shares[MOST_MEMORY];  // How much of each s and y is in the direction.
+    State odd_state;  // See descend_fused.glsl.
 };
 #endif
 
@@ -95,7 +97,8 @@ layout(binding = CHUNK, std430) restrict CHUNK_ACCESS buffer Chunk { Element chu
 layout(push_constant) uniform Placement {
     uint capacity;
     uint first_row;
-    uvec2 padding;  // Godot takes push constants in units of 16 bytes.
+    uint parity;  // See descend_fused.glsl.
+    uint padding;  // Godot takes push constants in units of 16 bytes.
 };
 
 uint live_rows() {
@@ -122,18 +125,20 @@ float weight_of(uint row) {
 #ifdef PARTIALS
 // SLOTS vectors of summed gradients. The first bias of each also holds the summed loss, in y,
 // and the summed sample weight, in z.
-#ifdef DESCEND
-coherent
-#endif
 layout(binding = PARTIALS, std430) restrict buffer Partials { vec4 partials[]; };
 
-// The sum over the slots of one column. Invocations in one column lane must name the same column.
-vec4 sum_slots(uint column) {
+// Each of the first COLUMN_LANES invocations gets its column's sum over SLOTS slots.
+vec4 sum_slots(uint first_slot, uint column) {
+    const uint side_by_side = GROUP / COLUMN_LANES;
+    const uint turns = (SLOTS + side_by_side - 1) / side_by_side, together = turns < 8 ? turns : 8;
     vec4 sum = vec4(0);
-    for (uint first = 0; first < SLOTS; first += GROUP / COLUMN_LANES) {
-        uint slot = first + INVOCATION / COLUMN_LANES;
-        if (slot < SLOTS && column < COLUMNS) {
-            sum += partials[slot * COLUMNS + column];
+    for (uint first = 0; first < SLOTS; first += together * side_by_side) {
+        // A load behind a test of the invocation would wait for the one before it.
+        [[unroll]] for (uint i = 0; i < together; ++i) {
+            uint slot = first + i * side_by_side + INVOCATION / COLUMN_LANES;
+            uint index = (first_slot + min(slot, SLOTS - 1)) * COLUMNS + min(column, COLUMNS - 1);
+            vec4 value = partials[index];
+            sum += slot < SLOTS ? value : vec4(0);
         }
     }
     return sum_by_lane(sum, COLUMN_LANES);

@@ -13,7 +13,7 @@ void main() {
     uint step = gl_NumWorkGroups.x * COLUMN_LANES;
     for (uint first = gl_WorkGroupID.x * COLUMN_LANES; first < COLUMNS; first += step) {
         uint column = first + INVOCATION % COLUMN_LANES;
-        vec4 sum = sum_slots(column);
+        vec4 sum = sum_slots(0, column);
         if (INVOCATION < COLUMN_LANES && column < COLUMNS) {
             partials[column] = sum;
         }

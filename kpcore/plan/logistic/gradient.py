@@ -11,6 +11,7 @@ from kpcore.plan.target import MOST_LOOP_TURNS, Target
 SUBGROUP_GROUP = 256
 REGISTER_ROOM = 16
 SHARED_SCORES = 2048
+MOST_SUMS_EACH = 16
 MOST_PARTIAL_BYTES = 32 << 20
 
 
@@ -22,17 +23,15 @@ class GradientKernel:
     groups: int
     most_rows: int
     """The most that one dispatch may take."""
-
-    @property
-    def uses_subgroups(self) -> bool:
-        return "subgroups" in self.name
+    descends: bool = False
+    """Whether its sums are few enough for every workgroup to read them all."""
 
 
 def choose_gradient(layout: Layout, rows: int, target: Target) -> GradientKernel:
     """`layout.stride` may be 2 only where `fits_pairs` allows it."""
     if not target.runs_shaders:
         return GradientKernel("gradient_tiled", lanes=1, tile=1, groups=1, most_rows=rows)
-    room = min(MOST_PARTIAL_BYTES, target.buffer_bytes) // layout.vector_bytes
+    room = min(MOST_PARTIAL_BYTES, target.buffer_bytes // 2) // layout.vector_bytes
     most_groups = clamp(room, 1, target.busy_groups)
     return _fused(layout, rows, most_groups, target) or _tiled(layout, rows, most_groups)
 
@@ -60,13 +59,14 @@ def _fused(layout: Layout, rows: int, most_groups: int, target: Target) -> Gradi
     if target.subgroup_size:
         name, group = f"{name}_subgroups", SUBGROUP_GROUP
     # Several rows in flight hide the memory's latency, where registers allow.
-    tile = clamp(8 // (layout.outputs * span), 1, 4)
+    tile = clamp(4 // (layout.outputs * span), 1, 4)
     rows_a_turn = group // lanes * tile
     groups = min(most_groups, divide_up(rows, rows_a_turn))
     turns = tile * (layout.outputs * (2 * span + 16) + span + 4)
-    return GradientKernel(
-        name, lanes, tile, groups, groups * rows_a_turn * (MOST_LOOP_TURNS // turns)
-    )
+    most_rows = groups * rows_a_turn * (MOST_LOOP_TURNS // turns)
+    column_lanes = power_of_two_above(layout.columns)
+    descends = column_lanes <= group and groups * column_lanes <= MOST_SUMS_EACH * group
+    return GradientKernel(name, lanes, tile, groups, most_rows, descends)
 
 
 def _tiled(layout: Layout, rows: int, most_groups: int) -> GradientKernel:

@@ -11,7 +11,7 @@ from kpcore.plan.format import Dispatch
 from kpcore.plan.sizes import divide_up
 
 GROUP = 128
-LOSSES = 1024
+LOSSES = 2048
 MOST_MEMORY = 24
 REQUEST_HEADER_BYTES = 16
 
@@ -40,7 +40,7 @@ SETTINGS = np.dtype(
 STATE = np.dtype(
     [("status", "u4"), ("passes", "u4"), ("loss", "f4"), ("ceiling", "f4")]
     + [(name, "u4") for name in ("pairs", "head", "stalls", "action")]
-    + [("factor", "f4"), ("arrivals", "u4")]
+    + [("factor", "f4"), ("padding", "u4")]
 )
 PROGRESS = np.dtype([("settings", SETTINGS), ("state", STATE), ("losses", "f4", LOSSES)])
 """The start of the control buffer, which is all that the host reads."""
@@ -50,6 +50,7 @@ CONTROL = np.dtype(
         ("products", "f4", (MOST_MEMORY + 1, 4)),
         ("gram", "f4", (MOST_MEMORY * MOST_MEMORY, 2)),
         ("shares", "f4", (MOST_MEMORY, 2)),
+        ("odd_state", STATE),
     ]
 )
 

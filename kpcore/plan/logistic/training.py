@@ -8,13 +8,13 @@ problem up to the sizes that it was compiled for.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from kpcore.errors import DeviceError
 from kpcore.plan.format import Dispatch, Plan
 from kpcore.plan.logistic.gradient import (
     SHARED_SCORES,
-    SUBGROUP_GROUP,
     GradientKernel,
     choose_gradient,
     fits_pairs,
@@ -62,25 +62,24 @@ def compile_training(
     *,
     solver: str,
     weighted: bool = False,
-    dispatch_seconds: float = 0.1,
+    dispatch_seconds: float = math.inf,
 ) -> TrainingPlan:
     """`dispatch_seconds` is how long one dispatch should take at most."""
     layout = _layout(features, output_count(classes), weighted, solver, target)
-    most_rows = min(
-        target.buffer_bytes // layout.row_bytes,
-        int(dispatch_seconds * target.products_per_second) // (4 * layout.columns),
+    products = min(dispatch_seconds, target.longest_dispatch) * target.products_per_second
+    most_rows = clamp(
+        int(products) // (4 * layout.columns), 1, target.buffer_bytes // layout.row_bytes
     )
-    most_rows = max(4, most_rows)
     gradient = choose_gradient(layout, min(rows, most_rows), target)
     chunks = _split(rows, min(most_rows, gradient.most_rows))
     buffers = {
         "control": CONTROL.itemsize,
-        "vectors": (STEPS + 2 * layout.memory if solver == "auto" else 2) * layout.vector_bytes,
-        "partials": gradient.groups * layout.vector_bytes,
+        "vectors": (STEPS + 2 * layout.memory if solver == "auto" else 3) * layout.vector_bytes,
+        "partials": (1 + gradient.descends) * gradient.groups * layout.vector_bytes,
         **{chunk.buffer: round_up(chunk.capacity * layout.row_bytes, 16) for chunk in chunks},
     }
     if solver == "gd":
-        prepare, step = [], _descent_step(layout, chunks, gradient, target)
+        prepare, step = _descent(layout, chunks, gradient, target)
     else:
         slots = _moment_slots(layout, chunks[0].capacity, target)
         buffers["moments"] = 16 * layout.stride * (SHARES + slots)
@@ -150,40 +149,28 @@ def _reduction(layout: Layout, slots: int) -> list[Dispatch]:
     return [layout.dispatch("reduce", "+partials", groups, slots=slots, column_lanes=lanes)]
 
 
-def _descent_step(
+def _descent(
     layout: Layout, chunks: tuple[Chunk, ...], gradient: GradientKernel, target: Target
-) -> list[Dispatch]:
-    """A small step is mostly the cost of its dispatches, so it gets as few as it can."""
+) -> tuple[list[Dispatch], list[Dispatch]]:
+    """The "prepare" and "step" programs. Where descent fuses with the pass, a step takes two."""
     passes = _passes(layout, chunks, gradient, target)
-    kernel, group = (
-        ("descend.subgroups", SUBGROUP_GROUP) if target.subgroup_size else ("descend", GROUP)
-    )
-    lanes, slots = power_of_two_above(layout.columns), gradient.groups
-    if lanes > group or slots * lanes > 16 * group:
-        passes += _reduction(layout, slots)
-        lanes = slots = 1
-    elif gradient.uses_subgroups and target.groups_see_each_other:
-        passes[-1] = layout.dispatch(
+    if len(chunks) > 1 or not gradient.descends:
+        descend = layout.dispatch("descend", "+control +vectors partials", 1)
+        return [], [*passes, *_reduction(layout, gradient.groups), descend]
+    return passes, [
+        layout.dispatch(
             f"{gradient.name}_descend",
-            f"+control +vectors +partials {chunks[-1].buffer}",
-            slots,
-            push=chunks[-1].push,
+            f"+control +vectors +partials {chunks[0].buffer}",
+            gradient.groups,
+            push=(chunks[0].capacity, 0, parity, 0),
             lanes=gradient.lanes,
             tile=gradient.tile,
-            slots=slots,
-            column_lanes=lanes,
-            subgroup_size=target.subgroup_size,
+            slots=gradient.groups,
+            column_lanes=power_of_two_above(layout.columns),
+            subgroup_size=target.subgroup_size or 1,
         )
-        return passes
-    descend = layout.dispatch(
-        kernel,
-        "+control +vectors partials",
-        1,
-        slots=slots,
-        column_lanes=lanes,
-        subgroup_size=target.subgroup_size or 1,
-    )
-    return [*passes, descend]
+        for parity in (0, 1)
+    ]
 
 
 def _lbfgs_step(
@@ -193,7 +180,8 @@ def _lbfgs_step(
         *_passes(layout, chunks, gradient, target),
         *_reduction(layout, gradient.groups),
         layout.dispatch("products", "+control vectors partials", layout.memory + 1),
-        layout.dispatch("decide", "+control", 1),
+        # It reads no vector, so models of every shape can share one compiled pipeline.
+        Layout(4, 1, memory=layout.memory).dispatch("decide", "+control", 1),
         layout.dispatch("move", "control +vectors partials", divide_up(layout.columns, GROUP)),
     ]
 

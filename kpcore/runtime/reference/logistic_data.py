@@ -34,6 +34,8 @@ from kpcore.runtime.reference.logistic_views import (
 def gradient(
     dispatch: Dispatch, control: Bytes, vectors: Bytes, partials: Bytes, chunk: Bytes
 ) -> None:
+    if dispatch.variant.endswith("descend"):
+        descend(dispatch, control, vectors, partials)
     record = control_of(control)
     if record["state"]["status"] != Status.RUNNING:
         return
@@ -50,8 +52,6 @@ def gradient(
     slots[0, : len(trial), BIAS] += errors.sum(axis=1)
     slots[0, 0, LOSS] += (weights * losses).sum()
     slots[0, 0, WEIGHT] += weights.sum()
-    if dispatch.variant.endswith("descend"):
-        descend(dispatch, control, vectors, partials)
 
 
 def _binary_loss(scores: Floats, labels: Floats) -> tuple[Floats, Floats]:

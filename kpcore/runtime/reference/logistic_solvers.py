@@ -59,7 +59,7 @@ def descend(dispatch: Dispatch, control: Bytes, vectors: Bytes, partials: Bytes)
     settings, state = record["settings"], record["state"]
     if state["status"] != Status.RUNNING:
         return
-    summed = vectors_of(dispatch, partials)[: dispatch.constants["slots"]].sum(axis=0)
+    summed = vectors_of(dispatch, partials)[0]
     loss, gradient = _penalised(summed, vector[TRIAL], settings["l2"])
     state["loss"] = loss
     if state["passes"] == 0:

@@ -1,0 +1,36 @@
+"""What the tests of kpcore share."""
+
+import subprocess
+import sys
+from os import environ
+from pathlib import Path
+
+from kpcore.vk import api
+
+ROOT = Path(__file__).parents[1]
+
+
+def fail_vulkan(monkeypatch, function, result, *, after=0, times=1 << 30):
+    """Make a Vulkan function return an error, once it has been called `after` times."""
+    real, calls = getattr(api.vk, function), iter(range(1 << 30))
+
+    def failing(*arguments):
+        if after <= next(calls) < after + times:
+            raise api.failure(function, getattr(api.vk, result))
+        return real(*arguments)
+
+    monkeypatch.setattr(api.vk, function, failing)
+
+
+def run_python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env={**environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+
+
+NO_DRIVER = {"VK_DRIVER_FILES": "/none.json", "VK_ICD_FILENAMES": "/none.json"}
