@@ -20,7 +20,7 @@ def packed(rows):
 class example(Node):  # py4godot wants the class to be named after the file.
     def _ready(self):
         own = kpcore.LogisticRegression().fit(ROWS, LABELS)
-        print("kpcore predicts", own.predict(QUESTIONS).tolist(), flush=True)
+        print(f"kpcore predicts {own.predict(QUESTIONS).tolist()}")
 
         model = self.get_node("Model")
         model.connect("finished", Callable.new2(self, "on_finished"))
@@ -31,6 +31,6 @@ class example(Node):  # py4godot wants the class to be named after the file.
             model = self.get_node("Model")
             labels = model.call("predict", packed(QUESTIONS))
             # `to_list` crashes on an empty array, which is what a failed prediction returns.
-            print("the node predicts", labels.to_list() if labels.size() else [], flush=True)
-            print("the node trained on", model.call("get_device_used"), flush=True)
+            print(f"the node predicts {labels.to_list() if labels.size() else []}")
+            print(f"the node trained on {model.call('get_device_used')}")
         self.get_tree().quit(0 if ok else 1)

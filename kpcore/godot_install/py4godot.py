@@ -16,6 +16,20 @@ from kpcore.errors import KomputeError
 # The dependencies in pyproject.toml. A checkout on PYTHONPATH has no metadata to read them from.
 REQUIREMENTS = ("numpy>=1.26", "safetensors>=0.4", "vulkan>=1.3.275")
 
+# With a virtual environment on PATH, py4godot's Python takes it for its own and reads no .pth file
+# of ours. Its site-packages stays importable, so a module there leads to the real package.
+SIGNPOST = """\
+# Written by `kpcore godot install`: replaces itself with the kpcore that the addon holds.
+import importlib.util, os, sys
+
+packages = os.path.abspath(os.path.join(os.path.dirname(__file__), {relative!r}))
+if packages not in sys.path:
+    sys.path.append(packages)
+spec = importlib.util.spec_from_file_location(__name__, f"{{packages}}/kpcore/__init__.py")
+sys.modules[__name__] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[__name__])
+"""
+
 
 def interpreters(project: Path) -> list[Path]:
     """The folders of py4godot's interpreters that run on this machine."""
@@ -47,6 +61,7 @@ def provide(interpreter: Path, addon: Path, kpcore: Path) -> str:
     # Relative, so that the project can move.
     relative = os.path.relpath(packages.resolve(), site.resolve())
     (site / "kompute.pth").write_text(f"{relative}\n", encoding="utf-8")
+    (site / "kpcore.py").write_text(SIGNPOST.format(relative=relative), encoding="utf-8")
     return f"It will share py4godot's Python {version}, with kpcore in {packages}."
 
 

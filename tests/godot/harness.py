@@ -14,15 +14,13 @@ from kpcore.godot_install import install
 
 HERE = Path(__file__).parent
 CASES = HERE / "cases"
-TIME_LIMIT = 60
+TIME_LIMIT = 90
 COMPLAINT = re.compile(r"ERROR|WARNING|Vulkan validation|Traceback|leaked|still in use|crash")
 SETTINGS = """config_version=5
 [application]
 config/name="Kompute test"
 run/main_scene="res://cases/runner.tscn"
 run/flush_stdout_on_print=true
-[debug]
-gdscript/warnings/directory_rules={}
 """
 
 

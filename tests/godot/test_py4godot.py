@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 from devkit.shell import ROOT
@@ -19,8 +20,8 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def shared(godot, tmp_path_factory):
-    project = Project(godot, tmp_path_factory.mktemp("py4godot") / "game")
+def shared(editor, tmp_path_factory):
+    project = Project(editor, tmp_path_factory.mktemp("py4godot") / "game")
     shutil.copytree(os.environ["PY4GODOT"], project.folder / "addons" / "py4godot", symlinks=True)
     assert "share py4godot's Python" in install(project.folder)
     # With no Python of its own to start, the addon can succeed only by joining.
@@ -33,10 +34,12 @@ def shared(godot, tmp_path_factory):
     shutil.rmtree(project.folder)  # It weighs 400 MB.
 
 
+@pytest.mark.parametrize("in_venv", [False, True], ids=["plain", "venv on PATH"])
 @pytest.mark.parametrize("order", [1, -1], ids=["py4godot first", "kompute first"])
-def test_a_python_script_uses_kpcore_and_drives_the_node(shared, order):
+def test_a_python_script_uses_kpcore_and_drives_the_node(shared, order, in_venv):
     shared.load_extensions(*EXTENSIONS[::order])
-    log = shared.run("res://example.tscn", tolerated=ITS_OWN_LEAKS)
+    path = [os.path.dirname(sys.executable), os.defpath] if in_venv else [os.defpath]
+    log = shared.run("res://example.tscn", tolerated=ITS_OWN_LEAKS, PATH=os.pathsep.join(path))
     assert "kpcore predicts [0, 1]" in log
     assert "the node predicts [0, 1]" in log
     assert "the node trained on vulkan" in log

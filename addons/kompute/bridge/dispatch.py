@@ -1,13 +1,16 @@
 """Answers one request at a time for each calling thread. No exception leaves this module.
 
-A request is `[operation, job, arguments]`. The operation "logistic.train" is the entry "train" in
-the `OPERATIONS` of the module `logistic`. A reply is `[status, value]`.
+A request is `[operation, job, arguments]`, where the job is 0 unless the worker sent it. The
+operation "logistic.train" is the entry "train" in the `OPERATIONS` of the module `logistic`.
+A reply is `[status, value]`.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
+import os
 import traceback
 from collections.abc import Callable
 from types import GeneratorType
@@ -35,6 +38,8 @@ def invoke(request: bytes) -> bytes:
 
 
 def _answer(operation: str, job: int, arguments: list[Any]) -> tuple[int, Any]:
+    if job:
+        _give_way_to_the_game()
     if operation == "resume":
         return _resume(job, *arguments)
     if operation == "cancel":
@@ -58,6 +63,13 @@ def _resume(job: int, controls: Any) -> tuple[int, Any]:
         return DONE, end.value
     tasks[job] = task
     return MORE_NEXT_FRAME if pause.until_next_frame else MORE_NOW, pause.report
+
+
+@functools.cache
+def _give_way_to_the_game() -> None:
+    """On Linux, keep the worker from taking the main thread's core at the moment it is woken."""
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @functools.cache

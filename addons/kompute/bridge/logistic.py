@@ -74,7 +74,7 @@ def load(handle: int, content: Array, device: str) -> Array:
 def _trained(handle: int) -> Any:
     if not hasattr(objects.get(handle), "classes_"):
         raise kpcore.KomputeError(
-            "The model is not trained yet. Call train() and await finished, or call load_model()."
+            "The model is not trained yet. Call train() and await finished, or load one."
         )
     return objects[handle]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import kpcore
 
 
-def devices() -> list[dict[str, str]]:
+def devices(_handle: int) -> list[dict[str, str]]:
     return [{"id": item.id, "name": item.name, "kind": item.kind} for item in kpcore.devices()]
 
 

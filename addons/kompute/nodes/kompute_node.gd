@@ -1,6 +1,6 @@
 @tool
 extends Node
-## What Kompute's nodes have in common: an object in Python, one long call at a time, and errors.
+## What Kompute's nodes have in common: cancelling, errors, and a link to Python made on first use.
 
 ## A call failed. [param message] names the node, the cause and the cure.
 signal failed(message: String)
@@ -8,40 +8,28 @@ signal failed(message: String)
 ## succeeded, failed or was cancelled.
 signal finished(ok: bool)
 
-const _Job := preload("../service/job.gd")
-const _Launcher := preload("../service/launcher.gd")
-const _Reply := preload("../service/reply.gd")
-const _Service := preload("../service/service.gd")
-# The method that GDScript connects to a signal in order to await it.
-const _AWAIT_CALLBACK := &"_signal_callback"
+const _ADDON := "res://addons/kompute/"
 
-var _service: _Service
-var _handle := 0
-var _long_call: _Job
-# Cancelled calls stay here until their finished signal is out.
-var _unfinished: Array[_Job] = []
+# A link.gd. Naming its type would compile the whole addon at start-up, which triples that cost.
+var _link: RefCounted
 var _last_error := ""
 
 
 func _notification(what: int) -> void:
-	if what == NOTIFICATION_PREDELETE and _service:
-		cancel()
-		_hand_over_awaits()
-		_service.release(_handle)
+	if what == NOTIFICATION_PREDELETE and _link:
+		_link.close(finished)
 
 
 func _get_configuration_warnings() -> PackedStringArray:
-	var addon: String = (_Launcher as Script).resource_path.get_base_dir().get_base_dir()
-	if ClassDB.class_exists(_Launcher.HOST) and FileAccess.file_exists(addon + "/python.cfg"):
+	if ClassDB.class_exists(&"KomputeHost") and FileAccess.file_exists(_ADDON + "python.cfg"):
 		return []
-	return ["The addon is not tied to a Python on this machine. " + _Launcher.CURE]
+	return ["No Python is set up here. Run `kpcore godot install` with this project's folder."]
 
 
 ## Stops the long call that is running, if any. [signal finished] follows with [code]false[/code].
 func cancel() -> void:
-	if _long_call:
-		_long_call.is_cancelled = true
-		_long_call = null
+	if _link:
+		_link.cancel()
 
 
 ## The message of the latest failure, available as soon as a blocking call returns.
@@ -50,78 +38,57 @@ func get_last_error() -> String:
 
 
 ## The devices that can be asked for, each with an [code]id[/code], a [code]name[/code] and a
-## [code]kind[/code]. Await the result.
+## [code]kind[/code]. Await the result. It starts Python, so it also serves as a warm-up.
 func list_devices_async() -> Signal:
-	return _request_async("system.devices", [], [])
+	return _linked().request_async("system.devices", [], [])
 
 
-# The handle of this node's object in Python. Nothing is set up until it is first asked for.
-func _object() -> int:
-	if not _service:
-		_service = _Service.shared()
-		_handle = _service.new_handle()
-	return _handle
+func _linked() -> RefCounted:
+	if not _link:
+		_link = load(_ADDON + "nodes/link.gd").new()
+		_link.progressed.connect(_on_progressed)
+		_link.ended.connect(_on_ended)
+		_link.request_failed.connect(_on_request_failed)
+	return _link
 
 
 func _is_python_ready() -> bool:
-	return _service != null and _service.python.is_ready()
+	return _link != null and _link.is_python_ready()
 
 
 func _request(operation: String, arguments: Array, fallback: Variant) -> Variant:
-	_object()
-	var reply := _service.python.request(operation, arguments)
+	var reply: RefCounted = _linked().request(operation, arguments)
 	if not reply.has_failed():
 		return reply.value
 	_fail(reply.value)
 	return fallback
 
 
-func _request_async(operation: String, arguments: Array, fallback: Variant) -> Signal:
-	_object()
-	var job := _Job.new(operation, arguments, fallback)
-	job.ended.connect(_on_request_ended)
-	_service.submit(job)
-	return job.answered
-
-
-func _begin_long_call(job: _Job) -> void:
-	_object()
-	cancel()
+func _begin_long_call(operation: String, arguments: Array, controls: Dictionary) -> void:
 	_last_error = ""
-	_long_call = job
-	_unfinished.append(job)
-	job.progressed.connect(_on_long_call_progressed)
-	job.ended.connect(_on_long_call_ended.bind(job), CONNECT_ONE_SHOT)
-	_service.submit(job)
+	_linked().begin_long_call(operation, arguments, controls)
 
 
 # Overridden to turn a report from Python into the node's own signals.
-func _on_long_call_progressed(_report: Dictionary) -> void:
+func _on_progressed(_report: Dictionary) -> void:
 	pass
 
 
-# Overridden to announce the result. It runs just before the finished signal.
-func _on_long_call_succeeded() -> void:
+# Overridden to announce a success, just before the finished signal.
+func _on_succeeded() -> void:
 	pass
 
 
-func _on_long_call_ended(result: Variant, error: String, job: _Job) -> void:
-	if result is Dictionary:
-		_on_long_call_progressed(result)
-	_unfinished.erase(job)
-	if _long_call == job:
-		_long_call = null
-	var ok := error.is_empty() and not job.is_cancelled
+func _on_ended(ok: bool, error: String) -> void:
 	if ok:
-		_on_long_call_succeeded()
+		_on_succeeded()
 	elif error:
 		failed.emit(_log(error))
 	finished.emit(ok)
 
 
-func _on_request_ended(_result: Variant, error: String) -> void:
-	if error:
-		failed.emit(_log(error))
+func _on_request_failed(error: String) -> void:
+	failed.emit(_log(error))
 
 
 # The signal is deferred so that a handler may repeat the call, and so that it can be awaited.
@@ -130,22 +97,13 @@ func _fail(cause: String) -> void:
 
 
 func _log(cause: String) -> String:
-	var kind := (get_script() as Script).get_global_name()
+	var script: Script = get_script()
+	while script.get_global_name().is_empty() and script.get_base_script():
+		script = script.get_base_script()
 	var where := str(get_path()) if is_inside_tree() else str(name)
-	var message := ("%s %s" % [kind, where]).strip_edges() + ": " + cause
+	var message := ("%s %s" % [script.get_global_name(), where]).strip_edges() + ": " + cause
 	# A call that fails in every frame is logged once.
 	if message != _last_error:
 		push_error(message)
 	_last_error = message
 	return message
-
-
-# A freed node cannot emit, so whoever awaits its finished signal is moved to the cancelled job.
-func _hand_over_awaits() -> void:
-	if _unfinished.is_empty():
-		return
-	var job := _unfinished[0]
-	job.fallback = false
-	for connection in finished.get_connections():
-		if connection.callable.get_method() == _AWAIT_CALLBACK:
-			job.answered.connect(connection.callable, CONNECT_ONE_SHOT)

@@ -17,11 +17,7 @@ signal progress(iteration: int, loss: float)
 ## Training succeeded. [signal finished] follows.
 signal trained
 
-const _Labels := preload("labels.gd")
-const _Rows := preload("rows.gd")
-const _UNTRAINED := (
-	"The model is not trained yet. " + "Call train() and await finished, or call load_model()."
-)
+const _UNTRAINED := "The model is not trained yet. Call train() and await finished, or load one."
 
 ## Where the next [method train] or [method load_model] puts the model. [code]"auto"[/code] takes a
 ## real GPU when the work is worth it. [code]"cpu"[/code], [code]"vulkan"[/code] and
@@ -39,8 +35,8 @@ const _UNTRAINED := (
 @export_range(0.1, 16.0, 0.1, "or_greater", "suffix:ms") var gpu_budget_ms := 2.0:
 	set(value):
 		gpu_budget_ms = value
-		if _long_call:
-			_long_call.controls.budget_ms = value
+		if _link:
+			_link.set_control("budget_ms", value)
 ## The length of a row when the rows come as one flat array. Other shapes ignore it.
 @export_range(0, 1024, 1, "or_greater") var feature_count := 0
 
@@ -58,12 +54,9 @@ func train(rows: Variant, labels: Variant) -> void:
 		"iterations": iterations,
 		"l2": null if l2 == -1.0 else l2 as Variant,
 	}
-	var later_labels := _Labels.pack.bind(_Rows.snapshot(labels))
-	var arguments := [_object(), settings, gpu_budget_ms, _later(rows), later_labels]
-	var job := _Job.new("logistic.train", arguments)
-	job.controls.budget_ms = gpu_budget_ms
+	var arguments := [settings, gpu_budget_ms, _copy_of(rows), _linked().labels(labels)]
 	_report = {}
-	_begin_long_call(job)
+	_begin_long_call("logistic.train", arguments, {"budget_ms": gpu_budget_ms})
 
 
 ## The label of each row, as a [PackedStringArray] for string labels and a [PackedInt32Array] for
@@ -75,7 +68,7 @@ func predict(rows: Variant) -> Variant:
 
 ## Like [method predict], on the worker: [code]var labels = await model.predict_async(rows)[/code].
 func predict_async(rows: Variant) -> Signal:
-	return _request_async("logistic.predict", [_object(), _later(rows)], _no_labels())
+	return _linked().request_async("logistic.predict", [_copy_of(rows)], _no_labels())
 
 
 ## Each row's probability of each class of [method get_classes], row after row. It is empty on
@@ -86,8 +79,7 @@ func predict_proba(rows: Variant) -> PackedFloat32Array:
 
 ## Like [method predict_proba], on the worker. Await the result.
 func predict_proba_async(rows: Variant) -> Signal:
-	var arguments := [_object(), _later(rows)]
-	return _request_async("logistic.predict_proba", arguments, PackedFloat32Array())
+	return _linked().request_async("logistic.predict_proba", [_copy_of(rows)], PackedFloat32Array())
 
 
 ## Writes a [code].kpmodel[/code] file. A failure leaves an earlier file as it was.
@@ -99,7 +91,7 @@ func save_model(path: String) -> Error:
 	if not _is_python_ready():
 		_fail(_UNTRAINED)
 		return FAILED
-	var arguments := [_object(), ProjectSettings.globalize_path(path)]
+	var arguments := [ProjectSettings.globalize_path(path)]
 	return FAILED if _request("logistic.save", arguments, false) is bool else OK
 
 
@@ -111,17 +103,11 @@ func load_model(path: String) -> Error:
 		var error := FileAccess.get_open_error()
 		_fail("Could not open %s: %s. Check the path." % [path, error_string(error)])
 		return error
-	var old_handle := _object()
-	# A slice of training may still be running, so the new model gets a handle of its own.
-	var new_handle := _service.new_handle()
-	var arguments := [new_handle, file.get_buffer(file.get_length()), device]
-	var reply := _service.python.request("logistic.load", arguments)
+	var content := file.get_buffer(file.get_length())
+	var reply: RefCounted = _linked().replace("logistic.load", [content, device])
 	if reply.has_failed():
 		_fail("Could not load %s. %s" % [path, reply.value])
 		return FAILED
-	cancel()
-	_service.release(old_handle)
-	_handle = new_handle
 	_has_string_labels = reply.value is PackedStringArray
 	_report = {}
 	return OK
@@ -134,21 +120,21 @@ func is_trained() -> bool:
 
 ## Whether a [method train] is running and has not been cancelled.
 func is_training() -> bool:
-	return _long_call != null
+	return _link != null and _link.is_busy()
 
 
 ## The labels that the model knows, sorted, in the kind of array that [method predict] returns.
 func get_classes() -> Variant:
 	if not _is_python_ready():
 		return _no_labels()
-	return _request("logistic.classes", [_object()], _no_labels())
+	return _request("logistic.classes", [], _no_labels())
 
 
 ## The loss at each step of the training that gave the current weights.
 func get_loss_history() -> PackedFloat32Array:
 	if not _is_python_ready():
 		return PackedFloat32Array()
-	return _request("logistic.loss_history", [_object()], PackedFloat32Array())
+	return _request("logistic.loss_history", [], PackedFloat32Array())
 
 
 ## Where the latest training ran: [code]"cpu"[/code] or [code]"vulkan:N"[/code]. It is empty until
@@ -172,11 +158,11 @@ func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Varian
 	if not _is_python_ready():
 		_fail(_UNTRAINED)
 		return fallback
-	return _request(operation, [_object(), _Rows.pack.bind(rows, feature_count)], fallback)
+	return _request(operation, [_link.rows(rows, feature_count, false)], fallback)
 
 
-func _later(rows: Variant) -> Callable:
-	return _Rows.pack.bind(_Rows.snapshot(rows), feature_count)
+func _copy_of(rows: Variant) -> Callable:
+	return _linked().rows(rows, feature_count, true)
 
 
 # Of the type that a success would have, so that a typed variable can take it.
@@ -186,7 +172,7 @@ func _no_labels() -> Variant:
 	return PackedInt32Array()
 
 
-func _on_long_call_progressed(report: Dictionary) -> void:
+func _on_progressed(report: Dictionary) -> void:
 	var previous: int = _report.get("iteration", 0)
 	_report = report
 	if report.iteration > previous:
@@ -194,5 +180,5 @@ func _on_long_call_progressed(report: Dictionary) -> void:
 		progress.emit(report.iteration, report.loss)
 
 
-func _on_long_call_succeeded() -> void:
+func _on_succeeded() -> void:
 	trained.emit()

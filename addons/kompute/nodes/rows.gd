@@ -2,6 +2,7 @@
 extends RefCounted
 ## Turns the shapes that a game keeps its features in into one packed array and a row length.
 
+const PY4GODOT := "res://addons/py4godot/python.gdextension"
 const VECTOR_SIZES: Dictionary[int, int] = {
 	TYPE_VECTOR2: 2,
 	TYPE_VECTOR2I: 2,
@@ -26,9 +27,12 @@ const PACKED_NUMBERS: Array[int] = [
 
 ## A copy that the game's later changes do not reach. Packed arrays are copied only on write.
 static func snapshot(data: Variant) -> Variant:
-	if data is Array:
-		return data.duplicate(true)
-	return data.duplicate() if typeof(data) > TYPE_ARRAY else data
+	if typeof(data) < TYPE_ARRAY:
+		return data
+	# py4godot frees a packed array that it passed, even while another array shares its memory.
+	if GDExtensionManager.is_extension_loaded(PY4GODOT):
+		return bytes_to_var(var_to_bytes(data)) if data is Array else data.slice(0)
+	return data.duplicate(true) if data is Array else data.duplicate()
 
 
 ## Returns [code][values, row_length][/code], or a [String] that says what is wrong.

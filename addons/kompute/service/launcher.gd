@@ -3,6 +3,7 @@ extends RefCounted
 ## Brings Python and the bridge up: joins an interpreter if one is running, or starts the one that
 ## python.cfg names. Each step returns an error message, which is empty on success.
 
+const ADDON := "res://addons/kompute"
 const HOST := &"KomputeHost"
 const CURE := (
 	"Install kpcore into Python 3.11 or later, "
@@ -13,23 +14,22 @@ const PROBE_LIMIT_MS := 20_000
 ## Set at quit, so that a Python that hangs does not hold the game up.
 var is_abandoned := false
 
-var _addon: String = (get_script() as Script).resource_path.get_base_dir().get_base_dir()
 var _owns_interpreter := false
 
 
 ## Registers the native class if Godot has not, as in a project that the editor never opened.
 ## Call it on the main thread.
 func load_host() -> void:
-	var extension := _addon.path_join("kompute.gdextension")
+	var extension := ADDON.path_join("kompute.gdextension")
 	if not ClassDB.class_exists(HOST) and FileAccess.file_exists(extension):
 		GDExtensionManager.load_extension(extension)
 
 
 func start() -> String:
 	if not ClassDB.class_exists(HOST):
-		return "The addon's native library for this platform is not in %s/bin. %s" % [_addon, CURE]
+		return "The addon's native library for this platform is not in %s/bin. %s" % [ADDON, CURE]
 	var config := ConfigFile.new()
-	var config_path := _addon.path_join("python.cfg")
+	var config_path := ADDON.path_join("python.cfg")
 	var is_configured := config.load(config_path) == OK
 	if _ask_host(&"join", PackedByteArray()):
 		var executable := str(config.get_value("python", "executable", ""))
@@ -84,7 +84,7 @@ func _boot(paths: Variant) -> String:
 
 
 func _on_disk(path: String) -> String:
-	return ProjectSettings.globalize_path(_addon.path_join(path))
+	return ProjectSettings.globalize_path(ADDON.path_join(path))
 
 
 static func _ask_host(method: StringName, request: PackedByteArray) -> String:

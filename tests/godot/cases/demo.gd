@@ -10,7 +10,10 @@ func test_playing():
 	get_tree().root.add_child(demo)
 	learner = demo.get_node("Model")
 	learner.iterations = 40
-	learner.gpu_budget_ms = 200.0
+	await learner.progress
+	demo.get_node("%Budget").max_value = 200.0
+	demo.get_node("%Budget").value = 200.0
+	check_equal(learner.gpu_budget_ms, 200.0)
 	await learner.trained
 	check(learner.get_device_used().begins_with("vulkan"), learner.get_device_used())
 	check_equal(learner.get_classes(), PackedInt32Array([0, 1, 2, 3]))

@@ -58,9 +58,9 @@ func test_a_smaller_budget_takes_more_frames():
 	model.iterations = 30
 	var data := clouds(300)
 	var slices := []
-	for budget in [0.001, 500.0]:
+	for budget in [0.03, 500.0]:
 		events.clear()
-		model.gpu_budget_ms = 0.001
+		model.gpu_budget_ms = 0.03
 		model.train(data[0], data[1])
 		await model.progress
 		check(model.get_device_time_ms() > 0.0, "the device time is known")

@@ -1,0 +1,115 @@
+@tool
+extends RefCounted
+## One node's use of the service: its object in Python, and its one long call at a time.
+##
+## Every operation gets the handle of that object as its first argument.
+
+## The long call has done a slice of work.
+signal progressed(report: Dictionary)
+## A long call is over. [param error] is empty if it succeeded or was cancelled.
+signal ended(ok: bool, error: String)
+signal request_failed(error: String)
+
+const Job := preload("../service/job.gd")
+const Labels := preload("labels.gd")
+const Reply := preload("../service/reply.gd")
+const Rows := preload("rows.gd")
+const Service := preload("../service/service.gd")
+# The method that GDScript connects to a signal in order to await it.
+const AWAIT_CALLBACK := &"_signal_callback"
+
+var _service: Service = Service.shared()
+var _handle := _service.new_handle()
+var _long_call: Job
+# Cancelled calls stay here until they have ended.
+var _unfinished: Array[Job] = []
+
+
+## An argument that stands for rows. Unless it is used at once, [param copy] must be true.
+func rows(data: Variant, feature_count: int, copy: bool) -> Callable:
+	return Rows.pack.bind(Rows.snapshot(data) if copy else data, feature_count)
+
+
+## An argument that stands for a copy of class labels.
+func labels(data: Variant) -> Callable:
+	return Labels.pack.bind(Rows.snapshot(data))
+
+
+func is_python_ready() -> bool:
+	return _service.python.is_ready()
+
+
+func is_busy() -> bool:
+	return _long_call != null
+
+
+func request(operation: String, arguments: Array) -> Reply:
+	return _service.python.request(operation, [_handle] + arguments)
+
+
+## Runs an operation that makes a new object. Only if it succeeds is the old one given up.
+func replace(operation: String, arguments: Array) -> Reply:
+	# A slice of work may still be running on the old object, so the new one has its own handle.
+	var handle := _service.new_handle()
+	var reply := _service.python.request(operation, [handle] + arguments)
+	if not reply.has_failed():
+		cancel()
+		_service.release(_handle)
+		_handle = handle
+	return reply
+
+
+func request_async(operation: String, arguments: Array, fallback: Variant) -> Signal:
+	var job := Job.new(operation, [_handle] + arguments, fallback)
+	job.ended.connect(_on_request_ended)
+	_service.submit(job)
+	return job.answered
+
+
+func begin_long_call(operation: String, arguments: Array, controls: Dictionary) -> void:
+	cancel()
+	_long_call = Job.new(operation, [_handle] + arguments, false)
+	_long_call.controls = controls
+	_long_call.progressed.connect(_on_long_call_progressed)
+	_long_call.ended.connect(_on_long_call_ended.bind(_long_call), CONNECT_ONE_SHOT)
+	_unfinished.append(_long_call)
+	_service.submit(_long_call)
+
+
+func set_control(key: String, value: Variant) -> void:
+	if _long_call:
+		_long_call.controls[key] = value
+
+
+func cancel() -> void:
+	if _long_call:
+		_long_call.is_cancelled = true
+		_long_call = null
+
+
+## Frees the object. A freed node cannot emit, so whoever awaits its [param finished] signal is
+## moved to the cancelled job, which answers [code]false[/code].
+func close(finished: Signal) -> void:
+	cancel()
+	_service.release(_handle)
+	for connection: Dictionary in finished.get_connections():
+		if _unfinished and connection.callable.get_method() == AWAIT_CALLBACK:
+			_unfinished[0].answered.connect(connection.callable, CONNECT_ONE_SHOT)
+
+
+func _on_long_call_progressed(report: Dictionary) -> void:
+	progressed.emit(report)
+
+
+func _on_long_call_ended(result: Variant, error: String, job: Job) -> void:
+	if result is Dictionary:
+		progressed.emit(result)
+	_unfinished.erase(job)
+	if _long_call == job:
+		_long_call = null
+	ended.emit(error.is_empty() and not job.is_cancelled, error)
+
+
+func _on_request_ended(_result: Variant, error: String) -> void:
+	if error:
+		request_failed.emit(error)
