@@ -4,9 +4,11 @@ import subprocess
 from os import environ
 
 import build_shaders
+import numpy as np
 import pytest
 
 BUILDS = list(build_shaders.builds())
+OP_DECORATE, OP_TYPE_POINTER, ARRAY_STRIDE, WORKGROUP = 71, 32, 6, 4
 
 
 def test_the_committed_spirv_was_built_from_todays_sources():
@@ -23,3 +25,17 @@ def test_each_kernel_is_valid_for_vulkan_1_1(build):
     command = ["spirv-val", "--target-env", "vulkan1.1", build.output]
     checked = subprocess.run(command, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
+
+
+@pytest.mark.parametrize("build", BUILDS, ids=lambda build: build.name)
+def test_no_shared_array_has_a_buffers_stride(build):
+    """glslang 12 lets this through and so does the spirv-val of its day, but it is invalid."""
+    words, strided, shared = np.fromfile(build.output, "<u4").tolist()[5:], set(), set()
+    while words:
+        (head, *operands), words = words[: words[0] >> 16], words[words[0] >> 16 :]
+        if head & 0xFFFF == OP_DECORATE and operands[1] == ARRAY_STRIDE:
+            strided.add(operands[0])
+        if head & 0xFFFF == OP_TYPE_POINTER and operands[1] == WORKGROUP:
+            shared.add(operands[2])
+    assert strided
+    assert not strided & shared

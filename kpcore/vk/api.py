@@ -44,8 +44,8 @@ class _Binding:
             ) from error
         if name.startswith("vk"):
             value = checked(name, getattr(vulkan.lib, name))
-        else:  # The module lacks some constants, and the library lacks the macros.
-            value = getattr(vulkan if hasattr(vulkan, name) else vulkan.lib, name)
+        else:  # The module has the macros, but it lacks some enum values and miscomputes others.
+            value = getattr(vulkan.lib if hasattr(vulkan.lib, name) else vulkan, name)
         setattr(self, name, value)
         return value
 

@@ -10,9 +10,11 @@
 #define CONTROL 0
 #include "layout.glsl"
 
-shared vec4 dots[MOST_MEMORY + 1];
-shared vec2 table[MOST_MEMORY * MOST_MEMORY];
-shared vec2 found[MOST_MEMORY];
+// Each is one longer than its twin in Control. glslang 12 gives arrays of equal length one type,
+// with a stride that is invalid in shared memory.
+shared vec4 dots[MOST_MEMORY + 2];
+shared vec2 table[MOST_MEMORY * MOST_MEMORY + 1];
+shared vec2 found[MOST_MEMORY + 1];
 
 State next;
 

@@ -16,7 +16,8 @@
 #include "layout.glsl"
 #include "loss.glsl"
 
-shared float errors[2048];  // TILE * OUTPUTS of them are used.
+// TILE * OUTPUTS are used, at most 2,048. The length avoids that of `losses`: see decide.comp.
+shared float errors[2049];
 shared float pieces[GROUP];
 
 void find_scores(uint first, uint count) {

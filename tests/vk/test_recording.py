@@ -70,9 +70,14 @@ def test_the_validation_layer_notices_a_missing_barrier(device, monkeypatch, val
     plan = compile_training(10, 4, 2, Target(), solver="auto")
     VulkanExecutor(plan, PipelineCache(device)).run("step")
     assert any(
-        "READ-AFTER-WRITE" in text and "vkCmdDispatch" in text for text in validation_messages
+        "READ_AFTER_WRITE" in text and "vkCmdDispatch" in text for text in validation_messages
     )
     validation_messages.clear()
+
+
+def test_extension_structures_get_the_type_that_the_specification_gives():
+    assert api.struct("VkDeviceQueueGlobalPriorityCreateInfoKHR").sType == 1000174000
+    assert api.struct("VkPhysicalDeviceSubgroupSizeControlFeatures").sType == 1000225002
 
 
 def test_a_failed_call_raises_with_its_name_and_result():
