@@ -14,7 +14,9 @@ var _placed := PackedVector3Array()
 var _dust: Image
 var _last_click := Vector2.INF
 
-@onready var _regions: ShaderMaterial = ($Regions as ColorRect).material
+# The regions are painted into this only when they change, which spares a weak GPU.
+@onready var _backdrop: SubViewport = $Backdrop
+@onready var _regions: ShaderMaterial = ($Backdrop/Regions as ColorRect).material
 
 
 func _init() -> void:
@@ -22,6 +24,11 @@ func _init() -> void:
 		for x in GRID_SIZE.x:
 			var share := Vector2(x, y) / Vector2(GRID_SIZE - Vector2i.ONE)
 			grid.append(Points.AREA.position + share * Points.AREA.size)
+
+
+func _ready() -> void:
+	resized.connect(_repaint)
+	get_viewport().size_changed.connect(_repaint)
 
 
 func _gui_input(event: InputEvent) -> void:
@@ -35,6 +42,7 @@ func _gui_input(event: InputEvent) -> void:
 
 
 func _draw() -> void:
+	draw_texture_rect(_backdrop.get_texture(), Rect2(Vector2.ZERO, size), false)
 	for point in _placed:
 		var centre := (Vector2(point.x, point.y) - Points.AREA.position) / Points.AREA.size * size
 		draw_circle(centre, 8.0, Color(0.04, 0.05, 0.08, 0.9), true, -1.0, true)
@@ -46,6 +54,7 @@ func show_points(points: Points) -> void:
 	if _dust != points.dust:
 		_dust = points.dust
 		_regions.set_shader_parameter(&"dust", ImageTexture.create_from_image(_dust))
+		_repaint()
 	queue_redraw()
 
 
@@ -63,7 +72,14 @@ func show_regions(chances: PackedFloat32Array, colours: PackedInt32Array) -> voi
 	_regions.set_shader_parameter(&"chances", ImageTexture.create_from_image(image))
 	_regions.set_shader_parameter(&"palette", palette)
 	_regions.set_shader_parameter(&"class_count", colours.size())
+	_repaint()
 
 
 func hide_regions() -> void:
 	_regions.set_shader_parameter(&"class_count", 0)
+	_repaint()
+
+
+func _repaint() -> void:
+	_backdrop.size = Vector2i(size * get_viewport().get_final_transform().get_scale()).maxi(2)
+	_backdrop.render_target_update_mode = SubViewport.UPDATE_ONCE

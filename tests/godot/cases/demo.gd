@@ -61,5 +61,6 @@ func colour_at(place: Vector2) -> Color:
 	# The worker answers in order, so after this the regions are up to date.
 	for turn in 2:
 		await learner.predict_async([Vector2.ZERO])
+	await frames(1)
 	await RenderingServer.frame_post_draw
 	return get_viewport().get_texture().get_image().get_pixelv(place)

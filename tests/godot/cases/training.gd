@@ -151,3 +151,35 @@ func test_nodes_train_side_by_side_even_when_paused(device):
 	check_equal(other.get_classes(), PackedInt32Array([0, 1, 2]))
 	check_equal(model.get_classes(), PackedInt32Array([0, 1]))
 	other.free()
+
+
+func test_every_train_finishes_once_in_any_order_of_calls(device):
+	model.device = device
+	model.iterations = 3
+	await fit()
+	model.save_model("user://model.kpmodel")
+	events.clear()
+	var random := RandomNumberGenerator.new()
+	random.seed = 2
+	var begun := 0
+	for turn in 200:
+		match random.randi() % 6:
+			0:
+				model.train(ROWS, LABELS)
+				begun += 1
+			1:
+				model.cancel()
+			2:
+				check_equal(model.load_model("user://model.kpmodel"), OK)
+			3:
+				var passing := Model.new()
+				passing.device = device
+				passing.train(ROWS, LABELS)
+				passing.queue_free()
+			_:
+				check_equal(model.predict(ROWS), PackedInt32Array(LABELS))
+				await frames(random.randi() % 3)
+	while model.is_training():
+		await model.finished
+	await model.predict_async(ROWS)
+	check_equal(events.filter(func(event): return event is bool).size(), begun)
