@@ -9,6 +9,14 @@ class InputError(KomputeError, ValueError):
     """Data or a setting cannot be used as given."""
 
 
+class UsageError(InputError, RuntimeError):
+    """Kompute's objects were misused. A RuntimeError too, which is what its programs catch."""
+
+
+class ShaderError(UsageError):
+    """A shader does not compile, is not SPIR-V, or does not fit what it was given."""
+
+
 class NotFittedError(KomputeError, ValueError, AttributeError):
     """A model was used before it was trained."""
 

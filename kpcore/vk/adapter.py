@@ -23,6 +23,14 @@ class Limits:
     timestamp_seconds: float
     subgroup_size: int
     """Zero unless kernels can count on full subgroups of this size, with shuffles."""
+    # The defaults are what Vulkan guarantees.
+    subgroup_operations: int = 1
+    """VkSubgroupFeatureFlags."""
+    push_bytes: int = 128
+    bound_buffers: int = 4
+    bound_images: int = 4
+    image_side: int = 4096
+    image_granularity: int = 131072
 
 
 @dataclass(frozen=True)
@@ -135,4 +143,10 @@ def _limits(handle: Handle, properties: Handle, extensions: frozenset[str]) -> L
         shared_memory=limits.maxComputeSharedMemorySize,
         timestamp_seconds=limits.timestampPeriod * 1e-9,
         subgroup_size=subgroups.subgroupSize if dependable else 0,
+        subgroup_operations=subgroups.supportedOperations,
+        push_bytes=limits.maxPushConstantsSize,
+        bound_buffers=limits.maxPerStageDescriptorStorageBuffers,
+        bound_images=limits.maxPerStageDescriptorStorageImages,
+        image_side=limits.maxImageDimension2D,
+        image_granularity=limits.bufferImageGranularity,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import enum
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from kpcore.errors import DeviceError, OutOfMemoryError
@@ -24,6 +24,7 @@ class Memory(enum.Enum):
     DEVICE = (0, _LOCAL)
     # Reading uncached memory from the CPU is many times slower.
     HOST = (_VISIBLE | _COHERENT, _CACHED)
+    SHARED = (_VISIBLE | _COHERENT, _LOCAL)
 
 
 class FreeList:
@@ -80,6 +81,7 @@ class Allocator:
         self._device = device
         self._adapter = adapter
         self._pools: defaultdict[int, list[Block]] = defaultdict(list)
+        self._shares: Counter[Allocation] = Counter()
         self.used_bytes = 0
 
     @property
@@ -108,7 +110,15 @@ class Allocator:
             block.mapping = vk.ffi.cast("char*", address[0])
         return block.mapping + allocation.offset
 
+    def share(self, allocation: Allocation) -> None:
+        """Add an owner, so that it takes one more `free` to give the range back."""
+        self._shares[allocation] += 1
+
     def free(self, allocation: Allocation) -> None:
+        if others := self._shares.pop(allocation, 0):
+            if others > 1:
+                self._shares[allocation] = others - 1
+            return
         block = allocation.block
         block.free.give_back(allocation.offset, allocation.size)
         self.used_bytes -= allocation.size

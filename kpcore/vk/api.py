@@ -16,6 +16,7 @@ from kpcore.errors import DeviceError, DeviceLostError, OutOfMemoryError
 Handle: TypeAlias = Any
 """A cffi value: a Vulkan handle, or a pointer to a structure or an array."""
 
+_WORD = r"(?:Float|Int)\d+|\d+Bit|[A-Z][a-z]+|[A-Z]+(?![a-z])|\d+"
 _OUT_OF_MEMORY = (OutOfMemoryError, "Use less data at once, or free other GPU objects.")
 _FAILURES: dict[str, tuple[type[DeviceError], str]] = {
     "VK_ERROR_OUT_OF_HOST_MEMORY": _OUT_OF_MEMORY,
@@ -126,7 +127,7 @@ def _describe(type_name: str) -> tuple[int | None, dict[str, Handle]]:
     field_types = {name: field.type for name, field in vk.ffi.typeof(type_name).fields}
     if "sType" not in field_types:
         return None, field_types
-    words = re.findall(r"[A-Z][a-z]+|[A-Z]+(?![a-z])|\d+", type_name.removeprefix("Vk"))
+    words = re.findall(_WORD, type_name.removeprefix("Vk"))
     return getattr(vk, "VK_STRUCTURE_TYPE_" + "_".join(words).upper()), field_types
 
 

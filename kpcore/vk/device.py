@@ -2,7 +2,7 @@
 
 An object dies when it is destroyed or its last reference goes. That can happen on any thread, in
 the middle of any call, so dying only joins a queue. `Device.collect` frees the dead at safe
-points, once no running batch uses them.
+points, once no running batch uses them. Order between queues is decided here too, in `Batch`.
 """
 
 from __future__ import annotations
@@ -31,19 +31,26 @@ class Queue:
 
 
 class Device:
-    def __init__(self, adapter: Adapter, handle: Handle, queues: Sequence[Queue]) -> None:
+    def __init__(
+        self, adapter: Adapter, handle: Handle, queues: Sequence[Queue], borrowed: bool = False
+    ) -> None:
         self.adapter = adapter
         self.handle = handle
         self.queues = tuple(queues)
+        self.borrowed = borrowed
+        """Whether the VkDevice is someone else's to destroy."""
         self.allocator = Allocator(handle, adapter)
         self.lock = threading.RLock()
         """Guards the queues, the fences, the allocator and the tables below."""
         self.lost = False
+        self.closed = False
         self.destructions = 0
         self.running: set[Batch] = set()
         self._keys = itertools.count()
         self._cleanups: dict[int, list[Callable[[], None]]] = {}
         self._dead: deque[int] = deque()
+        self._lasting: set[int] = set()
+        self._closing = threading.Lock()
 
     @classmethod
     def open(cls, adapter: Adapter) -> Device:
@@ -71,15 +78,21 @@ class Device:
         """Return a new resource's key, its list of clean-ups, and the function that ends it."""
         self.collect()
         with self.lock:
+            if self.closed:
+                raise DeviceError("This device is closed. Open a new one.")
             key = next(self._keys)
             cleanups = self._cleanups[key] = []
-        end = weakref.finalize(resource, self._dead.append, key)
+            if resource.outlasts_close:
+                self._lasting.add(key)
+        end = weakref.finalize(resource, self._note_death, key)
         end.atexit = False
         return key, cleanups, end
 
     def collect(self) -> None:
         """Free the dead objects that no running batch uses."""
         with self.lock:
+            if self.closed:
+                return
             self.running -= {batch for batch in self.running if batch.has_finished()}
             for _ in range(len(self._dead)):
                 key = self._dead.popleft()
@@ -88,25 +101,49 @@ class Device:
                 else:
                     self._free(key)
 
-    def close(self) -> None:
-        """Wait for all work, then free every object and the device."""
+    def wait_idle(self) -> None:
         with self.lock:
             for batch in list(self.running):
                 if not batch.has_finished():
                     batch.wait()
             self.running.clear()
+
+    def close(self) -> None:
+        """Wait for all work, then free every object. The device goes with the last of them."""
+        with self.lock:
+            if self.closed:
+                return
+            self.wait_idle()
             for key in reversed(list(self._cleanups)):
-                self._free(key)
+                if key not in self._lasting:
+                    self._free(key)
+            self.destructions += 1
+            self.closed = True
+        self._note_death(-1)
+
+    def _note_death(self, key: int) -> None:
+        self._dead.append(key)
+        # A closed device has no more safe points, and no other calls that this could disturb.
+        while self.closed and self._dead and self._closing.acquire(blocking=False):
+            while self._dead:
+                self._free(self._dead.popleft())
             self.allocator.trim()
-            vk.vkDestroyDevice(self.handle, vk.ffi.NULL)
+            if not self._cleanups:
+                if not self.borrowed:
+                    vk.vkDestroyDevice(self.handle, vk.ffi.NULL)
+                return  # Still holding the lock, so that this happens once.
+            self._closing.release()
 
     def _free(self, key: int) -> None:
+        self._lasting.discard(key)
         for cleanup in reversed(self._cleanups.pop(key, ())):
             cleanup()
 
 
 class Resource:
     """Owns Vulkan objects of one device. A constructor that fails part-way leaks nothing."""
+
+    outlasts_close = False
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -135,21 +172,30 @@ class Commands(Resource):
 
     handle: Handle
     uses: set[Resource]
+    written: set[int]
+    """The keys of the resources that it may change."""
 
 
 class Batch(Resource):
-    """Command buffers that go to a queue together, any number of times, behind one fence."""
+    """Command buffers that go to a queue together, any number of times, behind one fence.
+
+    A batch runs after the running batches of other queues that it shares written memory with.
+    """
 
     def __init__(self, device: Device, queue: Queue) -> None:
         super().__init__(device)
-        self._queue = queue.handle
-        self._fences = api.array("VkFence", [self._create("Fence")])
+        self._queue = queue
+        self._fence = self._create("Fence")
+        self._fences = api.array("VkFence", [self._fence])
+        self._semaphores: list[Handle] = []
+        self._has_neighbours = len(device.queues) > 1
         self.load([])
 
     def load(self, commands: Sequence[Commands]) -> None:
         """Choose what the next start submits."""
         self._uses = {resource for item in commands for resource in (item, *item.uses)}
         self.keys = {self.key, *(resource.key for resource in self._uses)}
+        self._written = {key for item in commands for key in item.written}
         self._checked_at = -1
         self._info = struct(
             "VkSubmitInfo",
@@ -161,12 +207,14 @@ class Batch(Resource):
         device = self.device
         with device.lock:
             if self._checked_at != device.destructions:
-                if not (self.alive and all(resource.alive for resource in self._uses)):
+                if device.closed or not all(item.alive for item in (self, *self._uses)):
                     raise InputError("These commands use a destroyed object. Record them again.")
                 self._checked_at = device.destructions
             try:
+                if self._has_neighbours:
+                    self._follow_other_queues()
                 vk.vkResetFences(device.handle, 1, self._fences)
-                vk.vkQueueSubmit(self._queue, 1, self._info, self._fences[0])
+                vk.vkQueueSubmit(self._queue.handle, 1, self._info, self._fence)
             except DeviceLostError:
                 device.lost = True
                 raise
@@ -187,10 +235,30 @@ class Batch(Resource):
 
     def has_finished(self) -> bool:
         try:
-            return not vk.vkGetFenceStatus(self.device.handle, self._fences[0])
+            return not vk.vkGetFenceStatus(self.device.handle, self._fence)
         except DeviceLostError:
             self.device.lost = True
             return True
+
+    def _follow_other_queues(self) -> None:
+        # An empty submission signals once all before it on its queue is done. So only batches
+        # that really clash pay for a semaphore, and the host never waits.
+        ahead = {
+            id(other._queue): other._queue
+            for other in self.device.running
+            if other._queue is not self._queue
+            and not (other._written.isdisjoint(self.keys) and self._written.isdisjoint(other.keys))
+        }
+        while len(self._semaphores) < len(ahead):
+            self._semaphores.append(self._create("Semaphore"))
+        for queue, semaphore in zip(ahead.values(), self._semaphores, strict=False):
+            signal = struct("VkSubmitInfo", signalSemaphoreCount=1, pSignalSemaphores=[semaphore])
+            vk.vkQueueSubmit(queue.handle, 1, signal, vk.ffi.NULL)
+        self._info.waitSemaphoreCount = len(ahead)
+        if ahead:
+            stages = [vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT] * len(ahead)
+            self._waits = api.array("VkSemaphore", self._semaphores), api.array("uint32_t", stages)
+            self._info.pWaitSemaphores, self._info.pWaitDstStageMask = self._waits
 
 
 def _create_device(adapter: Adapter, family: QueueFamily, low_priority: bool) -> Handle:

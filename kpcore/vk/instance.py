@@ -11,6 +11,8 @@ from kpcore.errors import DeviceError
 from kpcore.vk.api import Handle, checked, listed, struct, text, vk
 
 VULKAN_1_1 = 1 << 22 | 1 << 12
+VULKAN_1_3 = 1 << 22 | 3 << 12
+"""The newest version that users' shaders may be built for. kpcore itself needs only 1.1."""
 VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
 
 validation_log = logging.getLogger("kpcore.validation")
@@ -41,7 +43,7 @@ def _create_instance() -> Handle:
         "VkInstanceCreateInfo",
         pNext=features,
         flags=flags,
-        pApplicationInfo=struct("VkApplicationInfo", pEngineName="kpcore", apiVersion=VULKAN_1_1),
+        pApplicationInfo=struct("VkApplicationInfo", pEngineName="kpcore", apiVersion=VULKAN_1_3),
         enabledLayerCount=len(layers),
         ppEnabledLayerNames=layers,
         enabledExtensionCount=len(extensions),

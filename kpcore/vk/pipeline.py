@@ -26,6 +26,14 @@ class PipelineSpec:
     constants: tuple[bytes, ...] = ()
     """The value of each specialisation constant, from id 0."""
     full_subgroups: bool = False
+    images: frozenset[int] = frozenset()
+    """The bindings that are storage images. The rest are storage buffers."""
+    entry: str = "main"
+
+    def descriptor_type(self, binding: int) -> int:
+        if binding in self.images:
+            return int(vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE)
+        return int(vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER)
 
 
 class Pipeline(Resource):
@@ -37,7 +45,7 @@ class Pipeline(Resource):
             struct(
                 "VkDescriptorSetLayoutBinding",
                 binding=index,
-                descriptorType=vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                descriptorType=spec.descriptor_type(index),
                 descriptorCount=1,
                 stageFlags=compute,
             )
@@ -62,7 +70,7 @@ class Pipeline(Resource):
             flags=full if spec.full_subgroups else 0,
             stage=compute,
             module=self._create("ShaderModule", codeSize=len(spec.spirv), pCode=code),
-            pName="main",
+            pName=spec.entry,
             pSpecializationInfo=_specialization(spec.constants),
         )
         info = struct("VkComputePipelineCreateInfo", stage=stage, layout=self.layout)

@@ -2,37 +2,46 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from kpcore.vk.api import Handle, array, struct, vk
 from kpcore.vk.buffer import Buffer
 from kpcore.vk.device import Commands, Device, Queue, Resource
 from kpcore.vk.hazards import Access, Hazards
+from kpcore.vk.image import Image, ImageView, whole_image
 from kpcore.vk.pipeline import Pipeline
 from kpcore.vk.timestamps import Timestamps
 
 
 class Binding(Resource):
-    """A pipeline with its buffers. `writes` says which of them the kernel may change."""
+    """A pipeline with its buffers and images. `writes` says which the kernel may change."""
 
     def __init__(
-        self, pipeline: Pipeline, buffers: Sequence[Buffer], writes: Sequence[bool]
+        self, pipeline: Pipeline, buffers: Sequence[Buffer | ImageView], writes: Sequence[bool]
     ) -> None:
         device = pipeline.device
         super().__init__(device)
         self.pipeline = pipeline
         self.buffers = tuple(buffers)
+        self.memories = [item.image if isinstance(item, ImageView) else item for item in buffers]
         self.accesses = [
-            Access(buffer.key, 0, buffer.size, written)
-            for buffer, written in zip(buffers, writes, strict=True)
+            Access(memory.key, 0, memory.size, written)
+            for memory, written in zip(self.memories, writes, strict=True)
         ]
-        storage = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
-        sizes = struct("VkDescriptorPoolSize", type=storage, descriptorCount=len(buffers))
+        types = [pipeline.spec.descriptor_type(index) for index in range(len(buffers))]
+        # A pool may not be empty, even for a kernel that binds nothing.
+        counts = Counter(types or [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER])
+        sizes = [
+            struct("VkDescriptorPoolSize", type=kind, descriptorCount=count)
+            for kind, count in counts.items()
+        ]
         info = struct(
             "VkDescriptorSetAllocateInfo",
             descriptorPool=self._create(
-                "DescriptorPool", maxSets=1, poolSizeCount=1, pPoolSizes=sizes
+                "DescriptorPool", maxSets=1, poolSizeCount=len(sizes), pPoolSizes=sizes
             ),
             descriptorSetCount=1,
             pSetLayouts=[pipeline.set_layout],
@@ -45,16 +54,15 @@ class Binding(Resource):
                 dstSet=self.sets[0],
                 dstBinding=index,
                 descriptorCount=1,
-                descriptorType=storage,
-                pBufferInfo=struct(
-                    "VkDescriptorBufferInfo", buffer=buffer.handle, range=buffer.size
-                ),
+                descriptorType=types[index],
+                **item.descriptor(),
             )
-            for index, buffer in enumerate(buffers)
+            for index, item in enumerate(buffers)
         ]
-        vk.vkUpdateDescriptorSets(
-            device.handle, len(updates), array("VkWriteDescriptorSet", updates), 0, vk.ffi.NULL
-        )
+        if updates:
+            vk.vkUpdateDescriptorSets(
+                device.handle, len(updates), array("VkWriteDescriptorSet", updates), 0, vk.ffi.NULL
+            )
 
 
 class Recording(Commands):
@@ -71,20 +79,20 @@ class Recording(Commands):
         made = vk.ffi.new("VkCommandBuffer*")
         vk.vkAllocateCommandBuffers(device.handle, info, made)
         self.handle = made[0]
-        self.uses = set()
+        self.uses, self.written = set(), set()
 
     def begin(self) -> Recording:
         """Start again from nothing. No batch that holds this recording may be running."""
         vk.vkResetCommandPool(self.device.handle, self._pool, 0)
         vk.vkBeginCommandBuffer(self.handle, struct("VkCommandBufferBeginInfo"))
-        self.uses = set()
+        self.uses, self.written = set(), set()
         self._hazards = Hazards()
         self._stage = 0
         return self
 
     def dispatch(self, binding: Binding, groups: Sequence[int], push: bytes = b"") -> None:
         pipeline, point = binding.pipeline, vk.VK_PIPELINE_BIND_POINT_COMPUTE
-        self.uses.update((binding, pipeline, *binding.buffers))
+        self.uses.update((binding, pipeline, *binding.buffers, *binding.memories))
         self._order(vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, binding.accesses)
         vk.vkCmdBindPipeline(self.handle, point, pipeline.handle)
         vk.vkCmdBindDescriptorSets(
@@ -105,10 +113,40 @@ class Recording(Commands):
         region = vk.ffi.new("VkBufferCopy*", (source_at, target_at, size))
         vk.vkCmdCopyBuffer(self.handle, source.handle, target.handle, 1, region)
 
-    def zero(self, buffer: Buffer) -> None:
+    def copy_whole(self, source: Buffer | Image, target: Buffer | Image) -> None:
+        """Copy between objects of one size. An image's texels are packed row by row."""
+        if isinstance(source, Buffer) and isinstance(target, Buffer):
+            return self.copy(source, target, min(source.size, target.size))
+        self.uses.update((source, target))
+        # Changing an image's layout writes to it, even if the copy only reads.
+        read = Access(source.key, 0, source.size, writes=isinstance(source, Image))
+        written = Access(target.key, 0, target.size, writes=True)
+        self._order(vk.VK_PIPELINE_STAGE_TRANSFER_BIT, [read, written])
+        giving = vk.VK_IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL
+        taking = vk.VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL
+        commands, old, new = self.handle, source.handle, target.handle
+        with self._in_layout(source, giving), self._in_layout(target, taking):
+            if isinstance(source, Image) and isinstance(target, Image):
+                vk.vkCmdCopyImage(commands, old, giving, new, taking, 1, source.image_region())
+            elif isinstance(source, Image):
+                vk.vkCmdCopyImageToBuffer(commands, old, giving, new, 1, source.buffer_region())
+            elif isinstance(target, Image):
+                vk.vkCmdCopyBufferToImage(commands, old, new, taking, 1, target.buffer_region())
+
+    def zero(self, buffer: Buffer | Image) -> None:
+        """Fill with zeros. An image needs this before any other use, for its layout."""
         self.uses.add(buffer)
         self._order(vk.VK_PIPELINE_STAGE_TRANSFER_BIT, [Access(buffer.key, 0, buffer.size, True)])
-        vk.vkCmdFillBuffer(self.handle, buffer.handle, 0, buffer.size, 0)
+        if isinstance(buffer, Buffer):
+            vk.vkCmdFillBuffer(self.handle, buffer.handle, 0, buffer.size, 0)
+            return
+        taking, black = vk.VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL, vk.ffi.new("VkClearColorValue*")
+        with self._in_layout(buffer, taking):
+            vk.vkCmdClearColorImage(self.handle, buffer.handle, taking, black, 1, whole_image())
+
+    def barrier(self) -> None:
+        """Make the next command wait for all earlier ones, whatever they touch."""
+        self._stage = 0
 
     def timestamp(self, timestamps: Timestamps, index: int) -> None:
         """Note the time at which all earlier commands have finished."""
@@ -123,12 +161,31 @@ class Recording(Commands):
         vk.vkEndCommandBuffer(self.handle)
         return self
 
+    @contextlib.contextmanager
+    def _in_layout(self, memory: Buffer | Image, layout: int) -> Iterator[None]:
+        """Lend an image to a transfer. Between commands it is always in the general layout."""
+        if isinstance(memory, Buffer):
+            yield
+            return
+        general = vk.VK_IMAGE_LAYOUT_GENERAL
+        # A transfer into an image replaces all of it, so what it held need not be kept.
+        kept = layout == vk.VK_IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL
+        self._change_layout(memory, general if kept else vk.VK_IMAGE_LAYOUT_UNDEFINED, layout)
+        yield
+        self._change_layout(memory, layout, general)
+
+    def _change_layout(self, image: Image, old: int, new: int) -> None:
+        stage, null = vk.VK_PIPELINE_STAGE_TRANSFER_BIT, vk.ffi.NULL
+        barrier = image.layout_barrier(old, new)
+        vk.vkCmdPipelineBarrier(self.handle, stage, stage, 0, 0, null, 0, null, 1, barrier)
+
     def _order(self, stage: int, accesses: Sequence[Access]) -> None:
         """Make the next command wait for those it depends on.
 
         A barrier releases only the stage that asked for it, since holding up both is slower. So
         a command of the other stage gets a barrier of its own, against all earlier work.
         """
+        self.written.update(access.resource for access in accesses if access.writes)
         if stage != self._stage:
             self._stage = stage
             self._barrier(_any_stage(), stage)
