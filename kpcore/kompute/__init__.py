@@ -1,0 +1,1 @@
+"""Kompute's Python interface, on `kpcore.vk`. Its names are exported from `kpcore`."""
