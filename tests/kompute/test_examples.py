@@ -1,0 +1,37 @@
+"""The example, the manual's code and the benchmark all run."""
+
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import sequences
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_closest_pairs_agrees_with_numpy(capsys):
+    example = runpy.run_path(str(ROOT / "examples/closest_pairs.py"), run_name="__main__")
+    assert "Query 4 is" in capsys.readouterr().out
+    random = np.random.default_rng(1)
+    queries, targets = random.random((131, 3), np.float32), random.random((77, 3), np.float32)
+    pairs = example["closest_pairs"](queries, targets)
+    gaps = np.linalg.norm(queries[:, None] - targets, axis=2)
+    np.testing.assert_array_equal(pairs["index"], gaps.argmin(axis=1))
+    np.testing.assert_array_equal(pairs["closest"][:, :3], targets[pairs["index"]])
+    np.testing.assert_allclose(pairs["closest"][:, 3], gaps.min(axis=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("page", ["kompute.md", "porting.md"])
+def test_the_manuals_python_runs(page):
+    text = (ROOT / "docs" / page).read_text()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    assert "assert " in code
+    exec(code, {})
+
+
+def test_the_benchmark_checks_its_results_and_reports(capsys):
+    assert sequences.main(["--replays", "3", "--uploads", "1", "--mebibytes", "1"]) == 0
+    assert "upload of 1 MiB" in capsys.readouterr().out
