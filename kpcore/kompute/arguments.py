@@ -35,10 +35,7 @@ class Constants:
 
     def values(self) -> list[NDArray[Any]]:
         """Each number by itself, and for a struct each field's."""
-        array = np.frombuffer(self.data, self.dtype)
-        if self.dtype.names is None:
-            return list(array)
-        return [value for row in array for name in self.dtype.names for value in row[name].flat]
+        return _numbers(np.frombuffer(self.data, self.dtype))
 
 
 def floats(data: ArrayLike, what: str) -> NDArray[np.float32]:
@@ -85,6 +82,13 @@ def chosen_memory(memory_type: Any, tensor_type: Any) -> MemoryTypes:
         names = ", ".join(f"MemoryTypes.{name}" for name in MemoryTypes.__members__)
         raise UsageError(f"Got {given!r} for the memory type. Pass one of {names}.")
     return MemoryTypes.device if given is None else given
+
+
+def _numbers(array: NDArray[Any]) -> list[NDArray[Any]]:
+    if array.dtype.names is None:
+        return list(array.flat)
+    fields = (np.asarray(row[name]) for row in array.flat for name in array.dtype.names)
+    return [number for field in fields for number in _numbers(field)]
 
 
 def _array(data: ArrayLike, what: str) -> NDArray[Any]:

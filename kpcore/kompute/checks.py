@@ -131,7 +131,8 @@ def check_specialisation(shader: Shader, constants: Constants) -> None:
         if 8 * given.itemsize != bits:
             raise ShaderError(f"{problem} Pass a {bits}-bit value. {_LISTS}")
         if wanted != "bool" and not _alike(given.name, wanted):
-            log.warning("%s Its bits are read as they are. %s", problem, _LISTS)
+            hint = "" if constants.dtype.names else _LISTS
+            log.warning("%s Its bits are read as they are. %s", problem, hint)
 
 
 def push_bytes(shader: Shader, constants: Constants) -> bytes:
@@ -143,21 +144,22 @@ def push_bytes(shader: Shader, constants: Constants) -> bytes:
         if block is None or not data:
             return b""
     size = block.size + -block.size % 4
-    # A struct's dtype ends with padding that the block does not count.
-    padded = constants.dtype.names is not None and block.size <= len(data) < size + 16
+    # A struct's last field may be followed by padding that the block does not count.
+    last = max((field[1] for field in (constants.dtype.fields or {}).values()), default=size)
+    padded = last < block.size <= len(data) < size + 16
     if len(data) != size and not padded:
         raise ShaderError(
             f"The shader's push-constant block has {block.size} bytes, but got {len(data)} "
             f"({len(data) // constants.dtype.itemsize} of {constants.dtype}). "
             "Pass one value for each member, with its type."
         )
-    name = constants.dtype.name
-    if not constants.dtype.names and not any(_alike(name, other) for other in block.scalars):
+    given = {value.dtype.name for value in constants.values()}
+    if strange := [name for name in given if not any(_alike(name, own) for own in block.scalars)]:
         log.warning(
             "The shader's push constants are %s, but got %s. Their bits are read as they are. %s",
             " and ".join(sorted(block.scalars)),
-            name,
-            _LISTS,
+            " and ".join(sorted(strange)),
+            "" if constants.dtype.names else _LISTS,
         )
     return data[:size].ljust(size, b"\0")
 
@@ -184,6 +186,6 @@ def _warn_about_elements(slots: list[Slot], item: Memory) -> None:
         )
 
 
-def _alike(one: str, other: str) -> bool:
-    """Whether two types differ at most in sign, which leaves most values as they are."""
-    return one.removeprefix("u") == other.removeprefix("u")
+def _alike(given: str, wanted: str) -> bool:
+    """Raw bytes can hold anything, and a change of sign leaves most values as they are."""
+    return given == "uint8" or given.removeprefix("u") == wanted.removeprefix("u")

@@ -155,6 +155,10 @@ class Manager:
     def get_device_properties(self) -> dict[str, Any]:
         return _properties(self._context.device.adapter)
 
+    def is_init(self) -> bool:
+        """Whether it can be used: it was not destroyed, and the driver did not reset its device."""
+        return not (self._context.destroyed or self._context.device.lost)
+
     def destroy(self) -> None:
         """Wait for running work, then free all that this manager made."""
         self._context.destroy()

@@ -132,7 +132,7 @@ class OpMult(OpAlgoBase):
                 "float32, int32 or uint32."
             )
         # Signed and unsigned products have the same bits.
-        self.shader = _multiply_spirv("float" if number == "float32" else "int")
+        self.shader = built_in("multiply.float" if number == "float32" else "multiply.int")
         super().__init__(
             objects,
             algorithm,
@@ -142,7 +142,8 @@ class OpMult(OpAlgoBase):
 
 
 @functools.cache
-def _multiply_spirv(variant: str) -> bytes:
+def built_in(name: str) -> bytes:
+    """The SPIR-V of a kernel in shaders/kompute."""
     return (
-        resources.files("kpcore") / "spirv" / "kompute" / f"multiply.{variant}.spv"
+        resources.files("kpcore") / "spirv" / "kompute" / f"{name}.spv"
     ).read_bytes()

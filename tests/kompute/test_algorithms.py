@@ -86,6 +86,16 @@ def test_a_struct_mixes_types_in_constants(manager):
     assert run(manager, [manager.tensor([0, 0])], glsl, [1], values, values).tolist() == [-10, -20]
 
 
+def test_a_struct_of_constants_is_checked_field_by_field(manager, warned):
+    tensor = manager.tensor([0])
+    three = np.zeros(1, kp.std430_dtype([(name, "float") for name in "xyz"]))
+    with pytest.raises(ShaderError, match="has 8 bytes, but got 12"):
+        manager.algorithm([tensor], PUSHED, push_consts=three)
+    mixed = np.zeros(1, kp.std430_dtype([("x", "float"), ("y", "int")]))
+    manager.algorithm([tensor], PUSHED, push_consts=mixed)
+    assert "are float32, but got int32" in warned()
+
+
 def test_other_element_types_give_a_wrong_number_and_a_warning(manager, warned):
     result = run(manager, [manager.tensor_t(np.array([0], np.uint32))], INCREMENT)
     assert result.tolist() == [1065353216]

@@ -97,6 +97,8 @@ def test_objects_are_context_managers():
                 assert all(item.is_init() for item in objects)
             assert tensor.is_init()
         assert not any(item.is_init() for item in objects)
+        assert manager.is_init()
+    assert not manager.is_init()
     with pytest.raises(UsageError, match="manager was destroyed"):
         manager.sequence()
 
