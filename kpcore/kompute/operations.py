@@ -144,6 +144,4 @@ class OpMult(OpAlgoBase):
 @functools.cache
 def built_in(name: str) -> bytes:
     """The SPIR-V of a kernel in shaders/kompute."""
-    return (
-        resources.files("kpcore") / "spirv" / "kompute" / f"{name}.spv"
-    ).read_bytes()
+    return (resources.files("kpcore") / "spirv" / "kompute" / f"{name}.spv").read_bytes()
