@@ -3,6 +3,8 @@
 import copy
 import gc
 import itertools
+import json
+import os
 import subprocess
 import sys
 import weakref
@@ -10,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kompute.kit import INCREMENT, SLOW, run, slow_sequence
+from kompute import churn
+from kompute.kit import INCREMENT, SLOW, slow_sequence
 
 import kpcore as kp
 from kpcore.errors import UsageError
@@ -149,45 +152,17 @@ def test_the_process_exits_cleanly_with_work_running(ending):
     assert "Traceback" not in done.stderr
 
 
-MAKERS = {
-    "tensor": lambda m, t, spirv: m.tensor(np.zeros(1000)),
-    "view": lambda m, t, spirv: m.tensor([1], kp.host).data(),
-    "image": lambda m, t, spirv: m.image(np.zeros(64), 8, 8, 1),
-    "algorithm": lambda m, t, spirv: m.algorithm([t], spirv),
-    "sequence": lambda m, t, spirv: m.sequence().eval_async(kp.OpSyncDevice([t])),
-    "whole run": lambda m, t, spirv: run(m, [m.tensor([1])], spirv),
-    "manager": lambda m, t, spirv: kp.Manager().tensor([1]).data(),
-}
-
-
-def resident_bytes():
-    statm = Path("/proc/self/statm")
-    return int(statm.read_text().split()[1]) * 4096 if statm.exists() else 0
-
-
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("kind", MAKERS)
-def test_making_and_dropping_leaves_memory_flat(manager, kind, full):
-    device, tensor, spirv = (
-        manager._context.device,
-        manager.tensor([0]),
-        kp.compile_source(INCREMENT),
-    )
-    rounds = 10_000 if full else 20 if kind == "manager" else 400
-
-    def churn(count):
-        for _ in range(count):
-            MAKERS[kind](manager, tensor, spirv)
-        device.wait_idle()
-        gc.collect()
-        device.collect()
-        held = device.object_count, device.allocator.used_bytes, len(manager._context.children)
-        return held, len(gc.get_objects()), resident_bytes()
-
-    before, after = churn(rounds // 10), churn(rounds)
-    assert after[0] == before[0]
-    assert after[1] - before[1] < min(rounds, 200)
-    assert after[2] - before[2] < 32 << 20
+@pytest.mark.parametrize("kind", churn.MAKERS)
+def test_making_and_dropping_leaves_memory_flat(kind, full):
+    rounds = 10_000 if full else 20 if kind == "manager" else 1000
+    # The validation layer itself grows by 3 KB for each command buffer that it has seen.
+    variables = os.environ | {"KPCORE_VALIDATE": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, churn.__file__, kind, str(rounds)]
+    grown = json.loads(subprocess.check_output(command, env=variables))
+    assert (grown["vulkan objects"], grown["device bytes"]) == (0, 0)
+    assert grown["python objects"] < 20
+    assert grown["resident bytes"] < 8 << 20
 
 
 def test_ten_thousand_live_tensors_take_few_allocations(manager):
