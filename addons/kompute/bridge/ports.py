@@ -1,0 +1,35 @@
+"""The operations behind KomputeSummator and KomputeModelML."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from kpcore.kompute import ports
+
+from .managers import manager_for
+from .state import objects
+
+Array = NDArray[Any]
+
+
+def add(handle: int, device: str, value: float) -> float:
+    if handle not in objects:
+        objects[handle] = ports.Summator(manager_for(device))
+    return float(objects[handle].add(value))
+
+
+def reset(handle: int) -> None:
+    objects.pop(handle, None)
+
+
+def train(_handle: int, device: str, y: Array, xi: Array, xj: Array) -> list[float]:
+    return ports.train_model(manager_for(device), y, xi, xj)
+
+
+def predict(_handle: int, parameters: list[float], xi: Array, xj: Array) -> Array:
+    return ports.predict(parameters, xi, xj)
+
+
+OPERATIONS = {operation.__name__: operation for operation in (add, reset, train, predict)}

@@ -1,0 +1,200 @@
+"""The operations behind KomputeShader."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+import kpcore
+
+from . import shader_values
+from .managers import manager_for
+from .state import Pause, Task, objects
+
+Array = NDArray[Any]
+Upload = tuple[int, int, str, Array]  # A binding, a version, a GLSL type and the bytes.
+
+# Short work is answered in the same slice. Longer work leaves the shared worker to other nodes.
+PATIENCE_NANOSECONDS = 1_000_000
+_lock = threading.Lock()
+
+
+class Session:
+    """One node's buffers and shader."""
+
+    def __init__(self, device: str, clearings: int) -> None:
+        self.device = device
+        self.clearings = clearings
+        self._manager = manager_for(device)
+        self._sequence = self._manager.sequence()
+        self._turns: deque[object] = deque()
+        self._tensors: dict[int, kpcore.Tensor] = {}
+        self._versions: dict[int, int] = {}
+        self._unsent: set[int] = set()
+        self._source: tuple[str, str] | None = None
+        self._compiled = b""
+        self._recipe: object = None
+        self._algorithm = self._manager.algorithm()
+
+    def run(self, uploads: list[Upload], request: dict[str, Any]) -> Task:
+        with self._turn() as is_first:
+            while not is_first():
+                yield Pause({}, until_next_frame=True)
+            self._store(uploads)
+            with _logged_warnings() as warnings:
+                push = shader_values.struct(request["push"])
+                self._record(kpcore.OpAlgoDispatch(self._built(request), push))
+            yield from self._evaluate()
+        return warnings
+
+    def read(self, uploads: list[Upload], binding: int, kind: str) -> Task:
+        with self._turn() as is_first:
+            while not is_first():
+                yield Pause({}, until_next_frame=True)
+            self._store(uploads)
+            tensor = self._tensors[binding]
+            self._record(kpcore.OpSyncLocal([tensor]))
+            yield from self._evaluate()
+        return shader_values.content(tensor.data(), kind)
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[Callable[[], bool]]:
+        """The worker interleaves jobs, but a node's must take effect in the order of the calls."""
+        ticket = object()
+        self._turns.append(ticket)
+        try:
+            yield lambda: self._turns[0] is ticket
+        finally:
+            self._turns.remove(ticket)
+
+    def _store(self, uploads: list[Upload]) -> None:
+        for binding, version, kind, content in uploads:
+            # A node repeats an upload until it hears that a call with it succeeded.
+            if self._versions.get(binding) == version:
+                continue
+            data = shader_values.elements(content, kind)
+            old = self._tensors.get(binding)
+            if old is not None and (old.dtype, old.shape) == (data.dtype, data.shape):
+                old.data()[:] = data
+            else:
+                self._tensors[binding] = self._manager.tensor_t(data)
+            self._versions[binding] = version
+            self._unsent.add(binding)
+
+    def _built(self, request: dict[str, Any]) -> kpcore.Algorithm:
+        bindings = sorted(self._tensors)
+        if bindings != list(range(len(bindings))):
+            gap = next(index for index, binding in enumerate(bindings) if index != binding)
+            raise kpcore.KomputeError(
+                f"Buffer {bindings[-1]} is set, but buffer {gap} is not. "
+                "Call set_buffer() for every binding from 0 up."
+            )
+        tensors = [self._tensors[binding] for binding in bindings]
+        spirv, constants = self._spirv(request), shader_values.struct(request["constants"])
+        recipe = (tensors, spirv, request["groups"], constants.dtype, constants.tobytes())
+        if recipe != self._recipe:
+            self._algorithm = self._manager.algorithm(tensors, spirv, request["groups"], constants)
+            self._recipe = recipe
+        return self._algorithm
+
+    def _spirv(self, request: dict[str, Any]) -> bytes:
+        if not isinstance(request["shader"], str):
+            return bytes(request["shader"])
+        source = (request["shader"], request["project"])
+        if source != self._source:
+            # Godot's own shader files begin with this marker, which is not GLSL.
+            glsl = re.sub(r"^[ \t]*#\[compute\]", "", source[0], flags=re.MULTILINE)
+            self._compiled = kpcore.compile_source(glsl, include_dirs=[source[1]])
+            self._source = source
+        return self._compiled
+
+    def _record(self, op: kpcore.OpBase) -> None:
+        self._sequence.clear()
+        if self._unsent:
+            self._sequence.record(kpcore.OpSyncDevice(map(self._tensors.__getitem__, self._unsent)))
+        self._sequence.record(op)
+
+    def _evaluate(self) -> Task:
+        self._sequence.eval_async()
+        self._unsent.clear()
+        try:
+            while self._sequence.eval_await(PATIENCE_NANOSECONDS).is_running():
+                yield Pause({}, until_next_frame=True)
+        except GeneratorExit:  # The game is quitting, and a driver may crash under running work.
+            self._sequence.eval_await()
+            raise
+
+
+def run_async(handle: int, clearings: int, device: str, *arguments: Any) -> Task:
+    return _session(handle, clearings, device).run(*arguments)
+
+
+def read_async(handle: int, clearings: int, device: str, *arguments: Any) -> Task:
+    return _session(handle, clearings, device).read(*arguments)
+
+
+def run(*arguments: Any) -> Any:
+    return _to_the_end(run_async(*arguments))
+
+
+def read(*arguments: Any) -> Any:
+    return _to_the_end(read_async(*arguments))
+
+
+def clear(handle: int, clearings: int) -> None:
+    """A blocking call can overtake this, so a session knows how many clearings came before it."""
+    with _lock:
+        if handle in objects and objects[handle].clearings < clearings:
+            del objects[handle]
+
+
+def _session(handle: int, clearings: int, device: str) -> Session:
+    clear(handle, clearings)
+    if handle not in objects:
+        objects[handle] = Session(device, clearings)
+    session: Session = objects[handle]
+    if session.device != device:
+        raise kpcore.KomputeError(
+            f'device is "{device}", but the buffers are on "{session.device}". '
+            "Call clear_buffers() first, or change it back."
+        )
+    return session
+
+
+def _to_the_end(task: Task) -> Any:
+    try:
+        while True:
+            next(task)
+    except StopIteration as end:
+        return end.value
+
+
+@contextlib.contextmanager
+def _logged_warnings() -> Iterator[list[str]]:
+    """Collect this thread's warnings, so that Godot can show them."""
+    messages: list[str] = []
+    thread = threading.get_ident()
+
+    def divert(record: logging.LogRecord) -> bool:
+        mine = record.thread == thread and record.levelno >= logging.WARNING
+        if mine:
+            messages.append(record.getMessage())
+        return not mine
+
+    logging.getLogger("kp").addFilter(divert)
+    try:
+        yield messages
+    finally:
+        logging.getLogger("kp").removeFilter(divert)
+
+
+OPERATIONS = {
+    operation.__name__: operation for operation in (run, run_async, read, read_async, clear)
+}

@@ -1,0 +1,51 @@
+"""KomputeShader, KomputeSummator and KomputeModelML. The cases themselves are in cases/."""
+
+import shutil
+
+import pytest
+from devkit.shell import ROOT
+from godot.harness import Project, cases_in
+from kompute.kit import INCREMENT
+
+import kpcore
+
+NO_GLSLANG = {"KPCORE_GLSLANG": "absent"}
+SPECIAL = ("spirv_needs_no_compiler", "without_vulkan")
+
+
+@pytest.mark.parametrize("name", [name for name in cases_in("shader") if name not in SPECIAL])
+def test_shader(project, name):
+    project.case("shader", name)
+
+
+def test_spirv_needs_no_compiler_and_a_wrong_type_warns_once(project):
+    (project.folder / "add.spv").write_bytes(kpcore.compile_source(INCREMENT))
+    warning = "WARNING: KomputeShader Shader: Binding 0 of the shader holds float32"
+    log = project.case("shader", "spirv_needs_no_compiler", tolerated=[warning], **NO_GLSLANG)
+    assert log.count(warning) == 1
+
+
+def test_without_vulkan_the_await_ends_with_a_reason(project):
+    project.case("shader", "without_vulkan", VK_DRIVER_FILES="absent", VK_ICD_FILENAMES="absent")
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_a_shader_runs_beside_the_renderer(project):
+    project.case("shader", "awaited_calls_take_effect_in_order", window=True)
+
+
+@pytest.mark.parametrize("name", cases_in("ports"))
+def test_ports(project, name):
+    project.case("ports", name, **NO_GLSLANG)
+
+
+def test_the_demo_runs_an_imported_shader_without_glslang(editor, tmp_path):
+    project = Project(editor, tmp_path / "game")
+    shutil.copytree(ROOT / "godot_demo", project.folder / "godot_demo")
+    project.run("--import")
+    classes = (project.folder / ".godot" / "global_script_class_cache.cfg").read_text()
+    for name in ("KomputeShader", "KomputeSummator", "KomputeModelML"):
+        assert f'"{name}"' in classes
+    log = project.run("res://godot_demo/shaders/shaders.tscn", **NO_GLSLANG)
+    for line in ("Generation 10", "Total: 30.0", "Predicts [0, 0, 0, 1, 1]", "w2 = 1.587"):
+        assert line in log
