@@ -25,6 +25,8 @@ _STRUCTURES = {
     "Maintenance4Features": "VK_KHR_maintenance4",
     "CooperativeMatrixFeaturesKHR": "VK_KHR_cooperative_matrix",
 }
+# Validation layers that are still common reject these, so they are enabled only on request.
+_ON_REQUEST = {"VK_KHR_cooperative_matrix"}
 _CORE = (
     # Buffers share blocks of memory, so a write out of bounds would otherwise hit a neighbour.
     "robustBufferAccess",
@@ -80,11 +82,12 @@ class Enabled:
     minor_version: int
 
 
-def offered_features(adapter: Adapter) -> tuple[Handle, set[str], set[str]]:
+def offered_features(adapter: Adapter, desired: set[str]) -> tuple[Handle, set[str], set[str]]:
     """Return a chain that enables every shader feature on offer, their names, and extensions."""
     chain, links, extensions = None, [], set()
+    offered = adapter.extensions - (_ON_REQUEST - desired)
     for name, extension in _STRUCTURES.items():
-        if extension is None or extension in adapter.extensions:
+        if extension is None or extension in offered:
             chain = struct(f"VkPhysicalDevice{name}", pNext=chain)
             links.append(chain)
             if extension:
@@ -123,5 +126,6 @@ def require_support(shader: Shader, adapter: Adapter, enabled: Enabled) -> None:
         if not supported:
             raise ShaderError(
                 f"The shader needs the capability {name}, but {adapter.name} does not have "
-                f"{needed} enabled. Write the shader without it, or use a device that has it."
+                f"{needed} enabled. Write the shader without it, use a device that has it, or "
+                "name its extension in desired_extensions."
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from kpcore.errors import DeviceError, UsageError
 from kpcore.vk import api
@@ -18,13 +18,13 @@ _WHEN_OFFERED = {"VK_KHR_portability_subset", "VK_KHR_shader_non_semantic_info"}
 
 
 def open_device(
-    adapter: Adapter, family_indices: Sequence[int], extensions: Iterable[str]
+    adapter: Adapter, family_indices: Sequence[int], extensions: Sequence[str]
 ) -> tuple[Device, Enabled]:
     """Open one queue for each index. A family that has too few hands its queues out in turn."""
     _require_usable(adapter)
     families = [_compute_family(adapter, index) for index in family_indices]
     families = families or [next(family for family in adapter.families if family.compute)]
-    features, feature_names, needed = offered_features(adapter)
+    features, feature_names, needed = offered_features(adapter, set(extensions))
     names = sorted(adapter.extensions & {*extensions, *needed, *_WHEN_OFFERED})
     requests = [
         struct(
