@@ -21,11 +21,17 @@ func _ready() -> void:
 	%Reset.pressed.connect(reset)
 	%Train.pressed.connect(train)
 	scatter()
-	if DisplayServer.get_name() == "headless":
-		await report()
+
+
+func _process(_delta: float) -> void:
+	var is_broken := not life.get_last_error().is_empty()
+	if life.is_running():
 		return
-	while await step():
-		pass
+	if DisplayServer.get_name() == "headless" and (generation == 10 or is_broken):
+		report()
+		get_tree().quit(int(is_broken))
+	elif not is_broken:
+		step()
 
 
 func scatter() -> void:
@@ -40,16 +46,15 @@ func scatter() -> void:
 	generation = 0
 
 
-func step() -> bool:
+func step() -> void:
 	life.run_async(SIZE / 8, [SIZE, generation])
 	generation += 1
 	var pixels: PackedByteArray = await life.get_buffer_async(1)
-	if life.get_last_error():
-		return false
+	if pixels.is_empty():
+		return
 	var image := Image.create_from_data(SIZE.x, SIZE.y, false, Image.FORMAT_RGBA8, pixels)
 	%Board.texture = ImageTexture.create_from_image(image)
 	%Generation.text = "Generation %d" % generation
-	return true
 
 
 func add(value: float) -> void:
@@ -71,12 +76,8 @@ func train() -> void:
 
 ## Without a display, does a little of everything and prints the results.
 func report() -> void:
-	var is_working := true
-	while is_working and generation < 10:
-		is_working = await step()
 	add(10.0)
 	add(20.0)
 	train()
 	for label: Label in [%Generation, %Total, %Predictions, %Params]:
 		print(label.text)
-	get_tree().quit(0 if is_working else 1)

@@ -9,6 +9,7 @@ from kompute.kit import INCREMENT
 
 import kpcore
 
+DEMO = "res://godot_demo/shaders/shaders.tscn"
 NO_GLSLANG = {"KPCORE_GLSLANG": "absent"}
 SPECIAL = ("spirv_needs_no_compiler", "without_vulkan")
 
@@ -39,13 +40,26 @@ def test_ports(project, name):
     project.case("ports", name, **NO_GLSLANG)
 
 
-def test_the_demo_runs_an_imported_shader_without_glslang(editor, tmp_path):
-    project = Project(editor, tmp_path / "game")
+@pytest.fixture(scope="module")
+def demo(editor, tmp_path_factory):
+    project = Project(editor, tmp_path_factory.mktemp("demo") / "game")
     shutil.copytree(ROOT / "godot_demo", project.folder / "godot_demo")
     project.run("--import")
-    classes = (project.folder / ".godot" / "global_script_class_cache.cfg").read_text()
+    return project
+
+
+def test_the_editor_lists_the_nodes(demo):
+    classes = (demo.folder / ".godot" / "global_script_class_cache.cfg").read_text()
     for name in ("KomputeShader", "KomputeSummator", "KomputeModelML"):
         assert f'"{name}"' in classes
-    log = project.run("res://godot_demo/shaders/shaders.tscn", **NO_GLSLANG)
+
+
+def test_the_demo_runs_an_imported_shader_without_glslang(demo):
+    log = demo.run(DEMO, **NO_GLSLANG)
     for line in ("Generation 10", "Total: 30.0", "Predicts [0, 0, 0, 1, 1]", "w2 = 1.587"):
         assert line in log
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_the_demo_shows_life_and_quits_cleanly(demo):
+    demo.case("shader_demo", "a_blinker_turns", window=True)

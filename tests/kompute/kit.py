@@ -38,11 +38,11 @@ def run(manager, objects, *arguments, **keywords):
     return objects[-1].data()
 
 
-def slow_sequence(manager, tensor, queue_index=0):
-    """A recorded sequence that adds 8 to the first element on the device, slowly."""
+def slow_sequence(manager, tensor, queue_index=0, count=8):
+    """A recorded sequence that adds `count` to the first element on the device, slowly."""
     dispatch = kp.OpAlgoDispatch(manager.algorithm([tensor], SLOW, [8]))
     sequence = manager.sequence(queue_index)
-    for _ in range(8):
+    for _ in range(count):
         sequence.record(dispatch)
     return sequence
 

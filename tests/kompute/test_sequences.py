@@ -82,22 +82,36 @@ def test_rerecord_picks_up_changed_operations(manager):
     assert tensor.data() == 12
 
 
+def ever_longer_runs(manager, tensor):
+    """Started runs, each twice as long. A test stops at the first that is slow enough to catch."""
+    for doublings in range(9):
+        tensor.data()[:] = 0
+        yield slow_sequence(manager, tensor, count=8 << doublings).eval_async(), 8 << doublings
+    pytest.fail("No run was ever seen under way.")
+
+
 def test_a_wait_that_times_out_leaves_the_sequence_running(manager):
     tensor = manager.tensor([0], kp.host)
-    sequence = slow_sequence(manager, tensor).eval_async()
-    assert sequence.eval_await(0).is_running()
-    assert not sequence.eval_await(nanoseconds=10**11).is_running()
-    assert tensor.data() == 8
+    for sequence, count in ever_longer_runs(manager, tensor):
+        timed_out = sequence.eval_await(0).is_running()
+        assert not sequence.eval_await(nanoseconds=10**11).is_running()
+        assert tensor.data() == count
+        if timed_out:
+            break
 
 
 def test_other_threads_run_during_a_wait(manager):
-    sequence = slow_sequence(manager, manager.tensor([0]))
-    waiter = threading.Thread(target=sequence.eval_async().eval_await)
-    waiter.start()
-    # Had the wait kept the GIL, this thread would go on only after the work had finished.
-    assert not sequence._batch.has_finished()
-    assert sequence.eval_await(0).is_running()
-    waiter.join()
+    tensor = manager.tensor([0], kp.host)
+    for sequence, count in ever_longer_runs(manager, tensor):
+        waiter = threading.Thread(target=sequence.eval_await)
+        waiter.start()
+        waiter.join(0.01)
+        # Had the wait kept the GIL, this thread would go on only after the work had finished.
+        overlapped = sequence.eval_await(0).is_running() and not sequence._batch.has_finished()
+        waiter.join()
+        assert tensor.data() == count
+        if overlapped:
+            break
 
 
 def test_sequences_on_two_queues_are_in_flight_together(two_queues):
