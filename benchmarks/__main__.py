@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ("logistic", "game")
+SUITES = ("logistic", "game", "sequences")
 
 
 def main(arguments: list[str]) -> None:

@@ -61,8 +61,8 @@ def godot(arguments: "list[str]") -> int:
 
 def bench(arguments: "list[str]") -> int:
     setup.everything()
-    if arguments[:1] == ["game"]:  # It has no peers, which are gigabytes to install.
-        return _in_venv(setup.PYTHON, "-m", "benchmarks.game", *arguments[1:])
+    if arguments[:1] in (["game"], ["sequences"]):  # They need no peers, which are gigabytes.
+        return _in_venv(setup.PYTHON, "-m", f"benchmarks.{arguments[0]}", *arguments[1:])
     setup.virtual_environment("bench")
     return _in_venv(setup.PYTHON, "-m", "benchmarks", *arguments)
 

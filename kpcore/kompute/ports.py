@@ -68,7 +68,7 @@ def train_model(manager: Manager, y: ArrayLike, xi: ArrayLike, xj: ArrayLike) ->
 def predict(parameters: ArrayLike, xi: ArrayLike, xj: ArrayLike) -> NDArray[np.int32]:
     """0 or 1 for each row. Two products a row are less work than a trip to the device."""
     weights = np.asarray(parameters, np.float64)
-    return (_columns(xi=xi, xj=xj) @ weights[:2] + weights[2] > 0).astype(np.int32)
+    return np.asarray(_columns(xi=xi, xj=xj) @ weights[:2] + weights[2] > 0, np.int32)
 
 
 def _columns(**given: ArrayLike) -> NDArray[np.float32]:
