@@ -12,8 +12,8 @@ extends "kompute_node.gd"
 ## Buffers stay on the device from one run to the next. Awaited calls take effect in the order in
 ## which they were made, and none can be cancelled.
 
-const _Values := preload("shader_values.gd")
-const _Answer := preload("shader_answer.gd")
+const ShaderValues := preload("shader_values.gd")
+const ShaderAnswer := preload("shader_answer.gd")
 const _ONE_SOURCE := "Set exactly one of shader_file, code and spirv."
 
 ## An imported [code].glsl[/code] file with a compute stage. Players need no compiler for it.
@@ -40,7 +40,7 @@ var _uploads: Dictionary[int, Array] = {}
 var _last_version := 0
 var _clearings := 0
 var _awaited_calls := 0
-var _runs: Array[_Answer] = []
+var _runs: Array[ShaderAnswer] = []
 var _last_warnings := []
 
 
@@ -64,7 +64,7 @@ func _get_configuration_warnings() -> PackedStringArray:
 func set_buffer(binding: int, data: Variant) -> bool:
 	if binding < 0:
 		_fail("The binding is %d. Bindings count from 0." % binding)
-	elif typeof(data) not in _Values.ELEMENTS:
+	elif typeof(data) not in ShaderValues.ELEMENTS:
 		var found := type_string(typeof(data))
 		_fail("Buffer %d is of type %s. Pass a packed array of numbers." % [binding, found])
 	elif data.is_empty():
@@ -142,22 +142,23 @@ func _run_arguments(groups: Variant, push_constants: Variant) -> Array:
 				)
 			)
 	var request := {
-		"groups": _Values.pack_groups(groups),
-		"push": _Values.pack_constants(push_constants, "push constant"),
-		"constants": _Values.pack_constants(specialization_constants, "specialization constant"),
+		"groups": ShaderValues.pack_groups(groups),
+		"push": ShaderValues.pack_constants(push_constants, "push constant"),
+		"constants":
+		ShaderValues.pack_constants(specialization_constants, "specialization constant"),
 	}
 	for value: Variant in request.values():
 		if value is String:
 			return _refusal(value)
 	request.merge({"shader": shader, "project": ProjectSettings.globalize_path("res://")})
-	return [_clearings, device, _Values.pack_uploads.bind(_uploads.duplicate()), request]
+	return [_clearings, device, ShaderValues.pack_uploads.bind(_uploads.duplicate()), request]
 
 
 func _read_arguments(binding: int) -> Array:
 	if binding not in _types:
 		return _refusal("Buffer %d is not set. Call set_buffer() first." % binding)
-	var uploads := _Values.pack_uploads.bind(_uploads.duplicate())
-	return [_clearings, device, uploads, binding, _Values.ELEMENTS[_types[binding]]]
+	var uploads := ShaderValues.pack_uploads.bind(_uploads.duplicate())
+	return [_clearings, device, uploads, binding, ShaderValues.ELEMENTS[_types[binding]]]
 
 
 func _call_now(operation: String, arguments: Array) -> Variant:
@@ -171,8 +172,8 @@ func _call_now(operation: String, arguments: Array) -> Variant:
 	return result
 
 
-func _call_later(operation: String, arguments: Array, convert: Callable) -> _Answer:
-	var answer := _Answer.new()
+func _call_later(operation: String, arguments: Array, convert: Callable) -> ShaderAnswer:
+	var answer := ShaderAnswer.new()
 	var reply: Signal = _linked().request_async(operation, arguments, null)
 	_awaited_calls += 1
 	reply.connect(_on_call_ended.bind(_last_version))
@@ -206,7 +207,7 @@ static func _refusal(cause: String) -> Array:
 	return [str.bind(cause)]
 
 
-static func _relay(value: Variant, answer: _Answer, convert: Callable) -> void:
+static func _relay(value: Variant, answer: ShaderAnswer, convert: Callable) -> void:
 	answer.given.emit(convert.call(value))
 
 
@@ -215,4 +216,4 @@ static func _has_run(warnings: Variant) -> bool:
 
 
 static func _as_array(bytes: Variant, type: int) -> Variant:
-	return _Values.unpack(bytes if bytes else PackedByteArray(), type)
+	return ShaderValues.unpack(bytes if bytes else PackedByteArray(), type)
