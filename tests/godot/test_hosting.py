@@ -110,8 +110,9 @@ def test_joining_a_running_interpreter(project, neighbour_first):
 
 
 @pytest.mark.usefixtures("compiler")
+@pytest.mark.timeout(900)
 def test_the_loader_compiles_for_other_desktops(tmp_path, full):
-    # Zig first builds each target's C runtime, which for Windows takes a minute.
+    # Zig first builds each target's C runtime, which for Windows takes minutes.
     chosen = loader.TARGETS.values() if full else [loader.TARGETS["darwin", "arm64"]]
     for target in chosen:
         loader.compile_library(loader.SOURCES.glob("*.c"), tmp_path / target.library, target)
