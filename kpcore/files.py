@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import secrets
 import shutil
@@ -45,6 +46,23 @@ def cache_folder() -> Path:
     usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}
     base = usual.get(sys.platform) or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(os.path.expanduser(base), "kpcore")
+
+
+def read_cached(path: Path) -> bytes:
+    """What `write_cached` stored, or nothing. Drivers trust such data and can crash on damage."""
+    try:
+        stored = read_file(path)
+    except StorageError:
+        return b""
+    digest, content = stored[:32], stored[32:]
+    return content if hashlib.sha256(content).digest() == digest else b""
+
+
+def write_cached(path: Path, content: bytes) -> None:
+    """A cache that cannot be written costs only time, so this never fails."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, hashlib.sha256(content).digest() + content)
 
 
 def _storage_error(action: str, path: Path, error: OSError) -> StorageError:

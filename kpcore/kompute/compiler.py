@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
 import re
@@ -12,8 +11,8 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from kpcore.errors import ShaderError, StorageError, UsageError
-from kpcore.files import cache_folder, read_file, write_atomically
+from kpcore.errors import ShaderError, UsageError
+from kpcore.files import cache_folder, read_cached, read_file, write_cached
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version.*\n", re.MULTILINE)
@@ -47,14 +46,10 @@ def compile_source(
     options = ["--target-env", target, *(_define(*item) for item in (defines or {}).items())]
     key = repr((glsl, options, list(_included(glsl, folders, folders, {}).values())))
     stored = cache_folder() / "shaders" / hashlib.sha256(key.encode()).hexdigest()
-    with contextlib.suppress(StorageError):
-        content = read_file(stored)
-        if hashlib.sha256(content[32:]).digest() == content[:32]:
-            return content[32:]
-    spirv = _run_glslang(glsl, name, [*options, *(f"-I{folder}" for folder in folders)])
-    with contextlib.suppress(OSError):  # A cache that cannot be written costs only time.
-        stored.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(stored, hashlib.sha256(spirv).digest() + spirv)
+    spirv = read_cached(stored)
+    if not spirv:
+        spirv = _run_glslang(glsl, name, [*options, *(f"-I{folder}" for folder in folders)])
+        write_cached(stored, spirv)
     return spirv
 
 

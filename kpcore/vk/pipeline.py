@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import itertools
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from kpcore.errors import StorageError
-from kpcore.files import cache_folder, read_file, write_atomically
+from kpcore.files import cache_folder, read_cached, write_cached
 from kpcore.vk.api import Handle, struct, vk
 from kpcore.vk.device import Device, Resource
 
@@ -87,7 +84,8 @@ class PipelineCache(Resource):
         self._lock = threading.Lock()
         self._recent: OrderedDict[PipelineSpec, Pipeline] = OrderedDict()
         self.path = cache_folder() / f"pipelines-{device.adapter.driver_identity}.bin"
-        self._stored = self._read()
+        stored = read_cached(self.path)
+        self._stored = stored if len(stored) <= LARGEST_FILE else b""
         self._compiled = False
         self._handle = self._create(
             "PipelineCache", initialDataSize=len(self._stored), pInitialData=self._stored or None
@@ -107,7 +105,7 @@ class PipelineCache(Resource):
         return pipeline
 
     def save(self) -> None:
-        """Store what was compiled. A cache that cannot be written costs only time."""
+        """Store what was compiled, for the next run."""
         if not self._compiled:
             return
         self._compiled = False
@@ -118,19 +116,7 @@ class PipelineCache(Resource):
         content = vk.ffi.unpack(data, size[0])
         if content != self._stored:
             self._stored = content
-            with contextlib.suppress(OSError):
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(self.path, hashlib.sha256(content).digest() + content)
-
-    def _read(self) -> bytes:
-        # Drivers trust this data and can crash on a damaged copy, hence the digest.
-        try:
-            stored = read_file(self.path)
-        except StorageError:
-            return b""
-        digest, content = stored[:32], stored[32:]
-        whole = hashlib.sha256(content).digest() == digest
-        return content if whole and len(content) <= LARGEST_FILE else b""
+            write_cached(self.path, content)
 
 
 def _specialization(constants: tuple[bytes, ...]) -> Handle | None:
