@@ -1,5 +1,6 @@
 """Machine learning on any Vulkan GPU, and Kompute's interface: `import kpcore as kp`."""
 
+from kpcore import nn
 from kpcore.errors import KomputeError
 from kpcore.kompute.algorithm import Algorithm
 from kpcore.kompute.commands import Commands
@@ -19,7 +20,8 @@ from kpcore.kompute.operations import (
 )
 from kpcore.kompute.sequence import Sequence
 from kpcore.kompute.structs import glsl_struct, std430_dtype
-from kpcore.linear.estimator import LogisticRegression, load
+from kpcore.linear.estimator import LogisticRegression
+from kpcore.loading import load
 from kpcore.runtime.backends import devices
 from kpcore.version import __version__
 
@@ -63,5 +65,6 @@ __all__ = [
     "devices",
     "glsl_struct",
     "load",
+    "nn",
     "std430_dtype",
 ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from kpcore.doctor import examine
 from kpcore.errors import KomputeError
 from kpcore.godot_install import install
+from kpcore.inspection import describe
 from kpcore.version import __version__
 
 
@@ -18,7 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.command == "doctor":
             return 0 if examine(options.device) else 1
-        print(install(options.project))
+        inspects = options.command == "inspect"
+        print(describe(options.file) if inspects else install(options.project))
     except KomputeError as error:
         print(f"kpcore: {error}", file=sys.stderr)
         return 1
@@ -31,6 +33,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     doctor = commands.add_parser("doctor", help="list the devices and train a small model on each")
     doctor.add_argument("--device", help='try only this one: "cpu", "vulkan" or "vulkan:N"')
+    inspecting = commands.add_parser("inspect", help="show a model's layers and its plan")
+    inspecting.add_argument("file", type=Path, metavar="FILE", help="a .kpmodel file")
     godot = commands.add_parser("godot", help="work with a Godot project")
     actions = godot.add_subparsers(dest="action", required=True)
     installing = actions.add_parser("install", help="add the addon and tie it to this Python")

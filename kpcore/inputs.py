@@ -37,6 +37,20 @@ def as_rows(data: ArrayLike) -> NDArray[np.float32]:
     return rows.astype(np.float32, copy=False)
 
 
+def as_tensor(data: ArrayLike, what: str) -> NDArray[np.float32]:
+    """A finite float32 array with at least one axis. `what` is plural, and opens a sentence."""
+    array = _as_numbers(data, what)
+    if array.size == 0 or array.ndim == 0:
+        raise InputError(f"{what} have shape {array.shape}. Give a list of one or more.")
+    if not (float(array.min()) >= -LARGEST_FEATURE and float(array.max()) <= LARGEST_FEATURE):
+        place = np.argwhere(~(np.abs(array, dtype=np.float64) <= LARGEST_FEATURE))[0]
+        raise InputError(
+            f"{what} hold {_spelt(array[tuple(place)])} at {place.tolist()}. Values must be "
+            f"finite and within ±{LARGEST_FEATURE:g}: remove or replace that one."
+        )
+    return array.astype(np.float32, copy=False)
+
+
 def as_labels(data: ArrayLike, count: int | None = None) -> NDArray[Any]:
     """A vector of whole numbers, bools or strings: `count` of them, if that is given."""
     if data is None:

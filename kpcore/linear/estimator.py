@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import asdict, replace
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from kpcore import inputs
 from kpcore.errors import InputError, NotFittedError
 from kpcore.linear import storage
-from kpcore.linear.fit import Fit
+from kpcore.linear.fit import begin
 from kpcore.linear.predictor import Predictor
 from kpcore.linear.problem import Problem, Settings, pose, require_features
 from kpcore.linear.trained import Trained
-from kpcore.modelfile import name_of, read_model_file
+from kpcore.modelfile import ModelFile
 from kpcore.runtime import backends
+from kpcore.runtime.fit import Fit
 
 _PARAMETERS = ("solver", "learning_rate", "iterations", "l2", "device")
 
@@ -200,7 +201,7 @@ class LogisticRegression:
             if self._run is run:
                 self._trained = trained or before
 
-        fit = Fit(problem, self.device, budget_ms, publish)
+        fit = begin(problem, self.device, budget_ms, publish)
         self._run, self._predictor = run, self._predictor or Predictor()
         return fit
 
@@ -217,9 +218,8 @@ class LogisticRegression:
         return self._predictor.answer(trained, rows, self.device)
 
 
-def load(source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> LogisticRegression:
-    """Open a `.kpmodel` from a path or a binary file. The file does not choose the device."""
-    settings, trained = storage.from_file(read_model_file(source), name_of(source))
+def from_file(file: ModelFile, name: str, device: str) -> LogisticRegression:
+    settings, trained = storage.from_file(file, name)
     backend = backends.choose(device, seconds_saved=0.0)
     model = LogisticRegression(**asdict(settings), device=device)
     model._trained = replace(trained, device=backend.id, device_reason=backend.reason)

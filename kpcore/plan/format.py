@@ -4,8 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """Bytes of a buffer that a dispatch reads, or may also write."""
+
+    buffer: str
+    start: int
+    end: int
+    writes: bool
+
+
+class Contents(NamedTuple):
+    buffer: str
+    offset: int
+    data: bytes
 
 
 @dataclass(frozen=True)
@@ -21,6 +37,8 @@ class Dispatch:
     constants: Mapping[str, int]
     """The specialisation constants, in the order of their ids."""
     push: tuple[int, ...] = ()
+    spans: tuple[Span, ...] = ()
+    """For the buffers that these name, barriers follow from them rather than from `writes`."""
 
     @property
     def uses_subgroups(self) -> bool:
@@ -39,6 +57,8 @@ class Plan:
     """The buffers that start with any contents, for the host to fill. The rest start as zeros."""
     programs: Mapping[str, tuple[Dispatch, ...]]
     """Lists of dispatches, each to be run any number of times."""
+    contents: tuple[Contents, ...] = field(default=(), kw_only=True)
+    """Constants, which the executor writes before anything runs."""
 
 
 @functools.cache

@@ -18,6 +18,8 @@ class NumpyExecutor:
         self.busy_seconds = 0.0
         self._programs = plan.programs
         self._buffers = {name: np.zeros(size, np.uint8) for name, size in plan.buffers.items()}
+        for buffer, offset, data in plan.contents:
+            self.write(buffer, np.frombuffer(data, np.uint8), offset)
 
     def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> None:
         began = time.perf_counter()

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from kpcore.plan.format import Dispatch, Plan
 from kpcore.runtime.executor import as_bytes
 from kpcore.vk.buffer import Buffer
+from kpcore.vk.hazards import Access
 from kpcore.vk.pipeline import PipelineCache, PipelineSpec
 from kpcore.vk.recording import Binding, Recording
 from kpcore.vk.stream import Stream
@@ -33,6 +34,8 @@ class VulkanExecutor:
         for name in plan.buffers.keys() - plan.inputs:
             clearing.zero(self._buffers[name])
         self._stream.run([clearing.end()])
+        for buffer, offset, data in plan.contents:
+            self.write(buffer, np.frombuffer(data, np.uint8), offset)
 
     @property
     def busy_seconds(self) -> float:
@@ -69,7 +72,11 @@ class VulkanExecutor:
         )
         buffers = [self._buffers[name] for name in dispatch.buffers]
         writes = [name in dispatch.writes for name in dispatch.buffers]
-        return Binding(pipelines.get(spec), buffers, writes)
+        ranges = [
+            Access(self._buffers[span.buffer].key, span.start, span.end, span.writes)
+            for span in dispatch.spans
+        ]
+        return Binding(pipelines.get(spec), buffers, writes, ranges)
 
     def _record(self, dispatches: Sequence[tuple[Binding, Dispatch]]) -> Recording:
         recording = self._stream.record()

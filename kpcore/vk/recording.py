@@ -17,20 +17,29 @@ from kpcore.vk.timestamps import Timestamps
 
 
 class Binding(Resource):
-    """A pipeline with its buffers and images. `writes` says which the kernel may change."""
+    """A pipeline with its buffers and images. `writes` says which the kernel may change.
+
+    `ranges` narrows that, for the buffers it names, to the bytes that the kernel touches.
+    """
 
     def __init__(
-        self, pipeline: Pipeline, buffers: Sequence[Buffer | ImageView], writes: Sequence[bool]
+        self,
+        pipeline: Pipeline,
+        buffers: Sequence[Buffer | ImageView],
+        writes: Sequence[bool],
+        ranges: Sequence[Access] = (),
     ) -> None:
         device = pipeline.device
         super().__init__(device)
         self.pipeline = pipeline
         self.buffers = tuple(buffers)
         self.memories = [item.image if isinstance(item, ImageView) else item for item in buffers]
+        narrowed = {access.resource for access in ranges}
         self.accesses = [
             Access(memory.key, 0, memory.size, written)
             for memory, written in zip(self.memories, writes, strict=True)
-        ]
+            if memory.key not in narrowed
+        ] + list(ranges)
         types = [pipeline.spec.descriptor_type(index) for index in range(len(buffers))]
         # A pool may not be empty, even for a kernel that binds nothing.
         counts = Counter(types or [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER])

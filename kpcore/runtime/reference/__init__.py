@@ -6,7 +6,7 @@ shader spreads a sum over slots, the twin puts it all in the first.
 
 from collections.abc import Callable
 
-from kpcore.runtime.reference import logistic_data, logistic_solvers
+from kpcore.runtime.reference import logistic_data, logistic_solvers, network_math, network_training
 
 KERNELS: dict[str, Callable[..., None]] = {
     "logistic/classify": logistic_data.classify,
@@ -22,4 +22,11 @@ KERNELS: dict[str, Callable[..., None]] = {
     "logistic/score": logistic_data.score,
     "logistic/standardize": logistic_data.standardize,
     "logistic/start": logistic_data.start,
+    "network/batch": network_training.batch,
+    "network/decide": network_training.decide,
+    "network/gather": network_math.gather,
+    "network/map": network_math.map_chain,
+    "network/product": network_math.product,
+    "network/reduce": network_math.reduce,
+    "network/update": network_training.update,
 }

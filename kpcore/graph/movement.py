@@ -1,0 +1,149 @@
+"""Operators that rearrange, pick or reduce elements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from kpcore.errors import InputError
+from kpcore.graph.value import Array, Operator, Shape, Value, apply, constant
+
+
+def one_hot(indices: Value, count: int) -> Value:
+    """A row for each index."""
+    return apply("equal", indices.reshape(-1, 1), np.arange(count))
+
+
+def _with(shape: Shape, axis: int, length: int) -> Shape:
+    if not 0 <= axis < len(shape):
+        raise InputError(f"Shape {shape} has no axis {axis}. Use 0 to {len(shape) - 1}.")
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def _reshaped(a: Shape, shape: Shape) -> Shape:
+    known = math.prod(n for n in shape if n != -1)
+    result = tuple(math.prod(a) // max(known, 1) if n == -1 else n for n in shape)
+    if shape.count(-1) > 1 or math.prod(result) != math.prod(a):
+        raise InputError(f"Shape {a} cannot become {shape}. Keep the number of elements.")
+    return result
+
+
+def _transposed(a: Shape, axes: Shape) -> Shape:
+    if sorted(axes) != list(range(len(a))):
+        raise InputError(f"{axes} is no order of the axes of shape {a}. Name each once.")
+    return tuple(a[axis] for axis in axes)
+
+
+def _expanded(a: Shape, shape: Shape) -> Shape:
+    """-1 keeps an axis as it is."""
+    if len(a) != len(shape) or any(
+        n != 1 and m not in (n, -1) for n, m in zip(a, shape, strict=True)
+    ):
+        raise InputError(f"Shape {a} cannot expand to {shape}. Only axes of length 1 can grow.")
+    return tuple(n if m == -1 else m for n, m in zip(a, shape, strict=True))
+
+
+def _sliced(a: Shape, axis: int, start: int, stop: int) -> Shape:
+    result = _with(a, axis, stop - start)
+    if not 0 <= start < stop <= a[axis]:
+        raise InputError(f"{start}:{stop} is not within axis {axis} of shape {a}.")
+    return result
+
+
+def _slice_gradient(g: Value, y: Value, a: Value, axis: int, start: int, stop: int) -> list[Value]:
+    zero = constant(np.zeros((1,) * len(a.shape)))
+    before, after = (
+        [apply("expand", zero, shape=_with(a.shape, axis, length))] if length else []
+        for length in (start, a.shape[axis] - stop)
+    )
+    return [apply("concatenate", *before, g, *after, axis=axis)]
+
+
+def _joined(first: Shape, *rest: Shape, axis: int) -> Shape:
+    for other in rest:
+        if _with(other, axis, 1) != _with(first, axis, 1):
+            raise InputError(
+                f"Shapes {first} and {other} cannot be joined on axis {axis}. "
+                "Make the other axes match."
+            )
+    _with(first, axis, 1)
+    return _with(first, axis, sum(shape[axis] for shape in (first, *rest)))
+
+
+def _join_gradient(g: Value, y: Value, *parts: Value, axis: int) -> list[Value]:
+    edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+    return [apply("slice", g, axis=axis, start=a, stop=b) for a, b in itertools.pairwise(edges)]
+
+
+def _reduced(a: Shape, axes: Shape) -> Shape:
+    if len(set(axes)) != len(axes):
+        raise InputError(f"The axes {axes} repeat. Name each once.")
+    for axis in axes:
+        a = _with(a, axis, 1)
+    return a
+
+
+def _max_gradient(g: Value, y: Value, a: Value, axes: Shape) -> list[Value]:
+    # Ties share the gradient. Comparing twice is cheaper than storing the comparison.
+    ties = apply("sum", apply("equal", a, y), axes=axes)
+    return [apply("equal", a, y) * (g / ties)]
+
+
+def _gather(table: Array, indices: Array) -> Array:
+    rows = np.clip(np.nan_to_num(indices), 0, len(table) - 1).astype(np.intp)
+    return np.asarray(table[rows])
+
+
+def _gather_gradient(g: Value, y: Value, table: Value, indices: Value) -> list[Value | None]:
+    # As a product, the sum over repeated indices has a fixed order and needs no atomics.
+    chosen = one_hot(indices, table.shape[0]).transpose(1, 0)
+    return [(chosen @ g.reshape(indices.size, -1)).reshape(*table.shape), None]
+
+
+TABLE = {
+    "stop_gradient": Operator(lambda a: a, lambda a: a, lambda g, y, a: [None], "view"),
+    # It marks a place: training swaps in a random mask, and elsewhere it changes nothing.
+    "dropout": Operator(lambda a, rate: a, lambda a, rate: a, lambda g, y, a, rate: [g], "view"),
+    "reshape": Operator(
+        _reshaped,
+        lambda a, shape: a.reshape(shape),
+        lambda g, y, a, shape: [g.reshape(*a.shape)],
+        "view",
+    ),
+    "transpose": Operator(
+        _transposed,
+        lambda a, axes: a.transpose(axes),
+        lambda g, y, a, axes: [g.transpose(*np.argsort(axes).tolist())],
+        "view",
+    ),
+    "expand": Operator(
+        _expanded,
+        lambda a, shape: np.broadcast_to(a, _expanded(a.shape, shape)),
+        lambda g, y, a, shape: [g],
+        "view",
+    ),
+    "slice": Operator(
+        _sliced,
+        lambda a, axis, start, stop: a[(slice(None),) * axis + (slice(start, stop),)],
+        _slice_gradient,
+        "view",
+    ),
+    "concatenate": Operator(
+        _joined, lambda *parts, axis: np.concatenate(parts, axis), _join_gradient, "concatenate"
+    ),
+    "gather": Operator(
+        lambda table, indices: indices + _with(table, 0, 1)[1:], _gather, _gather_gradient, "gather"
+    ),
+    "sum": Operator(
+        _reduced,
+        lambda a, axes: a.sum(axes, keepdims=True),
+        lambda g, y, a, axes: [apply("expand", g, shape=a.shape)],
+        "reduce",
+        0,
+    ),
+    "max": Operator(
+        _reduced, lambda a, axes: a.max(axes, keepdims=True), _max_gradient, "reduce", 1
+    ),
+}

@@ -1,0 +1,71 @@
+"""What a trainer carries from one run to the next, and its place in a `.kpmodel` file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kpcore.errors import ModelFileError
+from kpcore.graph.value import Array
+from kpcore.modelfile import ModelFile
+from kpcore.nn import optimizers, storage
+from kpcore.nn.checks import as_whole
+from kpcore.nn.network import Network
+from kpcore.nn.recipe import Recipe
+from kpcore.plan.network.control import STATE, Phase
+
+CARRIED = ("first", "second", "best")
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    state: Array = field(default_factory=lambda: np.zeros((), STATE))
+    vectors: Mapping[str, Array] = field(default_factory=dict)
+    losses: Array = field(default_factory=lambda: np.empty((0, 2), np.float32))
+    """Each finished epoch's training and validation loss. NaN stands for no validation."""
+    pending_loss: float = 0.0
+    """The training loss of an epoch that is being validated."""
+    validation_digest: int = 0
+    """Tells whether the best loss so far was measured on the same rows."""
+
+
+def to_file(network: Network, recipe: Recipe, progress: Progress) -> ModelFile:
+    file = storage.to_file(network)
+    state = dict(zip(STATE.names or (), progress.state.item(), strict=True))
+    trainer = {
+        "recipe": vars(recipe) | {"optimizer": optimizers.to_json(recipe.optimizer)},
+        "state": state,
+        "pending_loss": progress.pending_loss,
+        "validation_digest": progress.validation_digest,
+    }
+    arrays = {**progress.vectors, "losses": progress.losses}
+    tensors = {f"trainer.{name}": array for name, array in arrays.items()}
+    return ModelFile(file.graph, {**file.model, "trainer": trainer}, {**file.tensors, **tensors})
+
+
+def from_file(file: ModelFile, name: str) -> tuple[Network, Recipe, Progress]:
+    if not isinstance(file.model, dict) or "trainer" not in file.model:
+        raise ModelFileError(
+            f"{name} holds a model but no trainer. Open it with kpcore.load, or resume from a "
+            "file that save_checkpoint wrote."
+        )
+    network = storage.from_file(file, name)
+    with storage.reading(name):
+        trainer = file.model["trainer"]
+        settings = dict(trainer["recipe"])
+        recipe = Recipe(**settings | {"optimizer": optimizers.from_json(settings["optimizer"])})
+        state = np.array(tuple(trainer["state"][key] for key in STATE.names or ()), STATE)
+        Phase(int(state["phase"]))
+        count = sum(map(math.prod, recipe.trainable(network.structure).values()))
+        stored = {key: file.tensors.get(f"trainer.{key}") for key in CARRIED}
+        vectors = {key: vector for key, vector in stored.items() if vector is not None}
+        for key, vector in vectors.items():
+            if vector.shape != (count,) or vector.dtype != np.float32:
+                raise ValueError(f"trainer.{key} is not {count} float32 numbers")
+        losses = file.tensors["trainer.losses"].astype(np.float32).reshape(-1, 2)
+        digest = as_whole("validation_digest", trainer["validation_digest"])
+        progress = Progress(state, vectors, losses, float(trainer["pending_loss"]), digest)
+    return network, recipe, progress

@@ -1,0 +1,100 @@
+"""`Dataset`: samples that can be added while a network trains on them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kpcore import inputs
+from kpcore.errors import InputError
+from kpcore.graph.value import Array
+
+
+class Dataset:
+    """Room for `capacity` samples. With `ring`, each further one replaces the oldest.
+
+    Any thread may add to it, also during `begin_fit`. New samples join from the next epoch.
+    """
+
+    def __init__(self, capacity: int, ring: bool = False) -> None:
+        self._capacity, self._ring = inputs.as_count("capacity", capacity), bool(ring)
+        self._lock = threading.Lock()
+        self._fields: list[Array] = []
+        self._added = 0
+        self._checks: list[Callable[[Array, Array], object]] = []
+        """One for each run in progress, so that a bad sample is refused before it can end one."""
+
+    @property
+    def capacity(self) -> int:
+        return self._capacity
+
+    def __len__(self) -> int:
+        return min(self._added, self._capacity)
+
+    def add(self, x: ArrayLike, y: ArrayLike) -> None:
+        """Copy in a batch of rows and their targets. If it raises, nothing was added."""
+        fields = as_samples(x, y)
+        count = len(fields[0])
+        with self._lock:
+            for check in self._checks:
+                check(*fields)
+            if not self._ring and self._added + count > self._capacity:
+                raise InputError(
+                    f"The data set holds {self._added} of {self._capacity} samples, so {count} "
+                    "more do not fit. Give it a larger capacity, or use ring=True."
+                )
+            if not self._fields:
+                self._fields = [np.zeros((self._capacity, *f.shape[1:]), f.dtype) for f in fields]
+            for noun, old, new in zip(("rows", "targets"), self._fields, fields, strict=True):
+                if old.shape[1:] != new.shape[1:]:
+                    raise InputError(
+                        f"The new {noun} each have shape {new.shape[1:]}, and the earlier ones "
+                        f"{old.shape[1:]}. Give all the same shape."
+                    )
+            kept = min(count, self._capacity)
+            slots = np.arange(self._added + count - kept, self._added + count) % self._capacity
+            for old, new in zip(self._fields, fields, strict=True):
+                old[slots] = new[-kept:]
+            self._added += count
+
+    def _watch(self, check: Callable[[Array, Array], object]) -> None:
+        """Check what is here, and from now on all that is added."""
+        with self._lock:
+            if not self._added:
+                raise InputError("The data set is empty. Add at least one sample before training.")
+            check(*(field[: len(self)] for field in self._fields))
+            self._checks.append(check)
+
+    def _unwatch(self, check: Callable[[Array, Array], object]) -> None:
+        with self._lock:
+            self._checks.remove(check)
+
+    def _since(self, seen: int, most: int) -> tuple[int, Array, int]:
+        """Up to `most` neighbouring records that came after the first `seen` samples.
+
+        Also gives the first one's slot, and the value of `seen` for the next call.
+        """
+        with self._lock:
+            seen = max(seen, self._added - self._capacity)
+            slot = seen % self._capacity
+            count = min(self._added - seen, self._capacity - slot, most)
+            records = as_records(*(field[slot : slot + count] for field in self._fields))
+        return slot, records, seen + count
+
+
+def as_samples(x: ArrayLike, y: ArrayLike | None) -> tuple[Array, Array]:
+    if y is None:
+        raise InputError("The targets are None. Give one for each row.")
+    rows, targets = inputs.as_tensor(x, "The rows"), inputs.as_tensor(y, "The targets")
+    if len(rows) != len(targets):
+        raise InputError(
+            f"There are {len(rows)} rows but {len(targets)} targets. Give one for each row."
+        )
+    return rows, targets
+
+
+def as_records(rows: Array, targets: Array) -> Array:
+    return np.hstack([field.reshape(len(field), -1) for field in (rows, targets)])

@@ -1,0 +1,146 @@
+"""`Model`, and the usual ways to make one."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kpcore import inputs
+from kpcore.errors import InputError
+from kpcore.graph.value import Shape, Value
+from kpcore.nn import storage
+from kpcore.nn.activations import ACTIVATIONS
+from kpcore.nn.checks import as_shape, as_whole, chosen
+from kpcore.nn.layers import Linear
+from kpcore.nn.network import Network
+from kpcore.nn.predictor import Predictor
+from kpcore.nn.tracing import Layer, trace
+from kpcore.runtime import backends
+
+
+class Model:
+    """A network and its weights.
+
+    Args:
+        forward: Called once, with a stand-in for a batch. It calls layers, joins their results
+            with `+`, `-`, `*`, `/` or `concatenate`, and returns the output.
+        input_shape: The shape of one row.
+        seed: Decides the first weights.
+        device: Where `predict` runs: "auto", "cpu", "vulkan" or "vulkan:N".
+    """
+
+    def __init__(
+        self,
+        forward: Callable[[Value], Value],
+        input_shape: int | Sequence[int],
+        *,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        if not callable(forward):
+            raise InputError(f"forward is {forward!r:.80}; give a function, or use nn.Sequential.")
+        shape = as_shape("input_shape", input_shape)
+        self._start(trace(forward, shape, as_whole("seed", seed)), device)
+
+    def predict(self, x: ArrayLike) -> NDArray[np.float32]:
+        """The last layer's output for each row. Any thread may call it."""
+        network = self._network
+        rows = network.structure.checked_rows(x)
+        answers, backend = self._predictor.answer(network, rows, self.device)
+        self.device_, self.device_reason_ = backend.id, backend.reason
+        return answers
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.kpmodel` file, atomically. `kpcore.load` opens it."""
+        storage.to_file(self._network).write(path)
+
+    def get_weights(self) -> dict[str, NDArray[np.float32]]:
+        """A copy of each parameter, under a name such as "linear_1.weight"."""
+        return {name: data.copy() for name, data in self._network.weights.items()}
+
+    def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:
+        """Replace the parameters that `weights` names. A run in progress loses its hold."""
+        if not isinstance(weights, Mapping):
+            raise InputError(f"weights is a {type(weights).__name__}; give a dict of arrays.")
+        network, changed = self._network, {}
+        for name, data in weights.items():
+            shape = chosen("A parameter's name", name, network.structure.parameters)
+            changed[name] = inputs.as_tensor(data, f"The values of {name}").copy()
+            if changed[name].shape != shape:
+                raise InputError(f"{name} has shape {shape}, but {changed[name].shape} was given.")
+        self._owner = None
+        self._network = Network(network.structure, {**network.weights, **changed})
+
+    @property
+    def input_shape(self) -> Shape:
+        return self._network.structure.input_shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return self._network.structure.output_shape
+
+    def __repr__(self) -> str:
+        layers = self._network.structure.layers
+        lines = "".join(f"\n  {layer.name}: {layer.description}" for layer in layers)
+        return f"<{type(self).__name__} {self.input_shape} -> {self.output_shape}{lines}>"
+
+    def _start(self, network: Network, device: str) -> None:
+        backend = backends.choose(device, seconds_saved=0.0)
+        self.device = device
+        self.device_, self.device_reason_ = backend.id, backend.reason
+        """Where it last trained or predicted, and why."""
+        self._network = network
+        self._predictor = Predictor()
+        self._owner: object = None
+        """Marks the one run that may change the weights."""
+
+
+def model_of(network: Network, device: str) -> Model:
+    model = Model.__new__(Model)
+    model._start(network, device)
+    return model
+
+
+class Sequential(Model):
+    """Layers, one after another. A first layer with `in_features` implies `input_shape`."""
+
+    def __init__(
+        self,
+        *layers: Layer,
+        input_shape: int | Sequence[int] | None = None,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        odd = [layer for layer in layers if not isinstance(layer, Layer)]
+        if odd or not layers:
+            raise InputError(
+                f"Sequential was given {repr(odd[0])[:80] if odd else 'nothing'}. Give each layer "
+                "as an argument: nn.Sequential(nn.Linear(4, 8), nn.ReLU())."
+            )
+        if input_shape is None:
+            input_shape = getattr(layers[0], "in_features", None)
+        if input_shape is None:
+            raise InputError(
+                f"{layers[0]!r} takes rows of many shapes. Give one, as in input_shape=(1, 28, 28)."
+            )
+
+        def forward(x: Value) -> Value:
+            return functools.reduce(lambda value, layer: layer(value), layers, x)
+
+        super().__init__(forward, input_shape, seed=seed, device=device)
+
+
+def mlp(
+    sizes: Sequence[int], activation: str = "relu", seed: int = 0, device: str = "auto"
+) -> Model:
+    """Linear layers of these widths, the input's first. No activation follows the last."""
+    widths, kind = as_shape("sizes", sizes), chosen("activation", activation, ACTIVATIONS)
+    if len(widths) < 2:
+        raise InputError(f"sizes is {sizes!r}; give at least the input's and the output's widths.")
+    layers = [layer for pair in itertools.pairwise(widths) for layer in (Linear(*pair), kind())]
+    return Sequential(*layers[:-1], seed=seed, device=device)

@@ -1,0 +1,197 @@
+"""`Trainer`: fits a model's weights to samples."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kpcore import inputs
+from kpcore.errors import InputError
+from kpcore.graph.value import Array
+from kpcore.modelfile import name_of, read_model_file
+from kpcore.nn import checkpoint
+from kpcore.nn.checkpoint import Progress
+from kpcore.nn.checks import as_fraction
+from kpcore.nn.dataset import Dataset, as_records, as_samples
+from kpcore.nn.model import Model, model_of
+from kpcore.nn.network import MEAN, Network
+from kpcore.nn.optimizers import Adam, Optimizer
+from kpcore.nn.progress_bar import run_to_end
+from kpcore.nn.recipe import Recipe
+from kpcore.nn.training import Job, Training
+from kpcore.plan.sizes import divide_up
+from kpcore.runtime.backends import Backend
+from kpcore.runtime.fit import Fit
+
+# What numpy takes for a step: for each node, and for each forward multiply-add.
+NUMPY_NODE_SECONDS = 50e-6
+NUMPY_PRODUCT_SECONDS = 0.15e-9
+GPU_START_SECONDS = 0.05
+BLOCKING_SLICE_MS = 400.0
+"""`fit` works in slices too, so that the bar moves and Ctrl-C loses little."""
+
+Validation = float | tuple[ArrayLike, ArrayLike] | None
+
+
+class Trainer:
+    """Trains a model in place. Each run goes on from the one before, optimiser state included.
+
+    Args:
+        loss: "mse", "huber", "bce" or "cross_entropy". The last two take logits.
+        optimizer: `SGD`, `Adam` or `AdamW`. None means `Adam()`.
+        device: "auto", "cpu", "vulkan" or "vulkan:N". None means the model's.
+        clip_norm: The longest that the whole gradient may be.
+        frozen: The names of layers that keep their weights.
+        normalize: Standardise the input by the first run's rows, and store that in the model.
+        seed: Decides the shuffling, the dropout and the validation split.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        loss: str,
+        optimizer: Optimizer | None = None,
+        batch_size: int = 64,
+        device: str | None = None,
+        *,
+        clip_norm: float | None = None,
+        frozen: Sequence[str] = (),
+        normalize: bool = False,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise InputError(f"model is {model!r:.80}; use nn.mlp, nn.Sequential or nn.Model.")
+        self.model, self.device = model, device
+        optimizer = Adam() if optimizer is None else optimizer
+        self._recipe = Recipe(loss, optimizer, batch_size, clip_norm, frozen, normalize, seed)
+        self._recipe.trainable(model._network.structure)
+        self._recipe.target_width(model._network.structure)
+        self._progress = Progress()
+
+    def fit(
+        self,
+        x: ArrayLike | Dataset,
+        y: ArrayLike | None = None,
+        epochs: int = 1,
+        *,
+        validation: Validation = None,
+        patience: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Train for `epochs` more passes over the rows and targets, or over a `Dataset`.
+
+        Args:
+            validation: The share of the rows to hold out, or a pair of rows and targets.
+            patience: Stop after this many epochs without a better validation loss, and go back
+                to the weights that gave the best.
+            progress: Whether to draw a bar. None draws one in a terminal.
+        """
+        run = self.begin_fit(
+            x, y, epochs, validation=validation, patience=patience, budget_ms=BLOCKING_SLICE_MS
+        )
+        run_to_end(run, epochs, progress)
+        return self
+
+    def begin_fit(
+        self,
+        x: ArrayLike | Dataset,
+        y: ArrayLike | None = None,
+        epochs: int = 1,
+        *,
+        validation: Validation = None,
+        patience: int | None = None,
+        budget_ms: float | None = 2.0,
+    ) -> Fit:
+        """Like `fit`, but in slices: call the result's `advance()` until it is `done`.
+
+        Its `iteration` counts epochs. Only the latest run changes the model.
+        """
+        model, network, owner = self.model, self.model._network, object()
+        epochs = inputs.as_count("epochs", epochs)
+        data, held_out = self._samples(x, y, validation)
+        if patience is not None and not len(held_out):
+            raise InputError("patience watches the validation loss. Also give validation=0.2.")
+        waits = 0 if patience is None else inputs.as_count("patience", patience)
+        if self._recipe.normalize and MEAN not in network.structure.constants:
+            rows = data._fields[0][: len(data)]
+            network = Network(network.structure.normalized(rows), network.weights)
+
+        def receive(trained: Network, progress: Progress, backend: Backend) -> None:
+            if model._owner is owner:
+                model._network, self._progress = trained, progress
+                model.device_, model.device_reason_ = backend.id, backend.reason
+
+        job = Job(network, self._recipe, self._progress, data, held_out, epochs, waits, receive)
+        device = model.device if self.device is None else self.device
+        fit = Fit(partial(Training, job), device, _seconds_saved(job), budget_ms)
+        model._owner = owner
+        return fit
+
+    @property
+    def loss_history_(self) -> NDArray[np.float64]:
+        """The mean training loss of every epoch so far."""
+        return self._progress.losses[:, 0].astype(np.float64)
+
+    @property
+    def validation_history_(self) -> NDArray[np.float64]:
+        """The validation loss after each of those epochs, or NaN if it had none."""
+        return self._progress.losses[:, 1].astype(np.float64)
+
+    def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Write the model with the settings and the optimiser's state, atomically."""
+        checkpoint.to_file(self.model._network, self._recipe, self._progress).write(path)
+
+    @classmethod
+    def resume(cls, source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Self:
+        """The trainer that wrote a checkpoint. Its model is the attribute `model`."""
+        network, recipe, progress = checkpoint.from_file(read_model_file(source), name_of(source))
+        trainer = cls(model_of(network, device), **vars(recipe))
+        trainer._progress = progress
+        return trainer
+
+    def _samples(self, x: Any, y: ArrayLike | None, validation: Any) -> tuple[Dataset, Array]:
+        """What to train on, and the validation records."""
+        check = partial(self._recipe.check_samples, self.model._network.structure)
+        held_out, share = np.empty((0, 0), np.float32), 0.0
+        if isinstance(validation, tuple | list) and len(validation) == 2:
+            pair = as_samples(*validation)
+            check(*pair)
+            held_out = as_records(*pair)
+        elif validation is not None:
+            share = as_fraction("validation, unless it is a pair (rows, targets),", validation)
+        if isinstance(x, Dataset):
+            if y is not None or share:
+                raise InputError(
+                    "A Dataset has its own targets, and cannot be split as it grows. Leave y out, "
+                    "and give any validation as a pair (rows, targets)."
+                )
+            x._watch(check)
+            x._unwatch(check)
+            return x, held_out
+        rows, targets = as_samples(x, y)
+        check(rows, targets)
+        if share:
+            count = max(1, round(share * len(rows)))
+            if count >= len(rows):
+                raise InputError(
+                    f"validation is {share}, which leaves none of the {len(rows)} rows to train "
+                    "on. Lower it, or give more rows."
+                )
+            order = np.random.default_rng(self._recipe.seed).permutation(len(rows))
+            held_out = as_records(rows[order[:count]], targets[order[:count]])
+            rows, targets = rows[order[count:]], targets[order[count:]]
+        data = Dataset(len(rows))
+        data.add(rows, targets)
+        return data, held_out
+
+
+def _seconds_saved(job: Job) -> float:
+    structure, rows = job.network.structure, len(job.data)
+    nodes = divide_up(rows, job.recipe.batch_size) * len(structure.graph.nodes)
+    epoch = NUMPY_NODE_SECONDS * nodes + NUMPY_PRODUCT_SECONDS * rows * structure.products
+    return job.epochs * epoch - GPU_START_SECONDS

@@ -1,0 +1,1 @@
+"""Compiles graphs to plans: lowering with fusion, then scheduling and memory by liveness."""

@@ -1,0 +1,146 @@
+"""Twins of the kernels around a training step: batch, decide and update."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from kpcore.graph.elementwise import scramble
+from kpcore.graph.value import Array
+from kpcore.plan.format import Dispatch
+from kpcore.plan.network.control import CONTROL, HISTORY, Action, Phase
+from kpcore.runtime.reference.network_math import floats
+
+
+@functools.lru_cache(maxsize=4)
+def epoch_order(count: int, seed: int, epoch: int) -> Array:
+    """The order in which an epoch visits `count` records."""
+    bits = ((max(count, 2) - 1).bit_length() - 1) // 2 + 1
+    mask, key = (1 << bits) - 1, _mixed(seed, epoch)
+    order, waiting = np.arange(count, dtype=np.uint32), np.arange(count)
+    while len(waiting):
+        positions = order[waiting]
+        for turn in range(4):
+            low = positions & mask
+            noise = scramble(low ^ scramble((key + turn) & 0xFFFFFFFF)) & mask
+            positions = low << bits | (positions >> bits ^ noise)
+        order[waiting] = positions
+        waiting = waiting[positions >= count]
+    return order.astype(np.int64)
+
+
+def _mixed(first: int, second: int) -> int:
+    return int(scramble((int(scramble(first)) + second) & 0xFFFFFFFF))
+
+
+def _parts(control: Array) -> tuple[Any, Any, Array]:
+    record = control.view(CONTROL)[0]
+    return record["settings"], record["state"], record["history"]
+
+
+def _phase_rows(settings: Any, state: Any, validating: int) -> int:
+    if validating:
+        return int(settings["validation_rows"])
+    return int(state["epoch_rows"] if state["cursor"] else settings["rows"])
+
+
+def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> None:
+    validating, size, record, column, width, first, held, leads = dispatch.push[:8]
+    field, shares, keys = dispatch.push[8:11]
+    settings, state, _ = _parts(control)
+    if state["phase"] != validating:
+        return
+    count, cursor = _phase_rows(settings, state, validating), int(state["cursor"])
+    live, slots, seed = min(size, count - cursor), np.arange(size), int(settings["seed"])
+    rows = cursor + np.minimum(slots, live - 1)
+    if not validating:
+        order = epoch_order(count, seed, int(state["epoch"]))
+        rows = int(settings["validation_rows"]) + order[rows]
+    here = (rows >= first) & (rows < first + held)
+    records = floats(chunk, 0, held, record)
+    floats(arena, field, size, width)[here] = records[rows[here] - first, column : column + width]
+    if leads:
+        floats(arena, shares, size)[:] = (slots < live) / live
+        key = _mixed(seed ^ 0xFFFFFFFF, int(state["step"]))
+        floats(arena, keys, size)[:] = scramble((key + slots) & 0xFFFFFFFF) >> 8
+
+
+def _scheduled_rate(settings: Any, step: int) -> float:
+    rate, warmup = float(settings["rate"]), int(settings["warmup"])
+    if step < warmup:
+        return rate * (step + 1) / warmup
+    if steps := int(settings["cosine_steps"]):
+        height = 0.5 + 0.5 * math.cos(math.pi * min((step - warmup) / steps, 1))
+        return height * rate + (1 - height) * float(settings["final_rate"])
+    every = int(settings["decay_every"])
+    return rate * float(settings["decay_factor"]) ** ((step - warmup) // every) if every else rate
+
+
+def decide(dispatch: Dispatch, arena: Array, control: Array) -> None:
+    validating, size, loss, norm = dispatch.push
+    settings, state, history = _parts(control)
+    state["action"] = Action.NONE
+    if state["phase"] != validating:
+        return
+    mean, squared = floats(arena, loss, 1)[0], floats(arena, norm, 1)[0]
+    if not (math.isfinite(mean) and (validating or math.isfinite(squared))):
+        state["loss"], state["phase"], state["action"] = mean, Phase.DIVERGED, Action.ROLL_BACK
+        return
+    count = _phase_rows(settings, state, validating)
+    live = min(size, count - int(state["cursor"]))
+    if not validating:
+        state["loss"], state["epoch_rows"], state["action"] = mean, count, Action.STEP
+        state["step_rate"] = _scheduled_rate(settings, int(state["step"]))
+        clip = settings["clip"]
+        state["gradient_scale"] = min(1, clip / (math.sqrt(squared) + 1e-6)) if clip else 1
+        state["first_mass"] += settings["first_gain"] * (1 - state["first_mass"])
+        state["second_mass"] += settings["second_gain"] * (1 - state["second_mass"])
+        state["step"] += 1
+    state["loss_sum"] += mean * (live / count)
+    state["cursor"] += live
+    if state["cursor"] == count:
+        history[state["epoch"] % HISTORY, validating] = state["loss_sum"]
+        _end_phase(settings, state, validating)
+
+
+def _end_phase(settings: Any, state: Any, validating: int) -> None:
+    if validating:
+        state["waited"] += 1
+        if state["loss_sum"] < state["best_loss"]:
+            state["best_loss"], state["waited"] = state["loss_sum"], 0
+            state["action"] = Action.KEEP_BEST
+    state["cursor"] = state["loss_sum"] = 0
+    if not validating and settings["validation_rows"]:
+        state["phase"] = Phase.VALIDATING
+        return
+    state["epoch"] += 1
+    if 0 < settings["patience"] <= state["waited"]:
+        state["phase"] = Phase.STALLED
+    else:
+        more = state["epoch"] < settings["last_epoch"]
+        state["phase"] = Phase.TRAINING if more else Phase.FINISHED
+
+
+def update(dispatch: Dispatch, arena: Array, control: Array) -> None:
+    count, adaptive, *offsets = dispatch.push
+    gradient, weights, first, second, best, backup = (floats(arena, at, count) for at in offsets)
+    settings, state, _ = _parts(control)
+    action = int(state["action"])
+    if action == Action.ROLL_BACK:
+        weights[:] = backup
+    elif action == Action.KEEP_BEST:
+        best[:] = weights
+    elif action == Action.STEP:
+        slope = state["gradient_scale"] * gradient + settings["penalty"] * weights
+        if adaptive:
+            first += settings["first_gain"] * (slope - first)
+            second += settings["second_gain"] * (slope * slope - second)
+            spread = np.sqrt(second / state["second_mass"]) + settings["epsilon"]
+            direction = first / state["first_mass"] / spread
+        else:
+            first[:] = direction = settings["momentum"] * first + slope
+        backup[:] = weights
+        weights -= state["step_rate"] * (direction + settings["shrinkage"] * weights)

@@ -1,0 +1,51 @@
+// Copies one field of the next batch's records from one chunk of the data set into the arena.
+//
+// A chunk holds `chunk_rows` records of `record` floats, and the field is `width` of them from
+// `column`. One invocation copies one float. A short batch is filled with copies of its last row,
+// which stay finite and get no share of the loss.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#define CONTROL_ACCESS readonly
+#include "arena.glsl"
+#include "control.glsl"
+#include "hash.glsl"
+
+layout(std430, binding = 2) readonly buffer Chunk { float chunk[]; };
+
+layout(push_constant) uniform Push {
+    uint validating, batch, record, column, width, first_row, chunk_rows, leads;
+    uint field, shares, keys;
+};
+
+// A permutation of [0, count) that needs no table: a Feistel network on the next even number of
+// bits, applied until the result is in range.
+uint shuffled(uint position, uint count, uint key) {
+    uint bits = uint(findMSB(max(count, 2) - 1)) / 2 + 1, mask = (1u << bits) - 1;
+    do {
+        for (uint turn = 0; turn < 4; ++turn) {
+            uint low = position & mask;
+            position = low << bits | (position >> bits ^ scramble(low ^ scramble(key + turn)) & mask);
+        }
+    } while (position >= count);
+    return position;
+}
+
+void main() {
+    uint index = GLOBAL, slot = index / width;
+    if (slot >= batch || phase != validating) {
+        return;
+    }
+    uint count = phase_rows(validating), live = min(batch, count - cursor);
+    uint row = cursor + min(slot, live - 1);
+    if (validating == 0) {
+        row = validation_rows + shuffled(row, count, scramble(scramble(seed) + epoch));
+    }
+    if (row - first_row < chunk_rows) {
+        arena[field + index] = chunk[(row - first_row) * record + column + index % width];
+    }
+    if (leads != 0 && index % width == 0) {
+        arena[shares + slot] = slot < live ? 1.0 / float(live) : 0.0;
+        arena[keys + slot] = float(scramble(scramble(scramble(~seed) + steps) + slot) >> 8);
+    }
+}

@@ -1,0 +1,85 @@
+// A chain of elementwise operators, programmed through specialisation constants, so that the
+// driver folds it into straight code. kpcore/plan/network/chain.py writes the program.
+//
+// Register 0 holds the kernel's own result, 1 to 6 the operands, and the rest each step's result.
+// A step is an operator's code and its arguments' registers, a byte each. The push constants end
+// with `words`: RANK lengths, and then an offset and RANK strides for each operand.
+
+#include "../common/math.glsl"
+#include "hash.glsl"
+
+layout(constant_id = 0) const uint RANK = 1;
+layout(constant_id = 1) const uint OPERANDS = 1;
+layout(constant_id = 2) const uint RESULT = 0;
+
+#define DECLARE(n, step_id, literal_id) \
+    layout(constant_id = step_id) const uint STEP##n = 0; \
+    layout(constant_id = literal_id) const uint LITERAL##n = 0;
+DECLARE(0, 3, 4) DECLARE(1, 5, 6) DECLARE(2, 7, 8) DECLARE(3, 9, 10)
+DECLARE(4, 11, 12) DECLARE(5, 13, 14) DECLARE(6, 15, 16) DECLARE(7, 17, 18)
+DECLARE(8, 19, 20) DECLARE(9, 21, 22) DECLARE(10, 23, 24) DECLARE(11, 25, 26)
+DECLARE(12, 27, 28) DECLARE(13, 29, 30) DECLARE(14, 31, 32) DECLARE(15, 33, 34)
+
+// Vulkan only promises sin() and cos() within one turn of zero. Two terms keep the digits.
+float within_turn(float angle) {
+    float turns = round(angle * 0.15915494);
+    precise float rest = (angle - turns * 6.28125) - turns * 0.0019353072;
+    return rest;
+}
+
+// Comparisons stand in for min(), max() and clamp(), which may turn a NaN into a number.
+float operate(uint code, float a, float b) {
+    switch (code) {
+    case 2: return a + b;
+    case 3: return a - b;
+    case 4: return a * b;
+    case 5: return a / b;
+    case 6: return a < b ? b : a;
+    case 7: return a > b ? b : a;
+    case 8: return float(a > b);
+    case 9: return float(a == b);
+    case 10:
+        return float(scramble(scramble(floatBitsToUint(a)) ^ floatBitsToUint(b)) >> 8) / 16777216.0;
+    case 11: return exp(a);
+    case 12: return log(a);
+    case 13: return sqrt(a);
+    case 14: return abs(a);
+    case 15: return sin(within_turn(a));
+    case 16: return cos(within_turn(a));
+    case 17: return a < 0.0 ? 0.0 : a;
+    // Some drivers' tanh() overflows far from zero, and loses its digits near it.
+    case 18: return abs(a) > 10.0 ? sign(a) : abs(a) < 0.03 ? a - a * a * a / 3.0 : tanh(a);
+    case 19: return (a < 0.0 ? exp(-abs(a)) : 1.0) / (1.0 + exp(-abs(a)));
+    default: return (a < 0.0 ? 0.0 : a) + log1p(exp(-abs(a)));
+    }
+}
+
+#define RUN(n) \
+    if (STEP##n == 1) { \
+        registers[7 + n] = uintBitsToFloat(LITERAL##n); \
+    } else if (STEP##n != 0) { \
+        registers[7 + n] = \
+            operate(STEP##n & 255, registers[STEP##n >> 8 & 255], registers[STEP##n >> 16]); \
+    }
+
+// The chain's value for the element at `index`, counted in row-major order.
+float chain(uint index, float own) {
+    uint places[8];
+    [[unroll]] for (uint back = 1; back < RANK; ++back) {
+        places[RANK - back] = index % words[RANK - back];
+        index /= words[RANK - back];
+    }
+    places[0] = index;
+    float registers[23];
+    registers[0] = own;
+    [[unroll]] for (uint operand = 0; operand < OPERANDS; ++operand) {
+        uint first = RANK + operand * (RANK + 1), address = words[first];
+        [[unroll]] for (uint axis = 0; axis < RANK; ++axis) {
+            address += places[axis] * words[first + 1 + axis];
+        }
+        registers[1 + operand] = arena[address];
+    }
+    RUN(0) RUN(1) RUN(2) RUN(3) RUN(4) RUN(5) RUN(6) RUN(7)
+    RUN(8) RUN(9) RUN(10) RUN(11) RUN(12) RUN(13) RUN(14) RUN(15)
+    return registers[RESULT];
+}

@@ -1,0 +1,43 @@
+// Does what decide.comp chose: a step of SGD or Adam, a return to the last good weights, or a copy
+// of the best ones.
+//
+// Every vector is `count` floats in the arena. One invocation takes one parameter.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#define CONTROL_ACCESS readonly
+#include "arena.glsl"
+#include "control.glsl"
+
+layout(push_constant) uniform Push {
+    uint count, adaptive, gradient, weights, first, second, best, backup;
+};
+
+void main() {
+    uint index = GLOBAL;
+    if (index >= count) {
+        return;
+    }
+    float weight = arena[weights + index];
+    if (action == ROLL_BACK) {
+        arena[weights + index] = arena[backup + index];
+    } else if (action == KEEP_BEST) {
+        arena[best + index] = weight;
+    } else if (action == STEP) {
+        float slope = gradient_scale * arena[gradient + index] + penalty * weight;
+        float mean = arena[first + index], direction;
+        if (adaptive != 0) {
+            float square = arena[second + index];
+            mean += first_gain * (slope - mean);
+            square += second_gain * (slope * slope - square);
+            arena[second + index] = square;
+            direction = mean / first_mass / (sqrt(square / second_mass) + epsilon);
+        } else {
+            mean = momentum * mean + slope;
+            direction = mean;
+        }
+        arena[first + index] = mean;
+        arena[backup + index] = weight;
+        arena[weights + index] = weight - step_rate * (direction + shrinkage * weight);
+    }
+}
