@@ -36,6 +36,8 @@ def demo(arguments: "list[str]") -> int:
 
 def test(arguments: "list[str]") -> int:
     setup.everything()
+    if "--full" in arguments:
+        setup.virtual_environment("peers")
     linters = LINTERS if set(arguments) <= {"--full"} else ()
     failed = []
     # A failure does not stop the rest, so that one run shows everything there is to mend.

@@ -34,6 +34,11 @@ class Model:
         device: Where `predict` runs: "auto", "cpu", "vulkan" or "vulkan:N".
     """
 
+    _network: Network
+    _predictor: Predictor
+    _owner: object
+    """Marks the one run that may change the weights."""
+
     def __init__(
         self,
         forward: Callable[[Value], Value],
@@ -96,8 +101,7 @@ class Model:
         """Where it last trained or predicted, and why."""
         self._network = network
         self._predictor = Predictor()
-        self._owner: object = None
-        """Marks the one run that may change the weights."""
+        self._owner = None
 
 
 def model_of(network: Network, device: str) -> Model:

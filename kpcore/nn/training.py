@@ -119,10 +119,10 @@ class Training:
         # An epoch that was cut short goes on, unless its rows are no longer there.
         training = state["phase"] == Phase.TRAINING
         if training:
-            goes_on = state["cursor"] < state["epoch_rows"] <= len(job.data)
+            goes_on = bool(state["cursor"] < state["epoch_rows"] <= len(job.data))
         else:
-            goes_on = same and state["phase"] == Phase.VALIDATING
-            goes_on = goes_on and state["cursor"] < len(job.validation)
+            validating = same and state["phase"] == Phase.VALIDATING
+            goes_on = bool(validating and state["cursor"] < len(job.validation))
         if not goes_on:
             state["phase"], state["cursor"], state["loss_sum"] = Phase.TRAINING, 0, 0
         return control

@@ -16,6 +16,8 @@ MOST_STEPS = 16
 FIRST_STEP = 1 + MOST_OPERANDS
 """Register 0 holds the kernel's own result. Then come the operands, and then each step's."""
 LITERAL = 1
+UNARY = 255
+"""Stands for the second register of a step that takes only one."""
 PUSH_WORDS = 32
 HEADER_WORDS = {"map": 6, "reduce": 6, "product": 9}
 """The push constants that each kernel keeps for itself. The chain has the rest."""
@@ -94,7 +96,7 @@ class Chain:
             return len(self.operands)
         if isinstance(term, Step):
             registers = [self._visit(argument) for argument in term.arguments]
-            second = registers[1] if len(registers) > 1 else 0
+            second = registers[1] if len(registers) > 1 else UNARY
             self._steps.append((term.code | registers[0] << 8 | second << 16, 0))
         else:
             self._steps.append((LITERAL, int(np.float32(term).view(np.uint32))))

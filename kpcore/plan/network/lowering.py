@@ -19,6 +19,9 @@ from kpcore.plan.network.kernels import Launch
 from kpcore.plan.network.views import View
 from kpcore.plan.target import Target
 
+_KEEP_ORDER = ("stop_gradient", "dropout", "reshape", "expand")
+"""Views that change nothing if they keep the shape. Each other one is a method of `View`."""
+
 
 def lower(
     outputs: Sequence[tuple[Value, View]],
@@ -132,16 +135,15 @@ class _Lowering:
 
     def _move(self, value: Value) -> Term:
         (source,) = value.inputs
-        if source.shape == value.shape and value.op != "transpose":
+        if source.shape == value.shape and value.op in _KEEP_ORDER:
             return self._term(source)
         view = self._stored(source)
         if value.op == "reshape":
             return view.reshape(value.shape) or _as(self._dense(source), value.shape)
         if value.op == "expand":
             return view.expand(value.shape)
-        if value.op == "transpose":
-            return view.transpose(**value.attributes)
-        return view.slice(**value.attributes)
+        moved: View = getattr(view, value.op)(**value.attributes)
+        return moved
 
     def _reduce(self, value: Value) -> Term:
         (source,) = value.inputs

@@ -68,7 +68,8 @@ def compile_training(
     }
 
     def program(validating: int, work: list[Launch]) -> list[Launch]:
-        picks, column = [], 0
+        picks: list[Launch] = []
+        column = 0
         for name, shape in fields.items():
             width = math.prod(shape)
             for buffer, (first, rows) in chunks.items():
@@ -145,12 +146,12 @@ def _with_dropout(key: Value) -> Callable[..., Value]:
         nonlocal drawn
         if op != "dropout":
             return apply(op, *inputs, **attributes)
-        (x,), rate = inputs, attributes["rate"]
+        (x,), rate = inputs, float(attributes["rate"])
         width = x.size // key.size
         # No two units of a network share a position, so no two masks are alike.
         noise = apply("noise", key, np.arange(drawn, drawn + width))
         drawn += width
-        mask = (1.0 - apply("greater", rate, noise)) * (1 / (1 - rate))
+        mask: Value = (1.0 - apply("greater", rate, noise)) * (1 / (1 - rate))
         return x * mask.reshape(*x.shape)
 
     return make

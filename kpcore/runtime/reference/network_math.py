@@ -9,7 +9,7 @@ import numpy as np
 
 from kpcore.graph.value import OPERATORS, Array
 from kpcore.plan.format import Dispatch
-from kpcore.plan.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL
+from kpcore.plan.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, UNARY
 from kpcore.plan.network.kernels import GEOMETRY
 
 _REFERENCES = {(entry.kernel, entry.code): entry.reference for entry in OPERATORS.values()}
@@ -36,15 +36,11 @@ def _chain(dispatch: Dispatch, arena: Array, kernel: str, own: Array | None = No
         if step == LITERAL:
             value = np.array(literal, np.uint32).view(np.float32)
         else:
-            # A unary step names register 0 second, and a binary one may too, so the code decides.
-            places = (step >> 8 & 255, step >> 16)[: 1 if step & 255 >= _FIRST_UNARY else 2]
+            places = [place for place in (step >> 8 & 255, step >> 16) if place != UNARY]
             value = _REFERENCES["map", step & 255](*[registers[place] for place in places])
         registers[FIRST_STEP + index] = value
     found = registers[result]
     return found if found.shape == shape else np.broadcast_to(found, shape)
-
-
-_FIRST_UNARY = OPERATORS["exp"].code
 
 
 def map_chain(dispatch: Dispatch, arena: Array) -> None:
