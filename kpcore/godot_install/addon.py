@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 from kpcore.errors import InputError, KomputeError, MissingFileError, StorageError
-from kpcore.files import write_atomically
+from kpcore.files import read_file, write_atomically
 from kpcore.godot_install import py4godot
+from kpcore.godot_install.settings import with_plugin
 
 PACKAGE = Path(__file__).resolve().parents[1]
 EXTENSION = "res://addons/kompute/kompute.gdextension"
@@ -30,12 +31,16 @@ def install(project: Path) -> str:
     neighbours = py4godot.interpreters(project)
     if not neighbours:
         _check_embeddable(source)
+    settings = read_file(project / "project.godot")
+    enabling = with_plugin(settings)
     try:
         if source != target.resolve():
             _copy(source, target)
             (target / ".gitignore").write_text("__pycache__/\n/packages/\n/python.cfg\n")
         write_atomically(target / "python.cfg", _configuration().encode())
         _list_extension(project)
+        if enabling != settings:
+            write_atomically(project / "project.godot", enabling)
         notes = [py4godot.provide(interpreter, target, PACKAGE) for interpreter in neighbours]
     except StorageError:
         raise

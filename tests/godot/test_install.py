@@ -9,6 +9,9 @@ from devkit.shell import ROOT
 import kpcore
 from kpcore.godot_install import install, py4godot
 
+OURS = '"res://addons/kompute/plugin.cfg"'
+ENABLING = f"\n[editor_plugins]\n\nenabled=PackedStringArray({OURS})\n"
+
 
 @pytest.fixture
 def game(tmp_path):
@@ -36,7 +39,7 @@ def test_installing_again_mends_the_addon_and_keeps_the_rest(game):
     install(game)
     assert script.read_text() == original
     assert (game / "addons/kompute/notes.txt").read_text() == "mine"
-    assert (game / "project.godot").read_text() == "config_version=5\n"
+    assert (game / "project.godot").read_text() == f"config_version=5\n{ENABLING}"
     assert (game / ".godot/extension_list.cfg").read_text().splitlines() == [
         "res://other.gdextension",
         "res://addons/kompute/kompute.gdextension",

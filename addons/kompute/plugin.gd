@@ -1,0 +1,31 @@
+@tool
+extends EditorPlugin
+## Adds every import, inspector and export plugin in editor/. Other scripts there are left alone.
+
+const FOLDER := "res://addons/kompute/editor"
+# The word that a kind of plugin has in EditorPlugin's add_ and remove_ methods.
+const KINDS: Dictionary[StringName, String] = {
+	&"EditorImportPlugin": "import",
+	&"EditorInspectorPlugin": "inspector",
+	&"EditorExportPlugin": "export",
+}
+
+var _added: Dictionary[RefCounted, String] = {}
+
+
+func _enter_tree() -> void:
+	for file in ResourceLoader.list_directory(FOLDER):
+		if file.get_extension() != "gd":
+			continue
+		var script: GDScript = load(FOLDER.path_join(file))
+		var kind: String = KINDS.get(script.get_instance_base_type(), "")
+		if kind:
+			var plugin: RefCounted = script.new()
+			call("add_%s_plugin" % kind, plugin)
+			_added[plugin] = kind
+
+
+func _exit_tree() -> void:
+	for plugin in _added:
+		call("remove_%s_plugin" % _added[plugin], plugin)
+	_added.clear()
