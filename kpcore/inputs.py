@@ -100,10 +100,13 @@ def as_sample_weights(data: ArrayLike, count: int) -> NDArray[np.float64]:
 def as_amount(name: str, value: object, *, zero_allowed: bool = False) -> float:
     """A setting that must be a positive number that float32 can hold."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    amount = float(value) if real else math.nan  # type: ignore[arg-type]
+    try:
+        amount = float(value) if real else math.nan  # type: ignore[arg-type]
+    except OverflowError:
+        amount = math.inf
     if not (0 < amount < 3e38 or (zero_allowed and amount == 0)):
         bound = "of 0 or more" if zero_allowed else "above 0"
-        raise InputError(f"{name} is {value!r}; use a finite number {bound}.")
+        raise InputError(f"{name} is {value!r:.80}; use a finite number {bound}.")
     return amount
 
 

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from kpcore.linear import estimator
 from kpcore.modelfile import name_of, read_model_file
 from kpcore.nn import storage
-from kpcore.nn.model import Model, model_of
+from kpcore.nn.model import Model, model_in
 
 
 def load(
@@ -17,5 +17,5 @@ def load(
     """Open a `.kpmodel` from a path or a binary file. The file does not choose the device."""
     file, name = read_model_file(source), name_of(source)
     if isinstance(file.model, dict) and file.model.get("kind") == storage.KIND:
-        return model_of(storage.from_file(file, name), device)
+        return model_in(file, name, device)
     return estimator.from_file(file, name, device)

@@ -13,7 +13,7 @@ from kpcore.graph.value import Array
 from kpcore.modelfile import ModelFile
 from kpcore.nn import optimizers, storage
 from kpcore.nn.checks import as_whole
-from kpcore.nn.network import Network
+from kpcore.nn.model import Model, model_in
 from kpcore.nn.recipe import Recipe
 from kpcore.plan.network.control import STATE, Phase
 
@@ -32,8 +32,8 @@ class Progress:
     """Tells whether the best loss so far was measured on the same rows."""
 
 
-def to_file(network: Network, recipe: Recipe, progress: Progress) -> ModelFile:
-    file = storage.to_file(network)
+def to_file(model: Model, recipe: Recipe, progress: Progress) -> ModelFile:
+    file = storage.to_file(model._network, model.labels)
     state = dict(zip(STATE.names or (), progress.state.item(), strict=True))
     trainer = {
         "recipe": vars(recipe) | {"optimizer": optimizers.to_json(recipe.optimizer)},
@@ -46,20 +46,20 @@ def to_file(network: Network, recipe: Recipe, progress: Progress) -> ModelFile:
     return ModelFile(file.graph, {**file.model, "trainer": trainer}, {**file.tensors, **tensors})
 
 
-def from_file(file: ModelFile, name: str) -> tuple[Network, Recipe, Progress]:
+def from_file(file: ModelFile, name: str, device: str) -> tuple[Model, Recipe, Progress]:
     if not isinstance(file.model, dict) or "trainer" not in file.model:
         raise ModelFileError(
             f"{name} holds a model but no trainer. Open it with kpcore.load, or resume from a "
             "file that save_checkpoint wrote."
         )
-    network = storage.from_file(file, name)
+    model = model_in(file, name, device)
     with storage.reading(name):
         trainer = file.model["trainer"]
         settings = dict(trainer["recipe"])
         recipe = Recipe(**settings | {"optimizer": optimizers.from_json(settings["optimizer"])})
         state = np.array(tuple(trainer["state"][key] for key in STATE.names or ()), STATE)
         Phase(int(state["phase"]))
-        count = sum(map(math.prod, recipe.trainable(network.structure).values()))
+        count = sum(map(math.prod, recipe.trainable(model._network.structure).values()))
         stored = {key: file.tensors.get(f"trainer.{key}") for key in CARRIED}
         vectors = {key: vector for key, vector in stored.items() if vector is not None}
         for key, vector in vectors.items():
@@ -68,4 +68,4 @@ def from_file(file: ModelFile, name: str) -> tuple[Network, Recipe, Progress]:
         losses = file.tensors["trainer.losses"].astype(np.float32).reshape(-1, 2)
         digest = as_whole("validation_digest", trainer["validation_digest"])
         progress = Progress(state, vectors, losses, float(trainer["pending_loss"]), digest)
-    return network, recipe, progress
+    return model, recipe, progress

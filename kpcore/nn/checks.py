@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,14 @@ def as_shape(name: str, value: object) -> Shape:
     if not lengths:
         raise InputError(f"{name} is empty; give at least one length, such as (64,).")
     return tuple(inputs.as_count(f"A length in {name}", length) for length in lengths)
+
+
+def as_names(name: str, value: object) -> tuple[str, ...]:
+    items: Any = value.tolist() if isinstance(value, np.ndarray) else value
+    listed = isinstance(items, tuple | list) and all(isinstance(item, str) for item in items)
+    if not listed or len(set(items)) != len(items):
+        raise InputError(f"{name} is {value!r:.80}; give a list of strings, no two alike.")
+    return tuple(map(str, items))
 
 
 def chosen(name: str, value: object, options: Mapping[str, T]) -> T:

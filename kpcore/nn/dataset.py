@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore import inputs
-from kpcore.errors import InputError
+from kpcore.errors import InputError, OutOfMemoryError
 from kpcore.graph.value import Array
 
 
@@ -24,7 +25,7 @@ class Dataset:
         self._lock = threading.Lock()
         self._fields: list[Array] = []
         self._added = 0
-        self._checks: list[Callable[[Array, Array], object]] = []
+        self._checks: weakref.WeakSet[Callable[[Array, Array], object]] = weakref.WeakSet()
         """One for each run in progress, so that a bad sample is refused before it can end one."""
 
     @property
@@ -47,7 +48,7 @@ class Dataset:
                     "more do not fit. Give it a larger capacity, or use ring=True."
                 )
             if not self._fields:
-                self._fields = [np.zeros((self._capacity, *f.shape[1:]), f.dtype) for f in fields]
+                self._fields = [self._room_for(field) for field in fields]
             for noun, old, new in zip(("rows", "targets"), self._fields, fields, strict=True):
                 if old.shape[1:] != new.shape[1:]:
                     raise InputError(
@@ -60,17 +61,26 @@ class Dataset:
                 old[slots] = new[-kept:]
             self._added += count
 
+    def _room_for(self, field: Array) -> Array:
+        try:
+            return np.zeros((self._capacity, *field.shape[1:]), field.dtype)
+        except (MemoryError, ValueError) as error:
+            raise OutOfMemoryError(
+                f"{self._capacity:,} samples of shape {field.shape[1:]} do not fit in memory. "
+                "Give the data set a smaller capacity."
+            ) from error
+
     def _watch(self, check: Callable[[Array, Array], object]) -> None:
-        """Check what is here, and from now on all that is added."""
+        """Check what is here, and all that is added for as long as `check` lives."""
         with self._lock:
             if not self._added:
                 raise InputError("The data set is empty. Add at least one sample before training.")
             check(*(field[: len(self)] for field in self._fields))
-            self._checks.append(check)
+            self._checks.add(check)
 
     def _unwatch(self, check: Callable[[Array, Array], object]) -> None:
         with self._lock:
-            self._checks.remove(check)
+            self._checks.discard(check)
 
     def _since(self, seen: int, most: int) -> tuple[int, Array, int]:
         """Up to `most` neighbouring records that came after the first `seen` samples.
@@ -78,7 +88,9 @@ class Dataset:
         Also gives the first one's slot, and the value of `seen` for the next call.
         """
         with self._lock:
-            seen = max(seen, self._added - self._capacity)
+            # Replaced samples are skipped only once every slot has been filled.
+            if seen >= self._capacity:
+                seen = max(seen, self._added - self._capacity)
             slot = seen % self._capacity
             count = min(self._added - seen, self._capacity - slot, most)
             records = as_records(*(field[slot : slot + count] for field in self._fields))

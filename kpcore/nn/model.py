@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,9 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.value import Shape, Value
+from kpcore.modelfile import ModelFile
 from kpcore.nn import storage
 from kpcore.nn.activations import ACTIVATIONS
-from kpcore.nn.checks import as_shape, as_whole, chosen
+from kpcore.nn.checks import as_names, as_shape, as_whole, chosen
 from kpcore.nn.layers import Linear
 from kpcore.nn.network import Network
 from kpcore.nn.predictor import Predictor
@@ -36,6 +38,7 @@ class Model:
 
     _network: Network
     _predictor: Predictor
+    _labels: tuple[str, ...]
     _owner: object
     """Marks the one run that may change the weights."""
 
@@ -60,9 +63,9 @@ class Model:
         self.device_, self.device_reason_ = backend.id, backend.reason
         return answers
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write a `.kpmodel` file, atomically. `kpcore.load` opens it."""
-        storage.to_file(self._network).write(path)
+        storage.to_file(self._network, self._labels).write(path)
 
     def get_weights(self) -> dict[str, NDArray[np.float32]]:
         """A copy of each parameter, under a name such as "linear_1.weight"."""
@@ -80,6 +83,15 @@ class Model:
                 raise InputError(f"{name} has shape {shape}, but {changed[name].shape} was given.")
         self._owner = None
         self._network = Network(network.structure, {**network.weights, **changed})
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Names for the classes, in the order of the outputs. They are saved with the model."""
+        return self._labels
+
+    @labels.setter
+    def labels(self, names: Sequence[str]) -> None:
+        self._labels = as_names("labels", names)
 
     @property
     def input_shape(self) -> Shape:
@@ -101,12 +113,20 @@ class Model:
         """Where it last trained or predicted, and why."""
         self._network = network
         self._predictor = Predictor()
+        self._labels = ()
         self._owner = None
 
 
 def model_of(network: Network, device: str) -> Model:
     model = Model.__new__(Model)
     model._start(network, device)
+    return model
+
+
+def model_in(file: ModelFile, name: str, device: str) -> Model:
+    model = model_of(storage.from_file(file, name), device)
+    with storage.reading(name):
+        model.labels = file.model.get("labels", ())
     return model
 
 

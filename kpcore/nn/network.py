@@ -59,12 +59,13 @@ class Structure:
         known |= {name: variable(name, own) for name, own in parameters.items()}
         (many,) = graph.build(known | {INPUT: variable(INPUT, (ANY_BATCH, *shape))})
         x = variable(INPUT, (1, *shape))
-        (one,) = graph.build(known | {INPUT: x})
+        cure = "Keep the first axis for the batch, and write it as -1 in a reshape."
+        try:
+            (one,) = graph.build(known | {INPUT: x})
+        except InputError as error:
+            raise InputError(f"The model fits only one size of batch. {cure}") from error
         if one.shape[0] != 1 or many.shape != (ANY_BATCH, *one.shape[1:]):
-            raise InputError(
-                f"The model gives shape {one.shape} for 1 row and {many.shape} for {ANY_BATCH}. "
-                "Keep the first axis for the batch, and write it as -1 in a reshape."
-            )
+            raise InputError(f"The model does not give one output for each row. {cure}")
         values = ancestry([one])
         products = sum(
             value.size * value.inputs[1].size // value.shape[1]

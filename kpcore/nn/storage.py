@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from kpcore.nn.network import INPUT, LayerInfo, Network, Structure
 KIND = "network"
 
 
-def to_file(network: Network) -> ModelFile:
+def to_file(network: Network, labels: Sequence[str] = ()) -> ModelFile:
     structure = network.structure
     model = {
         "kind": KIND,
         "parameters": list(structure.parameters),
         "layers": [layer._asdict() for layer in structure.layers],
+        "labels": list(labels),
     }
     return ModelFile(structure.graph.to_json(), model, {**structure.constants, **network.weights})
 
@@ -30,7 +31,8 @@ def from_file(file: ModelFile, name: str) -> Network:
         used = {source for node in graph.nodes for source in node.inputs}
         tensors = {key: tensor for key, tensor in file.tensors.items() if key in used}
         for key, tensor in tensors.items():
-            if tensor.dtype != np.float32 or not np.isfinite(tensor).all() or key == INPUT:
+            sound = tensor.dtype == np.float32 and tensor.size and np.isfinite(tensor).all()
+            if not sound or key == INPUT:
                 raise ValueError(f"{key} is not a finite float32 tensor")
         weights = {key: tensors.pop(key) for key in file.model["parameters"]}
         layers = tuple(

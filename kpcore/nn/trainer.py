@@ -18,7 +18,7 @@ from kpcore.nn import checkpoint
 from kpcore.nn.checkpoint import Progress
 from kpcore.nn.checks import as_fraction
 from kpcore.nn.dataset import Dataset, as_records, as_samples
-from kpcore.nn.model import Model, model_of
+from kpcore.nn.model import Model
 from kpcore.nn.network import MEAN, Network
 from kpcore.nn.optimizers import Adam, Optimizer
 from kpcore.nn.progress_bar import run_to_end
@@ -144,13 +144,14 @@ class Trainer:
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Write the model with the settings and the optimiser's state, atomically."""
-        checkpoint.to_file(self.model._network, self._recipe, self._progress).write(path)
+        checkpoint.to_file(self.model, self._recipe, self._progress).write(path)
 
     @classmethod
     def resume(cls, source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Self:
         """The trainer that wrote a checkpoint. Its model is the attribute `model`."""
-        network, recipe, progress = checkpoint.from_file(read_model_file(source), name_of(source))
-        trainer = cls(model_of(network, device), **vars(recipe))
+        file, name = read_model_file(source), name_of(source)
+        model, recipe, progress = checkpoint.from_file(file, name, device)
+        trainer = cls(model, **vars(recipe))
         trainer._progress = progress
         return trainer
 

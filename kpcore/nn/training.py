@@ -60,6 +60,8 @@ class Training:
         self._losses = job.progress.losses
         self._sent = 0
         self._has_news = False
+        self._check = partial(job.recipe.check_samples, job.network.structure)
+        job.data._watch(self._check)
 
     @property
     def iteration(self) -> int:
@@ -68,9 +70,6 @@ class Training:
 
     def slices(self) -> Sliced:
         """The whole run. It raises a DivergenceError if the loss stops being finite."""
-        job = self._job
-        check = partial(job.recipe.check_samples, job.network.structure)
-        job.data._watch(check)
         try:
             yield from self._write_start()
             while (phase := int(self._control["state"]["phase"])) <= Phase.VALIDATING:
@@ -79,7 +78,7 @@ class Training:
                 yield from self.pacer.run(program, min(self._batches_left(), MOST_STEPS))
                 self._read_control()
         finally:
-            job.data._unwatch(check)
+            self._job.data._unwatch(self._check)
         if phase == Phase.DIVERGED or not np.isfinite(self._read("weights")).all():
             self._give_up()
 
@@ -141,13 +140,9 @@ class Training:
         data, added = self._job.data, self._job.data._added
         if self._sent >= added:
             return
-        first = self._sent == 0
-        # At first a ring may turn while it is sent, and every slot must be filled all the same.
-        wanted, done = min(added - self._sent, data.capacity), 0
-        while self._sent < added or (first and done < wanted):
+        while self._sent < added:
             slot, records, self._sent = data._since(self._sent, self._piece_rows())
             yield from self._write_records(len(self._job.validation) + slot, records)
-            done += len(records)
         self._control["settings"]["rows"] = min(self._sent, data.capacity)
         yield from self.pacer.write("control", self._control["settings"]["rows"])
 

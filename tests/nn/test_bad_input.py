@@ -52,6 +52,7 @@ MISTAKES = [
     (lambda: nn.mlp([4, 0]), "sizes is 0"),
     (lambda: nn.mlp([4, 2], "swish"), "'silu'"),
     (lambda: nn.mlp([4, 2], device="gpu"), '"vulkan"'),
+    (lambda: setattr(nn.mlp([4, 2]), "labels", "ab"), "list of strings"),
     (lambda: nn.Dropout(1), "rate is 1"),
     (lambda: nn.Adam(-1), "learning_rate is -1"),
     (lambda: nn.Adam(10**400), "learning_rate is 1000"),

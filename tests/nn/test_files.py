@@ -56,10 +56,12 @@ def test_a_checkpoint_from_any_slice_resumes_alike(device, tmp_path):
 
 def test_a_checkpoint_is_a_model_but_a_model_is_no_checkpoint(tmp_path):
     trainer = trainer_of("cpu").fit(X, Y)
+    trainer.model.labels = np.array(["fire", "ice", "火"])
     trainer.save_checkpoint(tmp_path / "checkpoint")
     model = kpcore.load(tmp_path / "checkpoint")
     assert np.array_equal(model.predict(X), trainer.model.predict(X))
     model.save(tmp_path / "model")
+    assert kpcore.load(tmp_path / "model").labels == ("fire", "ice", "火")
     with pytest.raises(ModelFileError, match="no trainer"):
         nn.Trainer.resume(tmp_path / "model")
 
