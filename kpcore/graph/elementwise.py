@@ -1,8 +1,9 @@
-"""Operators that work element by element. Their codes are those of shaders/network/chain.glsl."""
+"""Operators that work element by element. Their codes are those of network/operators.glsl."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,6 +35,28 @@ def _sigmoid(a: Array) -> Array:
     return np.asarray(np.where(a < 0, small, 1) / (1 + small))
 
 
+# erf(x) is tanh(x * p(x * x)) to within 1e-7 of itself. These are p's, the highest power first.
+_ERF = (
+    *(1.41896682e-07, -5.66907322e-06, 8.76400974e-05, -0.000619790036),
+    *(-0.000191826579, 0.102769055, 1.12837927),
+)
+
+
+def _erf(a: Array) -> Array:
+    if a.dtype == np.float64:
+        return np.asarray(np.frompyfunc(math.erf, 1, 1)(a), np.float64)
+    square = np.square(np.clip(a, -5, 5))
+    factor = square * _ERF[0] + _ERF[1]
+    for coefficient in _ERF[2:]:
+        factor = factor * square + coefficient
+    return np.asarray(np.tanh(a * factor))
+
+
+def _power_gradient(g: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    by_base = apply("mask", b * apply("power", a, b - 1.0), b)
+    return g * by_base, g * apply("mask", y * apply("log", a), _above(a, 0.0))
+
+
 def _broadcast(a: Shape, b: Shape) -> Shape:
     pairs = list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
     if any(n != m and 1 not in (n, m) for n, m in pairs):
@@ -58,6 +81,10 @@ def _unary(code: int, reference: Callable[..., Array], slope: Callable[..., Valu
 
 def _binary(code: int, reference: Callable[..., Array], gradient: _Gradient) -> Operator:
     return Operator(_broadcast, reference, gradient, "map", code)
+
+
+def _steps(code: int, reference: Callable[..., Array]) -> Operator:
+    return Operator(lambda a: a, reference, lambda g, y, a: [None], "map", code)
 
 
 def _flat(*_: Value) -> tuple[None, None]:
@@ -85,4 +112,18 @@ TABLE = {
     "tanh": _unary(18, np.tanh, lambda g, y, a: g * (1.0 - y * y)),
     "sigmoid": _unary(19, _sigmoid, lambda g, y, a: g * y * (1.0 - y)),
     "softplus": _unary(20, lambda a: np.logaddexp(a, 0), lambda g, y, a: g * apply("sigmoid", a)),
+    # Unlike a product, it gives zero whatever the first is, so it can hide a NaN or an infinity.
+    "mask": _binary(
+        21,
+        lambda a, keep: np.where(keep != 0, a, a.dtype.type(0)),
+        lambda g, y, a, keep: (apply("mask", g, keep), None),
+    ),
+    "power": _binary(22, np.power, _power_gradient),
+    "floor": _steps(23, np.floor),
+    "round": _steps(24, np.rint),
+    "is_nan": _steps(25, lambda a: np.isnan(a).astype(a.dtype)),
+    # Rounds to float16. The gradient passes through, as it does through any change of precision.
+    "half": _unary(26, lambda a: a.astype(np.float16).astype(a.dtype), lambda g, y, a: g),
+    "atan": _unary(27, np.arctan, lambda g, y, a: g / (1.0 + a * a)),
+    "erf": _unary(28, _erf, lambda g, y, a: g * apply("exp", -a * a) * (2 / math.sqrt(math.pi))),
 }

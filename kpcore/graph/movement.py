@@ -45,20 +45,35 @@ def _expanded(a: Shape, shape: Shape) -> Shape:
     return tuple(n if m == -1 else m for n, m in zip(a, shape, strict=True))
 
 
-def _sliced(a: Shape, axis: int, start: int, stop: int) -> Shape:
-    result = _with(a, axis, stop - start)
-    if not 0 <= start < stop <= a[axis]:
-        raise InputError(f"{start}:{stop} is not within axis {axis} of shape {a}.")
-    return result
+def _sliced(a: Shape, axis: int, start: int, stop: int, step: int = 1) -> Shape:
+    _with(a, axis, 1)
+    if not 0 <= start < stop <= a[axis] or step < 1:
+        raise InputError(f"{start}:{stop}:{step} is not within axis {axis} of shape {a}.")
+    return _with(a, axis, len(range(start, stop, step)))
 
 
-def _slice_gradient(g: Value, y: Value, a: Value, axis: int, start: int, stop: int) -> list[Value]:
+def _slice(a: Array, axis: int, start: int, stop: int, step: int = 1) -> Array:
+    return a[(slice(None),) * axis + (slice(start, stop, step),)]
+
+
+def _padded(a: Value, axis: int, before: int, after: int) -> Value:
     zero = constant(np.zeros((1,) * len(a.shape)))
-    before, after = (
+    first, last = (
         [apply("expand", zero, shape=_with(a.shape, axis, length))] if length else []
-        for length in (start, a.shape[axis] - stop)
+        for length in (before, after)
     )
-    return [apply("concatenate", *before, g, *after, axis=axis)]
+    return apply("concatenate", *first, a, *last, axis=axis) if first or last else a
+
+
+def _slice_gradient(
+    g: Value, y: Value, a: Value, axis: int, start: int, stop: int, step: int = 1
+) -> list[Value]:
+    count = g.shape[axis]
+    if step > 1 and count > 1:
+        spaced = _padded(g.reshape(-1, 1, math.prod(g.shape[axis + 1 :])), 1, 0, step - 1)
+        g = spaced.reshape(*_with(g.shape, axis, count * step))
+        g = apply("slice", g, axis=axis, start=0, stop=(count - 1) * step + 1)
+    return [_padded(g, axis, start, a.shape[axis] - start - g.shape[axis])]
 
 
 def _joined(first: Shape, *rest: Shape, axis: int) -> Shape:
@@ -124,12 +139,7 @@ TABLE = {
         lambda g, y, a, shape: [g],
         "view",
     ),
-    "slice": Operator(
-        _sliced,
-        lambda a, axis, start, stop: a[(slice(None),) * axis + (slice(start, stop),)],
-        _slice_gradient,
-        "view",
-    ),
+    "slice": Operator(_sliced, _slice, _slice_gradient, "view"),
     "concatenate": Operator(
         _joined, lambda *parts, axis: np.concatenate(parts, axis), _join_gradient, "concatenate"
     ),

@@ -10,6 +10,36 @@ float within_turn(float angle) {
     return rest;
 }
 
+// Drivers may optimise isnan() away, but not a test of the bits.
+bool is_nan(float value) {
+    return (floatBitsToUint(value) & 0x7fffffffu) > 0x7f800000u;
+}
+
+// pow() is undefined unless its base is positive.
+float power(float base, float exponent) {
+    float size = base != 0.0 ? pow(abs(base), exponent)
+                             : uintBitsToFloat(exponent < 0.0 ? 0x7f800000u : 0u);
+    float odd = fract(0.5 * exponent);
+    float turned = odd == 0.0 ? size : odd == 0.5 ? -size : uintBitsToFloat(0x7fc00000u);
+    return exponent == 0.0 ? 1.0 : is_nan(base) ? base : base < 0.0 ? turned : size;
+}
+
+// packHalf2x16() may round either way, so this scales the last place that stays to 1.
+float to_half(float value) {
+    uint exponent = max(floatBitsToUint(value) >> 23 & 255u, 113u);
+    float steps = roundEven(value * uintBitsToFloat(264u - exponent << 23));
+    float near = steps * uintBitsToFloat(exponent - 10u << 23);
+    return abs(near) > 65504.0 ? near * uintBitsToFloat(0x7f800000u) : near;
+}
+
+// What tanh() turns into erf().
+float erf_angle(float value) {
+    float s = min(value * value, 25.0);
+    float high = 8.76400974e-05 + s * (-5.66907322e-06 + s * 1.41896682e-07);
+    float middle = -0.000191826579 + s * (-0.000619790036 + s * high);
+    return value * (1.12837927 + s * (0.102769055 + s * middle));
+}
+
 // Comparisons stand in for min(), max() and clamp(), which may turn a NaN into a number.
 float operate(uint code, float a, float b) {
     switch (code) {
@@ -17,8 +47,8 @@ float operate(uint code, float a, float b) {
     case 3: return a - b;
     case 4: return a * b;
     case 5: return a / b;
-    case 6: return a < b ? b : a;
-    case 7: return a > b ? b : a;
+    case 6: return a < b || is_nan(b) ? b : a;
+    case 7: return a > b || is_nan(b) ? b : a;
     case 8: return float(a > b);
     case 9: return float(a == b);
     case 10:
@@ -30,9 +60,17 @@ float operate(uint code, float a, float b) {
     case 15: return sin(within_turn(a));
     case 16: return cos(within_turn(a));
     case 17: return a < 0.0 ? 0.0 : a;
+    case 28: a = erf_angle(a); // Falls through.
     // Some drivers' tanh() overflows far from zero, and loses its digits near it.
     case 18: return abs(a) > 10.0 ? sign(a) : abs(a) < 0.03 ? a - a * a * a / 3.0 : tanh(a);
     case 19: return (a < 0.0 ? exp(-abs(a)) : 1.0) / (1.0 + exp(-abs(a)));
-    default: return (a < 0.0 ? 0.0 : a) + log1p(exp(-abs(a)));
+    case 20: return (a < 0.0 ? 0.0 : a) + log1p(exp(-abs(a)));
+    case 21: return b == 0.0 ? 0.0 : a;
+    case 22: return power(a, b);
+    case 23: return floor(a);
+    case 24: return roundEven(a);
+    case 25: return float(is_nan(a));
+    case 26: return to_half(a);
+    default: return atan(a);
     }
 }

@@ -56,9 +56,12 @@ class View:
         shape, strides = (tuple(old[axis] for axis in axes) for old in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
 
-    def slice(self, axis: int, start: int, stop: int) -> View:
-        shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
-        return replace(self, shape=shape, start=self.start + start * self.strides[axis])
+    def slice(self, axis: int, start: int, stop: int, step: int = 1) -> View:
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis] = len(range(start, stop, step))
+        strides[axis] *= step if shape[axis] > 1 else 1
+        first = self.start + start * self.strides[axis]
+        return View(self.block, tuple(shape), tuple(strides), first)
 
     def reshape(self, shape: Shape) -> View | None:
         """None if that needs a copy."""

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["cpu", "vulkan"])
+def device(request):
+    return request.param
