@@ -90,7 +90,7 @@ class Graph:
 
 
 def _attribute(key: str, item: Any) -> Any:
-    if isinstance(item, list) and all(type(number) is int for number in item):
+    if key != "rate" and isinstance(item, list) and all(type(number) is int for number in item):
         return tuple(item)
     if (type(item) is float and 0 <= item < 1) if key == "rate" else type(item) is int:
         return item
