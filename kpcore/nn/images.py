@@ -53,19 +53,34 @@ class Conv2d(Layer):
         return y + scope.uniform("bias", (self.out_channels,), fan_in).reshape(-1, 1, 1)
 
 
+def _windows(x: Value, axis: int, size: int, stride: int) -> Value:
+    """Splits an axis in two: which window, and the place within it."""
+    count = (x.shape[axis] - size) // stride + 1
+    before, after = (-1, *x.shape[1:axis]), x.shape[axis + 1 :]
+    if size == stride:
+        if count * size < x.shape[axis]:
+            x = apply("slice", x, axis=axis, start=0, stop=count * size)
+        return x.reshape(*before, count, size, *after)
+    reach = (count - 1) * stride + 1
+    places = (
+        apply("slice", x, axis=axis, start=start, stop=start + reach, step=stride)
+        for start in range(size)
+    )
+    pieces = (place.reshape(*before, count, 1, *after) for place in places)
+    return apply("concatenate", *pieces, axis=axis + 1)
+
+
 class _Pool(Layer):
-    def __init__(self, size: Pair = 2) -> None:
+    def __init__(self, size: Pair = 2, stride: Pair | None = None) -> None:
         self.size = _pair("size", size)
+        self.stride = self.size if stride is None else _pair("stride", stride)
 
     def forward(self, x: Value, scope: Scope) -> Value:
         tall, wide = self.size
         fits = len(x.shape) == 4 and x.shape[2] >= tall and x.shape[3] >= wide
         require_shape(fits, f"(batch, channels, at least {tall}, at least {wide})")
-        channels, rows, columns = x.shape[1], x.shape[2] // tall, x.shape[3] // wide
-        for axis, stop in ((2, rows * tall), (3, columns * wide)):
-            if stop < x.shape[axis]:
-                x = apply("slice", x, axis=axis, start=0, stop=stop)
-        windows = x.reshape(-1, channels, rows, tall, columns, wide)
+        windows = _windows(_windows(x, 2, tall, self.stride[0]), 4, wide, self.stride[1])
+        _, channels, rows, _, columns, _ = windows.shape
         return self._pooled(windows).reshape(-1, channels, rows, columns)
 
     def _pooled(self, windows: Value) -> Value:
@@ -73,14 +88,14 @@ class _Pool(Layer):
 
 
 class MaxPool2d(_Pool):
-    """The maximum of each window. Windows do not overlap, and partial ones are dropped."""
+    """The maximum of each window. The stride defaults to the size. Partial ones are dropped."""
 
     def _pooled(self, windows: Value) -> Value:
         return apply("max", windows, axes=(3, 5))
 
 
 class AvgPool2d(_Pool):
-    """The mean of each window. Windows do not overlap, and partial ones are dropped."""
+    """The mean of each window. The stride defaults to the size. Partial ones are dropped."""
 
     def _pooled(self, windows: Value) -> Value:
         return windows.mean(3, 5)

@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from kpcore import nn
 
 
-def windows(x, size, stride, padding=(0, 0), fill=0.0):
-    padded = np.pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)], constant_values=fill)
+def windows(x, size, stride, padding=(0, 0)):
+    padded = np.pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)])
     return sliding_window_view(padded, size, (2, 3))[:, :, :: stride[0], :: stride[1]]
 
 
@@ -54,6 +54,16 @@ LAYERS = {
     ),
     "max_pool": (nn.MaxPool2d(), IMAGE, lambda x: windows(x, (2, 2), (2, 2)).max((4, 5))),
     "avg_pool": (nn.AvgPool2d((3, 2)), IMAGE, lambda x: windows(x, (3, 2), (3, 2)).mean((4, 5))),
+    "overlapping_pool": (
+        nn.MaxPool2d(3, 2),
+        IMAGE,
+        lambda x: windows(x, (3, 3), (2, 2)).max((4, 5)),
+    ),
+    "gapped_pool": (
+        nn.AvgPool2d(2, (3, 1)),
+        IMAGE,
+        lambda x: windows(x, (2, 2), (3, 1)).mean((4, 5)),
+    ),
     "upsample": (nn.Upsample((2, 3)), IMAGE, lambda x: x.repeat(2, 2).repeat(3, 3)),
 }
 
