@@ -1,4 +1,4 @@
-"""The `.kpmodel` container: safetensors, with a version, a description and a digest.
+"""The container of `.kpmodel` and `.kpdata`: safetensors with a version, JSON and a digest.
 
 docs/formats.md specifies it. Loading runs no code.
 """
@@ -21,7 +21,10 @@ from kpcore.errors import InputError, ModelFileError
 from kpcore.files import read_file, write_atomically
 
 FORMAT = "kpmodel"
+DATA_FORMAT = "kpdata"
 VERSION = 1
+# For each format: what it holds, and the JSON in its metadata, in the order of the digest.
+_FORMATS = {FORMAT: ("model", ("graph", "model")), DATA_FORMAT: ("data set", ("dataset",))}
 
 
 @dataclass(frozen=True)
@@ -32,44 +35,56 @@ class ModelFile:
     """The kind of model, and what it keeps besides tensors."""
     tensors: Mapping[str, NDArray[Any]]
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, target: str | os.PathLike[str] | BinaryIO) -> None:
         tensors = {name: np.ascontiguousarray(tensor) for name, tensor in self.tensors.items()}
         metadata = {"graph": json.dumps(self.graph), "model": json.dumps(self.model)}
         metadata |= {
             "format": FORMAT,
             "version": str(VERSION),
-            "sha256": _digest(metadata, tensors),
+            "sha256": _digest(FORMAT, metadata, tensors),
         }
-        write_atomically(_as_path(path), safetensors.numpy.save(tensors, metadata))
+        content = safetensors.numpy.save(tensors, metadata)
+        if hasattr(target, "write"):
+            target.write(content)
+        else:
+            write_atomically(_as_path(target), content)
 
 
 def read_model_file(source: str | os.PathLike[str] | BinaryIO) -> ModelFile:
+    (graph, model), tensors = read_container(source, FORMAT)
+    return ModelFile(graph, model, tensors)
+
+
+def read_container(
+    source: str | os.PathLike[str] | BinaryIO, kind: str
+) -> tuple[list[Any], dict[str, NDArray[Any]]]:
+    """The descriptions and the tensors of a file of the format `kind`."""
+    noun, keys = _FORMATS[kind]
     content = source.read() if hasattr(source, "read") else read_file(_as_path(source))
     name = name_of(source)
     if not isinstance(content, bytes):
         raise InputError(f'{name} is open as text. Open it with mode "rb".')
     if content.startswith(b"version https://git-lfs"):
-        raise ModelFileError(f"{name} is a Git LFS pointer, not the model. Run `git lfs pull`.")
+        raise ModelFileError(f"{name} is a Git LFS pointer, not the {noun}. Run `git lfs pull`.")
     try:
         tensors = safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise damaged(name, f"it is cut short, or is not a model file ({error})") from error
+        raise damaged(name, f"it is cut short, or is not a {noun} file ({error})") from error
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     metadata = header.get("__metadata__") or {}
-    if metadata.get("format") != FORMAT:
-        raise ModelFileError(f"{name} is a safetensors file, but not a model that kpcore saved.")
+    if metadata.get("format") != kind:
+        raise ModelFileError(f"{name} is a safetensors file, but not a {noun} that kpcore saved.")
     if metadata.get("version") != str(VERSION):
         raise ModelFileError(
             f"{name} has format version {metadata.get('version')}, and this kpcore reads version "
             f"{VERSION}. Upgrade kpcore."
         )
-    if metadata.get("sha256") != _digest(metadata, tensors):
+    if metadata.get("sha256") != _digest(kind, metadata, tensors):
         raise damaged(name, "its contents do not match their checksum")
     try:
-        graph, model = json.loads(metadata["graph"]), json.loads(metadata["model"])
+        return [json.loads(metadata[key]) for key in keys], tensors
     except (KeyError, ValueError, RecursionError) as error:
         raise damaged(name, "its description is not JSON") from error
-    return ModelFile(graph, model, tensors)
 
 
 def name_of(source: object) -> str:
@@ -88,8 +103,8 @@ def _as_path(path: object) -> Path:
     return Path(path)
 
 
-def _digest(metadata: Mapping[str, str], tensors: Mapping[str, NDArray[Any]]) -> str:
-    digest = hashlib.sha256((metadata.get("graph", "") + metadata.get("model", "")).encode())
+def _digest(kind: str, metadata: Mapping[str, str], tensors: Mapping[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256("".join(metadata.get(key, "") for key in _FORMATS[kind][1]).encode())
     for name in sorted(tensors):
         digest.update(name.encode() + tensors[name].tobytes())
     return digest.hexdigest()

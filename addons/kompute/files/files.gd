@@ -1,0 +1,97 @@
+@tool
+extends RefCounted
+## Reads, checks and writes [code].kpmodel[/code] and [code].kpdata[/code] files, with no Python.
+##
+## Any thread may use it. docs/formats.md specifies both formats.
+
+const Safetensors := preload("safetensors.gd")
+const MODEL := "kpmodel"
+const DATASET := "kpdata"
+const VERSION := "1"
+# The metadata that each format holds as JSON, in the order that the checksum takes it.
+const DESCRIPTIONS := {MODEL: ["graph", "model"], DATASET: ["dataset"]}
+
+
+## Why a file could not be used.
+class Problem:
+	var code: Error
+	var message: String
+
+	func _init(new_code: Error, new_message: String) -> void:
+		code = new_code
+		message = new_message
+
+
+## The bytes of a file, or a [Problem].
+static func read(path: String) -> Variant:
+	var file := FileAccess.open(path, FileAccess.READ)
+	if file:
+		return file.get_buffer(file.get_length())
+	var error := FileAccess.get_open_error()
+	return Problem.new(error, "Could not open %s: %s. Check the path." % [path, error_string(error)])
+
+
+## Replaces a file so that a crash or a full disk leaves the old one whole. Null on success.
+static func write(path: String, content: PackedByteArray) -> Problem:
+	var project_file := ProjectSettings.globalize_path("res://project.godot")
+	if path.begins_with("res://") and not FileAccess.file_exists(project_file):
+		var message := "%s is read-only in an exported game. Save under user:// instead." % path
+		return Problem.new(ERR_FILE_CANT_WRITE, message)
+	var suffix := Crypto.new().generate_random_bytes(8).hex_encode()
+	var draft := path.get_base_dir().path_join(".kompute-%s.tmp" % suffix)
+	var file := FileAccess.open(draft, FileAccess.WRITE)
+	var error := FileAccess.get_open_error()
+	if file:
+		file.store_buffer(content)
+		file.close()
+		var is_whole := FileAccess.get_size(draft) == content.size()
+		error = DirAccess.rename_absolute(draft, path) if is_whole else ERR_FILE_CANT_WRITE
+		if error == OK:
+			return null
+		DirAccess.remove_absolute(draft)
+	var cure := "Check that its folder exists, may be written to and has room."
+	return Problem.new(error, "Could not write %s: %s. %s" % [path, error_string(error), cure])
+
+
+## A file's bytes. [param descriptions] are the JSON texts that [constant DESCRIPTIONS] names.
+static func pack(format: String, descriptions: Array, tensors: Dictionary) -> PackedByteArray:
+	var metadata := {"format": format, "version": VERSION}
+	for index in descriptions.size():
+		metadata[DESCRIPTIONS[format][index]] = descriptions[index]
+	metadata.sha256 = Safetensors.digest("".join(descriptions), tensors)
+	return Safetensors.encode(metadata, tensors)
+
+
+## Returns [code]{metadata, tensors}[/code] and each description, parsed, or a [Problem] about
+## [param name]. Without [param with_data] it reads only the header, and skips the checksum.
+static func unpack(
+	format: String, content: PackedByteArray, name: String, with_data := true
+) -> Variant:
+	if content.slice(0, 23) == "version https://git-lfs".to_ascii_buffer():
+		return _foreign("%s is a Git LFS pointer, not the file itself. Run `git lfs pull`." % name)
+	var file: Variant = Safetensors.decode(content, with_data)
+	if file is String:
+		return damaged(name, file)
+	if file.metadata.get("format", "") != format:
+		return _foreign("%s is a safetensors file, but not a .%s file." % [name, format])
+	var version: String = file.metadata.get("version", "")
+	if version != VERSION:
+		var message := "%s has format version %s, and this addon reads version %s. Upgrade it."
+		return _foreign(message % [name, version, VERSION])
+	var whole := ""
+	for key: String in DESCRIPTIONS[format]:
+		whole += file.metadata.get(key, "")
+		file[key] = Safetensors.parse_json(file.metadata.get(key, ""))
+		if file[key] is not Dictionary:
+			return damaged(name, "its description is not JSON")
+	if with_data and file.metadata.get("sha256", "") != Safetensors.digest(whole, file.tensors):
+		return damaged(name, "its contents do not match their checksum")
+	return file
+
+
+static func damaged(name: String, cause: String) -> Problem:
+	return Problem.new(ERR_FILE_CORRUPT, "%s is damaged: %s. Restore it." % [name, cause])
+
+
+static func _foreign(message: String) -> Problem:
+	return Problem.new(ERR_FILE_UNRECOGNIZED, message)
