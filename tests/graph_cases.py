@@ -52,12 +52,16 @@ REDUCTIONS = [
     case((4099, 3), axes=(0,)),
 ]
 # Images, filters, and the attributes.
+PLAIN = {"stride": (1, 1), "padding": (0, 0)}
 CONVOLUTIONS = [
     ((1, 1, 1, 1), (1, 1, 1, 1), {"stride": (1, 1), "padding": (0, 0)}),
     ((2, 3, 7, 5), (5, 3, 3, 3), {"stride": (1, 1), "padding": (1, 1)}),
     ((3, 2, 8, 9), (3, 2, 2, 3), {"stride": (3, 2), "padding": (0, 2)}),
     ((2, 17, 6, 7), (35, 17, 1, 1), {"stride": (2, 1), "padding": (0, 0)}),
     ((5, 1, 19, 19), (4, 1, 5, 4), {"stride": (1, 1), "padding": (4, 0)}),
+    ((2, 4, 9, 8), (6, 2, 3, 2), {"stride": (2, 1), "padding": (1, 2), "groups": 2}),
+    ((2, 3, 8, 8), (3, 1, 2, 2), {**PLAIN, "dilation": (2, 4), "groups": 3}),
+    ((3, 4, 6, 6), (8, 4, 3, 3), PLAIN),
 ]
 
 
@@ -122,6 +126,9 @@ CASES = {
         case((65, 3), (3, 67)),
         case((3, 4999), (4999, 5)),
         case((259, 35), (35, 261)),
+        case((68, 40), (40, 132)),
+        case((3, 5, 7), (3, 7, 9)),
+        case((2, 8, 12), (2, 12, 4)),
     ],
     "conv2d": [case(x, w, **rest) for x, w, rest in CONVOLUTIONS],
     "conv2d_images": [

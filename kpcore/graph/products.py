@@ -1,10 +1,12 @@
 """The matrix product and convolution. Their codes are those of shaders/network/product.comp.
 
-Images are (batch, channels, height, width) and filters are (outputs, channels, height, width).
-Convolution and its two transposes are each other's gradients.
+Images are (batch, channels, height, width), and filters are (outputs, channels of one group,
+height, width). Convolution and its two transposes are each other's gradients.
 """
 
 from __future__ import annotations
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,63 +15,103 @@ from kpcore.errors import InputError
 from kpcore.graph.value import Array, Operator, Shape, Value, apply
 
 
+class Steps(NamedTuple):
+    """The attributes that the three convolutions share."""
+
+    stride: Shape
+    padding: Shape
+    dilation: Shape = (1, 1)
+    groups: int = 1
+
+    @classmethod
+    def of(cls, size: Shape = (), **attributes: Any) -> Steps:
+        return cls(**attributes)
+
+    def reach(self, size: Shape) -> Shape:
+        """The pixels that a filter of this size spans."""
+        return tuple((n - 1) * gap + 1 for n, gap in zip(size, self.dilation, strict=True))
+
+
 def _multiplied(a: Shape, b: Shape) -> Shape:
-    if len(a) != 2 or len(b) != 2 or a[1] != b[0]:
-        raise InputError(f"Shapes {a} and {b} cannot be multiplied. Give (m, k) and (k, n).")
-    return a[0], b[1]
+    if not 2 <= len(a) == len(b) <= 3 or a[:-2] != b[:-2] or a[-1] != b[-2]:
+        raise InputError(
+            f"Shapes {a} and {b} cannot be multiplied. Give (m, k) and (k, n), or equal stacks."
+        )
+    return *a[:-1], b[-1]
 
 
-def _convolved(x: Shape, w: Shape, stride: Shape, padding: Shape) -> Shape:
-    if len(x) != 4 or len(w) != 4 or x[1] != w[1]:
+def _turned(a: Value) -> Value:
+    return a.transpose(1, 0) if len(a.shape) == 2 else a.transpose(0, 2, 1)
+
+
+def _convolved(x: Shape, w: Shape, **attributes: Any) -> Shape:
+    stride, padding, dilation, groups = steps = Steps(**attributes)
+    if len(x) != 4 or len(w) != 4 or x[1] != w[1] * groups or w[0] % groups:
         raise InputError(f"Images of shape {x} do not have the channels of filters of shape {w}.")
-    if len(stride) != 2 or len(padding) != 2 or min(stride) < 1 or min(padding) < 0:
-        raise InputError(f"Stride {stride} and padding {padding} must be pairs, from 1 and 0 up.")
-    size = tuple((x[2 + i] + 2 * padding[i] - w[2 + i]) // stride[i] + 1 for i in (0, 1))
+    if {len(stride), len(padding), len(dilation)} != {2} or min(*stride, *dilation) < 1:
+        raise InputError(f"Stride {stride} and dilation {dilation} must be pairs, from 1 up.")
+    if min(padding) < 0 or max(*stride, *padding, *dilation) > 0xFFFF:
+        raise InputError(f"Padding {padding}, stride and dilation must be from 0 to 65,535.")
+    reach = steps.reach(w[2:])
+    size = tuple((x[2 + i] + 2 * padding[i] - reach[i]) // stride[i] + 1 for i in (0, 1))
     if min(size) < 1:
         raise InputError(f"Images of shape {x} are smaller than filters of shape {w}. Add padding.")
     return x[0], w[0], *size
 
 
-def _images_shape(g: Shape, w: Shape, size: Shape, stride: Shape, padding: Shape) -> Shape:
-    x = (g[0], w[1], *size)
-    if _convolved(x, w, stride, padding) != g:
+def _images_shape(g: Shape, w: Shape, size: Shape, **steps: Any) -> Shape:
+    x = (g[0], w[1] * Steps(**steps).groups, *size)
+    if _convolved(x, w, **steps) != g:
         raise InputError(f"Filters of shape {w} do not turn shape {x} into shape {g}.")
     return x
 
 
-def _filters_shape(g: Shape, x: Shape, size: Shape, stride: Shape, padding: Shape) -> Shape:
-    w = (g[1], x[1], *size)
-    _images_shape(g, w, x[2:], stride, padding)
-    if g[0] != x[0]:
-        raise InputError(f"Shapes {g} and {x} differ in their batch.")
+def _filters_shape(g: Shape, x: Shape, size: Shape, **steps: Any) -> Shape:
+    w = (g[1], x[1] // max(Steps(**steps).groups, 1), *size)
+    if _convolved(x, w, **steps) != g:
+        raise InputError(f"Filters of shape {w} do not turn shape {x} into shape {g}.")
     return w
 
 
-def _patches(x: Array, size: Shape, stride: Shape, padding: Shape) -> Array:
-    """(batch, channels, rows, columns, filter height, filter width)."""
-    padded = np.pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)])
-    return sliding_window_view(padded, (1, 1, *size))[:, :, :: stride[0], :: stride[1], 0, 0]
+def _patches(x: Array, size: Shape, steps: Steps) -> Array:
+    """(groups, a filter's weights, the output's places)."""
+    (top, left), (down, across), (tall, wide) = steps.padding, steps.stride, steps.dilation
+    padded = np.zeros((*x.shape[:2], x.shape[2] + 2 * top, x.shape[3] + 2 * left), x.dtype)
+    padded[:, :, top : top + x.shape[2], left : left + x.shape[3]] = x
+    windows = sliding_window_view(padded, (1, 1, *steps.reach(size)))
+    taps = windows[:, :, ::down, ::across, 0, 0, ::tall, ::wide].transpose(1, 4, 5, 0, 2, 3)
+    return taps.reshape(steps.groups, -1, taps[0, 0, 0].size)
 
 
-def _convolve(x: Array, w: Array, stride: Shape, padding: Shape) -> Array:
-    patches = _patches(x, w.shape[2:], stride, padding)
-    return np.tensordot(w, patches, ((1, 2, 3), (1, 4, 5))).swapaxes(0, 1)
+def _by_group(g: Array, groups: int) -> Array:
+    """(groups, filters of one group, the output's places)."""
+    return g.swapaxes(0, 1).reshape(groups, g.shape[1] // groups, -1)
 
 
-def _to_images(g: Array, w: Array, size: Shape, stride: Shape, padding: Shape) -> Array:
-    (top, left), (height, width) = padding, size
-    shares = np.tensordot(w, g, (0, 1))
-    x = np.zeros((w.shape[1], len(g), height + 2 * top, width + 2 * left), shares.dtype)
+def _convolve(x: Array, w: Array, **attributes: Any) -> Array:
+    steps, shape = Steps(**attributes), _convolved(x.shape, w.shape, **attributes)
+    y = w.reshape(steps.groups, -1, w[0].size) @ _patches(x, w.shape[2:], steps)
+    return np.asarray(y.reshape(len(w), len(x), *shape[2:]).swapaxes(0, 1))
+
+
+def _to_images(g: Array, w: Array, size: Shape, **attributes: Any) -> Array:
+    (down, across), (top, left), (tall, wide), groups = Steps(**attributes)
+    shares = w.reshape(groups, -1, w[0].size).swapaxes(1, 2) @ _by_group(g, groups)
+    shares = shares.reshape(-1, *w.shape[2:], len(g), *g.shape[2:])
+    x = np.zeros((len(shares), len(g), size[0] + 2 * top, size[1] + 2 * left), shares.dtype)
     for i, j in np.ndindex(w.shape[2:]):
-        x[:, :, i :: stride[0], j :: stride[1]][:, :, : g.shape[2], : g.shape[3]] += shares[:, i, j]
-    return x[:, :, top : top + height, left : left + width].swapaxes(0, 1)
+        under = x[:, :, i * tall :: down, j * wide :: across]
+        under[:, :, : g.shape[2], : g.shape[3]] += shares[:, i, j]
+    return x[:, :, top : top + size[0], left : left + size[1]].swapaxes(0, 1)
 
 
-def _to_filters(g: Array, x: Array, size: Shape, stride: Shape, padding: Shape) -> Array:
-    return np.tensordot(g, _patches(x, size, stride, padding), ((0, 2, 3), (0, 2, 3)))
+def _to_filters(g: Array, x: Array, size: Shape, **attributes: Any) -> Array:
+    steps = Steps(**attributes)
+    w = _by_group(g, steps.groups) @ _patches(x, size, steps).swapaxes(1, 2)
+    return np.asarray(w.reshape(g.shape[1], -1, *size))
 
 
-def _convolve_gradient(g: Value, y: Value, x: Value, w: Value, **steps: Shape) -> list[Value]:
+def _convolve_gradient(g: Value, y: Value, x: Value, w: Value, **steps: Any) -> list[Value]:
     return [
         apply("conv2d_images", g, w, size=x.shape[2:], **steps),
         apply("conv2d_filters", g, x, size=w.shape[2:], **steps),
@@ -77,7 +119,7 @@ def _convolve_gradient(g: Value, y: Value, x: Value, w: Value, **steps: Shape) -
 
 
 def _images_gradient(
-    g: Value, y: Value, a: Value, w: Value, size: Shape, **steps: Shape
+    g: Value, y: Value, a: Value, w: Value, size: Shape, **steps: Any
 ) -> list[Value]:
     return [
         apply("conv2d", g, w, **steps),
@@ -86,18 +128,14 @@ def _images_gradient(
 
 
 def _filters_gradient(
-    g: Value, y: Value, a: Value, x: Value, size: Shape, **steps: Shape
+    g: Value, y: Value, a: Value, x: Value, size: Shape, **steps: Any
 ) -> list[Value]:
     return [apply("conv2d", x, g, **steps), apply("conv2d_images", a, g, size=x.shape[2:], **steps)]
 
 
 TABLE = {
     "matmul": Operator(
-        _multiplied,
-        np.matmul,
-        lambda g, y, a, b: (g @ b.transpose(1, 0), a.transpose(1, 0) @ g),
-        "product",
-        0,
+        _multiplied, np.matmul, lambda g, y, a, b: (g @ _turned(b), _turned(a) @ g), "product", 0
     ),
     "conv2d": Operator(_convolved, _convolve, _convolve_gradient, "product", 1),
     "conv2d_images": Operator(_images_shape, _to_images, _images_gradient, "product", 2),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from kpcore import inputs
 from kpcore.errors import DeviceError, InputError
 from kpcore.plan.format import Plan
 from kpcore.plan.target import Target
@@ -45,19 +46,39 @@ class Backend:
     id: str
     reason: str
     adapter: Adapter | None = None
+    budget: int | None = None
+    """The bytes of device memory that one model may take, if the user set that."""
+    overflow: tuple[Backend, ...] = ()
+    """Where the rest of a model goes, in turn, if it does not fit."""
 
     @property
     def target(self) -> Target:
-        return _NUMPY if self.adapter is None else target_of(self.adapter)
+        if self.adapter is None:
+            return _NUMPY
+        target = target_of(self.adapter)
+        return replace(target, buffer_bytes=min(target.buffer_bytes, self.room))
+
+    @property
+    def room(self) -> int:
+        """The bytes that one model may take on a GPU. By default, half is left to the renderer."""
+        assert self.adapter is not None
+        return self.budget or self.adapter.memory_bytes // 2
 
     def load(self, plan: Plan) -> Executor:
-        if self.adapter is None:
-            return NumpyExecutor(plan)
+        return NumpyExecutor(plan) if self.adapter is None else self.load_on_gpu(plan)
+
+    def load_on_gpu(self, plan: Plan) -> VulkanExecutor:
+        assert self.adapter is not None
         with _lock:
             if self.id not in _opened or _opened[self.id].device.lost:
                 _opened[self.id] = PipelineCache(Device.open(self.adapter))
             pipelines = _opened[self.id]
         return VulkanExecutor(plan, pipelines)
+
+
+_ASKED_FOR = Backend("cpu", 'numpy, because device is "cpu".')
+_TOO_SMALL = Backend("cpu", "numpy, because the work is too small to gain from a GPU.")
+_LEFT_OVER = Backend("cpu", "numpy, because no GPU has room left.")
 
 
 def devices() -> list[DeviceInfo]:
@@ -83,16 +104,18 @@ def vulkan_devices() -> dict[str, Adapter]:
 def choose(device: object, seconds_saved: float) -> Backend:
     """Obey or refuse `device`. `seconds_saved` is what a GPU would gain on one submission."""
     if device == "cpu":
-        return Backend("cpu", 'numpy, because device is "cpu".')
+        return _ASKED_FOR
     if device == "auto":
-        return _choose_freely(seconds_saved)
+        return _TOO_SMALL if seconds_saved < SUBMISSION_SECONDS else _best_gpu()
+    if isinstance(device, Mapping) and device:
+        return _within_budgets(device)
     if not isinstance(device, str) or not re.fullmatch(r"vulkan(:\d+)?", device):
         raise InputError(f'device is {device!r}; use "auto", "cpu", "vulkan" or "vulkan:N".')
     try:
         found = vulkan_devices()
     except DeviceError as error:
         raise DeviceError(f'device is "{device}", but: {error} Or use device="cpu".') from error
-    name = _best(found) if device == "vulkan" else device
+    name = _ranked(found)[0] if device == "vulkan" else device
     if name not in found:
         known = ", ".join(f"{name} ({adapter.name})" for name, adapter in found.items())
         raise DeviceError(f'There is no device "{device}". This machine has {known}.')
@@ -129,21 +152,37 @@ def target_of(adapter: Adapter) -> Target:
     )
 
 
-def _choose_freely(seconds_saved: float) -> Backend:
-    if seconds_saved < SUBMISSION_SECONDS:
-        return Backend("cpu", "numpy, because the work is too small to gain from a GPU.")
+def _within_budgets(budgets: Mapping[object, object]) -> Backend:
+    gpus = []
+    for name, mebibytes in budgets.items():
+        if not str(name).startswith("vulkan"):
+            raise InputError(
+                f'A budget is for {name!r}; name GPUs only, as in {{"vulkan:0": 256}}.'
+            )
+        size = inputs.as_amount(f"The budget of {name}, in MiB,", mebibytes)
+        gpus.append(replace(choose(name, 0), budget=max(1, int(size * 2**20))))
+    return replace(gpus[0], overflow=(*gpus[1:], _LEFT_OVER))
+
+
+def _best_gpu() -> Backend:
     try:
         found = vulkan_devices()
     except DeviceError as error:
         return Backend("cpu", f"numpy, because Vulkan is not available: {error}")
-    name = _best(found)
-    adapter = found[name]
+    best, *rest = _ranked(found)
+    adapter = found[best]
     if adapter.kind == "software":
         return Backend("cpu", f"numpy, because {adapter.name} is software Vulkan, which is slower.")
-    return Backend(name, f"{adapter.name}, because the work outweighs a submission.", adapter)
+    others = [
+        Backend(name, f"{found[name].name}, because {best} is full.", found[name])
+        for name in rest
+        if found[name].kind != "software"
+    ]
+    reason = f"{adapter.name}, because the work outweighs a submission."
+    return Backend(best, reason, adapter, overflow=(*others, _LEFT_OVER))
 
 
-def _best(found: dict[str, Adapter]) -> str:
-    return min(
+def _ranked(found: dict[str, Adapter]) -> list[str]:
+    return sorted(
         found, key=lambda name: (_PREFERENCE.index(found[name].kind), -found[name].memory_bytes)
     )

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kpcore.plan.format import Dispatch, Plan
+from kpcore.plan.format import Dispatch, Plan, Span
 from kpcore.runtime.executor import as_bytes
+from kpcore.vk.allocator import Memory
 from kpcore.vk.buffer import Buffer
+from kpcore.vk.device import Batch
 from kpcore.vk.hazards import Access
 from kpcore.vk.pipeline import PipelineCache, PipelineSpec
 from kpcore.vk.recording import Binding, Recording
@@ -62,6 +64,24 @@ class VulkanExecutor:
             self._singles[program, index] = self._record([self._programs[program][index]])
         self._stream.run([self._singles[program, index]])
 
+    def round_trip(
+        self, program: str, spans: Sequence[Span]
+    ) -> tuple[Batch, list[NDArray[np.uint8]]]:
+        """One submission that sends the spans that it `writes`, runs, and fetches the rest.
+
+        Also gives the host's copy of each span, which is valid only while the batch lives.
+        """
+        hosts = [Buffer(self._stream.device, span.end - span.start, Memory.HOST) for span in spans]
+        recording = self._stream.record()
+        for span, host in zip(spans, hosts, strict=True):
+            if span.writes:
+                recording.copy(host, self._buffers[span.buffer], host.size, 0, span.start)
+        _dispatch_all(recording, self._programs[program])
+        for span, host in zip(spans, hosts, strict=True):
+            if not span.writes:
+                recording.copy(self._buffers[span.buffer], host, host.size, span.start, 0)
+        return self._stream.batch([recording.end()]), [host.mapped() for host in hosts]
+
     def _bind(self, dispatch: Dispatch, pipelines: PipelineCache) -> Binding:
         spec = PipelineSpec(
             dispatch.spirv,
@@ -80,9 +100,13 @@ class VulkanExecutor:
 
     def _record(self, dispatches: Sequence[tuple[Binding, Dispatch]]) -> Recording:
         recording = self._stream.record()
-        for binding, dispatch in dispatches:
-            recording.dispatch(binding, dispatch.groups, _words(dispatch.push))
+        _dispatch_all(recording, dispatches)
         return recording.end()
+
+
+def _dispatch_all(recording: Recording, dispatches: Sequence[tuple[Binding, Dispatch]]) -> None:
+    for binding, dispatch in dispatches:
+        recording.dispatch(binding, dispatch.groups, _words(dispatch.push))
 
 
 def _words(values: Sequence[int]) -> bytes:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ from kpcore.vk.allocator import Allocator
 from kpcore.vk.api import Handle, struct, vk
 
 FOREVER = 2**64 - 1
+POLLING_SECONDS = 200e-6
 
 
 @dataclass(frozen=True)
@@ -232,6 +234,13 @@ class Batch(Resource):
         with device.lock:
             device.running.discard(self)
         return True
+
+    def wait_eagerly(self) -> None:
+        """Poll for a moment first. Waking a sleeping thread can take longer than a short batch."""
+        until = time.perf_counter() + POLLING_SECONDS
+        while not self.has_finished() and time.perf_counter() < until:
+            pass
+        self.wait()
 
     def has_finished(self) -> bool:
         try:

@@ -35,7 +35,7 @@ def _create_instance() -> Handle:
     if "VK_KHR_portability_enumeration" in {text(item.extensionName) for item in offered}:
         extensions.append("VK_KHR_portability_enumeration")
         flags = vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR
-    if os.environ.get("KPCORE_VALIDATE") == "1":
+    if is_validating():
         features = _validation_features()
         layers.append(VALIDATION_LAYER)
         extensions += ["VK_EXT_debug_utils", "VK_EXT_validation_features"]
@@ -54,6 +54,10 @@ def _create_instance() -> Handle:
     if layers:
         _log_validation_messages(instance[0])
     return instance[0]
+
+
+def is_validating() -> bool:
+    return os.environ.get("KPCORE_VALIDATE") == "1"
 
 
 def _validation_features() -> Handle:

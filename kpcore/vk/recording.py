@@ -12,6 +12,7 @@ from kpcore.vk.buffer import Buffer
 from kpcore.vk.device import Commands, Device, Queue, Resource
 from kpcore.vk.hazards import Access, Hazards
 from kpcore.vk.image import Image, ImageView, whole_image
+from kpcore.vk.instance import is_validating
 from kpcore.vk.pipeline import Pipeline
 from kpcore.vk.timestamps import Timestamps
 
@@ -34,6 +35,8 @@ class Binding(Resource):
         self.pipeline = pipeline
         self.buffers = tuple(buffers)
         self.memories = [item.image if isinstance(item, ImageView) else item for item in buffers]
+        # The layer sees only whole bindings, and would report hazards that are not there.
+        ranges = () if is_validating() else ranges
         narrowed = {access.resource for access in ranges}
         self.accesses = [
             Access(memory.key, 0, memory.size, written)

@@ -9,3 +9,30 @@ layout(std430, binding = 0) buffer Arena { float arena[]; };
 #define WORKGROUP (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
 #define LOCAL gl_LocalInvocationIndex
 #define GLOBAL (WORKGROUP * GROUP + LOCAL)
+
+#ifdef QUADS
+// The same memory, for reading 16 bytes at a time.
+layout(std430, binding = 0) buffer Quads { vec4 quads[]; };
+
+// These give zero, and touch nothing, for what lies outside a tensor.
+float read_if(bool wanted, uint index) {
+    float value = 0.0;
+    if (wanted) {
+        value = arena[index];
+    }
+    return value;
+}
+
+vec4 read_quad_if(bool wanted, uint index) {
+    vec4 value = vec4(0);
+    if (wanted) {
+        value = quads[index / 4];
+    }
+    return value;
+}
+
+// `sum + b * a`, in 16 fused operations.
+vec4 add_products(vec4 sum, vec4 a, mat4 b) {
+    return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
+}
+#endif

@@ -1,10 +1,11 @@
 // Copies one field of the next batch's records from one chunk of the data set into the arena.
 //
 // A chunk holds `chunk_rows` records of `record` floats, and the field is `width` of them from
-// `column`. One invocation copies one float. A short batch is filled with copies of its last row,
+// `column`. One invocation copies up to eight. A short batch is filled with copies of its last row,
 // which stay finite and get no share of the loss.
 #version 450
 #extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
 
 #define CONTROL_ACCESS readonly
 #include "arena.glsl"
@@ -32,7 +33,7 @@ uint shuffled(uint position, uint count, uint key) {
 }
 
 void main() {
-    uint index = GLOBAL, slot = index / width;
+    uint lanes = (width + 7) / 8, slot = GLOBAL / lanes, lane = GLOBAL % lanes;
     if (slot >= batch || phase != validating) {
         return;
     }
@@ -42,9 +43,17 @@ void main() {
         row = validation_rows + shuffled(row, count, scramble(scramble(seed) + epoch));
     }
     if (row - first_row < chunk_rows) {
-        arena[field + index] = chunk[(row - first_row) * record + column + index % width];
+        float values[8];
+        [[unroll]] for (uint i = 0; i < 8; ++i) {
+            values[i] = chunk[(row - first_row) * record + column + min(lane + i * lanes, width - 1)];
+        }
+        [[unroll]] for (uint i = 0; i < 8; ++i) {
+            if (lane + i * lanes < width) {
+                arena[field + slot * width + lane + i * lanes] = values[i];
+            }
+        }
     }
-    if (leads != 0 && index % width == 0) {
+    if (leads != 0 && lane == 0) {
         arena[shares + slot] = slot < live ? 1.0 / float(live) : 0.0;
         arena[keys + slot] = float(scramble(scramble(scramble(~seed) + steps) + slot) >> 8);
     }

@@ -1,8 +1,11 @@
 // Evaluates a chain for each element. After a split product, the chain starts from the sum of
-// `parts` partial results.
+// PARTS partial results.
 //
 // The output is `count` floats in runs of `run`, which lie `pitch` apart, so that it can be one
 // piece of a concatenation. One invocation takes one element.
+//
+// variant:
+// variant short: SHORT
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
@@ -10,11 +13,13 @@
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
-    uint count, result, run, pitch, partials, parts;
-    uint words[26];
+    uint count, result, run, pitch, partials;
+    uint words[27];
 };
 
 #include "chain.glsl"
+
+layout(constant_id = 42) const uint PARTS = 0;
 
 void main() {
     uint index = GLOBAL;
@@ -22,7 +27,7 @@ void main() {
         return;
     }
     float sum = 0.0;
-    for (uint part = 0; part < parts; ++part) {
+    [[unroll]] for (uint part = 0; part < PARTS; ++part) {
         sum += arena[partials + part * count + index];
     }
     arena[result + (run == pitch ? index : index / run * pitch + index % run)] = chain(index, sum);

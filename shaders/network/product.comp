@@ -1,144 +1,153 @@
-// Multiplies a (rows, depth) matrix by a (depth, columns) one, and applies a chain to the result.
+// Multiplies (rows, depth) matrices by (depth, columns) ones, and applies a chain to the results.
+// There is a pair for each layer of the stack: a matrix of a batch, or a group of a convolution.
+// operands.glsl says where their elements lie.
 //
-// MODE 0 reads strided matrices. The other modes are convolution (1) and its gradients for the
-// images (2) and the filters (3): their matrices are never stored, but read from dense
-// (batch, channels, height, width) tensors as the tiles load.
+// A workgroup takes one tile of one layer over one part of the depth, which z picks. Each part has
+// its own copy of the output, for a later dispatch to sum. Its invocations form SLICES teams of
+// HIGH by WIDE, which share out the depth. Each keeps DOWN by ALONG blocks of 4 by 4 in registers.
 //
-// A workgroup takes a square tile of the result over one part of the depth, which z picks. Each
-// part has its own copy of the output, and map.comp sums them. An invocation keeps TILE / 8 rows
-// by TILE / 16 columns in registers.
-//
-// variant small: TILE=32 SHARED=1056
-// variant large: TILE=64 SHARED=4096
+// variant:
+// variant short: SHORT
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
+#define QUADS
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
-    uint rows, columns, depth, part_depth, result, left, left_pitch, right, right_pitch;
-    uint words[23];
+    uint stack, rows, columns, depth, part_depth, result;
+    uint left, left_pitch, left_layer, right, right_pitch, right_layer;
+    uint words[20];
 };
 
 #include "chain.glsl"
 
-layout(constant_id = 35) const uint MODE = 1;
-layout(constant_id = 36) const uint LEFT_TURNED = 1;
-layout(constant_id = 37) const uint RIGHT_TURNED = 1;
-layout(constant_id = 38) const uint CHANNELS = 1;
-layout(constant_id = 39) const uint HEIGHT = 1;
-layout(constant_id = 40) const uint WIDTH = 1;
-layout(constant_id = 41) const uint FILTERS = 1;
-layout(constant_id = 42) const uint OUT_HEIGHT = 1;
-layout(constant_id = 43) const uint OUT_WIDTH = 1;
-layout(constant_id = 44) const uint FILTER_HEIGHT = 1;
-layout(constant_id = 45) const uint FILTER_WIDTH = 1;
-layout(constant_id = 46) const uint STRIDE_Y = 1;
-layout(constant_id = 47) const uint STRIDE_X = 1;
-layout(constant_id = 48) const uint PAD_Y = 1;
-layout(constant_id = 49) const uint PAD_X = 1;
+layout(constant_id = 42) const uint DOWN = 1;
+layout(constant_id = 43) const uint ALONG = 1;
+layout(constant_id = 44) const uint HIGH = 8;
+layout(constant_id = 45) const uint WIDE = 16;
+layout(constant_id = 46) const uint DEPTH = 16;
 
-const uint AREA = HEIGHT * WIDTH, OUT_AREA = OUT_HEIGHT * OUT_WIDTH;
-const uint TAPS = FILTER_HEIGHT * FILTER_WIDTH;
-// The odd pitch spreads a column of a tile over the banks of shared memory.
-const uint DEPTH = 16, PITCH = TILE + 1, RIGHT = DEPTH * PITCH, DOWN = TILE / 8, ALONG = TILE / 16;
+#include "operands.glsl"
 
-// Both operands' tiles, and at the end the result's.
-shared float tiles[SHARED];
+const uint SLICES = GROUP / (HIGH * WIDE), TILE_ROWS = 4 * DOWN * HIGH, TILE_COLUMNS = 4 * ALONG * WIDE;
+// The odd pitches spread a tile's planes over the banks of shared memory.
+const uint LEFT_PITCH = TILE_ROWS / 4 + 1, RIGHT_PITCH = TILE_COLUMNS / 4 + 1, RIGHT = DEPTH * LEFT_PITCH;
+const uint LEFT_QUADS = DEPTH * TILE_ROWS / 4, RIGHT_QUADS = DEPTH * TILE_COLUMNS / 4;
 
-// The pixel under one weight of a filter, at one place of the output. Coordinates in the padding
-// wrap around, and so fail the same test as those past the far edge.
-float pixel(uint weight, uint place) {
-    uint y = place % OUT_AREA / OUT_WIDTH * STRIDE_Y + weight % TAPS / FILTER_WIDTH - PAD_Y;
-    uint x = place % OUT_WIDTH * STRIDE_X + weight % FILTER_WIDTH - PAD_X;
-    if (y >= HEIGHT || x >= WIDTH) {
-        return 0.0;
-    }
-    return arena[right + (place / OUT_AREA * CHANNELS + weight / TAPS) * AREA + y * WIDTH + x];
+const uint TOGETHER = SLICES > 4 ? 16 / SLICES : 4;
+
+// Both operands' tiles, and at the end the result's. Four planes in a row hold a 4 by 4 block,
+// which stays the way round that it lay in memory.
+shared vec4 tiles[1024];
+
+// The depth and the place across a tile of a quad, so that neighbours load neighbouring floats.
+uvec2 spot(uint quad, uint across, bool along_depth) {
+    return along_depth ? uvec2(quad % (DEPTH / 4) * 4, quad / (DEPTH / 4))
+                       : uvec2(quad / (across / 4), quad % (across / 4) * 4);
 }
 
-// The output that one tap of one filter made from the pixel at `place`.
-float reached(uint tap, uint place) {
-    uint y = place % AREA / WIDTH + PAD_Y - tap % TAPS / FILTER_WIDTH;
-    uint x = place % WIDTH + PAD_X - tap % FILTER_WIDTH;
-    bool between = y % STRIDE_Y != 0 || x % STRIDE_X != 0;
-    y /= STRIDE_Y;
-    x /= STRIDE_X;
-    if (between || y >= OUT_HEIGHT || x >= OUT_WIDTH) {
-        return 0.0;
-    }
-    return arena[right + (place / AREA * FILTERS + tap / TAPS) * OUT_AREA + y * OUT_WIDTH + x];
+uint shelf(uvec2 at, uint pitch) {
+    return (at.x + at.y % 4) * pitch + at.y / 4;
 }
 
-float left_at(uint row, uint k) {
-    if (MODE == 0) {
-        return arena[left + (LEFT_TURNED != 0 ? k * left_pitch + row : row * left_pitch + k)];
-    }
-    if (MODE == 1) {
-        return arena[left + row * depth + k];
-    }
-    uint run = MODE == 2 ? TAPS : OUT_AREA;
-    return arena[left + (k / run * rows + row) * run + k % run];
-}
-
-float right_at(uint k, uint column) {
-    if (MODE == 0) {
-        uint at = RIGHT_TURNED != 0 ? column * right_pitch + k : k * right_pitch + column;
-        return arena[right + at];
-    }
-    return MODE == 1 ? pixel(k, column) : MODE == 2 ? reached(k, column) : pixel(column, k);
-}
-
-// The depth and the place across a tile for a slot, so that neighbours load neighbouring floats.
-uvec2 spot(uint slot, bool along_depth) {
-    return along_depth ? uvec2(slot % DEPTH, slot / DEPTH) : uvec2(slot / TILE, slot % TILE);
+mat4 block(uint first, uint pitch) {
+    return mat4(tiles[first], tiles[first + pitch], tiles[first + 2 * pitch], tiles[first + 3 * pitch]);
 }
 
 void main() {
-    uint across = (columns + TILE - 1) / TILE, part = gl_WorkGroupID.z;
-    uint top = WORKGROUP / across * TILE, side = WORKGROUP % across * TILE;
-    uint y = LOCAL / 16 * DOWN, x = LOCAL % 16, end = min(depth, (part + 1) * part_depth);
-    float sums[DOWN * ALONG];
-    [[unroll]] for (uint i = 0; i < DOWN * ALONG; ++i) {
-        sums[i] = 0.0;
+    uint across = (columns + TILE_COLUMNS - 1) / TILE_COLUMNS, down = (rows + TILE_ROWS - 1) / TILE_ROWS;
+    uint layer = WORKGROUP / (across * down), part = gl_WorkGroupID.z;
+    if (layer >= stack) {
+        return;
     }
-    for (uint first = part * part_depth; first < end; first += DEPTH) {
-        for (uint slot = LOCAL; slot < DEPTH * TILE; slot += GROUP) {
-            uvec2 a = spot(slot, LEFT_TURNED == 0), b = spot(slot, RIGHT_TURNED != 0 || MODE == 3);
-            bool has_left = first + a.x < end && top + a.y < rows;
-            bool has_right = first + b.x < end && side + b.y < columns;
-            tiles[a.x * PITCH + a.y] = has_left ? left_at(top + a.y, first + a.x) : 0.0;
-            tiles[RIGHT + b.x * PITCH + b.y] = has_right ? right_at(first + b.x, side + b.y) : 0.0;
+    uint top = WORKGROUP / across % down * TILE_ROWS, side = WORKGROUP % across * TILE_COLUMNS;
+    uint x = LOCAL % WIDE, y = LOCAL / WIDE % HIGH, slice = LOCAL / (HIGH * WIDE);
+    uint begin = part * part_depth, end = min(depth, begin + part_depth);
+    vec4 sums[16], lefts[4], rights[4];
+    [[unroll]] for (uint i = 0; i < 4 * DOWN * ALONG; ++i) {
+        sums[i] = vec4(0);
+    }
+    // Each turn asks for the next tiles, and multiplies the last ones while those arrive.
+    for (uint first = begin;; first += DEPTH) {
+        if (first < end) {
+            [[unroll]] for (uint i = 0; i * GROUP < LEFT_QUADS; ++i) {
+                uvec2 at = spot((i * GROUP + LOCAL) % LEFT_QUADS, TILE_ROWS, LEFT_ALONG_DEPTH);
+                lefts[i] = left_quad(layer, top + at.y, first + at.x, end);
+            }
+            [[unroll]] for (uint i = 0; i * GROUP < RIGHT_QUADS; ++i) {
+                uvec2 at = spot((i * GROUP + LOCAL) % RIGHT_QUADS, TILE_COLUMNS, RIGHT_ALONG_DEPTH);
+                rights[i] = right_quad(layer, side + at.y, first + at.x, end);
+            }
+        }
+        if (first > begin) {
+            [[unroll]] for (uint turn = 0; turn < DEPTH / 4 / SLICES; ++turn) {
+                uint k = 4 * (turn * SLICES + slice);
+                [[unroll]] for (uint j = 0; j < ALONG; ++j) {
+                    mat4 b = block(RIGHT + k * RIGHT_PITCH + j * WIDE + x, RIGHT_PITCH);
+                    b = RIGHT_ALONG_DEPTH ? transpose(b) : b;
+                    [[unroll]] for (uint i = 0; i < DOWN; ++i) {
+                        mat4 a = block(k * LEFT_PITCH + i * HIGH + y, LEFT_PITCH);
+                        a = LEFT_ALONG_DEPTH ? a : transpose(a);
+                        [[unroll]] for (uint row = 0; row < 4; ++row) {
+                            uint own = (i * ALONG + j) * 4 + row;
+                            sums[own] = add_products(sums[own], a[row], b);
+                        }
+                    }
+                }
+            }
+            barrier();
+        }
+        if (first >= end) {
+            break;
+        }
+        [[unroll]] for (uint i = 0; i * GROUP < LEFT_QUADS; ++i) {
+            if (i * GROUP + LOCAL < LEFT_QUADS) {
+                tiles[shelf(spot(i * GROUP + LOCAL, TILE_ROWS, LEFT_ALONG_DEPTH), LEFT_PITCH)] = lefts[i];
+            }
+        }
+        [[unroll]] for (uint i = 0; i * GROUP < RIGHT_QUADS; ++i) {
+            if (i * GROUP + LOCAL < RIGHT_QUADS) {
+                uvec2 at = spot(i * GROUP + LOCAL, TILE_COLUMNS, RIGHT_ALONG_DEPTH);
+                tiles[RIGHT + shelf(at, RIGHT_PITCH)] = rights[i];
+            }
         }
         barrier();
-        for (uint k = 0; k < min(DEPTH, end - first); ++k) {
-            float factors[ALONG];
-            [[unroll]] for (uint j = 0; j < ALONG; ++j) {
-                factors[j] = tiles[RIGHT + k * PITCH + x + 16 * j];
+    }
+    // Going through shared memory sums the slices, and lets one copy of the chain serve all blocks.
+    [[dont_unroll]] for (uint pass = 0; pass < DOWN * ALONG; ++pass) {
+        [[unroll]] for (uint own = 0; own < 4 * DOWN * ALONG; ++own) {
+            if (own / 4 == pass) {
+                tiles[((slice * HIGH + y) * 4 + own % 4) * WIDE + x] = sums[own];
             }
-            [[unroll]] for (uint i = 0; i < DOWN; ++i) {
-                float factor = tiles[k * PITCH + y + i];
-                [[unroll]] for (uint j = 0; j < ALONG; ++j) {
-                    sums[i * ALONG + j] += factor * factors[j];
+        }
+        barrier();
+        uint first_row = top + pass / ALONG * 4 * HIGH, first_column = side + pass % ALONG * 4 * WIDE;
+        // A store would hold up the loads after it, so a few chains run before any is stored.
+        [[dont_unroll]] for (uint turn = 0; turn < 16 / SLICES; turn += TOGETHER) {
+            float results[4];
+            uint indices[4];
+            bool inside[4];
+            [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
+                uint slot = (turn + i) * GROUP + LOCAL;
+                uint row = first_row + slot / (4 * WIDE), column = first_column + slot % (4 * WIDE);
+                float sum = 0.0;
+                [[unroll]] for (uint team = 0; team < SLICES; ++team) {
+                    vec4 quad = tiles[team * 4 * HIGH * WIDE + slot / 4];
+                    vec2 pair = slot % 4 < 2 ? quad.xy : quad.zw;
+                    sum += slot % 2 == 0 ? pair.x : pair.y;
+                }
+                inside[i] = all(bvec2(row < rows, column < columns));
+                indices[i] = result_index(layer, min(row, rows - 1), min(column, columns - 1));
+                results[i] = chain(indices[i], sum);
+            }
+            [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
+                if (inside[i]) {
+                    arena[result + part * stack * rows * columns + indices[i]] = results[i];
                 }
             }
         }
         barrier();
-    }
-    // Going through shared memory lets one copy of the chain serve all of the registers.
-    [[unroll]] for (uint i = 0; i < DOWN * ALONG; ++i) {
-        tiles[(y + i / ALONG) * TILE + x + 16 * (i % ALONG)] = sums[i];
-    }
-    barrier();
-    for (uint slot = LOCAL; slot < TILE * TILE; slot += GROUP) {
-        uint row = top + slot / TILE, column = side + slot % TILE, index = row * columns + column;
-        if (MODE == 1 || MODE == 2) {
-            uint area = MODE == 1 ? OUT_AREA : AREA;
-            index = (column / area * rows + row) * area + column % area;
-        }
-        if (row < rows && column < columns) {
-            arena[result + part * rows * columns + index] = chain(index, tiles[slot]);
-        }
     }
 }

@@ -1,7 +1,10 @@
 // Takes the sum (MODE 0) or the maximum (MODE 1) of each run of `span` values of a chain.
 //
-// Each run is cut into `parts`, and the output is (parts, count). `lanes` invocations share one
-// part of one run. They are neighbours, unless `across` says that memory runs along the outputs.
+// Each run is cut into `parts`, and the output is (parts, count). LANES invocations share one
+// part of one run. They are neighbours, unless ACROSS says that memory runs along the outputs.
+//
+// variant:
+// variant short: SHORT
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
@@ -9,34 +12,41 @@
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
-    uint count, result, span, parts, lanes, across;
-    uint words[26];
+    uint count, result, span, parts;
+    uint words[28];
 };
 
 #include "chain.glsl"
 
-layout(constant_id = 35) const uint MODE = 0;
+layout(constant_id = 42) const uint MODE = 0;
+layout(constant_id = 43) const uint LANES = 1;
+layout(constant_id = 44) const uint ACROSS = 0;
 
 shared float pieces[GROUP];
 
 float combine(float a, float b) {
-    return MODE == 0 ? a + b : a < b ? b : a;
+    return MODE == 0 ? a + b : a < b || is_nan(b) ? b : a;
 }
 
 void main() {
-    uint runs = GROUP / lanes, part = WORKGROUP % parts;
-    uint lane = across != 0 ? LOCAL / runs : LOCAL % lanes;
-    uint run = WORKGROUP / parts * runs + (across != 0 ? LOCAL % runs : LOCAL / lanes);
+    uint runs = GROUP / LANES, part = WORKGROUP % parts;
+    uint lane = ACROSS != 0 ? LOCAL / runs : LOCAL % LANES;
+    uint run = WORKGROUP / parts * runs + (ACROSS != 0 ? LOCAL % runs : LOCAL / LANES);
     uint share = (span + parts - 1) / parts, end = run < count ? min(span, (part + 1) * share) : 0;
-    float piece = MODE == 0 ? 0.0 : -3.4028234e38;
-    for (uint index = part * share + lane; index < end; index += lanes) {
-        piece = combine(piece, chain(run * span + index, 0.0));
+    float nothing = MODE == 0 ? 0.0 : uintBitsToFloat(0xff800000u), piece = nothing;
+    // Four at a time, and with no branch, so that their loads are in flight together.
+    for (uint first = part * share + lane; first < end; first += 4 * LANES) {
+        [[unroll]] for (uint i = 0; i < 4; ++i) {
+            uint index = first + i * LANES;
+            float value = chain(run * span + min(index, end - 1), 0.0);
+            piece = combine(piece, index < end ? value : nothing);
+        }
     }
-    for (uint distance = lanes / 2; distance > 0; distance /= 2) {
+    for (uint distance = LANES / 2; distance > 0; distance /= 2) {
         pieces[LOCAL] = piece;
         barrier();
         if (lane < distance) {
-            piece = combine(piece, pieces[LOCAL + distance * (across != 0 ? runs : 1)]);
+            piece = combine(piece, pieces[LOCAL + distance * (ACROSS != 0 ? runs : 1)]);
         }
         barrier();
     }

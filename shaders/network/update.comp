@@ -6,6 +6,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 #define CONTROL_ACCESS readonly
+#include "../common/math.glsl"
 #include "arena.glsl"
 #include "control.glsl"
 
@@ -37,7 +38,9 @@ void main() {
             direction = mean;
         }
         arena[first + index] = mean;
-        arena[backup + index] = weight;
+        if (is_finite(weight)) {
+            arena[backup + index] = weight;
+        }
         arena[weights + index] = weight - step_rate * (direction + shrinkage * weight);
     }
 }

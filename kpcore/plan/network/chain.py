@@ -8,18 +8,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kpcore.graph.value import Shape
+from kpcore.graph.value import MOST_AXES, Shape
 from kpcore.plan.network.views import View, collapse
 
 MOST_OPERANDS = 6
 MOST_STEPS = 16
+SHORT_STEPS = 4
 FIRST_STEP = 1 + MOST_OPERANDS
 """Register 0 holds the kernel's own result. Then come the operands, and then each step's."""
 LITERAL = 1
 UNARY = 255
 """Stands for the second register of a step that takes only one."""
 PUSH_WORDS = 32
-HEADER_WORDS = {"map": 6, "reduce": 6, "product": 9}
+HEADER_WORDS = {"map": 5, "reduce": 4, "product": 12}
 """The push constants that each kernel keeps for itself. The chain has the rest."""
 
 
@@ -30,9 +31,9 @@ class Product:
     code: int
     left: View
     right: View
-    sizes: tuple[int, int, int]
-    """Rows, columns and depth."""
-    geometry: Shape
+    sizes: tuple[int, int, int, int]
+    """The layers of the stack, and each one's rows, columns and depth."""
+    geometry: Shape = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Chain:
 
     def fits(self, kernel: str) -> bool:
         rank = len(collapse(self.shape, self.operands)[0])
-        words = HEADER_WORDS[kernel] + rank + len(self.operands) * (rank + 1)
+        words = HEADER_WORDS[kernel] + len(self.operands) * (rank + 1)
         return (
             words <= PUSH_WORDS
             and len(self.operands) <= MOST_OPERANDS
@@ -66,18 +67,28 @@ class Chain:
         )
 
     @property
+    def variant(self) -> str:
+        return "short" if len(self._steps) <= SHORT_STEPS else ""
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._steps)
+
+    @property
     def constants(self) -> dict[str, int]:
-        rank = len(collapse(self.shape, self.operands)[0])
-        found = {"RANK": rank, "OPERANDS": len(self.operands), "RESULT": self._result}
+        lengths = collapse(self.shape, self.operands)[0]
+        found = {"RANK": len(lengths), "OPERANDS": len(self.operands), "RESULT": self._result}
         for index in range(MOST_STEPS):
             code, literal = self._steps[index] if index < len(self._steps) else (0, 0)
             found |= {f"STEP{index}": code, f"LITERAL{index}": literal}
+        for axis in range(1, MOST_AXES):
+            found[f"LENGTH{axis}"] = lengths[axis] if axis < len(lengths) else 1
         return found
 
     def words(self) -> list[int]:
-        """The axes' lengths, and then each operand's offset and strides."""
-        lengths, strides = collapse(self.shape, self.operands)
-        words = list(lengths)
+        """Each operand's offset and strides."""
+        strides = collapse(self.shape, self.operands)[1]
+        words: list[int] = []
         for view, own in zip(self.operands, strides, strict=True):
             words += [view.offset, *own]
         return words

@@ -7,22 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kpcore.plan.format import Dispatch, Span
-from kpcore.plan.network.chain import HEADER_WORDS, PUSH_WORDS, Chain, Product
+from kpcore.plan.network.chain import HEADER_WORDS, PUSH_WORDS, Chain
 from kpcore.plan.network.views import View
-from kpcore.plan.sizes import clamp, divide_up, power_of_two_above, round_up
+from kpcore.plan.sizes import divide_up, power_of_two_above, round_up
 from kpcore.plan.target import MOST_GROUPS, Target
 
 ARENA = "arena"
 GROUP = 128
-GEOMETRY = (
-    *("CHANNELS", "HEIGHT", "WIDTH", "FILTERS", "OUT_HEIGHT", "OUT_WIDTH"),
-    *("FILTER_HEIGHT", "FILTER_WIDTH", "STRIDE_Y", "STRIDE_X", "PAD_Y", "PAD_X"),
-)
-TILE_DEPTH = 16
-# These bound an invocation's loops, and the rounding error of its running sum.
-DEEPEST_PART = 4096
-SHALLOWEST_PART = 128
 MOST_TURNS = 64
+"""Bounds an invocation's loops, and the rounding error of its running sum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +29,7 @@ class Launch:
     reads: Sequence[View]
     writes: Sequence[View]
     chain: Chain | None = None
-    constants: Mapping[str, int] = field(default_factory=dict)
+    constants: Mapping[str, int | View] = field(default_factory=dict)
     variant: str = ""
     buffers: tuple[str, ...] = ()
     """Those bound after the arena."""
@@ -48,8 +41,8 @@ class Launch:
         return [*self.reads, *(self.chain.operands if self.chain else ())]
 
     def dispatch(self) -> Dispatch:
-        push = [item.offset if isinstance(item, View) else item for item in self.header]
-        constants = dict(self.constants)
+        push = [_number(item) for item in self.header]
+        constants = {name: _number(item) for name, item in self.constants.items()}
         length = round_up(len(push), 4)
         if self.chain:
             assert len(push) == HEADER_WORDS[self.kernel]
@@ -59,7 +52,7 @@ class Launch:
         spans += [Span(ARENA, *view.span, writes=True) for view in self.writes]
         return Dispatch(
             f"network/{self.kernel}",
-            self.variant,
+            self.chain.variant if self.chain else self.variant,
             (ARENA, *self.buffers),
             (ARENA,) * bool(self.writes) + self.changes,
             self.groups,
@@ -67,6 +60,10 @@ class Launch:
             (*push, *[0] * (length - len(push))),
             tuple(spans),
         )
+
+
+def _number(item: int | View) -> int:
+    return item.offset if isinstance(item, View) else item
 
 
 def grid(groups: int, layers: int = 1) -> tuple[int, int, int]:
@@ -83,9 +80,10 @@ def map_into(chain: Chain, out: View, axis: int = 0, partials: View | None = Non
     """`out` is dense, or a slice of a dense tensor along `axis`."""
     run = math.prod(out.shape[axis:])
     pitch = out.strides[axis - 1] if axis else run
-    summed: list[int | View] = [partials, partials.shape[0]] if partials else [0, 0]
-    header = [out.size, out, run, pitch, *summed]
-    return Launch("map", spread(out.size), header, [partials] if partials else [], [out], chain)
+    reads = [partials] if partials else []
+    header: list[int | View] = [out.size, out, run, pitch, partials or 0]
+    constants = {"PARTS": partials.shape[0] if partials else 0}
+    return Launch("map", spread(out.size), header, reads, [out], chain, constants)
 
 
 def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Launch]:
@@ -99,11 +97,11 @@ def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Laun
     first = Launch(
         "reduce",
         grid(divide_up(out.size, GROUP // lanes) * parts),
-        [out.size, partials, length, parts, lanes, int(across)],
+        [out.size, partials, length, parts],
         [],
         [partials],
         chain,
-        {"MODE": code},
+        {"MODE": code, "LANES": lanes, "ACROSS": int(across)},
     )
     if parts == 1:
         return [first]
@@ -111,45 +109,10 @@ def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Laun
     return [first, *reduce_into(Chain(rest, rest.shape), out, code, target)]
 
 
-def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
-    """The chain holds one product, and is its epilogue."""
-    (product,) = chain.products
-    rows, columns, depth = product.sizes
-    large = min(rows, columns) >= 64 and rows * columns >= 64 * 64 * target.busy_groups
-    tile = 64 if large else 32
-    tiles = divide_up(rows, tile) * divide_up(columns, tile)
-    # A weight gradient has few tiles and a long sum, so only splitting the sum fills the device.
-    wanted = min(target.busy_groups // tiles, depth // SHALLOWEST_PART)
-    parts = clamp(wanted, divide_up(depth, DEEPEST_PART), 256) if target.runs_shaders else 1
-    part_depth = round_up(divide_up(depth, parts), TILE_DEPTH)
-    parts = divide_up(depth, part_depth)
-    partials = View.dense((parts, out.size)) if parts > 1 else out
-    first = Launch(
-        "product",
-        grid(tiles, parts),
-        [rows, columns, depth, part_depth, partials, *_operands(product)],
-        [product.left, product.right],
-        [partials],
-        chain if parts == 1 else Chain(product, out.shape),
-        {
-            "MODE": product.code,
-            "LEFT_TURNED": int(is_turned(product.left)),
-            "RIGHT_TURNED": int(is_turned(product.right)),
-            **dict(zip(GEOMETRY, product.geometry, strict=True)),
-        },
-        "large" if large else "small",
-    )
-    return [first] if parts == 1 else [first, map_into(chain, out, partials=partials)]
-
-
-def is_turned(view: View) -> bool:
-    """Whether a matrix's columns, rather than its rows, are runs in memory."""
-    return len(view.shape) == 2 and view.shape[1] > 1 and view.strides[1] != 1
-
-
-def _operands(product: Product) -> list[int | View]:
-    left, right = product.left, product.right
-    return [left, left.strides[is_turned(left)], right, right.strides[is_turned(right)]]
+def sum_into(partials: View, out: View, target: Target) -> list[Launch]:
+    """Sum a matrix's rows."""
+    columns = partials.transpose((1, 0))
+    return reduce_into(Chain(columns, columns.shape), out, 0, target)
 
 
 def gather_into(table: View, indices: View, out: View) -> Launch:

@@ -12,8 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from kpcore.graph.products import Steps
 from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
-from kpcore.plan.network import kernels
+from kpcore.plan.network import kernels, products
 from kpcore.plan.network.chain import Chain, Product, Step, Term, with_views
 from kpcore.plan.network.kernels import Launch
 from kpcore.plan.network.views import View
@@ -79,10 +80,14 @@ class _Lowering:
     def deliver(self, value: Value, place: View) -> None:
         term = self._term(value)
         whole = isinstance(term, View) and term.is_dense and term.size == term.block.size
-        if whole and isinstance(term, View) and term.block.offset is None:
-            term.block.offset = place.offset
-        else:
-            self._emit(term, View.dense(value.shape, place.block, place.start))
+        if whole and isinstance(term, View):
+            # Kernels that read it may have counted on its being aligned.
+            reads = (view.block for launch in self.launches for view in launch.reads)
+            if term.block.offset is None and (place.offset % 4 == 0 or term.block not in reads):
+                term.block.offset = place.offset
+            if term.block.offset == place.offset:
+                return
+        self._emit(term, View.dense(value.shape, place.block, place.start))
 
     def _folds(self, value: Value) -> bool:
         # Folding a broadcast would trade a few stored numbers for many.
@@ -110,7 +115,7 @@ class _Lowering:
     def _emit(self, term: Term, out: View) -> View:
         chain = Chain(term, out.shape)
         if chain.products:
-            self.launches += kernels.product_into(chain, out, self._target)
+            self.launches += products.product_into(chain, out, self._target)
         else:
             self.launches.append(kernels.map_into(chain, out))
         return out
@@ -162,25 +167,27 @@ class _Lowering:
         code = OPERATORS[value.op].code
         if value.op == "matmul":
             left, right = map(self._matrix, value.inputs)
-            sizes = left.shape[0], right.shape[1], left.shape[1]
-            return Product(code, left, right, sizes, (1,) * len(kernels.GEOMETRY))
+            *stack, rows, columns = value.shape
+            return Product(code, left, right, (math.prod(stack), rows, columns, left.shape[-1]))
         a, b = map(self._dense, value.inputs)
-        if value.op == "conv2d":
-            x, w, y, left, right = a.shape, b.shape, value.shape, b, a
-            sizes = w[0], math.prod(y) // w[0], math.prod(w[1:])
-        elif value.op == "conv2d_images":
-            x, w, y, left, right = value.shape, b.shape, a.shape, b, a
-            sizes = w[1], math.prod(x) // w[1], math.prod(w) // w[1]
-        else:
-            x, w, y, left, right = b.shape, value.shape, a.shape, a, b
-            sizes = w[0], math.prod(w[1:]), math.prod(y) // w[0]
-        steps = (*value.attributes["stride"], *value.attributes["padding"])
-        return Product(code, left, right, sizes, (*x[1:], *y[1:], *w[2:], *steps))
+        x, w, y, left, right = {
+            "conv2d": (a.shape, b.shape, value.shape, b, a),
+            "conv2d_images": (value.shape, b.shape, a.shape, b, a),
+            "conv2d_filters": (b.shape, value.shape, a.shape, a, b),
+        }[value.op]
+        stride, padding, dilation, groups = Steps.of(**value.attributes)
+        filters, weights, places = w[0] // groups, math.prod(w[1:]), math.prod(y) // w[0]
+        sizes = {
+            "conv2d": (filters, places, weights),
+            "conv2d_images": (w[1], math.prod(x) // x[1], filters * weights // w[1]),
+            "conv2d_filters": (filters, weights, places),
+        }[value.op]
+        geometry = (w[1], *x[2:], filters, *y[2:], *w[2:], *stride, *padding, *dilation)
+        return Product(code, left, right, (groups, *sizes), geometry)
 
     def _matrix(self, value: Value) -> View:
         view = self._stored(value)
-        turned = kernels.is_turned(view)
-        return self._dense(value) if turned and view.strides[0] != 1 else view
+        return self._dense(value) if products.is_turned(view) and view.strides[-2] != 1 else view
 
     def _concatenate(self, value: Value) -> Term:
         out, axis, start = View.dense(value.shape), value.attributes["axis"], 0

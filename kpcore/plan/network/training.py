@@ -16,7 +16,11 @@ from kpcore.plan.network.arena import Arena
 from kpcore.plan.network.control import CONTROL
 from kpcore.plan.network.kernels import ARENA, Launch, spread
 from kpcore.plan.network.views import Block, View
+from kpcore.plan.sizes import divide_up
 from kpcore.plan.target import Target
+
+FLOATS_EACH = 8
+"""What one invocation of batch.comp copies."""
 
 RowLosses = Callable[[Mapping[str, Value], Callable[..., Value]], Value]
 """From the variables by name, and a stand-in for `apply`, to a loss of shape (rows, 1)."""
@@ -35,6 +39,8 @@ class TrainingPlan(Plan):
     They are "weights", the optimiser's "first" and "second" moments, the "best" weights, and the
     "backup", which are the last weights known to give a finite loss. Only the needed ones exist.
     """
+    given: Mapping[str, int]
+    """The byte offsets of the variables that are not trained, for the host to fill."""
     chunk_rows: int
     """Buffer "rows0" holds this many records, and so on. A record is a row of each field."""
 
@@ -49,13 +55,21 @@ def compile_training(
     capacity: int,
     adaptive: bool,
     validates: bool,
+    clips: bool = True,
+    given: Mapping[str, Shape] | None = None,
 ) -> TrainingPlan:
-    """The validation records come first among the `capacity`. `adaptive` picks Adam over SGD."""
+    """The validation records come first among the `capacity`. `adaptive` picks Adam over SGD.
+
+    Without `clips` the setting "clip" does nothing, and a step is shorter by a dispatch or two.
+    """
     arena, count = Arena(target), sum(map(math.prod, parameters.values()))
     names = ["weights", "first", *["second"] * adaptive, *["best"] * validates, "backup"]
     vectors = {name: arena.reserve((count,)) for name in names}
-    slope, loss, norm = arena.reserve((count,)), arena.reserve((1, 1)), arena.reserve((1,))
-    views = {name: arena.reserve((batch, *shape)) for name, shape in fields.items()}
+    # With the loss right after the gradient, one dispatch can finish the sums of both.
+    slope, loss = _split(arena.reserve((count + 1,)), {"slope": (count,), "loss": (1, 1)}).values()
+    norm = arena.reserve((1,))
+    views = {name: arena.reserve(shape) for name, shape in (given or {}).items()}
+    views |= {name: arena.reserve((batch, *shape)) for name, shape in fields.items()}
     views |= {"@share": arena.reserve((batch, 1)), "@key": arena.reserve((batch, 1))}
     views |= _split(vectors["weights"], parameters)
     values = {name: variable(name, view.shape) for name, view in views.items()}
@@ -80,7 +94,7 @@ def compile_training(
                 picks.append(
                     Launch(
                         "batch",
-                        spread(batch * width),
+                        spread(batch * divide_up(width, FLOATS_EACH)),
                         [*header, views[name], *extras],
                         [],
                         [views[name], *extras * leads],
@@ -111,9 +125,10 @@ def compile_training(
     total = (row_losses(values, _with_dropout(values["@key"])) * values["@share"]).sum()
     slopes = gradients(total, [values[name] for name in parameters])
     outputs = [(total, loss), *zip(slopes, _split(slope, parameters).values(), strict=True)]
-    flat = variable("slope", (count,))
     work = arena.lower(outputs, views)
-    work += arena.lower([((flat * flat).sum(), norm)], {"slope": slope})
+    if clips:
+        flat = variable("slope", (count,))
+        work += arena.lower([((flat * flat).sum(), norm)], {"slope": slope})
     launches = {"step": program(0, work)}
     if validates:
         total = (row_losses(values, apply) * values["@share"]).sum()
@@ -125,6 +140,7 @@ def compile_training(
         frozenset(buffers),
         programs,
         {name: 4 * view.offset for name, view in vectors.items()},
+        {name: 4 * views[name].offset for name in given or ()},
         chunk_rows,
         contents=arena.contents,
     )

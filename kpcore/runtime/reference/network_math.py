@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kpcore.graph.products import Steps
 from kpcore.graph.value import OPERATORS, Array
 from kpcore.plan.format import Dispatch
 from kpcore.plan.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, UNARY
-from kpcore.plan.network.kernels import GEOMETRY
+from kpcore.plan.network.products import GEOMETRY
 
 _REFERENCES = {(entry.kernel, entry.code): entry.reference for entry in OPERATORS.values()}
 
@@ -23,13 +24,16 @@ def _strided(arena: Array, offset: int, shape: Sequence[int], strides: Sequence[
     return np.ndarray(shape, np.float32, arena, 4 * offset, [4 * stride for stride in strides])
 
 
-def _chain(dispatch: Dispatch, arena: Array, kernel: str, own: Array | None = None) -> Array:
+def _chain(
+    dispatch: Dispatch, arena: Array, kernel: str, count: int, own: Array | None = None
+) -> Array:
     rank, operands, result, *steps = dispatch.constants.values()
     words = dispatch.push[HEADER_WORDS[kernel] :]
-    shape = words[:rank]
+    lengths = tuple(dispatch.constants[f"LENGTH{axis}"] for axis in range(1, rank))
+    shape = (count // math.prod(lengths), *lengths)[:rank]
     registers = {} if own is None else {0: own.reshape(shape)}
     for index in range(operands):
-        offset, *strides = words[rank + index * (rank + 1) :][: rank + 1]
+        offset, *strides = words[index * (rank + 1) :][: rank + 1]
         registers[1 + index] = _strided(arena, offset, shape, strides)
     for index in range(result + 1 - FIRST_STEP):
         step, literal = steps[2 * index : 2 * index + 2]
@@ -44,15 +48,16 @@ def _chain(dispatch: Dispatch, arena: Array, kernel: str, own: Array | None = No
 
 
 def map_chain(dispatch: Dispatch, arena: Array) -> None:
-    count, result, run, pitch, partials, parts = dispatch.push[:6]
+    count, result, run, pitch, partials = dispatch.push[:5]
+    parts = dispatch.constants["PARTS"]
     own = floats(arena, partials, parts, count).sum(0) if parts else None
-    values = _chain(dispatch, arena, "map", own).reshape(-1, run)
+    values = _chain(dispatch, arena, "map", count, own).reshape(-1, run)
     _strided(arena, result, values.shape, (pitch, 1))[:] = values
 
 
 def reduce(dispatch: Dispatch, arena: Array) -> None:
     count, result, span, parts = dispatch.push[:4]
-    values = _chain(dispatch, arena, "reduce").reshape(count, span)
+    values = _chain(dispatch, arena, "reduce", count * span).reshape(count, span)
     # numpy is slow along a short last axis.
     values, axis = (np.ascontiguousarray(values.T), 0) if span < 16 else (values, 1)
     out, mode = floats(arena, result, parts, count), dispatch.constants["MODE"]
@@ -68,24 +73,29 @@ def gather(dispatch: Dispatch, arena: Array) -> None:
 
 
 def product(dispatch: Dispatch, arena: Array) -> None:
-    rows, columns, depth, _, result, left, left_pitch, right, right_pitch = dispatch.push[:9]
-    constants = dispatch.constants
-    if constants["MODE"]:
+    stack, rows, columns, depth, _, result = dispatch.push[:6]
+    if dispatch.constants["MODE"]:
         own = _convolution(dispatch, arena)
     else:
-        a = (1, left_pitch) if constants["LEFT_TURNED"] else (left_pitch, 1)
-        b = (1, right_pitch) if constants["RIGHT_TURNED"] else (right_pitch, 1)
-        own = _strided(arena, left, (rows, depth), a) @ _strided(arena, right, (depth, columns), b)
-    out = floats(arena, result, dispatch.groups[2], rows * columns)
-    out[0] = _chain(dispatch, arena, "product", own).ravel()
+
+        def matrices(side: str, words: Sequence[int], *shape: int) -> Array:
+            offset, pitch, layer = words
+            strides = (1, pitch) if dispatch.constants[f"{side}_TURNED"] else (pitch, 1)
+            return _strided(arena, offset, (stack, *shape), (layer, *strides))
+
+        left = matrices("LEFT", dispatch.push[6:9], rows, depth)
+        own = left @ matrices("RIGHT", dispatch.push[9:12], depth, columns)
+    out = floats(arena, result, dispatch.groups[2], own.size)
+    out[0] = _chain(dispatch, arena, "product", own.size, own).ravel()
     out[1:] = 0
 
 
 def _convolution(dispatch: Dispatch, arena: Array) -> Array:
-    _, columns, depth, _, _, left, _, right = dispatch.push[:8]
+    groups, _, columns, depth, _, _, left, _, _, right = dispatch.push[:10]
     mode, sizes = dispatch.constants["MODE"], tuple(dispatch.constants[name] for name in GEOMETRY)
-    image, output, filters = sizes[:3], sizes[3:6], (sizes[3], sizes[0], *sizes[6:8])
-    steps = {"stride": sizes[8:10], "padding": sizes[10:]}
+    image, output = (groups * sizes[0], *sizes[1:3]), (groups * sizes[3], *sizes[4:6])
+    filters = (output[0], sizes[0], *sizes[6:8])
+    steps = Steps(sizes[8:10], sizes[10:12], sizes[12:], groups)._asdict()
     reference = _REFERENCES["product", mode]
     if mode == OPERATORS["conv2d"].code:
         x = floats(arena, right, columns // math.prod(output[1:]), *image)

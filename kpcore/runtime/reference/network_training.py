@@ -26,7 +26,7 @@ def epoch_order(count: int, seed: int, epoch: int) -> Array:
         for turn in range(4):
             low = positions & mask
             noise = scramble(low ^ scramble((key + turn) & 0xFFFFFFFF)) & mask
-            positions = low << bits | (positions >> bits ^ noise)
+            positions = (low << bits | (positions >> bits ^ noise)).astype(np.uint32)
         order[waiting] = positions
         waiting = waiting[positions >= count]
     return order.astype(np.int64)
@@ -142,5 +142,5 @@ def update(dispatch: Dispatch, arena: Array, control: Array) -> None:
             direction = first / state["first_mass"] / spread
         else:
             first[:] = direction = settings["momentum"] * first + slope
-        backup[:] = weights
+        np.copyto(backup, weights, where=np.isfinite(weights))
         weights -= state["step_rate"] * (direction + settings["shrinkage"] * weights)

@@ -1,0 +1,55 @@
+"""Cuts a graph into stages that run one after another, each on one device."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from kpcore.graph.value import Value, ancestry, variable
+
+
+@dataclass(frozen=True)
+class Stage:
+    outputs: tuple[Value, ...]
+    names: tuple[str, ...]
+    """The variable that each output becomes in later stages."""
+
+
+class Cutter:
+    """Hands out a graph's operators in order, as many at a time as fit."""
+
+    def __init__(self, outputs: Sequence[Value]) -> None:
+        self._outputs = outputs
+        # A bare variable or constant among the outputs needs a stage to deliver it too.
+        self._left = [value for value in ancestry(outputs) if value.inputs or value in outputs]
+
+    @property
+    def done(self) -> bool:
+        return not self._left
+
+    def take(self, fits: Callable[[Stage], bool]) -> Stage | None:
+        """A long stage that fits, or None if not even the next operator does."""
+        count = len(self._left)
+        if not fits(self._stage(count)):
+            count = bisect.bisect(range(1, count), False, key=lambda n: not fits(self._stage(n)))
+        stage = self._stage(count) if count else None
+        del self._left[:count]
+        return stage
+
+    def _stage(self, count: int) -> Stage:
+        copies: dict[Value, Value] = {}
+        for value in self._left[:count]:
+            for source in value.inputs:
+                if source not in copies:
+                    sent = bool(source.inputs)
+                    copies[source] = variable(name_of(source), source.shape) if sent else source
+            sources = tuple(copies[source] for source in value.inputs)
+            copies[value] = Value(value.op, value.shape, sources, value.attributes)
+        wanted = {*self._outputs, *(item for value in self._left[count:] for item in value.inputs)}
+        given = [value for value in self._left[:count] if value in wanted]
+        return Stage(tuple(copies[value] for value in given), tuple(map(name_of, given)))
+
+
+def name_of(value: Value) -> str:
+    return f"@{value.serial}"

@@ -1,0 +1,163 @@
+"""Chooses how a product is tiled and split, from a model of what each choice costs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kpcore.plan.network import kernels
+from kpcore.plan.network.chain import Chain, Product
+from kpcore.plan.network.kernels import GROUP, Launch
+from kpcore.plan.network.views import View
+from kpcore.plan.sizes import divide_up, round_up
+from kpcore.plan.target import Target
+
+GEOMETRY = (
+    *("CHANNELS", "HEIGHT", "WIDTH", "FILTERS", "OUT_HEIGHT", "OUT_WIDTH"),
+    *("FILTER_HEIGHT", "FILTER_WIDTH", "STRIDE_Y", "STRIDE_X", "PAD_Y", "PAD_X", "GAP_Y", "GAP_X"),
+)
+DEEPEST_PART = 4096
+"""Bounds an invocation's loops, and the rounding error of its running sum."""
+MOST_PARTS_IN_A_CHAIN = 16
+"""Any more are summed by a reduction, whose lanes share them out."""
+
+# The cost model's units are clock cycles of one compute unit, which runs about four workgroups.
+GROUPS_A_UNIT = 4
+LOAD_LATENCY = 700
+DISPATCH = 5000
+STRIDED_LOAD, GATHERED_LOAD = 0.12, 0.35
+
+
+class Tiling(NamedTuple):
+    """The specialisation constants of product.comp that shape a workgroup's tile."""
+
+    down: int
+    along: int
+    high: int
+    wide: int
+    depth: int
+
+    @property
+    def rows(self) -> int:
+        return 4 * self.down * self.high
+
+    @property
+    def columns(self) -> int:
+        return 4 * self.along * self.wide
+
+
+TILINGS = (
+    Tiling(2, 2, 16, 8, 16),
+    Tiling(2, 1, 8, 16, 16),
+    Tiling(2, 1, 4, 32, 16),
+    Tiling(1, 1, 4, 32, 16),
+    Tiling(1, 1, 8, 16, 16),
+    Tiling(1, 1, 16, 8, 16),
+    Tiling(1, 1, 8, 8, 32),
+    Tiling(1, 1, 16, 4, 16),
+    Tiling(1, 1, 8, 4, 32),
+    Tiling(1, 1, 4, 4, 64),
+    Tiling(1, 1, 1, 16, 32),
+)
+
+
+def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
+    """The chain holds one product, and is its epilogue."""
+    (product,) = chain.products
+    stack, rows, columns, depth = product.sizes
+    tiling, part_depth = choose(product, target)
+    parts = divide_up(depth, part_depth)
+    partials = View.dense((parts, out.size)) if parts > 1 else out
+    operands, layout = _operands(product)
+    first = Launch(
+        "product",
+        kernels.grid(_tiles(product, tiling), parts),
+        [stack, rows, columns, depth, part_depth, partials, *operands],
+        [product.left, product.right],
+        [partials],
+        chain if parts == 1 else Chain(product, out.shape),
+        {
+            **{name.upper(): value for name, value in tiling._asdict().items()},
+            "MODE": product.code,
+            **layout,
+            **dict(zip(GEOMETRY, product.geometry or (1,) * len(GEOMETRY), strict=True)),
+        },
+    )
+    if parts == 1:
+        return [first]
+    if parts <= MOST_PARTS_IN_A_CHAIN:
+        return [first, kernels.map_into(chain, out, partials=partials)]
+    if not chain.has_steps:
+        return [first, *kernels.sum_into(partials, out, target)]
+    summed = View.dense((1, out.size))
+    ending = kernels.map_into(chain, out, partials=summed)
+    return [first, *kernels.sum_into(partials, summed, target), ending]
+
+
+def choose(product: Product, target: Target) -> tuple[Tiling, int]:
+    """The tiling, and the depth of each part."""
+    if not target.runs_shaders:
+        return TILINGS[0], product.sizes[3]
+    return min(choices(product), key=lambda choice: _cost(product, choice[0], choice[1], target))
+
+
+def choices(product: Product) -> Iterator[tuple[Tiling, int]]:
+    depth = product.sizes[3]
+    fewest = divide_up(depth, DEEPEST_PART)
+    for tiling in TILINGS:
+        counts = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
+        depths = {round_up(divide_up(depth, max(n, fewest)), tiling.depth) for n in counts}
+        yield from ((tiling, part_depth) for part_depth in sorted(depths, reverse=True))
+
+
+def is_turned(view: View) -> bool:
+    """Whether a matrix's columns, rather than its rows, are runs in memory."""
+    return view.shape[-1] > 1 and view.strides[-1] != 1
+
+
+def _tiles(product: Product, tiling: Tiling) -> int:
+    stack, rows, columns, _ = product.sizes
+    return stack * divide_up(rows, tiling.rows) * divide_up(columns, tiling.columns)
+
+
+def _cost(product: Product, tiling: Tiling, part_depth: int, target: Target) -> float:
+    units = max(1, target.busy_groups // GROUPS_A_UNIT)
+    parts = divide_up(product.sizes[3], part_depth)
+    each = divide_up(_tiles(product, tiling) * parts, units)
+    # Small blocks read shared memory more often for each multiplication.
+    arithmetic = tiling.rows * tiling.columns / GROUP * (1 + 1 / (tiling.down * tiling.along))
+    right = GATHERED_LOAD if product.code else STRIDED_LOAD
+    work = part_depth * (arithmetic + STRIDED_LOAD * tiling.rows + right * tiling.columns)
+    storing = tiling.rows * tiling.columns * GATHERED_LOAD
+    waiting = (part_depth // tiling.depth + tiling.down * tiling.along) * LOAD_LATENCY
+    cost = each * (work + storing) + waiting * divide_up(each, GROUPS_A_UNIT) / min(each, 2)
+    if parts > 1:
+        cost += DISPATCH + parts * math.prod(product.sizes[:3]) * GATHERED_LOAD / units
+    return cost
+
+
+def _operands(product: Product) -> tuple[list[int | View], dict[str, int]]:
+    """Each operand's offset, pitch and distance between layers, and the constants for both."""
+    left, right = product.left, product.right
+    if not product.code:
+        words = [_strides(view) for view in (left, right)]
+        turned = [is_turned(view) for view in (left, right)]
+        runs = [view.shape[-1 - own] for view, own in zip((left, right), turned, strict=True)]
+    else:
+        _, rows, _, depth = product.sizes
+        words, turned = [(depth, rows * depth), (0, 0)], [False, product.code == 3]
+        # Only the filters, and a gradient's planes, lie in runs along the depth.
+        runs = [{1: depth, 2: 1, 3: math.prod(left.shape[2:])}[product.code], 1]
+    aligned = [
+        not any(number % 4 for number in (view.start, view.block.offset or 0, run, *own))
+        for view, run, own in zip((left, right), runs, words, strict=True)
+    ]
+    names = ("LEFT_TURNED", "RIGHT_TURNED", "LEFT_ALIGNED", "RIGHT_ALIGNED")
+    layout = dict(zip(names, map(int, turned + aligned), strict=True))
+    return [left, *words[0], right, *words[1]], layout
+
+
+def _strides(view: View) -> tuple[int, int]:
+    pitch = view.strides[-1 if is_turned(view) else -2]
+    return pitch, view.strides[0] if len(view.shape) == 3 else 0

@@ -1,0 +1,105 @@
+"""`Inference`: a graph that is ready to run many times, on one device or spread over several."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kpcore.errors import OutOfMemoryError
+from kpcore.graph.value import Array, Value, ancestry
+from kpcore.plan.network.inference import compile_inference
+from kpcore.plan.network.placement import Cutter, Stage, name_of
+from kpcore.plan.target import Target
+from kpcore.runtime.backends import Backend
+from kpcore.runtime.direct import Direct
+from kpcore.runtime.resident import Resident
+
+
+class Inference:
+    """One thread at a time may use it. Arrays go in and come out as float32."""
+
+    def __init__(self, outputs: Sequence[Value], backend: Backend) -> None:
+        self._names = [name_of(value) for value in outputs]
+        self._rows = outputs[0].shape[0] if outputs[0].shape else 1
+        self._stages: list[tuple[Direct | Resident, Sequence[str]]] = []
+        self.placement: dict[str, str] = {}
+        """The device that first needs each variable."""
+        self.devices: list[str] = []
+        """Where it runs, in order."""
+        for place, stage in _place(outputs, backend):
+            runner = Resident(stage.outputs, place) if place.adapter else Direct(stage.outputs)
+            self._stages.append((runner, stage.names))
+            self.devices += [place.id] * (place.id not in self.devices)
+            for value in ancestry(stage.outputs):
+                if value.op == "variable":
+                    self.placement.setdefault(value.attributes["name"], place.id)
+
+    def set(self, tensors: Mapping[str, Array]) -> None:
+        """Give the variables that stay from run to run. Those that it does not use are ignored."""
+        for runner, _ in self._stages:
+            runner.set(tensors)
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """The outputs, from the other variables, each in its own shape."""
+        known = dict(inputs)
+        for runner, names in self._stages:
+            results = runner.run(known)
+            if isinstance(runner, Direct):
+                results = [np.array(result, np.float32) for result in results]
+            known.update(zip(names, results, strict=True))
+        return [known[name] for name in self._names]
+
+    def run_rows(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """Like `run`, for any number of rows.
+
+        Every input and output must have rows along its first axis, and rows must be independent.
+        """
+        (first, names), *rest = self._stages
+        if isinstance(first, Resident) and not rest:
+            found = dict(zip(names, first.run_rows(inputs), strict=True))
+            return [found[name] for name in self._names]
+        count, size = len(next(iter(inputs.values()))), self._rows
+        passes = [
+            self.run({name: _padded(data[top : top + size], size) for name, data in inputs.items()})
+            for top in range(0, count, size)
+        ]
+        return [np.concatenate(parts)[:count] for parts in zip(*passes, strict=True)]
+
+
+def _padded(rows: Array, count: int) -> Array:
+    return rows if len(rows) == count else np.resize(rows, (count, *rows.shape[1:]))
+
+
+def _place(outputs: Sequence[Value], backend: Backend) -> Iterator[tuple[Backend, Stage]]:
+    """Fill each device in turn. One device takes several stages if it has more than one buffer."""
+    cutter = Cutter(outputs)
+    for place in (backend, *backend.overflow):
+        if place.adapter is None:
+            if rest := cutter.take(lambda stage: True):
+                yield place, rest
+            return
+        room = place.room
+        while not cutter.done:
+            target = replace(place.target, buffer_bytes=min(place.target.buffer_bytes, room))
+            if not (stage := cutter.take(partial(_fits, target))):
+                break
+            yield place, stage
+            if not cutter.done:
+                room -= sum(compile_inference(stage.outputs, target).buffers.values())
+    if not cutter.done:
+        raise OutOfMemoryError(
+            f"The network does not fit on {backend.id}, which gives it {backend.room >> 20:,} MiB "
+            f'and {backend.target.buffer_bytes >> 20:,} MiB a layer. Use device="auto", which '
+            "spreads it over other GPUs and the CPU."
+        )
+
+
+def _fits(target: Target, stage: Stage) -> bool:
+    try:
+        compile_inference(stage.outputs, target)
+    except OutOfMemoryError:
+        return False
+    return True

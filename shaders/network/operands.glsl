@@ -1,0 +1,107 @@
+// Where the elements of product.comp's matrices lie.
+//
+// MODE 0 reads strided matrices. The other modes are convolution (1) and its gradients for the
+// images (2) and the filters (3): their matrices are never stored, but read from dense
+// (batch, channels, height, width) tensors as the tiles load. CHANNELS and FILTERS are one group's.
+
+layout(constant_id = 47) const uint MODE = 1;
+layout(constant_id = 48) const uint LEFT_TURNED = 0;
+layout(constant_id = 49) const uint RIGHT_TURNED = 0;
+// Whether every quad is a whole vec4 of the arena.
+layout(constant_id = 50) const uint LEFT_ALIGNED = 0;
+layout(constant_id = 51) const uint RIGHT_ALIGNED = 0;
+layout(constant_id = 52) const uint CHANNELS = 1;
+layout(constant_id = 53) const uint HEIGHT = 1;
+layout(constant_id = 54) const uint WIDTH = 1;
+layout(constant_id = 55) const uint FILTERS = 1;
+layout(constant_id = 56) const uint OUT_HEIGHT = 1;
+layout(constant_id = 57) const uint OUT_WIDTH = 1;
+layout(constant_id = 58) const uint FILTER_HEIGHT = 1;
+layout(constant_id = 59) const uint FILTER_WIDTH = 1;
+layout(constant_id = 60) const uint STRIDE_Y = 1;
+layout(constant_id = 61) const uint STRIDE_X = 1;
+layout(constant_id = 62) const uint PAD_Y = 1;
+layout(constant_id = 63) const uint PAD_X = 1;
+layout(constant_id = 64) const uint GAP_Y = 1;
+layout(constant_id = 65) const uint GAP_X = 1;
+
+#define AREA (HEIGHT * WIDTH)
+#define OUT_AREA (OUT_HEIGHT * OUT_WIDTH)
+#define TAPS (FILTER_HEIGHT * FILTER_WIDTH)
+// The way that a quad runs, which is the way that memory does.
+#define LEFT_ALONG_DEPTH (LEFT_TURNED == 0)
+#define RIGHT_ALONG_DEPTH (RIGHT_TURNED != 0)
+
+// Coordinates in the padding wrap around, and so fail the same test as those past the far edge.
+float pixel(uint layer, uint weight, uint place, bool wanted) {
+    uint y = place % OUT_AREA / OUT_WIDTH * STRIDE_Y + weight % TAPS / FILTER_WIDTH * GAP_Y - PAD_Y;
+    uint x = place % OUT_WIDTH * STRIDE_X + weight % FILTER_WIDTH * GAP_X - PAD_X;
+    uint plane = (place / OUT_AREA * stack + layer) * CHANNELS + weight / TAPS;
+    return read_if(all(bvec3(wanted, y < HEIGHT, x < WIDTH)), right + plane * AREA + y * WIDTH + x);
+}
+
+// The output that one tap of one filter made from the pixel at `place`.
+float reached(uint layer, uint tap, uint place, bool wanted) {
+    uint y = place % AREA / WIDTH + PAD_Y - tap % TAPS / FILTER_WIDTH * GAP_Y;
+    uint x = place % WIDTH + PAD_X - tap % FILTER_WIDTH * GAP_X;
+    bool hit = (y % STRIDE_Y | x % STRIDE_X) == 0;
+    y /= STRIDE_Y;
+    x /= STRIDE_X;
+    uint plane = (place / AREA * stack + layer) * FILTERS + tap / TAPS;
+    wanted = all(bvec4(wanted, hit, y < OUT_HEIGHT, x < OUT_WIDTH));
+    return read_if(wanted, right + plane * OUT_AREA + y * OUT_WIDTH + x);
+}
+
+uint left_index(uint layer, uint row, uint k) {
+    if (MODE < 2) {
+        return layer * left_layer + (LEFT_TURNED != 0 ? k * left_pitch + row : row * left_pitch + k);
+    }
+    if (MODE == 2) {
+        return ((layer * FILTERS + k / TAPS) * CHANNELS + row) * TAPS + k % TAPS;
+    }
+    return ((k / OUT_AREA * stack + layer) * FILTERS + row) * OUT_AREA + k % OUT_AREA;
+}
+
+uint right_index(uint layer, uint column, uint k) {
+    return layer * right_layer + (RIGHT_TURNED != 0 ? column * right_pitch + k : k * right_pitch + column);
+}
+
+vec4 left_quad(uint layer, uint row, uint k, uint end) {
+    if (LEFT_ALIGNED != 0) {
+        return read_quad_if(all(bvec2(row < rows, k < end)), left + left_index(layer, row, k));
+    }
+    vec4 quad;
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+        uvec2 at = LEFT_ALONG_DEPTH ? uvec2(row, k + i) : uvec2(row + i, k);
+        quad[i] = read_if(all(lessThan(at, uvec2(rows, end))), left + left_index(layer, at.x, at.y));
+    }
+    return quad;
+}
+
+vec4 right_quad(uint layer, uint column, uint k, uint end) {
+    if (RIGHT_ALIGNED != 0) {
+        return read_quad_if(all(bvec2(column < columns, k < end)), right + right_index(layer, column, k));
+    }
+    vec4 quad;
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+        uvec2 at = RIGHT_ALONG_DEPTH ? uvec2(column, k + i) : uvec2(column + i, k);
+        bool wanted = all(lessThan(at, uvec2(columns, end)));
+        if (MODE == 0) {
+            quad[i] = read_if(wanted, right + right_index(layer, at.x, at.y));
+        } else if (MODE == 2) {
+            quad[i] = reached(layer, at.y, at.x, wanted);
+        } else {
+            at = MODE == 1 ? at.yx : at;
+            quad[i] = pixel(layer, at.x, at.y, wanted);
+        }
+    }
+    return quad;
+}
+
+uint result_index(uint layer, uint row, uint column) {
+    if (MODE == 0 || MODE == 3) {
+        return (layer * rows + row) * columns + column;
+    }
+    uint area = MODE == 1 ? OUT_AREA : AREA;
+    return ((column / area * stack + layer) * rows + row) * area + column % area;
+}
