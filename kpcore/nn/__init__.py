@@ -1,6 +1,7 @@
 """Neural networks that train as one replayed plan. docs/networks.md is the manual."""
 
 from kpcore.nn.activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Softplus, Tanh
+from kpcore.nn.datafile import load_dataset
 from kpcore.nn.dataset import Dataset
 from kpcore.nn.images import AvgPool2d, Conv2d, MaxPool2d, Upsample
 from kpcore.nn.layers import (
@@ -45,5 +46,6 @@ __all__ = [
     "Trainer",
     "Upsample",
     "concatenate",
+    "load_dataset",
     "mlp",
 ]

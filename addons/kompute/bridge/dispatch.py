@@ -27,14 +27,14 @@ DONE, FAILED, MORE_NOW, MORE_NEXT_FRAME = range(4)
 
 def invoke(request: bytes) -> bytes:
     try:
-        return variant.encode(_answer(*variant.decode(request)))
+        return variant.encode_reply(*_answer(*variant.decode(request)))
     except kpcore.KomputeError as error:
         message = str(error)
     except MemoryError:
         message = "There is not enough memory for this much data. Pass fewer rows."
     except BaseException:
         message = f"Python failed unexpectedly. Please report this:\n{traceback.format_exc()}"
-    return variant.encode([FAILED, message])
+    return variant.encode_reply(FAILED, message)
 
 
 def _answer(operation: str, job: int, arguments: list[Any]) -> tuple[int, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 import kpcore
 
-from .state import Pause, Task, objects
+from .state import Task, checked_budget, objects, paced
 
 Array = NDArray[Any]
 Rows = tuple[Array, int]  # The values row by row, and the length of a row.
@@ -27,19 +26,12 @@ def train(
     previous = {name: getattr(model, name) for name in settings}
     try:
         model.set_params(**settings)
-        fit = model.begin_fit(_matrix(rows), targets, budget_ms=_checked_budget(budget_ms))
+        fit = model.begin_fit(_matrix(rows), targets, budget_ms=checked_budget(budget_ms))
     except BaseException:
         # A refused device must not stop the old weights from predicting.
         model.set_params(**previous)
         raise
-    try:
-        while not fit.done:
-            controls = yield Pause(_report(fit, labels), until_next_frame=fit.device != "cpu")
-            fit.budget_ms = _checked_budget(controls["budget_ms"])
-            fit.advance()
-    finally:
-        fit.cancel()
-    return _report(fit, labels)
+    return (yield from paced(fit, lambda: {"has_string_labels": names is not None}))
 
 
 def predict(handle: int, rows: Rows) -> Array:
@@ -79,26 +71,9 @@ def _trained(handle: int) -> Any:
     return objects[handle]
 
 
-def _checked_budget(budget_ms: float) -> float:
-    if not 0 < budget_ms < math.inf:
-        raise kpcore.KomputeError(f"gpu_budget_ms is {budget_ms}. Set it to a positive number.")
-    return budget_ms
-
-
 def _matrix(rows: Rows) -> Array:
     values, width = rows
     return values.reshape(-1, width)
-
-
-def _report(fit: Any, labels: Labels) -> dict[str, Any]:
-    return {
-        "iteration": fit.iteration,
-        "loss": fit.loss,
-        "device": fit.device,
-        "device_reason": fit.device_reason,
-        "device_ms": fit.device_ms,
-        "has_string_labels": labels[1] is not None,
-    }
 
 
 def _as_godot_labels(labels: Array) -> Array:

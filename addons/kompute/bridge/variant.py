@@ -20,10 +20,25 @@ WIDE = 1 << 16  # In a header: the value has 64 bits.
 _NUMBERS = {BYTES: "|u1", INT32S: "<i4", INT64S: "<i8", FLOAT32S: "<f4", FLOAT64S: "<f8"}
 _PACKED = {np.dtype(code): kind for kind, code in _NUMBERS.items()}
 _VECTOR_SIZES = {VECTOR2S: 2, VECTOR3S: 3, VECTOR4S: 4}
+_DTYPES = {kind: dtype for dtype, kind in _PACKED.items()}
+_WIDE_FLOATS, _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+# A blocking prediction has some 10 µs for decoding and encoding, hence the care below.
+_pack_floats_reply = struct.Struct("<6I").pack
+_unpack_two = struct.Struct("<Ii").unpack_from
+_unpack_int, _unpack_float = struct.Struct("<q").unpack_from, struct.Struct("<f").unpack_from
+_unpack_double = struct.Struct("<d").unpack_from
 
 
 def decode(data: bytes) -> Any:
-    return _Reader(data).value()
+    return _read(data, 0, 1)[0][0]
+
+
+def encode_reply(status: int, value: object) -> bytes:
+    """The same as `encode([status, value])`, in a fraction of the time."""
+    if type(value) is np.ndarray and value.dtype is _FLOATS:
+        return _pack_floats_reply(ARRAY, 2, INT, status, FLOAT32S, value.size) + value.tobytes()
+    return encode([status, value])
 
 
 def encode(value: object) -> bytes:
@@ -39,6 +54,8 @@ def encode(value: object) -> bytes:
         return struct.pack("<I", STRING) + _text(value)
     if isinstance(value, np.ndarray):
         return _packed(value)
+    if isinstance(value, memoryview):
+        return _packed(np.frombuffer(value, np.uint8))
     if isinstance(value, np.generic):
         return encode(value.item())
     if isinstance(value, list | tuple):
@@ -66,50 +83,53 @@ def _packed(array: NDArray[Any]) -> bytes:
     return struct.pack("<II", _PACKED[array.dtype], array.size) + _padded(array.tobytes())
 
 
-class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._offset = 0
+def _read(data: bytes, at: int, count: int) -> tuple[list[Any], int]:
+    """The `count` values that begin `at` an offset, and the offset after them."""
+    values: list[Any] = []
+    value: Any
+    for _ in range(count):
+        if data[at] == NIL:
+            values.append(None)
+            at += 4
+            continue
+        # The word after the header is a narrow integer, or a length.
+        header, word = _unpack_two(data, at)
+        at += 8
+        if header == INT:
+            value = word
+        elif header == ARRAY:
+            value, at = _read(data, at, word)
+        elif header in _DTYPES:
+            value = np.frombuffer(data, _DTYPES[header], word, at)
+            at += value.nbytes + 3 & ~3
+        elif header in (STRING, STRING_NAME):
+            value = data[at : at + word].decode("utf-8", "replace")
+            at += word + 3 & ~3
+        else:
+            value, at = _read_rare(data, at, header, word)
+        values.append(value)
+    return values, at
 
-    def value(self) -> Any:
-        header = self._number("<I")
-        kind, wide = header & 0xFF, header & WIDE
-        if kind == NIL:
-            return None
-        if kind == BOOL:
-            return bool(self._number("<I"))
-        if kind == INT:
-            return self._number("<q" if wide else "<i")
-        if kind == FLOAT:
-            return self._number("<d" if wide else "<f")
-        if kind in (STRING, STRING_NAME):
-            return self._text()
-        # A typed container has flags in its header, and is refused below.
-        if header == ARRAY:
-            return [self.value() for _ in range(self._number("<I"))]
-        if header == DICTIONARY:
-            return {self.value(): self.value() for _ in range(self._number("<I"))}
-        if kind == STRINGS:
-            return np.array([self._text() for _ in range(self._number("<I"))], dtype=str)
-        if kind in _NUMBERS:
-            return self._array(_NUMBERS[kind], self._number("<I"))
-        if size := _VECTOR_SIZES.get(kind):
-            return self._array("<f8" if wide else "<f4", self._number("<I") * size)
-        raise TypeError(f"A Variant with the header {header:#x} cannot be sent to Python.")
 
-    def _take(self, size: int) -> int:
-        start = self._offset
-        self._offset += size + -size % 4
-        return start
-
-    def _number(self, code: str) -> Any:
-        return struct.unpack_from(code, self._data, self._take(struct.calcsize(code)))[0]
-
-    def _text(self) -> str:
-        size = self._number("<I")
-        start = self._take(size)
-        return self._data[start : start + size].removesuffix(b"\0").decode(errors="replace")
-
-    def _array(self, code: str, count: int) -> NDArray[Any]:
-        dtype = np.dtype(code)
-        return np.frombuffer(self._data, dtype, count, self._take(count * dtype.itemsize))
+def _read_rare(data: bytes, at: int, header: int, word: int) -> tuple[Any, int]:
+    if header == BOOL:
+        return bool(word), at
+    if header == FLOAT:
+        return _unpack_float(data, at - 4)[0], at
+    if header in (INT | WIDE, FLOAT | WIDE):
+        return (_unpack_int if header == INT | WIDE else _unpack_double)(data, at - 4)[0], at + 4
+    if header == DICTIONARY:
+        items, at = _read(data, at, 2 * word)
+        return dict(zip(items[::2], items[1::2], strict=True)), at
+    if header == STRINGS:
+        texts = []
+        for _ in range(word):
+            size = int.from_bytes(data[at : at + 4], "little")
+            texts.append(data[at + 4 : at + 4 + size].removesuffix(b"\0").decode(errors="replace"))
+            at += size + 7 & ~3
+        return np.array(texts, dtype=str), at
+    if size := _VECTOR_SIZES.get(header & ~WIDE, 0):
+        array = np.frombuffer(data, _WIDE_FLOATS if header & WIDE else _FLOATS, word * size, at)
+        return array, at + array.nbytes
+    # A typed container has flags in its header, and ends up here.
+    raise TypeError(f"A Variant with the header {header:#x} cannot be sent to Python.")

@@ -28,15 +28,32 @@ static func read(path: String) -> Variant:
 	if file:
 		return file.get_buffer(file.get_length())
 	var error := FileAccess.get_open_error()
-	return Problem.new(error, "Could not open %s: %s. Check the path." % [path, error_string(error)])
+	return Problem.new(
+		error, "Could not open %s: %s. Check the path." % [path, error_string(error)]
+	)
 
 
-## Replaces a file so that a crash or a full disk leaves the old one whole. Null on success.
-static func write(path: String, content: PackedByteArray) -> Problem:
+## The bytes of a [code].kpmodel[/code] that matches its checksum, or a [Problem].
+static func read_model(path: String) -> Variant:
+	var content: Variant = read(path)
+	var file: Variant = content if content is Problem else unpack(MODEL, content, path)
+	return file if file is Problem else content
+
+
+## Null, unless the path lies inside an exported game's pack.
+static func check_writable(path: String) -> Problem:
 	var project_file := ProjectSettings.globalize_path("res://project.godot")
 	if path.begins_with("res://") and not FileAccess.file_exists(project_file):
 		var message := "%s is read-only in an exported game. Save under user:// instead." % path
 		return Problem.new(ERR_FILE_CANT_WRITE, message)
+	return null
+
+
+## Replaces a file so that a crash or a full disk leaves the old one whole. Null on success.
+static func write(path: String, content: PackedByteArray) -> Problem:
+	var refusal := check_writable(path)
+	if refusal:
+		return refusal
 	var suffix := Crypto.new().generate_random_bytes(8).hex_encode()
 	var draft := path.get_base_dir().path_join(".kompute-%s.tmp" % suffix)
 	var file := FileAccess.open(draft, FileAccess.WRITE)

@@ -59,9 +59,13 @@ func replace(operation: String, arguments: Array) -> Reply:
 	return reply
 
 
-func request_async(operation: String, arguments: Array, fallback: Variant) -> Signal:
+## A request that [param is_quiet] answers its fallback without reporting the failure.
+func request_async(
+	operation: String, arguments: Array, fallback: Variant, is_quiet := false
+) -> Signal:
 	var job := Job.new(operation, [_handle] + arguments, fallback)
-	job.ended.connect(_on_request_ended)
+	if not is_quiet:
+		job.ended.connect(_on_request_ended)
 	_service.submit(job)
 	return job.answered
 

@@ -1,7 +1,7 @@
 @tool
 @icon("../icons/logistic_regression.svg")
 class_name KomputeLogisticRegression
-extends "kompute_node.gd"
+extends "learner.gd"
 ## Learns to sort rows of numbers into two or more classes, while the game keeps running.
 ##
 ## [codeblock]
@@ -12,17 +12,8 @@ extends "kompute_node.gd"
 ## Rows are an [Array] of arrays or vectors, a packed array of vectors, or a flat
 ## [PackedFloat32Array] with [member feature_count] set. Labels are integers, bools or strings.
 
-## Training has new weights. It comes at most once a frame.
-signal progress(iteration: int, loss: float)
-## Training succeeded. [signal finished] follows.
-signal trained
-
 const _UNTRAINED := "The model is not trained yet. Call train() and await finished, or load one."
 
-## Where the next [method train] or [method load_model] puts the model. [code]"auto"[/code] takes a
-## real GPU when the work is worth it. [code]"cpu"[/code], [code]"vulkan"[/code] and
-## [code]"vulkan:N"[/code] are obeyed or refused.
-@export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "auto,cpu,vulkan") var device := "auto"
 ## [code]"auto"[/code] needs no tuning or scaling. [code]"gd"[/code] is plain gradient descent.
 @export_enum("auto", "gd") var solver := "auto"
 ## The step size of the [code]"gd"[/code] solver.
@@ -31,16 +22,9 @@ const _UNTRAINED := "The model is not trained yet. Call train() and await finish
 @export_range(1, 10000, 1, "or_greater") var iterations := 100
 ## The strength of the penalty on large weights. At -1, the solver's own default applies.
 @export_range(-1.0, 10.0, 0.0001, "or_greater") var l2 := -1.0
-## The GPU time that training may take in each frame. It can be changed while training runs.
-@export_range(0.1, 16.0, 0.1, "or_greater", "suffix:ms") var gpu_budget_ms := 2.0:
-	set(value):
-		gpu_budget_ms = value
-		if _link:
-			_link.set_control("budget_ms", value)
 ## The length of a row when the rows come as one flat array. Other shapes ignore it.
 @export_range(0, 1024, 1, "or_greater") var feature_count := 0
 
-var _report := {}
 var _has_string_labels := false
 
 
@@ -54,9 +38,7 @@ func train(rows: Variant, labels: Variant) -> void:
 		"iterations": iterations,
 		"l2": null if l2 == -1.0 else l2 as Variant,
 	}
-	var arguments := [settings, gpu_budget_ms, _copy_of(rows), _linked().labels(labels)]
-	_report = {}
-	_begin_long_call("logistic.train", arguments, {"budget_ms": gpu_budget_ms})
+	_begin_training("logistic.train", settings, [_copy_of(rows), _linked().labels(labels)])
 
 
 ## The label of each row, as a [PackedStringArray] for string labels and a [PackedInt32Array] for
@@ -84,10 +66,10 @@ func predict_proba_async(rows: Variant) -> Signal:
 
 ## Writes a [code].kpmodel[/code] file. A failure leaves an earlier file as it was.
 func save_model(path: String) -> Error:
-	var project_file := ProjectSettings.globalize_path("res://project.godot")
-	if path.begins_with("res://") and not FileAccess.file_exists(project_file):
-		_fail("%s is read-only in an exported game. Save under user:// instead." % path)
-		return ERR_FILE_CANT_WRITE
+	var problem: RefCounted = load(_FILES).check_writable(path)
+	if problem:
+		_fail(problem.message)
+		return problem.code
 	if not _is_python_ready():
 		_fail(_UNTRAINED)
 		return FAILED
@@ -98,12 +80,10 @@ func save_model(path: String) -> Error:
 ## Replaces the model with a file's, and cancels training. A failure changes nothing. This blocks,
 ## and starts Python if it is not running yet.
 func load_model(path: String) -> Error:
-	var file := FileAccess.open(path, FileAccess.READ)
-	if not file:
-		var error := FileAccess.get_open_error()
-		_fail("Could not open %s: %s. Check the path." % [path, error_string(error)])
-		return error
-	var content := file.get_buffer(file.get_length())
+	var content: Variant = load(_FILES).read(path)
+	if content is not PackedByteArray:
+		_fail(content.message)
+		return content.code
 	var reply: RefCounted = _linked().replace("logistic.load", [content, device])
 	if reply.has_failed():
 		_fail("Could not load %s. %s" % [path, reply.value])
@@ -118,11 +98,6 @@ func is_trained() -> bool:
 	return not get_classes().is_empty()
 
 
-## Whether a [method train] is running and has not been cancelled.
-func is_training() -> bool:
-	return _link != null and _link.is_busy()
-
-
 ## The labels that the model knows, sorted, in the kind of array that [method predict] returns.
 func get_classes() -> Variant:
 	if not _is_python_ready():
@@ -135,22 +110,6 @@ func get_loss_history() -> PackedFloat32Array:
 	if not _is_python_ready():
 		return PackedFloat32Array()
 	return _request("logistic.loss_history", [], PackedFloat32Array())
-
-
-## Where the latest training ran: [code]"cpu"[/code] or [code]"vulkan:N"[/code]. It is empty until
-## that is known.
-func get_device_used() -> String:
-	return _report.get("device", "")
-
-
-## Why the latest training ran where it did, with the device's name.
-func get_device_reason() -> String:
-	return _report.get("device_reason", "")
-
-
-## The device time of the latest slice of training, to compare with [member gpu_budget_ms].
-func get_device_time_ms() -> float:
-	return _report.get("device_ms", 0.0)
 
 
 func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Variant:
@@ -173,12 +132,6 @@ func _no_labels() -> Variant:
 
 
 func _on_progressed(report: Dictionary) -> void:
-	var previous: int = _report.get("iteration", 0)
-	_report = report
-	if report.iteration > previous:
+	if report.iteration > 0:
 		_has_string_labels = report.has_string_labels
-		progress.emit(report.iteration, report.loss)
-
-
-func _on_succeeded() -> void:
-	trained.emit()
+	super(report)

@@ -1,0 +1,212 @@
+@tool
+@icon("../icons/network.svg")
+class_name KomputeNetwork
+extends "model_runner.gd"
+## Trains a neural network while the game keeps running, and predicts with it.
+##
+## [codeblock]
+## network.model = KomputeModel.mlp([2, 32, 2])
+## network.train([[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "other", "other", "same"])
+## if await network.finished:
+##     print(network.predict_classes([1, 0]))  # ["other"]
+## [/codeblock]
+## Wherever rows are expected, pass one row or many: an [Array] of numbers, of arrays or of vectors,
+## a vector, or a packed array. A flat [PackedFloat32Array] is the fastest. Results come flat, row
+## after row, and are empty on failure. During training they use the latest weights.
+
+const Dataset := preload("dataset.gd")
+const _SAMPLES := _ADDON + "nodes/samples.gd"
+
+@export_group("Training")
+## The passes over the samples that [method train] makes. At 0 it goes on until [method cancel].
+@export_range(0, 10000, 1, "or_greater") var epochs := 100
+## The samples behind each step.
+@export_range(1, 4096, 1, "or_greater") var batch_size := 64
+## The size of the optimiser's steps.
+@export_range(0.00001, 1.0, 0.00001, "or_greater", "exp") var learning_rate := 0.003
+## [code]"auto"[/code] takes [code]"cross_entropy"[/code] for string labels, or for one target and
+## several outputs, and [code]"mse"[/code] otherwise.
+@export_enum("auto", "mse", "huber", "bce", "cross_entropy") var loss := "auto"
+## [code]"sgd"[/code] has a momentum of 0.9.
+@export_enum("adam", "adamw", "sgd") var optimizer := "adam"
+## Standardises each feature by the first training's samples, and stores that in the model. Turn it
+## on when features are far from the range -1 to 1, as pixels and hit points are.
+@export var normalize := false
+## The pull of the weights towards zero.
+@export_range(0.0, 1.0, 0.0001) var weight_decay := 0.0
+## The longest that the gradient may be. At 0 there is no limit.
+@export_range(0.0, 10.0, 0.01, "or_greater") var clip_norm := 0.0
+## The share of the first samples that is held out, to tell when training stops helping.
+@export_range(0.0, 0.9, 0.01) var validation_share := 0.0
+## Stops after this many epochs without a better validation loss, and goes back to the best weights.
+## At 0 it never stops early.
+@export_range(0, 100, 1, "or_greater") var patience := 0
+## The layers that keep their weights, by names such as [code]"linear_1"[/code].
+@export var frozen_layers := PackedStringArray()
+
+# The data set that training follows, and how much of it has been sent.
+var _dataset: Dataset
+var _sent := 0
+var _generation := 0
+
+
+func _get_configuration_warnings() -> PackedStringArray:
+	var warnings := super()
+	if patience > 0 and validation_share == 0.0:
+		warnings.append("Patience watches the validation loss. Set Validation Share too.")
+	return warnings
+
+
+## Starts training and returns at once, cancelling any training in progress. [param data] is a
+## [KomputeDataset], whose later samples join in, or rows with their [param targets].
+## [br][br]
+## It goes on from the model's weights: call [method KomputeModel.clear_weights] to start afresh.
+## When training ends, [member model] holds the new weights.
+func train(data: Variant, targets: Variant = null) -> void:
+	var samples: Variant = _open_later()
+	_follow(null)
+	if data is Dataset and targets != null:
+		samples = str.bind("A KomputeDataset has its own targets. Leave the second argument out.")
+	elif samples == null and data is Dataset:
+		_follow(data)
+		samples = data._latest(data.size())
+	elif samples == null:
+		samples = load(_SAMPLES).pack.bind(_copy(data), _copy(targets), model._row_size())
+	var settings := {"frozen": frozen_layers.duplicate(), "seed": model.seed if model else 0}
+	for key: String in [
+		"device",
+		"epochs",
+		"batch_size",
+		"learning_rate",
+		"loss",
+		"optimizer",
+		"normalize",
+		"weight_decay",
+		"clip_norm",
+		"validation_share",
+		"patience",
+	]:
+		settings[key] = get(key)
+	_begin_training("network.train", settings, [samples])
+
+
+## The model's outputs. This blocks: use [method predict_async] for large batches.
+func predict(rows: Variant) -> PackedFloat32Array:
+	return _predict_now("network.predict", rows, PackedFloat32Array())
+
+
+## Like [method predict], on the worker: [code]var y = await network.predict_async(rows)[/code].
+func predict_async(rows: Variant) -> Signal:
+	return _predict_later("network.predict", rows, PackedFloat32Array())
+
+
+## The likeliest class of each row: a [PackedStringArray] if the model has string labels, and
+## otherwise a [PackedInt32Array] of the largest outputs' indices. This blocks.
+func predict_classes(rows: Variant) -> Variant:
+	return _predict_now("network.predict_classes", rows, _no_classes())
+
+
+## Like [method predict_classes], on the worker. Await the result.
+func predict_classes_async(rows: Variant) -> Signal:
+	return _predict_later("network.predict_classes", rows, _no_classes())
+
+
+## Each row's probability of each class, in the order of [method get_labels]. It takes the outputs
+## as scores, so the model should not end in a softmax of its own. This blocks.
+func predict_proba(rows: Variant) -> PackedFloat32Array:
+	return _predict_now("network.predict_proba", rows, PackedFloat32Array())
+
+
+## Like [method predict_proba], on the worker. Await the result.
+func predict_proba_async(rows: Variant) -> Signal:
+	return _predict_later("network.predict_proba", rows, PackedFloat32Array())
+
+
+## Runs a model that has several inputs or outputs, as ONNX models do. It takes rows for each name
+## in [method KomputeModel.get_inputs], and gives a flat packed array for each output. This blocks.
+func run(inputs: Dictionary) -> Dictionary:
+	if not _open_now():
+		return {}
+	return _request("network.run", [load(_SAMPLES).named.bind(inputs)], {})
+
+
+## Like [method run], on the worker. Await the result.
+func run_async(inputs: Dictionary) -> Signal:
+	var packed: Variant = _open_later()
+	if packed == null:
+		var copies := {}
+		for key: Variant in inputs:
+			copies[key] = _copy(inputs[key])
+		packed = load(_SAMPLES).named.bind(copies)
+	return _link.request_async("network.run", [packed], {})
+
+
+## The string labels that the network knows, in the order in which it met them.
+func get_labels() -> PackedStringArray:
+	if is_training() and _report:
+		return _report.labels
+	return model.get_labels() if model else PackedStringArray()
+
+
+## The mean loss of each epoch of the latest training.
+func get_loss_history() -> PackedFloat32Array:
+	if _report.is_empty():
+		return PackedFloat32Array()
+	return _request("network.loss_history", [], PackedFloat32Array())
+
+
+func _family() -> String:
+	return "network"
+
+
+func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Variant:
+	if not _open_now():
+		return fallback
+	if rows is not PackedFloat32Array:
+		rows = load(_SAMPLES).floats.bind(rows, model._row_size())
+	return _request(operation, [rows], fallback)
+
+
+func _predict_later(operation: String, rows: Variant, fallback: Variant) -> Signal:
+	var values: Variant = _open_later()
+	if values == null:
+		values = load(_SAMPLES).floats.bind(_copy(rows), model._row_size())
+	return _link.request_async(operation, [values], fallback)
+
+
+func _copy(data: Variant) -> Variant:
+	return _link.Rows.snapshot(data)
+
+
+# Of the type that a success would have, so that a typed variable can take it.
+func _no_classes() -> Variant:
+	if get_labels():
+		return PackedStringArray()
+	return PackedInt32Array()
+
+
+func _follow(dataset: Dataset) -> void:
+	if _dataset:
+		_dataset.changed.disconnect(_send_new_samples)
+	_dataset = dataset
+	if dataset:
+		_sent = dataset._added
+		_generation = dataset._generation
+		# Deferred, so that all the samples of a frame travel together.
+		dataset.changed.connect(_send_new_samples, CONNECT_DEFERRED)
+
+
+func _send_new_samples() -> void:
+	if not (_dataset and is_training()):
+		return
+	if _dataset._generation != _generation:
+		cancel()
+	elif _dataset._added > _sent:
+		_link.request_async("network.add", [_dataset._latest(_dataset._added - _sent)], null)
+		_sent = _dataset._added
+
+
+func _on_ended(ok: bool, error: String) -> void:
+	if not is_training():
+		_follow(null)
+	super(ok, error)
