@@ -23,5 +23,8 @@ class Target:
     """A low guess at the multiply-adds it sustains. It only sizes the pieces of paced work."""
     longest_dispatch: float = 0.1
     """In seconds. Operating systems reset a GPU that is busy with one job for about two."""
+    fused_bytes: int = 0
+    """The shared memory that rows.comp may use. It is fast only where the driver folds
+    specialisation constants before it compiles, which Godot's D3D12 back end does not."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""

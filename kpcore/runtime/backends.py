@@ -149,6 +149,8 @@ def target_of(adapter: Adapter) -> Target:
         subgroup_size=limits.subgroup_size if roomy else 0,
         busy_groups=groups,
         products_per_second=speed,
+        # A software driver takes seconds to compile the fused kernel, and gains nothing from it.
+        fused_bytes=0 if adapter.kind == "software" else limits.shared_memory,
     )
 
 

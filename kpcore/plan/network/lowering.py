@@ -1,27 +1,30 @@
 """Turns values into launches, folding constants and fusing chains on the way.
 
 An elementwise value with one consumer is not stored: it stays a term, and becomes part of that
-consumer's chain. So does a product, whose chain is then its epilogue.
+consumer's chain. So does a product, whose chain is then its epilogue. Where the target allows, a
+whole region of narrow layers becomes one dispatch instead.
 """
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from kpcore.graph.products import Steps
 from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
-from kpcore.plan.network import kernels, products
+from kpcore.plan.network import kernels, products, regions
 from kpcore.plan.network.chain import Chain, Product, Step, Term, with_views
 from kpcore.plan.network.kernels import Launch
+from kpcore.plan.network.row_program import LONGEST_PITCH
+from kpcore.plan.network.rows import Region
 from kpcore.plan.network.views import View
 from kpcore.plan.target import Target
 
-_KEEP_ORDER = ("stop_gradient", "dropout", "reshape", "expand")
-"""Views that change nothing if they keep the shape. Each other one is a method of `View`."""
+TRANSPOSING_ROWS = 8192
+"""From this many rows, turning a region's matrices costs less than reading them across."""
 
 
 def lower(
@@ -36,13 +39,55 @@ def lower(
     """
     lowering = _Lowering(variables, hold, target)
     order = ancestry(value for value, _ in outputs)
-    uses = Counter(source for value in order for source in set(value.inputs))
-    uses.update(value for value, _ in outputs)
-    for value in order:
-        lowering.add(value, shared=uses[value] > 1)
+    phases = regions.phases(order) if target.fused_bytes else [regions.Phase(order, 0, {})]
+    phases = [_if_it_fits(phase, outputs, phases, target) for phase in phases]
+    uses = _uses(outputs, phases)
+    places = {_unshaped(value): place for value, place in outputs}
+    for phase in phases:
+        if phase.members:
+            lowering.fuse(phase, _uses(outputs, phases, without=phase), places)
+            continue
+        for value in phase.values:
+            if uses[value]:
+                lowering.add(value, shared=uses[value] > 1)
     for value, place in outputs:
         lowering.deliver(value, place)
     return lowering.launches
+
+
+def _uses(
+    outputs: Sequence[tuple[Value, View]],
+    phases: Sequence[regions.Phase],
+    without: regions.Phase | None = None,
+) -> Counter[Value]:
+    """How many consumers each value has. A region does without the transposes in its products."""
+    uses = Counter(value for value, _ in outputs)
+    for phase in reversed(phases):
+        if phase is without:
+            break
+        for value in reversed(phase.values):
+            member = phase.members.get(value)
+            if uses[value] and (member or not phase.members):
+                uses.update(set(member.needs if member else value.inputs))
+    return uses
+
+
+def _if_it_fits(
+    phase: regions.Phase,
+    outputs: Sequence[tuple[Value, View]],
+    phases: Sequence[regions.Phase],
+    target: Target,
+) -> regions.Phase:
+    if not phase.members:
+        return phase
+    # Later regions may yet be given up, so count on their needing all that they could.
+    cautious = [other if other is phase else other._replace(members={}) for other in phases]
+    trial = Region(phase, _uses(outputs, cautious, without=phase), lambda v, _: View.dense(v.shape))
+    return phase if trial.tile_rows(target) else phase._replace(members={})
+
+
+def _unshaped(value: Value) -> Value:
+    return _unshaped(value.inputs[0]) if value.op == "reshape" else value
 
 
 class _Lowering:
@@ -55,6 +100,8 @@ class _Lowering:
         self._constants: dict[Value, Array] = {}
 
     def add(self, value: Value, shared: bool) -> None:
+        if value in self._terms:
+            return
         if value.op == "variable":
             self._terms[value] = self._variables[value.attributes["name"]]
         elif value.op == "constant":
@@ -76,6 +123,26 @@ class _Lowering:
             self._terms[value] = rules[OPERATORS[value.op].kernel](value)
             if shared:
                 self._stored(value)
+
+    def fuse(
+        self, phase: regions.Phase, wanted: Collection[Value], places: Mapping[Value, View]
+    ) -> None:
+        def outside(value: Value, is_matrix: bool) -> View | float:
+            if not is_matrix and isinstance(term := self._term(value), float):
+                return term
+            view = self._stored(value)
+            *_, pitch, step = (0, 0, *view.strides)
+            if is_matrix:
+                usable = step == 1 or (pitch == 1 and phase.rows < TRANSPOSING_ROWS)
+            else:
+                usable = step <= 1 or view.shape[-1] == 1
+            if usable and 0 <= min(pitch, step) <= max(pitch, step) <= LONGEST_PITCH:
+                return view
+            return self._emit(view, View.dense(view.shape))
+
+        region = Region(phase, wanted, outside)
+        self.launches += region.launches(places, self._target)
+        self._terms |= region.results
 
     def deliver(self, value: Value, place: View) -> None:
         term = self._term(value)
@@ -140,7 +207,7 @@ class _Lowering:
 
     def _move(self, value: Value) -> Term:
         (source,) = value.inputs
-        if source.shape == value.shape and value.op in _KEEP_ORDER:
+        if source.shape == value.shape and value.op in regions.KEEP_ORDER:
             return self._term(source)
         view = self._stored(source)
         if value.op == "reshape":
