@@ -31,7 +31,8 @@ def bare_machine(tmp_path, monkeypatch):
 def test_help_needs_only_the_standard_library():
     done = dev("--help")
     assert done.returncode == 0
-    assert all(f"  {name} " in done.stdout for name in ("demo", "test", "setup", "godot", "bench"))
+    names = ("demo", "test", "setup", "godot", "bench", "export", "zip")
+    assert all(f"  {name} " in done.stdout for name in names)
 
 
 @pytest.mark.parametrize("arguments", [(), ("dance",)])

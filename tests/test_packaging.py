@@ -10,7 +10,7 @@ import venv
 import zipfile
 
 import pytest
-from devkit import engine
+from devkit import engine, loader
 from devkit.shell import ROOT
 from godot.harness import Project, require
 
@@ -52,10 +52,10 @@ def wheel(repository, tmp_path_factory):
 
 def test_the_wheel_holds_shaders_and_addon_and_nothing_of_this_machine(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert "-py3-none-" in wheel.name
-    assert not wheel.name.endswith("-any.whl")
+    assert wheel.name.endswith("-py3-none-any.whl")
     assert any(name.endswith(".spv") for name in names)
-    assert sum("/files/bin/kompute." in name for name in names) == 1
+    loaders = {name.rpartition("/")[2] for name in names if "/files/bin/" in name}
+    assert loaders == {target.library for target in loader.TARGETS.values()}
     assert "kpcore/godot_install/files/bridge/.gdignore" in names
     assert [name for name in names if "python.cfg" in name or "__pycache__" in name] == []
 

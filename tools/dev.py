@@ -1,4 +1,4 @@
-"""Set up, run, test and time Kompute for Godot. Each command does its own set-up first.
+"""Set up, run, test, time and ship Kompute for Godot. Each command does its own set-up first.
 
 usage: python tools/dev.py COMMAND
 
@@ -7,8 +7,12 @@ usage: python tools/dev.py COMMAND
   setup                        make .venv, build the loader, fetch a Vulkan driver and Godot
   godot -- ARGS                run the engine with its environment set
   bench [ARGS]                 time kpcore beside its peers; `bench game` times the addon
+  export --runtime none|python --out DIR
+                               export the demo for Linux; `-- --selftest` makes the game test itself
+  zip [--out DIR] [ARGS]       zip the addon with a Python of its own; `zip --help` lists the rest
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -17,7 +21,7 @@ from pathlib import Path
 if sys.version_info < (3, 11):  # noqa: UP036 (this file is what an old Python meets first)
     sys.exit("Kompute for Godot needs Python 3.11 or later.")
 
-from devkit import engine, setup
+from devkit import engine, setup, shipping
 from devkit.shell import ROOT, SetupError, say
 
 LINTERS = (
@@ -38,10 +42,12 @@ def test(arguments: "list[str]") -> int:
     setup.everything()
     if "--full" in arguments:
         setup.virtual_environment("peers")
-    linters = LINTERS if set(arguments) <= {"--full"} else ()
+    is_whole = set(arguments) <= {"--full"}
+    # The tests of one file share projects and exports, so they stay on one worker.
+    workers = ("--numprocesses=2", "--dist=loadfile") if is_whole else ()
     failed = []
     # A failure does not stop the rest, so that one run shows everything there is to mend.
-    for tool, *options in [*linters, ("pytest", *arguments)]:
+    for tool, *options in [*(LINTERS if is_whole else ()), ("pytest", *workers, *arguments)]:
         say(" ".join([tool, *options]))
         if _in_venv(setup.PYTHON.with_name(tool), *options):
             failed.append(tool)
@@ -69,6 +75,23 @@ def bench(arguments: "list[str]") -> int:
     return _in_venv(setup.PYTHON, "-m", "benchmarks", *arguments)
 
 
+def export(arguments: "list[str]") -> int:
+    parser = argparse.ArgumentParser(prog="python tools/dev.py export")
+    parser.add_argument("--runtime", choices=shipping.RUNTIMES, required=True)
+    parser.add_argument("--out", type=Path, metavar="DIR", required=True)
+    options = parser.parse_args(arguments)
+    if sys.platform != "linux":
+        raise SetupError("This exports for Linux, on Linux. Elsewhere, use Godot's Export dialog.")
+    game = shipping.export_demo(setup.everything(), setup.PYTHON, options.runtime, options.out)
+    say(f"Exported {game}")
+    return 0
+
+
+def zip_addon(arguments: "list[str]") -> int:
+    setup.everything()
+    return subprocess.call([str(setup.PYTHON), str(ROOT / "tools" / "zip_addon.py"), *arguments])
+
+
 def _in_venv(program: Path, *arguments: str) -> int:
     path = os.pathsep.join([str(setup.PYTHON.parent), os.environ.get("PATH", "")])
     return subprocess.call([str(program), *arguments], cwd=ROOT, env=dict(os.environ, PATH=path))
@@ -76,6 +99,7 @@ def _in_venv(program: Path, *arguments: str) -> int:
 
 def main(words: "list[str]") -> int:
     commands = {"demo": demo, "test": test, "setup": set_up, "godot": godot, "bench": bench}
+    commands |= {"export": export, "zip": zip_addon}
     if words[:1] in (["-h"], ["--help"]):
         print(__doc__)
         return 0

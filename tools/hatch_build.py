@@ -1,4 +1,4 @@
-"""The package's build step: compile the loader, and put the addon inside the wheel."""
+"""The package's build step: compile the loaders, and put the addon inside the wheel."""
 
 from __future__ import annotations
 
@@ -12,19 +12,16 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 from devkit import loader
 
-NOT_SHIPPED = {"__pycache__", "bin", "loader", "packages", "python.cfg"}
+NOT_SHIPPED = {"__pycache__", "bin", "loader", "packages", "python.cfg", "runtime"}
 
 
 class AddonHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        library = loader.build()
+        libraries = loader.build()
         if version == "editable":  # kpcore finds the checkout's own addon.
             return
-        # The loader uses Python's stable ABI, so one wheel serves every version.
-        build_data["tag"] = f"py3-none-{loader.this_target().wheel_platform}"
-        build_data["pure_python"] = False
         for path in loader.ADDON.rglob("*"):
             relative = path.relative_to(loader.ADDON)
-            if path == library or (path.is_file() and NOT_SHIPPED.isdisjoint(relative.parts)):
+            if path in libraries or (path.is_file() and NOT_SHIPPED.isdisjoint(relative.parts)):
                 shipped = f"kpcore/godot_install/files/{relative.as_posix()}"
                 build_data["force_include"][str(path)] = shipped

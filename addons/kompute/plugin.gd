@@ -1,6 +1,6 @@
 @tool
 extends EditorPlugin
-## Adds every import, inspector and export plugin in editor/. Other scripts there are left alone.
+## Adds every import, inspector, export and editor plugin in editor/.
 
 const FOLDER := "res://addons/kompute/editor"
 # The word that a kind of plugin has in EditorPlugin's add_ and remove_ methods.
@@ -23,6 +23,8 @@ func _enter_tree() -> void:
 			var plugin: RefCounted = script.new()
 			call("add_%s_plugin" % kind, plugin)
 			_added[plugin] = kind
+		elif script.get_instance_base_type() == &"EditorPlugin":
+			add_child(script.new())
 
 
 func _exit_tree() -> void:

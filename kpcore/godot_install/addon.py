@@ -16,7 +16,7 @@ from kpcore.godot_install.settings import with_plugin
 PACKAGE = Path(__file__).resolve().parents[1]
 EXTENSION = "res://addons/kompute/kompute.gdextension"
 # What belongs to one machine, or is needed only to build the loader.
-NOT_COPIED = {"__pycache__", "loader", "packages", "python.cfg"}
+NOT_COPIED = {"__pycache__", "loader", "packages", "python.cfg", "runtime"}
 
 
 def install(project: Path) -> str:
@@ -35,7 +35,7 @@ def install(project: Path) -> str:
     enabling = with_plugin(settings)
     try:
         if source != target.resolve():
-            _copy(source, target)
+            copy_addon(source, target)
             (target / ".gitignore").write_text("__pycache__/\n/packages/\n/python.cfg\n")
         write_atomically(target / "python.cfg", _configuration().encode())
         _list_extension(project)
@@ -73,13 +73,13 @@ def _check_embeddable(source: Path) -> None:
         raise KomputeError(f"Godot cannot use the Python at {sys.executable}: {found['error']}.")
 
 
-def _copy(source: Path, target: Path) -> None:
+def copy_addon(source: Path, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for entry in source.iterdir():
         if entry.name in NOT_COPIED:
             continue
         if entry.is_dir():
-            _copy(entry, target / entry.name)
+            copy_addon(entry, target / entry.name)
         else:
             # Rewriting the loader in place would crash an editor that has it open.
             write_atomically(target / entry.name, entry.read_bytes())

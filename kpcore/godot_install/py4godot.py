@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from kpcore.errors import KomputeError
-
-# The dependencies in pyproject.toml. A checkout on PYTHONPATH has no metadata to read them from.
-REQUIREMENTS = ("numpy>=1.26", "safetensors>=0.4", "vulkan>=1.3.275")
+from kpcore.godot_install import pip
+from kpcore.godot_install.bundle.binaries import this_platform
 
 # With a virtual environment on PATH, py4godot's Python takes it for its own and reads no .pth file
 # of ours. Its site-packages stays importable, so a module there leads to the real package.
@@ -33,8 +30,7 @@ spec.loader.exec_module(sys.modules[__name__])
 
 def interpreters(project: Path) -> list[Path]:
     """The folders of py4godot's interpreters that run on this machine."""
-    is_arm = platform.machine().lower() in ("arm64", "aarch64")
-    linux = "linuxarm64" if is_arm else "linux64"
+    linux = "linuxarm64" if this_platform().endswith("arm64") else "linux64"
     name = {"win32": "windows64", "darwin": "darwin64"}.get(sys.platform, linux)
     return sorted((project / "addons" / "py4godot").glob(f"cpython-3.*-{name}"))
 
@@ -67,13 +63,9 @@ def provide(interpreter: Path, addon: Path, kpcore: Path) -> str:
 
 def _download(version: str, folder: Path) -> None:
     # py4godot's releases have no pip of their own.
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
-    options = ["--python-version", version, "--only-binary", ":all:", "--target", str(folder)]
-    done = subprocess.run(
-        [*pip, *options, *REQUIREMENTS], capture_output=True, text=True, check=False
+    options = ["--no-compile", "--python-version", version, "--only-binary", ":all:"]
+    pip.run(
+        ["install", *options, "--target", str(folder), *pip.REQUIREMENTS],
+        f"py4godot's Python {version}",
+        "Check that pip is installed and can reach its index, then run this again.",
     )
-    if done.returncode:
-        raise KomputeError(
-            f"pip could not fetch packages for py4godot's Python {version}. Check that pip is "
-            f"installed and can reach its index, then run this again.\n{done.stderr.strip()}"
-        )

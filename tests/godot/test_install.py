@@ -7,7 +7,7 @@ import pytest
 from devkit.shell import ROOT
 
 import kpcore
-from kpcore.godot_install import install, py4godot
+from kpcore.godot_install import install, pip
 
 OURS = '"res://addons/kompute/plugin.cfg"'
 ENABLING = f"\n[editor_plugins]\n\nenabled=PackedStringArray({OURS})\n"
@@ -73,6 +73,7 @@ def test_a_failed_download_keeps_py4godots_old_packages(game, monkeypatch):
     assert old.is_dir()
 
 
-def test_py4godot_gets_every_dependency():
+def test_other_pythons_get_every_dependency():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert sorted(py4godot.REQUIREMENTS) == sorted(project["dependencies"])
+    assert sorted(pip.REQUIREMENTS) == sorted(project["dependencies"])
+    assert project["optional-dependencies"]["onnx"] == [pip.ONNX]

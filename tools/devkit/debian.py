@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable
@@ -17,8 +18,15 @@ from devkit.shell import CACHE, SetupError, run, say
 
 PREFIX = CACHE / "godot"
 LIBRARIES = PREFIX / "usr" / "lib" / f"{platform.machine()}-linux-gnu"
+TEMPLATE = PREFIX / "usr" / "bin" / "godot-template-release"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 GODOT_PACKAGES = ("godot", "godot-template-release", "mesa-vulkan-drivers")
+STARTER = """\
+#!/bin/sh
+# Debian's build of Godot needs Debian testing's libraries, which are in engine/.
+here=$(dirname "$(readlink -f "$0")")
+exec "$here/{linker}" "$here/engine/godot" "$@"
+"""
 
 
 def is_debian() -> bool:
@@ -51,6 +59,29 @@ def unpack_godot() -> Path:
         shutil.rmtree(downloads)
         finished.touch()
     return godot
+
+
+def make_portable(game: Path) -> None:
+    """Free a game exported with the private template from the folder that it was unpacked in.
+
+    A program must name its dynamic linker by an absolute path, so a script starts a copy of the
+    linker instead. Godot takes that copy for its executable, and looks for its files beside it.
+    """
+    folder, linker = game.parent / "engine", game.with_suffix(".engine")
+    folder.mkdir(exist_ok=True)
+    interpreter = Path(run("patchelf", "--print-interpreter", game).strip())
+    for library in re.findall(r"=> (.+) \(0x", run(interpreter, "--list", game)):
+        if Path(library).name != interpreter.name:
+            shutil.copy(library, folder)
+    # Drivers and Python load these, and they must match the C library.
+    for name in ("libdl.so.2", "libpthread.so.0", "libresolv.so.2", "librt.so.1", "libutil.so.1"):
+        shutil.copy(LIBRARIES / name, folder)
+    shutil.copy(interpreter, linker)
+    program = game.replace(folder / "godot")
+    run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", program)
+    run("patchelf", "--set-interpreter", linker.name, program)
+    game.write_text(STARTER.format(linker=linker.name))
+    game.chmod(0o755)
 
 
 def _is_installed(package: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,24 +19,15 @@ SOURCES = ADDON / "loader"
 class Target:
     library: str  # As kompute.gdextension names it.
     triple: str
-    wheel_platform: str
 
 
 TARGETS = {
-    ("linux", "x86_64"): Target(
-        "kompute.linux.x86_64.so", "x86_64-linux-gnu.2.28", "manylinux_2_28_x86_64"
-    ),
-    ("linux", "arm64"): Target(
-        "kompute.linux.arm64.so", "aarch64-linux-gnu.2.28", "manylinux_2_28_aarch64"
-    ),
-    ("win32", "x86_64"): Target("kompute.windows.x86_64.dll", "x86_64-windows-gnu", "win_amd64"),
-    ("win32", "arm64"): Target("kompute.windows.arm64.dll", "aarch64-windows-gnu", "win_arm64"),
-    ("darwin", "x86_64"): Target(
-        "kompute.macos.x86_64.dylib", "x86_64-macos.11.0", "macosx_11_0_x86_64"
-    ),
-    ("darwin", "arm64"): Target(
-        "kompute.macos.arm64.dylib", "aarch64-macos.11.0", "macosx_11_0_arm64"
-    ),
+    ("linux", "x86_64"): Target("kompute.linux.x86_64.so", "x86_64-linux-gnu.2.28"),
+    ("linux", "arm64"): Target("kompute.linux.arm64.so", "aarch64-linux-gnu.2.28"),
+    ("win32", "x86_64"): Target("kompute.windows.x86_64.dll", "x86_64-windows-gnu"),
+    ("win32", "arm64"): Target("kompute.windows.arm64.dll", "aarch64-windows-gnu"),
+    ("darwin", "x86_64"): Target("kompute.macos.x86_64.dylib", "x86_64-macos.11.0"),
+    ("darwin", "arm64"): Target("kompute.macos.arm64.dylib", "aarch64-macos.11.0"),
 }
 
 
@@ -50,17 +42,19 @@ def this_target() -> Target:
     return TARGETS[sys.platform, machine]
 
 
-def build(python: str | Path = sys.executable) -> Path:
-    """Return this machine's loader, compiled first if it is older than its source."""
-    library = ADDON / "bin" / this_target().library
+def build(python: str | Path = sys.executable) -> list[Path]:
+    """Return every desktop's loader, each compiled first if it is older than its source."""
     changed = max(source.stat().st_mtime for source in SOURCES.iterdir())
-    if not library.exists() or library.stat().st_mtime < changed:
-        library.parent.mkdir(exist_ok=True)
-        # A running Godot has the old file mapped, so it is replaced rather than rewritten.
-        draft = library.with_name(f"draft.{library.name}")
-        compile_library(SOURCES.glob("*.c"), draft, this_target(), python)
-        draft.replace(library)
-    return library
+    libraries = {ADDON / "bin" / target.library: target for target in TARGETS.values()}
+    for library, target in libraries.items():
+        if not library.exists() or library.stat().st_mtime < changed:
+            library.parent.mkdir(exist_ok=True)
+            # A running Godot has the old file mapped, so it is replaced rather than rewritten.
+            with tempfile.TemporaryDirectory(dir=ADDON / "bin", prefix=".") as scratch:
+                draft = Path(scratch, library.name)
+                compile_library(SOURCES.glob("*.c"), draft, target, python)
+                draft.replace(library)
+    return list(libraries)
 
 
 def compile_library(
@@ -68,4 +62,7 @@ def compile_library(
 ) -> None:
     flags = ["-shared", "-s", "-O2", "-std=gnu11", "-fvisibility=hidden", "-Wall", "-Wextra"]
     compiler = [python, "-m", "ziglang", "cc", "-target", target.triple]
+    if "windows" in target.triple:  # Zig would take minutes to build a C runtime for Windows.
+        flags += ["-nostdlib", "-fno-stack-protector", "-lkernel32"]
+        flags += [f"-lapi-ms-win-crt-{part}-l1-1-0" for part in ("string", "private")]
     run(*compiler, *flags, "-Werror", f"-I{SOURCES}", *sorted(sources), "-o", library)

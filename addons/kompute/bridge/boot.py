@@ -10,8 +10,17 @@ from collections.abc import Callable
 PACKAGE = "kompute_bridge"
 
 
-def boot(addon: str, paths: list[str], owned: bool) -> Callable[[bytes], bytes]:
-    """Import the bridge. `owned` is false in an interpreter that another extension started."""
+def boot(
+    addon: str, paths: list[str], owned: bool, bytecode: str, verbose: bool
+) -> Callable[[bytes], bytes]:
+    """Import the bridge.
+
+    `owned` is false in an interpreter that another extension started. `bytecode` is where a bundled
+    Python may cache what it compiles, and is empty for any other.
+    """
+    if owned and bytecode:
+        sys.executable = ""  # A bundle has no program.
+        sys.pycache_prefix, sys.dont_write_bytecode = bytecode, False
     if owned:
         sys.path[:0] = [path for path in paths if path not in sys.path]
         # A blocking call from the game waits this long for the worker to let go of the GIL.
@@ -20,6 +29,8 @@ def boot(addon: str, paths: list[str], owned: bool) -> Callable[[bytes], bytes]:
         version = "python{}.{}".format(*sys.version_info)
         site.addsitedir(os.path.join(addon, "packages", version))
     importlib.invalidate_caches()
+    if verbose:
+        print(f"Kompute: Python {sys.version.split()[0]}, with sys.path {sys.path}", flush=True)
     try:
         _import_kpcore()
     except Exception as error:

@@ -1,7 +1,158 @@
 @tool
 extends EditorExportPlugin
-## Gives an exported game what its Kompute nodes need.
+## Gives an exported game the addon, its models, baked plans and, if the preset says so, Python.
+
+enum Runtime { NONE, PYTHON }
+
+const Bundle := preload("../service/bundle.gd")
+const Files := preload("export_files.gd")
+const Launcher := preload("../service/launcher.gd")
+const Python := preload("../service/python.gd")
+
+const RUNTIME := "kompute/runtime"
+const ARCHIVES: Array[String] = ["kompute/python_archive", "kompute/second_python_archive"]
+const WHEELS := "kompute/wheels"
+const DESKTOPS: Array[String] = ["Linux", "Windows", "macOS"]
+const BAKER := Launcher.ADDON + "/editor/baker.gd"
+
+var _files: Files
+var _has_python := false
+var _scenes := PackedStringArray()
+var _scratch: DirAccess
 
 
+# Plugins run in the order of their names. This one must see the addon's files before
+# "GDExtension" and "GDScript" add them.
 func _get_name() -> String:
-	return "Kompute"
+	return "Addon: Kompute"
+
+
+func _supports_platform(_platform: EditorExportPlatform) -> bool:
+	return true
+
+
+func _get_export_options(platform: EditorExportPlatform) -> Array[Dictionary]:
+	if platform.get_os_name() not in DESKTOPS:
+		return []
+	var options: Array[Dictionary] = [
+		_option(RUNTIME, Runtime.PYTHON, PROPERTY_HINT_ENUM, "None,Python")
+	]
+	# A universal app needs a Python for each of its two architectures.
+	for name: String in ARCHIVES.slice(0, 2 if platform.get_os_name() == "macOS" else 1):
+		options.append(_option(name, "", PROPERTY_HINT_GLOBAL_FILE, "*.gz,*.tgz,*.zip"))
+	options.append(_option(WHEELS, "", PROPERTY_HINT_GLOBAL_DIR, ""))
+	return options
+
+
+func _get_export_option_visibility(_platform: EditorExportPlatform, option: String) -> bool:
+	return not (option in ARCHIVES or option == WHEELS) or get_option(RUNTIME) == Runtime.PYTHON
+
+
+func _get_export_option_warning(platform: EditorExportPlatform, option: String) -> String:
+	if option != ARCHIVES[0] or get_option(RUNTIME) != Runtime.PYTHON:
+		return ""
+	if get_option(option) or platform.get_os_name() == OS.get_name():
+		return ""
+	return "Name a Python for %s, or set Kompute > Runtime to None." % platform.get_os_name()
+
+
+func _export_begin(features: PackedStringArray, _is_debug: bool, path: String, _flags: int) -> void:
+	var system := get_export_platform().get_os_name()
+	_has_python = system in DESKTOPS and get_option(RUNTIME) != Runtime.NONE
+	_files = Files.new(get_export_preset())
+	if _files.leaves_out_the_addon():
+		return
+	_files.hide_extension()
+	for file in _files.list() + _bake():
+		add_file(file, FileAccess.get_file_as_bytes(file), false)
+	var config := '[python]\nexported="%s"\n' % ("python" if _has_python else "none")
+	add_file(Launcher.CONFIG, config.to_utf8_buffer(), false)
+	if not _has_python:
+		return
+	add_file(Launcher.EXTENSIONS[1], Files.extension(), false)
+	if path.get_extension() != "pck":  # A pack alone has nothing beside it.
+		_add_python(_platforms(system.to_lower(), features), path)
+
+
+func _export_file(path: String, type: String, _features: PackedStringArray) -> void:
+	if _files.is_dealt_with(path):
+		skip()
+	elif type == "PackedScene":
+		_scenes.append(path)
+
+
+func _export_end() -> void:
+	if not _has_python and not _files.leaves_out_the_addon() and ResourceLoader.exists(BAKER):
+		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, load(BAKER).new().needs_python())
+	_files.restore_extension()
+	_files = null
+	_scenes.clear()
+	_scratch = null
+
+
+func _bake() -> PackedStringArray:
+	if not ResourceLoader.exists(BAKER):
+		return []
+	var baker: RefCounted = load(BAKER).new()
+	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, baker.bake_project())
+	return baker.files()
+
+
+func _add_python(platforms: PackedStringArray, path: String) -> void:
+	_scratch = DirAccess.create_temp("kompute")
+	var runtime := _scratch.get_current_dir().path_join(Bundle.FOLDER)
+	var archives := ARCHIVES.map(_path_in).filter(func(it: String) -> bool: return it != "")
+	var is_macos := platforms[0].begins_with("macos")
+	var earlier := _absolute(path).get_base_dir().path_join(Bundle.FOLDER)
+	if is_macos or path.get_extension() == "zip":  # Godot makes these afresh.
+		earlier = ""
+	var arguments := [runtime, platforms, archives, _path_in(WHEELS), earlier]
+	var reply := Python.new().request("export.assemble", arguments)
+	if reply.has_failed():
+		_say(EditorExportPlatform.EXPORT_MESSAGE_ERROR, [reply.value])
+		# A plugin cannot stop an export, but a file that cannot be copied does.
+		add_shared_object(runtime.path_join("the Python named above"), [], "")
+		return
+	_say(EditorExportPlatform.EXPORT_MESSAGE_INFO, reply.value.summaries)
+	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, reply.value.warnings)
+	for platform in platforms:
+		add_shared_object(Launcher.ADDON + "/bin/" + Bundle.loader(platform), [], "")
+	if not is_macos:
+		add_shared_object(runtime, [], "")
+		return
+	# Godot would take a whole folder for a framework.
+	for file in Files.below(runtime):
+		var inside := file.get_base_dir().trim_prefix(runtime.get_base_dir())
+		add_shared_object(file, [], "Contents/Resources" + inside)
+
+
+func _platforms(system: String, features: PackedStringArray) -> PackedStringArray:
+	var architecture: String = get_export_preset().get("binary_format/architecture")
+	if "universal" in features:
+		return [system + ".x86_64", system + ".arm64"]
+	return [system + "." + architecture]
+
+
+func _path_in(option: String) -> String:
+	var path: String = get_option(option) if get_export_preset().has(option) else ""
+	# Windows puts quotes round a path that it copies.
+	path = path.strip_edges().trim_prefix('"').trim_suffix('"')
+	return _absolute(path) if path else ""
+
+
+func _say(type: EditorExportPlatform.ExportMessageType, messages: PackedStringArray) -> void:
+	for message in messages:
+		get_export_platform().add_message(type, "Kompute", message)
+
+
+static func _absolute(path: String) -> String:
+	var whole := "res://".path_join(path) if path.is_relative_path() else path
+	return ProjectSettings.globalize_path(whole)
+
+
+static func _option(name: String, value: Variant, hint: PropertyHint, text: String) -> Dictionary:
+	return {
+		"option": {"name": name, "type": typeof(value), "hint": hint, "hint_string": text},
+		"default_value": value,
+		"update_visibility": true,
+	}

@@ -1,7 +1,5 @@
 /* Registers KomputeHost, whose static methods are the operations of interpreter.h. Each takes and
  * returns a PackedByteArray. Loading the extension does not touch Python. */
-#include <string.h>
-
 #include "godot_abi.h"
 #include "interpreter.h"
 
@@ -54,7 +52,7 @@ static BuiltinMethod array_method(const char *text, int64_t hash) {
 static void fill_array(void *array, const char *bytes, size_t size) {
     int64_t length = (int64_t)size, error = 0;
     resize(array, (const void *[]){&length}, &error, 1);
-    if (size && !error) memcpy(packed_byte_array_operator_index(array, 0), bytes, size);
+    if (size && !error) __builtin_memcpy(packed_byte_array_operator_index(array, 0), bytes, size);
 }
 
 static void call_typed(void *method, void *instance, const void *const *arguments, void *result) {

@@ -1,45 +1,8 @@
 /* Python's functions are looked up by name in the stable ABI, so that one binary serves every
  * version from 3.11 on, and loads on a machine with no Python at all. */
-#define _GNU_SOURCE
 #include "interpreter.h"
 
-#include <string.h>
-#include <wchar.h>
-
-#ifdef _WIN32
-#include <windows.h>
-
-#include <psapi.h>
-
-static void *find_symbol(void *library, const char *name) {
-    return (void *)GetProcAddress(library, name);
-}
-
-static void *running_library(void) {
-    HMODULE modules[1024];
-    DWORD size = 0;
-    K32EnumProcessModules(GetCurrentProcess(), modules, sizeof modules, &size);
-    for (size_t i = 0; i < size / sizeof *modules && i < 1024; i++)
-        if (find_symbol(modules[i], "Py_IsInitialized")) return modules[i];
-    return NULL;
-}
-
-static void *open_library(const char *path) {
-    wchar_t wide[4096];
-    if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, 4096)) return NULL;
-    return LoadLibraryExW(wide, NULL, LOAD_WITH_ALTERED_SEARCH_PATH);
-}
-
-static const char *open_error(void) { return "Windows could not load its DLL"; }
-#else
-#include <dlfcn.h>
-
-static void *find_symbol(void *library, const char *name) { return dlsym(library, name); }
-static void *running_library(void) { return dlopen(NULL, RTLD_NOW); }
-/* Extension modules expect Python's symbols to be global. */
-static void *open_library(const char *path) { return dlopen(path, RTLD_NOW | RTLD_GLOBAL); }
-static const char *open_error(void) { return dlerror(); }
-#endif
+#include "libraries.h"
 
 typedef struct PyObject PyObject;
 enum { PY_FILE_INPUT = 257 };
@@ -73,7 +36,9 @@ PYTHON_FUNCTIONS(DECLARE)
 static int is_running;
 static PyObject *invoke;
 
-static void say(Reply reply, const char *text) { reply.write(reply.target, text, strlen(text)); }
+static void say(Reply reply, const char *text) {
+    reply.write(reply.target, text, __builtin_strlen(text));
+}
 
 static int bind_functions(void *library) {
 #define BIND(result, name, parameters) \
@@ -109,17 +74,27 @@ void interpreter_join(const char *request, size_t size, Reply reply) {
     if (!is_running) say(reply, "no interpreter is running");
 }
 
+/* What follows the terminated wide string at `text`, or NULL if that does not end before `end`. */
+static const wchar_t *after(const wchar_t *text, const char *end) {
+    while (text && (const char *)(text + 1) < end)
+        if (!*text++) return text;
+    return NULL;
+}
+
 void interpreter_launch(const char *request, size_t size, Reply reply) {
     if (is_running) return say(reply, "an interpreter is already running");
-    const wchar_t *executable = (const wchar_t *)request;
-    const wchar_t *end = executable + size / sizeof(wchar_t);
-    const wchar_t *home = size ? wmemchr(executable, 0, end - executable) : NULL;
-    const wchar_t *rest = home ? wmemchr(home + 1, 0, end - home - 1) : NULL;
-    if (!rest || request[size - 1] || (const char *)(rest + 1) == request + size)
-        return say(reply, "the request does not hold three terminated strings");
+    const char *end = request + size;
+    const wchar_t *executable = (const wchar_t *)request, *home = after(executable, end);
+    const char *path = (const char *)after(home, end);
+    if (!path || end[-1]) return say(reply, "the request does not hold three terminated strings");
 
-    void *library = open_library((const char *)(rest + 1));
-    if (!library) return say(reply, open_error());
+    void *library = NULL;
+    for (const char *next; path < end; path = next) {
+        next = path + __builtin_strlen(path) + 1;
+        /* Extension modules expect Python's symbols to be global. */
+        library = open_library(path, next == end);
+        if (!library) return say(reply, open_error());
+    }
     if (!bind_functions(library)) return say(reply, "its library lacks the stable ABI of 3.11");
 
     /* A PYTHONHOME meant for another program would end the game. */
@@ -129,7 +104,10 @@ void interpreter_launch(const char *request, size_t size, Reply reply) {
     /* Python is never finalised, so nothing would flush its output. */
     raise_flag(library, "Py_UnbufferedStdioFlag");
     Py_SetProgramName(executable);
-    Py_SetPythonHome(home + 1);
+    if (*home)
+        Py_SetPythonHome(home);
+    else /* A game's folder may be signed, so a bundled Python writes nothing there. */
+        raise_flag(library, "Py_DontWriteBytecodeFlag");
     Py_InitializeEx(0); /* Signals stay Godot's. */
     PyEval_SaveThread();
     is_running = 1;

@@ -18,8 +18,10 @@ typedef void Operation(const char *request, size_t size, Reply reply);
 /* Adopts an interpreter that is already running. Replies with the reason if there is none. */
 Operation interpreter_join;
 
-/* Starts an interpreter. The request holds three terminated strings: the executable and the home
- * in wchar_t, then libpython's path in UTF-8. Replies with the reason on failure. */
+/* Starts an interpreter. The request holds terminated strings: the executable and the home in
+ * wchar_t, then in UTF-8 the paths of the libraries to open, of which libpython is the last. With an
+ * empty home, Python reads the ._pth file named after the executable, which need not exist itself.
+ * Replies with the reason on failure. */
 Operation interpreter_launch;
 
 /* Runs terminated Python source that defines `invoke`. Replies with the reason on failure. */
