@@ -1,0 +1,1 @@
+"""The plans that act, reinforce and imitate. They use only the kernels of networks."""

@@ -1,0 +1,217 @@
+"""`Learner`: trains a policy from agents that come and go, while they go on acting."""
+
+from __future__ import annotations
+
+import math
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sized
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kpcore import inputs, nn
+from kpcore.errors import InputError
+from kpcore.graph.value import Array
+from kpcore.nn.checks import chosen
+from kpcore.plan.rl.heads import LARGEST
+from kpcore.plan.rl.learning import compile_imitating, compile_reinforcing
+from kpcore.rl.policy import Policy
+from kpcore.rl.rollout import Rollouts
+from kpcore.rl.settings import Settings
+from kpcore.rl.updating import Updater
+from kpcore.runtime.fit import Fit
+
+
+def _warn(agent: int, message: str) -> None:
+    warnings.warn(f"Agent {agent}: {message}", stacklevel=4)
+
+
+class Learner:
+    """An agent is any whole number. It appears with its first decision.
+
+    Any thread may call it, and one thread at a time may begin and advance its updates.
+
+    Args:
+        on_fault: Called with an agent and a sentence, once for each kind of bad input that the
+            agent gives. The default warns.
+        settings: Those of docs/rl.md, such as `rollout` and `learning_rate`.
+    """
+
+    def __init__(
+        self, policy: Policy, *, on_fault: Callable[[int, str], object] = _warn, **settings: Any
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise InputError(f"policy is {policy!r:.80}; give an rl.Policy.")
+        for name in settings:
+            chosen("A setting", name, {field.name: None for field in fields(Settings)})
+        self._policy, self._on_fault = policy, on_fault
+        self._settings = own = Settings(**settings)
+        self._lock = threading.Lock()
+        self._random = np.random.default_rng([own.seed, 2])
+        self._rollouts = Rollouts(own.reinforcing, policy._state.design.record_width)
+        self._examples = nn.Dataset(own.examples, ring=True)
+        self._reinforcing = Updater(policy, own, own.reinforcing, compile_reinforcing)
+        self._imitating = Updater(policy, own, own.imitating, compile_imitating)
+        self._update: Fit | None = None
+        self._returns: dict[int, float] = {}
+        self._reported: dict[int, set[str]] = {}
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy
+
+    def decide(self, agents: ArrayLike, observations: Any, explore: bool = True) -> NDArray[Any]:
+        """An action for each agent. Without `explore` it is the likeliest, and teaches nothing.
+
+        An agent with a bad observation gets its first choices, and the numbers nearest to zero.
+        """
+        ids, spaces = _as_ids(agents), self._policy._spaces
+        rows, faults = spaces.rows(observations)
+        _require_one_each(ids, rows, "observations")
+        actions, records = self._policy._decide(rows, self._random if explore else None)
+        with self._lock:
+            self._record(ids, records, faults if explore else dict.fromkeys(range(len(ids)), ""))
+        if faults:
+            actions[list(faults)] = spaces.idle
+            self._report(ids, faults, "observation")
+        return spaces.shaped(actions)
+
+    def reward(self, agents: ArrayLike, amounts: ArrayLike) -> None:
+        """Add to what each agent's latest decision has earned."""
+        ids, faults = _as_ids(agents), {}
+        try:
+            numbers = np.broadcast_to(np.asarray(amounts, float), len(ids)).tolist()
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"The rewards are {amounts!r:.80}. Give one number, or one for each of the "
+                f"{len(ids)} agents."
+            ) from error
+        with self._lock:
+            for row, (agent, amount) in enumerate(zip(ids, numbers, strict=True)):
+                if math.fabs(amount) <= LARGEST:
+                    self._rollouts.reward(agent, amount)
+                    self._returns[agent] = self._returns.get(agent, 0.0) + amount
+                else:
+                    self._rollouts.cut(agent)
+                    faults[row] = (
+                        f"its reward is {amount:g}, and a finite number within ±{LARGEST:g} is "
+                        "expected"
+                    )
+        self._report(ids, faults, "reward")
+
+    def terminate(self, agents: ArrayLike) -> NDArray[np.float64]:
+        """End episodes that have no future, as by death or victory. It gives their returns."""
+        ids = _as_ids(agents)
+        with self._lock:
+            for agent in ids:
+                self._rollouts.terminate(agent)
+            return self._close(ids)
+
+    def truncate(self, agents: ArrayLike, observations: Any = None) -> NDArray[np.float64]:
+        """End episodes that could have gone on, as at a time limit. It gives their returns.
+
+        Without the final `observations`, the last decision of each teaches nothing.
+        """
+        ids, design = _as_ids(agents), self._policy._state.design
+        faults: dict[int, str] = {}
+        if observations is not None:
+            rows, faults = self._policy._spaces.rows(observations)
+            _require_one_each(ids, rows, "observations")
+        with self._lock:
+            if observations is not None:
+                self._record(ids, np.pad(rows, [(0, 0), (0, design.width + 1)]), faults, last=True)
+            returns = self._close(ids)
+        self._report(ids, faults, "observation")
+        return returns
+
+    def remove(self, agents: ArrayLike) -> None:
+        """Forget agents that have vanished. What they did before their last decision counts."""
+        ids = _as_ids(agents)
+        with self._lock:
+            self._close(ids)
+            for agent in ids:
+                self._reported.pop(agent, None)
+
+    def demonstrate(self, agents: ArrayLike, observations: Any, actions: ArrayLike) -> None:
+        """Keep what a player did in these agents' place, for `begin_imitation`."""
+        ids, spaces = _as_ids(agents, distinct=False), self._policy._spaces
+        (rows, unseen), (done, undone) = spaces.rows(observations), spaces.action_rows(actions)
+        _require_one_each(ids, rows, "observations")
+        _require_one_each(ids, done, "actions")
+        with self._lock:
+            for agent in ids:
+                self._rollouts.cut(agent)
+        if len(kept := np.delete(np.arange(len(ids)), list(unseen | undone))):
+            self._examples.add(rows[kept], done[kept])
+        self._report(ids, unseen, "observation")
+        self._report(ids, undone, "action")
+
+    def begin_update(self, budget_ms: float | None = 2.0) -> Fit | None:
+        """Start on the latest full rollout, if there is one and no update is under way.
+
+        Call the result's `advance()` until it is `done`. Only then does the policy change.
+        """
+        rollout = self._rollouts.full
+        if rollout is None or self._is_updating:
+            return None
+        updater = self._reinforcing
+        self._update = updater.begin(rollout, updater.sizes.rows, self._settings.epochs, budget_ms)
+        with self._lock:
+            if self._rollouts.full is rollout:
+                self._rollouts.full = None
+        return self._update
+
+    def begin_imitation(self, epochs: int = 1, budget_ms: float | None = 2.0) -> Fit | None:
+        """Like `begin_update`, for passes over the latest examples, if there are any."""
+        epochs, count = inputs.as_count("epochs", epochs), len(self._examples)
+        if not count or self._is_updating:
+            return None
+        _, examples, _ = self._examples._since(0, count)
+        given = {"examples": examples, "count": np.array([count], np.float32)}
+        self._update = self._imitating.begin(given, count, epochs, budget_ms)
+        return self._update
+
+    @property
+    def _is_updating(self) -> bool:
+        return self._update is not None and not self._update.done
+
+    def _record(
+        self, ids: list[int], records: Array, left_out: Mapping[int, str], last: bool = False
+    ) -> None:
+        if left_out:
+            for row in left_out:
+                self._rollouts.cut(ids[row])
+            kept = [row for row in range(len(ids)) if row not in left_out]
+            ids, records = [ids[row] for row in kept], records[kept]
+        self._rollouts.add(ids, records, last)
+
+    def _close(self, ids: list[int]) -> NDArray[np.float64]:
+        for agent in ids:
+            self._rollouts.cut(agent)
+        return np.array([self._returns.pop(agent, 0.0) for agent in ids])
+
+    def _report(self, ids: list[int], faults: Mapping[int, str], kind: str) -> None:
+        for row, fault in faults.items():
+            if kind not in (reported := self._reported.setdefault(ids[row], set())):
+                reported.add(kind)
+                self._on_fault(ids[row], f"{fault.capitalize()}. Such steps are kept out of training.")
+
+
+def _as_ids(agents: ArrayLike, distinct: bool = True) -> list[int]:
+    try:
+        array = np.asarray(agents)
+        listed = array.ndim == 1 and (array.dtype.kind in "iu" or not array.size)
+    except ValueError:
+        listed = False
+    ids: list[int] = array.tolist() if listed else []
+    if not listed or (distinct and len(set(ids)) < len(ids)):
+        raise InputError(f"agents is {agents!r:.80}; give a list of whole numbers, no two alike.")
+    return ids
+
+
+def _require_one_each(ids: Sized, rows: Sized, noun: str) -> None:
+    if len(rows) != len(ids):
+        raise InputError(f"There are {len(ids)} agents but {len(rows)} {noun}. Give one for each.")

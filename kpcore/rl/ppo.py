@@ -1,0 +1,139 @@
+"""`PPO`: a learner that plays a Gymnasium vector environment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kpcore import inputs
+from kpcore.errors import InputError
+from kpcore.graph.value import Array
+from kpcore.nn.progress_bar import run_to_end
+from kpcore.rl import environments
+from kpcore.rl.learner import Learner
+from kpcore.rl.policy import Policy, require_sound
+from kpcore.rl.settings import Settings
+
+STEPS_EACH = 32
+"""By default a rollout has at least this many steps of each environment."""
+
+
+class PPO:
+    """Proximal policy optimisation.
+
+    Args:
+        envs: A Gymnasium vector environment, in any autoreset mode.
+        seed: Decides the first weights, the sampling, the shuffling and the first reset.
+        device: "auto", "cpu", "vulkan" or "vulkan:N".
+        policy: One to go on training, in place, rather than a new one with `hidden` layers.
+        settings: Those of docs/rl.md, such as `rollout` and `learning_rate`.
+    """
+
+    def __init__(
+        self,
+        envs: Any,
+        seed: int = 0,
+        device: str = "auto",
+        *,
+        policy: Policy | None = None,
+        hidden: Sequence[int] = (64, 64),
+        **settings: Any,
+    ) -> None:
+        spaces = environments.spaces_of(envs)
+        if policy is None:
+            policy = Policy(
+                spaces.observations, spaces.actions, hidden=hidden, seed=seed, device=device
+            )
+            policy._spaces.action_shape = spaces.action_shape
+        settings.setdefault("rollout", max(Settings.rollout, STEPS_EACH * envs.num_envs))
+        self._learner = Learner(policy, seed=seed, **settings)
+        if (policy._spaces.inputs, policy._spaces.heads) != (spaces.inputs, spaces.heads):
+            raise InputError(
+                f"The policy is {policy}, but the environments have {spaces.observations} -> "
+                f"{spaces.actions}. Give a policy that was made for them."
+            )
+        if device != "auto":
+            policy.device = device
+        self._envs, self._mode = envs, environments.autoreset_mode(envs)
+        self._seed: int | None = int(seed)
+        self._agents = np.arange(envs.num_envs)
+        self.timesteps_ = 0
+        self.episode_returns_: list[float] = []
+        """The return of each episode of training, in the order in which they ended."""
+        self.device_, self.device_reason_ = policy.device_, policy.device_reason_
+        """Where it last updated, and why."""
+
+    @property
+    def policy(self) -> Policy:
+        return self._learner.policy
+
+    def learn(self, total_timesteps: int) -> Self:
+        """Reset the environments, and train for this many more steps, counted over all of them."""
+        envs, learner = self._envs, self._learner
+        goal = self.timesteps_ + inputs.as_count("total_timesteps", total_timesteps)
+        learner.truncate(self._agents)
+        observations, _ = envs.reset(seed=self._seed)
+        self._seed, space = None, envs.action_space
+        actions, acting = np.zeros(space.shape, space.dtype), self._agents
+        while self.timesteps_ < goal:
+            decided = learner.decide(acting, environments.picked(observations, acting))
+            # An environment may keep the array that it was given.
+            actions = actions.copy()
+            actions[acting] = decided.reshape(len(acting), *space.shape[1:])
+            observations, rewards, terminated, truncated, infos = envs.step(actions)
+            learner.reward(acting, rewards[acting])
+            self.timesteps_ += len(self._agents)
+            acting = self._agents
+            if (ended := np.logical_or(terminated, truncated)).any():
+                self._end_episodes(ended, np.asarray(terminated, bool), observations, infos)
+                if self._mode == "DISABLED":
+                    observations, _ = envs.reset(options={"reset_mask": ended})
+                elif self._mode == "NEXT_STEP":
+                    # Their next step only resets them, and ignores its action.
+                    acting = self._agents[~ended]
+            if update := learner.begin_update(budget_ms=None):
+                update.advance()
+                self.device_, self.device_reason_ = update.device, update.device_reason
+        return self
+
+    def imitate(self, observations: Any, actions: ArrayLike, epochs: int = 30) -> Self:
+        """Clone recorded play, given as an action for each observation. `learn` can follow it."""
+        spaces, epochs = self.policy._spaces, inputs.as_count("epochs", epochs)
+        (rows, unseen), (done, undone) = spaces.rows(observations), spaces.action_rows(actions)
+        require_sound(unseen | undone)
+        if not len(rows) or len(rows) != len(done):
+            raise InputError(
+                f"There are {len(rows)} observations and {len(done)} actions. Give one action for "
+                "each observation, and at least one."
+            )
+        pupil = Learner(self.policy, **vars(self._learner._settings) | {"examples": len(rows)})
+        pupil.demonstrate(np.zeros(len(rows), int), rows, done)
+        if run := pupil.begin_imitation(epochs, budget_ms=400):
+            run_to_end(run, epochs, shown=None)
+            self.device_, self.device_reason_ = run.device, run.device_reason
+        return self
+
+    def predict(self, observations: Any, deterministic: bool = True) -> NDArray[Any]:
+        """The actions for a batch of observations, ready for the environments' `step`."""
+        return self.policy.predict(observations, deterministic)
+
+    def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write the policy to a `.kpmodel` file, atomically. `kpcore.load` opens it."""
+        self.policy.save(path)
+
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the way from flat observations to the likeliest actions. It needs `onnx`."""
+        self.policy.export_onnx(path)
+
+    def _end_episodes(self, ended: Array, terminated: Array, observations: Any, infos: Any) -> None:
+        self.episode_returns_ += self._learner.terminate(self._agents[terminated]).tolist()
+        if len(cut := self._agents[ended & ~terminated]):
+            if self._mode == "SAME_STEP":
+                final = environments.final_observations(infos, cut)
+            else:
+                final = environments.picked(observations, cut)
+            self.episode_returns_ += self._learner.truncate(cut, final).tolist()

@@ -1,0 +1,69 @@
+"""How a learner learns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kpcore import inputs
+from kpcore.errors import InputError
+from kpcore.graph.value import Array
+from kpcore.nn.checks import as_whole
+from kpcore.nn.optimizers import Adam, control_settings
+from kpcore.plan.network.control import CONTROL
+from kpcore.plan.rl.learning import SHORTEST_STRETCH, TUNING, Sizes
+from kpcore.plan.sizes import round_up
+
+MOST_ROWS = 1 << 22
+"""Records are numbered in float32."""
+LONGEST_GRADIENT = 0.5
+
+
+@dataclass
+class Settings:
+    """docs/rl.md explains each."""
+
+    rollout: int = 2048
+    batch_size: int = 256
+    epochs: int = 10
+    learning_rate: float = 1e-3
+    discount: float = 0.99
+    gae_lambda: float = 0.95
+    clip: float = 0.2
+    entropy: float = 0.0
+    examples: int = 8192
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, least in (("rollout", SHORTEST_STRETCH), ("batch_size", 1), ("examples", 1)):
+            setattr(self, name, count := inputs.as_count(name, getattr(self, name)))
+            if not least <= count <= MOST_ROWS:
+                raise InputError(f"{name} is {count}; use a number from {least} to {MOST_ROWS}.")
+        for name in TUNING:
+            if inputs.as_amount(name, getattr(self, name), zero_allowed=name != "clip") > 1:
+                raise InputError(f"{name} is {getattr(self, name)!r}; use a number from 0 to 1.")
+        self.epochs, self.seed = inputs.as_count("epochs", self.epochs), as_whole("seed", self.seed)
+        self.learning_rate = inputs.as_amount("learning_rate", self.learning_rate)
+
+    @property
+    def reinforcing(self) -> Sizes:
+        # A batch of a few left-over records would take a full step in a poor direction.
+        batch = min(self.batch_size, self.rollout)
+        return Sizes(round_up(self.rollout, batch), batch)
+
+    @property
+    def imitating(self) -> Sizes:
+        return Sizes(self.examples, min(self.batch_size, self.examples))
+
+    def tuning(self) -> Array:
+        return np.array([getattr(self, name) for name in TUNING], np.float32)
+
+    def control(self, rows: int) -> Array:
+        """The control buffer at the start. The run never ends, so Adam's state carries on."""
+        control = np.zeros((), CONTROL)
+        values = {"rows": rows, "last_epoch": 2**32 - 1, "seed": self.seed, "clip": LONGEST_GRADIENT}
+        values |= control_settings(Adam(self.learning_rate, epsilon=1e-5))
+        for name, value in values.items():
+            control["settings"][name] = value
+        return control
