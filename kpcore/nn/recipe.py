@@ -103,4 +103,5 @@ class Recipe:
             capacity=validation_rows + capacity,
             adaptive=isinstance(self.optimizer, Adam),
             validates=validation_rows > 0,
+            clips=self.clip_norm is not None,
         )

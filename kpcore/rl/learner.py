@@ -197,7 +197,7 @@ class Learner:
         for row, fault in faults.items():
             if kind not in (reported := self._reported.setdefault(ids[row], set())):
                 reported.add(kind)
-                self._on_fault(ids[row], f"{fault.capitalize()}. Such steps are kept out of training.")
+                self._on_fault(ids[row], f"{fault}. Such steps are kept out of training.")
 
 
 def _as_ids(agents: ArrayLike, distinct: bool = True) -> list[int]:

@@ -179,8 +179,9 @@ def _screened(data: Any, width: int, noun: str) -> tuple[Array, dict[int, str]]:
         rows = np.zeros((len(data), width))
         for index, item in enumerate(data):
             if (row := _numbers(item, 1, width)) is None:
-                found = f"{len(item)} values" if hasattr(item, "__len__") else f"{item!r:.40}"
-                faults[index] = f"its {noun} has {found}, and {width} numbers are expected"
+                numbers = _numbers(item, -1)
+                found = f"is {item!r:.60}" if numbers is None else f"has {len(numbers)} values"
+                faults[index] = f"its {noun} {found}, and {width} numbers are expected"
             else:
                 rows[index] = row
     # A NaN fails the comparison.
