@@ -1,6 +1,6 @@
 """Machine learning on any Vulkan GPU, and Kompute's interface: `import kpcore as kp`."""
 
-from kpcore import nn
+from kpcore import nn, rl
 from kpcore.errors import KomputeError
 from kpcore.kompute.algorithm import Algorithm
 from kpcore.kompute.commands import Commands
@@ -66,5 +66,6 @@ __all__ = [
     "glsl_struct",
     "load",
     "nn",
+    "rl",
     "std430_dtype",
 ]

@@ -12,7 +12,9 @@ from kpcore.nn.network import MEAN, Structure, batched
 from kpcore.plan.format import Plan
 from kpcore.plan.logistic.prediction import compile_prediction
 from kpcore.plan.network.inference import compile_inference
+from kpcore.plan.rl.acting import compile_acting
 from kpcore.plan.target import Target
+from kpcore.rl import Policy
 
 ROWS = 64
 
@@ -29,6 +31,14 @@ def describe(path: Path) -> str:
             f"{model.coef_.size + model.intercept_.size:,} parameters",
         ]
         plan = compile_prediction(ROWS, features, len(classes), target)
+    elif isinstance(model, Policy):
+        design = model._state.design
+        lines = [
+            f"Policy: hidden layers {design.hidden}, {model._state.weights.size:,} parameters",
+            *(f"  sees {name}: {size}" for name, size in model.observations.items()),
+            *(f"  does {name}: {action}" for name, action in model.actions.items()),
+        ]
+        plan = compile_acting(design, ROWS, target)
     else:
         structure = model._network.structure
         lines = list(_layers(structure))
@@ -52,7 +62,7 @@ def _layers(structure: Structure) -> Iterator[str]:
 def _dispatches(plan: Plan) -> Iterator[str]:
     yield f"Plan for {ROWS} rows: {sum(plan.buffers.values()):,} bytes"
     rows = [("Kernel", "Workgroups", "Fused steps")]
-    for dispatch in plan.programs["predict"]:
+    for dispatch in plan.programs.get("predict") or plan.programs["act"]:
         steps = sum(
             name.startswith("STEP") and code > 1 for name, code in dispatch.constants.items()
         )

@@ -59,7 +59,9 @@ class Actor:
         # Sizes are powers of two, so a crowd that changes each frame meets only a few plans.
         size = clamp(power_of_two_above(len(rows)), FEWEST_ROWS, MOST_ROWS)
         # It goes back in only after it has worked, so a failed device is not used again.
-        planned = self._planned.pop((backend.id, size), None) or Planned(state.design, size, backend)
+        planned = self._planned.pop((backend.id, size), None) or Planned(
+            state.design, size, backend
+        )
         passes = [
             planned.decide(state, rows[top : top + size], random.random() if random else None)
             for top in range(0, len(rows), size)

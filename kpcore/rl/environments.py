@@ -18,7 +18,9 @@ def spaces_of(envs: Any) -> Spaces:
             f"envs is {envs!r:.80}; give a Gymnasium vector environment, such as "
             'gymnasium.make_vec("CartPole-v1", num_envs=8).'
         )
-    spaces = Spaces(_observations(envs.single_observation_space), _actions(envs.single_action_space))
+    spaces = Spaces(
+        _observations(envs.single_observation_space), _actions(envs.single_action_space)
+    )
     spaces.action_shape = tuple(envs.single_action_space.shape)
     return spaces
 

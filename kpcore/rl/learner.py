@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kpcore import inputs, nn
+from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.nn.checks import chosen
+from kpcore.nn.dataset import Dataset
 from kpcore.plan.rl.heads import LARGEST
 from kpcore.plan.rl.learning import compile_imitating, compile_reinforcing
 from kpcore.rl.policy import Policy
@@ -52,7 +53,7 @@ class Learner:
         self._lock = threading.Lock()
         self._random = np.random.default_rng([own.seed, 2])
         self._rollouts = Rollouts(own.reinforcing, policy._state.design.record_width)
-        self._examples = nn.Dataset(own.examples, ring=True)
+        self._examples = Dataset(own.examples, ring=True)
         self._reinforcing = Updater(policy, own, own.reinforcing, compile_reinforcing)
         self._imitating = Updater(policy, own, own.imitating, compile_imitating)
         self._update: Fit | None = None

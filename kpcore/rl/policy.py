@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from kpcore import nn
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, constant
 from kpcore.modelfile import ModelFile
 from kpcore.nn.checks import as_whole
+from kpcore.nn.model import Model
 from kpcore.rl import storage
 from kpcore.rl.actor import Actor
 from kpcore.rl.spaces import Action, Observations, Spaces
@@ -26,7 +26,7 @@ class Policy:
 
     Args:
         observations: Their number, their names, or the size of each name.
-        actions: A `Discrete` or `Continuous`, or several by name. A row of actions keeps this order.
+        actions: A `Discrete` or `Continuous`, or several by name. A row keeps their order.
         hidden: The widths of the hidden layers.
         seed: Decides the first weights, and what `predict` samples.
         device: "auto", "cpu", "vulkan" or "vulkan:N".
@@ -34,6 +34,8 @@ class Policy:
 
     _spaces: Spaces
     _state: State
+    _actor: Actor
+    _random: np.random.Generator
 
     def __init__(
         self,
@@ -71,19 +73,13 @@ class Policy:
         """Write a `.kpmodel` file, atomically. `kpcore.load` opens it."""
         storage.to_file(self._spaces, self._state).write(path)
 
-    def export_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write the way from flat observations to the likeliest actions. It needs `onnx`."""
-        from kpcore import onnx
-
-        onnx.export(self._as_model(), path)
-
     def __repr__(self) -> str:
         return f"<Policy {self.observations} -> {self.actions}>"
 
-    def _as_model(self) -> nn.Model:
+    def _as_model(self) -> Model:
         design = self._state.design
         tensors = {name: constant(data) for name, data in self._state.tensors.items()}
-        return nn.Model(lambda x: design.likeliest_actions(tensors, x), design.inputs, device="cpu")
+        return Model(lambda x: design.likeliest_actions(tensors, x), design.inputs, device="cpu")
 
     def _decide(self, rows: Array, random: np.random.Generator | None) -> tuple[Array, Array]:
         actions, records, backend = self._actor.decide(self._state, rows, random, self.device)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -110,7 +111,7 @@ class PPO:
                 f"There are {len(rows)} observations and {len(done)} actions. Give one action for "
                 "each observation, and at least one."
             )
-        pupil = Learner(self.policy, **vars(self._learner._settings) | {"examples": len(rows)})
+        pupil = Learner(self.policy, **vars(replace(self._learner._settings, examples=len(rows))))
         pupil.demonstrate(np.zeros(len(rows), int), rows, done)
         if run := pupil.begin_imitation(epochs, budget_ms=400):
             run_to_end(run, epochs, shown=None)
@@ -124,10 +125,6 @@ class PPO:
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write the policy to a `.kpmodel` file, atomically. `kpcore.load` opens it."""
         self.policy.save(path)
-
-    def export_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write the way from flat observations to the likeliest actions. It needs `onnx`."""
-        self.policy.export_onnx(path)
 
     def _end_episodes(self, ended: Array, terminated: Array, observations: Any, infos: Any) -> None:
         self.episode_returns_ += self._learner.terminate(self._agents[terminated]).tolist()

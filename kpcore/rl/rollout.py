@@ -26,7 +26,7 @@ class Rollouts:
         room = 0 if last else self._sizes.followed - len(latest)
         new = [row for row, agent in enumerate(agents) if agent not in latest]
         if len(new) > room:
-            kept = np.delete(np.arange(len(agents)), new[room:])
+            kept = np.delete(np.arange(len(agents)), new[room:]).tolist()
             agents, records = [agents[row] for row in kept], records[kept]
         first = self._count
         for index, agent in enumerate(agents, first):

@@ -62,7 +62,12 @@ class Settings:
     def control(self, rows: int) -> Array:
         """The control buffer at the start. The run never ends, so Adam's state carries on."""
         control = np.zeros((), CONTROL)
-        values = {"rows": rows, "last_epoch": 2**32 - 1, "seed": self.seed, "clip": LONGEST_GRADIENT}
+        values = {
+            "rows": rows,
+            "last_epoch": 2**32 - 1,
+            "seed": self.seed,
+            "clip": LONGEST_GRADIENT,
+        }
         values |= control_settings(Adam(self.learning_rate, epsilon=1e-5))
         for name, value in values.items():
             control["settings"][name] = value

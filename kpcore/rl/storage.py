@@ -22,7 +22,10 @@ def design_for(spaces: Spaces, hidden: object) -> Design:
 
 def to_file(spaces: Spaces, state: State) -> ModelFile:
     design, tensors = state.design, state.tensors
-    x, values = variable("x", (1, design.inputs)), {n: variable(n, t.shape) for n, t in tensors.items()}
+    x, values = (
+        variable("x", (1, design.inputs)),
+        {n: variable(n, t.shape) for n, t in tensors.items()},
+    )
     graph, constants = Graph.of([x], [design.likeliest_actions(values, x)])
     model = {
         "kind": KIND,
@@ -40,7 +43,7 @@ def from_file(file: ModelFile, name: str) -> tuple[Spaces, State]:
         design = design_for(spaces, file.model["hidden"])
         for key, shape in (design.parameters | design.statistics).items():
             tensor = file.tensors[key]
-            if (tensor.shape, tensor.dtype) != (shape, np.float32) or not np.isfinite(tensor).all():
+            if tensor.shape != shape or tensor.dtype != np.float32 or not np.isfinite(tensor).all():
                 raise ValueError(f"{key} is not a finite float32 tensor of shape {shape}")
             if key.endswith((".count", ".variance", ".scale")) and (tensor < 0).any():
                 raise ValueError(f"{key} is negative")

@@ -59,7 +59,9 @@ class Updater:
         # The choice rests on sizes that never change, so the optimiser's state stays on one device.
         weights, steps = self.policy._state.weights.size, self.sizes.rows / self.sizes.batch
         epoch = NUMPY_STEP_SECONDS * steps + NUMPY_WEIGHT_SECONDS * self.sizes.rows * weights
-        return Fit(partial(_Update, self, given, rows, epochs), self.policy.device, epoch, budget_ms)
+        return Fit(
+            partial(_Update, self, given, rows, epochs), self.policy.device, epoch, budget_ms
+        )
 
     def load(self, backend: Backend) -> _Loaded:
         if self.loaded is None or self.loaded.backend.id != backend.id:
@@ -90,7 +92,11 @@ class _Update:
     def slices(self) -> Sliced:
         policy, pacer = self._updater.policy, self.pacer
         old = policy._state
-        for name, data in {"weights": old.weights, "statistics": old.statistics, **self._given}.items():
+        for name, data in {
+            "weights": old.weights,
+            "statistics": old.statistics,
+            **self._given,
+        }.items():
             yield from pacer.write(ARENA, data, self._places[name])
         # A cancelled update may have stopped in the middle of an epoch.
         control = self._control()
@@ -111,7 +117,10 @@ class _Update:
             self.executor.read(ARENA, np.float32, len(data), self._places[name])
             for name, data in (("weights", old.weights), ("statistics", old.statistics))
         )
-        if state["phase"] != Phase.TRAINING or not np.isfinite(np.append(weights, statistics)).all():
+        if (
+            state["phase"] != Phase.TRAINING
+            or not np.isfinite(np.append(weights, statistics)).all()
+        ):
             raise DivergenceError(
                 "The update diverged: its loss or its weights became NaN or infinite. The policy "
                 "is as it was before. Lower the learning rate."

@@ -78,7 +78,9 @@ class Design:
         """The actions and the records. `explore` is 1 to sample, or 0 for the likeliest."""
         outputs = self.tower("actor", tensors, self.normalized(tensors, observations))
         pairs = zip(self._heads(tensors, outputs), self._parts(uniform, "uniforms"), strict=True)
-        draws = [head.sample(own, spread, dice, explore) for (head, own, spread), (_, dice) in pairs]
+        draws = [
+            head.sample(own, spread, dice, explore) for (head, own, spread), (_, dice) in pairs
+        ]
         actions = [head.action(draw) for head, draw in zip(self.heads, draws, strict=True)]
         chance, _ = self.judge(tensors, outputs, joined(draws))
         return [joined(actions), joined([observations, *draws, chance])]
@@ -87,7 +89,9 @@ class Design:
         """The log-probability of each row of draws, and the entropy."""
         pairs = zip(self._heads(tensors, outputs), self._parts(draws, "width"), strict=True)
         found = [head.judge(own, spread, draw) for (head, own, spread), (_, draw) in pairs]
-        chance, entropy = (functools.reduce(operator.add, each) for each in zip(*found, strict=True))
+        chance, entropy = (
+            functools.reduce(operator.add, each) for each in zip(*found, strict=True)
+        )
         return chance, entropy
 
     def draws(self, actions: Value) -> Value:
