@@ -1,111 +1,142 @@
-"""Predicts through plans, which it keeps for the next call."""
+"""Predicts through compiled graphs, which it keeps for the next call."""
 
 from __future__ import annotations
 
 import math
 import threading
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from kpcore.errors import InputError, OutOfMemoryError
-from kpcore.graph.value import Array
+from kpcore.errors import DeviceError, InputError, OutOfMemoryError
+from kpcore.graph.value import Array, Value, ancestry, apply
+from kpcore.inputs import LARGEST_FEATURE
 from kpcore.nn.network import INPUT, Network, Structure
-from kpcore.plan.network.inference import InferencePlan, compile_inference
-from kpcore.plan.network.kernels import ARENA
 from kpcore.plan.sizes import clamp, power_of_two_above
-from kpcore.plan.target import Target
 from kpcore.runtime import backends
+from kpcore.runtime.backends import Backend
+from kpcore.runtime.direct import Direct
+from kpcore.runtime.inference import Inference
 
 # What a GPU gains on each multiply-add, and loses on each float that must cross to it or back.
-PRODUCT_SECONDS = 0.05e-9
-TRANSFER_SECONDS = 1e-9
-SUBMISSIONS = 3
+PRODUCT_SECONDS = 0.03e-9
+TRANSFER_SECONDS = 0.5e-9
 FEWEST_ROWS = 16
 WIDEST_FLOATS = 1 << 22
 """Bounds the largest tensor of a pass. More rows take more passes."""
+SENT_FLOATS = 1 << 18
+"""Bounds a pass's input, so that copying one pass overlaps with computing another."""
+SQUARES = LARGEST_FEATURE**2
+FLOAT = np.dtype(np.float32)
+
+
+@dataclass
+class _Ready:
+    runner: Direct | Inference
+    backend: Backend
+    rows: int
+    """In one pass."""
+    holds: Network | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Predictor:
     """Any number of threads may call it. A copy or a pickle of it starts empty."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._structure: Structure | None = None
-        self._loaded: dict[tuple[str, int], _Loaded] = {}
+        self._ready: dict[tuple[Structure, str, int], _Ready] = {}
+        self.placement: dict[str, str] = {}
+        """Where each parameter lay in the latest call, or nothing if that ran on numpy alone."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, ()
 
-    def answer(
-        self, network: Network, rows: Array, device: object
-    ) -> tuple[Array, backends.Backend]:
+    def answer(self, network: Network, data: ArrayLike, device: object) -> tuple[Array, Backend]:
         structure = network.structure
-        crossing = math.prod(structure.input_shape) + math.prod(structure.output_shape)
-        gain = PRODUCT_SECONDS * structure.products - TRANSFER_SECONDS * crossing
-        answers, backend = backends.start_on(
-            device,
-            len(rows) * gain / SUBMISSIONS,
-            lambda backend: (self._on(backend, network, rows), backend),
-        )
-        if not np.isfinite(answers).all():
-            row = np.argwhere(~np.isfinite(answers))[0][0]
-            raise InputError(
-                f"The output for row {row} overflows: its features are far larger than the "
-                "model can take. Check that row."
-            )
-        return answers, backend
-
-    def _on(self, backend: backends.Backend, network: Network, rows: Array) -> Array:
-        structure = network.structure
-        most = max(1, WIDEST_FLOATS // structure.widest)
-        answers = np.empty((len(rows), *structure.output_shape), np.float32)
-        if backend.adapter is None:
-            tensors = {**structure.constants, **network.weights}
-            with np.errstate(all="ignore"):
-                for first in range(0, len(rows), most):
-                    tensors[INPUT] = rows[first : first + most]
-                    answers[first : first + most] = structure.graph.run(tensors)[0]
-            return answers
-        target = backend.target
-        in_time = target.longest_dispatch * target.products_per_second / (structure.products + 1)
+        # Scanning the values would take longer than a small network. `_run` notices bad ones.
+        plain = type(data) is np.ndarray and data.dtype == FLOAT and not structure.lookups
+        rows: Any = data
+        if not (plain and rows.ndim and rows.shape[1:] == structure.input_shape and len(rows)):
+            rows = structure.checked_rows(data)
         # Sizes are powers of two, so a batch that changes each frame meets only a few plans.
-        limit = power_of_two_above(int(min(most, in_time)) + 1) // 2
-        size = clamp(min(power_of_two_above(max(len(rows), FEWEST_ROWS)), limit), 1, most)
-        with self._lock:
-            if self._structure is not structure:
-                self._structure, self._loaded = structure, {}
-            # It goes back in only after it has worked, so a failed device is not used again.
-            loaded = self._loaded.pop((backend.id, size), None) or _Loaded(backend, structure, size)
-            loaded.answer(network, rows, answers)
-            self._loaded[backend.id, size] = loaded
-        return answers
+        size = max(1 << (len(rows) - 1).bit_length(), FEWEST_ROWS)
+        key = structure, str(device), size
+        try:
+            ready = self._ready[key]
+            answers = self._run(ready, network, rows)
+        except (KeyError, DeviceError):
+            self._ready = {
+                k: own for k, own in self._ready.items() if k[0] is structure and k != key
+            }
+
+            def attempt(backend: Backend) -> tuple[_Ready, Array]:
+                made = _prepare(structure, size, backend)
+                return made, self._run(made, network, rows)
+
+            ready, answers = backends.start_on(device, size * _gain(structure), attempt)
+            self._ready = self._ready | {key: ready}
+        if not np.vdot(answers, answers) < math.inf and not np.isfinite(answers).all():
+            structure.checked_rows(rows)
+            raise InputError(
+                f"The output for row {np.argwhere(~np.isfinite(answers))[0][0]} overflows: its "
+                "features are far larger than the model can take. Check that row."
+            )
+        return answers, ready.backend
+
+    def _run(self, ready: _Ready, network: Network, rows: Array) -> Array:
+        runner = ready.runner
+        with ready.lock:
+            if ready.holds is not network:
+                ready.holds = None
+                runner.set(network.weights)
+                ready.holds = network
+            if isinstance(runner, Inference):
+                self.placement = runner.placement
+                return runner.run_rows({INPUT: rows})[0]
+            self.placement = {}
+            if not np.vdot(rows, rows) < SQUARES:
+                network.structure.checked_rows(rows)
+            if len(rows) <= ready.rows:
+                return runner.run({INPUT: rows})[0].copy()
+            parts = (rows[top : top + ready.rows] for top in range(0, len(rows), ready.rows))
+            return np.concatenate([runner.run({INPUT: part})[0] for part in parts])
 
 
-def _largest_plan(structure: Structure, rows: int, target: Target) -> tuple[InferencePlan, int]:
-    try:
-        return compile_inference([structure.output_for(rows)], target), rows
-    except OutOfMemoryError:
-        if rows == 1:
-            raise
-    return _largest_plan(structure, rows // 2, target)
+def _gain(structure: Structure) -> float:
+    """The seconds that a GPU saves on each row."""
+    crossing = math.prod(structure.input_shape) + math.prod(structure.output_shape)
+    return PRODUCT_SECONDS * structure.products - TRANSFER_SECONDS * crossing
 
 
-class _Loaded:
-    def __init__(self, backend: backends.Backend, structure: Structure, rows: int) -> None:
-        self._plan, self._rows = _largest_plan(structure, rows, backend.target)
-        self._executor = backend.load(self._plan)
-        self._holds: Network | None = None
+def _prepare(structure: Structure, wanted: int, backend: Backend) -> _Ready:
+    most = max(1, WIDEST_FLOATS // structure.widest)
+    if backend.adapter is None:
+        return _Ready(Direct([structure.output_for(1)]), backend, most)
+    target = backend.target
+    in_time = target.longest_dispatch * target.products_per_second / (structure.products + 1)
+    most = min(most, int(in_time), SENT_FLOATS // math.prod(structure.input_shape))
+    rows = clamp(power_of_two_above(most + 1) // 2, 1, wanted)
+    while True:
+        # Fewer rows in a pass cost less than a slower device, so the model spreads only if it must.
+        allowed = replace(backend, overflow=()) if rows > FEWEST_ROWS else backend
+        try:
+            inference = Inference([_guarded(structure.output_for(rows))], allowed)
+            break
+        except OutOfMemoryError:
+            if rows == 1:
+                raise
+            rows //= 2
+    if inference.devices != [backend.id]:
+        reason = f"{' and then '.join(inference.devices)}, because it does not fit on {backend.id}."
+        backend = replace(backend, id=inference.devices[0], reason=reason)
+    return _Ready(inference, backend, rows)
 
-    def answer(self, network: Network, rows: Array, answers: Array) -> None:
-        plan, executor = self._plan, self._executor
-        if self._holds is not network:
-            for name, weights in network.weights.items():
-                executor.write(ARENA, weights, plan.variables[name])
-            self._holds = network
-        for first in range(0, len(rows), self._rows):
-            part = answers[first : first + self._rows]
-            executor.write(ARENA, rows[first : first + self._rows], plan.variables[INPUT])
-            executor.run("predict")
-            found = executor.read(ARENA, np.float32, part.size, plan.outputs[0])
-            part[:] = found.reshape(part.shape)
+
+def _guarded(output: Value) -> Value:
+    """The output, but not finite for a row whose input is not, or is far too large."""
+    (x,) = {v for v in ancestry([output]) if v.op == "variable" and v.attributes["name"] == INPUT}
+    flat = x if len(x.shape) == 2 else x.reshape(x.shape[0], -1)
+    sound = apply("greater", SQUARES, (flat * flat).sum(1))
+    return output / sound.reshape(-1, *[1] * (len(output.shape) - 1))

@@ -2,7 +2,7 @@
 
 const uint TRAINING = 0, VALIDATING = 1, FINISHED = 2, STALLED = 3, DIVERGED = 4;
 const uint NONE = 0, STEP = 1, ROLL_BACK = 2, KEEP_BEST = 3;
-const uint HISTORY = 256;
+const uint HISTORY = 1024;
 
 layout(std430, binding = 1) CONTROL_ACCESS buffer Control {
     // Settings, which the host writes. A zero turns the feature off.

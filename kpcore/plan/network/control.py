@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-HISTORY = 256
+HISTORY = 1024
 """How many epochs' losses the device remembers."""
 
 
