@@ -57,9 +57,7 @@ class Model:
 
     def predict(self, x: ArrayLike) -> NDArray[np.float32]:
         """The last layer's output for each row. Any thread may call it."""
-        network = self._network
-        rows = network.structure.checked_rows(x)
-        answers, backend = self._predictor.answer(network, rows, self.device)
+        answers, backend = self._predictor.answer(self._network, x, self.device)
         self.device_, self.device_reason_ = backend.id, backend.reason
         return answers
 
@@ -92,6 +90,11 @@ class Model:
     @labels.setter
     def labels(self, names: Sequence[str]) -> None:
         self._labels = as_names("labels", names)
+
+    @property
+    def placement_(self) -> dict[str, str]:
+        """The device that held each parameter when it last predicted."""
+        return {name: self._predictor.placement.get(name, "cpu") for name in self._network.weights}
 
     @property
     def input_shape(self) -> Shape:

@@ -16,10 +16,12 @@ from kpcore.runtime import backends
 @pytest.fixture
 def plans(monkeypatch):
     """Every plan that gets loaded."""
-    loaded, real = [], backends.Backend.load
-    monkeypatch.setattr(
-        backends.Backend, "load", lambda self, plan: loaded.append(plan) or real(self, plan)
-    )
+    loaded = []
+    for name in ("NumpyExecutor", "VulkanExecutor"):
+        real = getattr(backends, name)
+        monkeypatch.setattr(
+            backends, name, lambda plan, *rest, real=real: loaded.append(plan) or real(plan, *rest)
+        )
     return loaded
 
 
