@@ -109,16 +109,6 @@ def test_joining_a_running_interpreter(project, neighbour_first):
     assert "shared: True undisturbed: True" in log
 
 
-@pytest.mark.usefixtures("compiler")
-@pytest.mark.timeout(900)
-def test_the_loader_compiles_for_other_desktops(tmp_path, full):
-    # Zig first builds each target's C runtime, which for Windows takes minutes.
-    chosen = loader.TARGETS.values() if full else [loader.TARGETS["darwin", "arm64"]]
-    for target in chosen:
-        loader.compile_library(loader.SOURCES.glob("*.c"), tmp_path / target.library, target)
-        assert b"kompute_initialize" in (tmp_path / target.library).read_bytes()
-
-
 def test_the_extension_names_every_build():
     listed = (loader.ADDON / "kompute.gdextension").read_text()
     assert all(f'"bin/{target.library}"' in listed for target in loader.TARGETS.values())

@@ -1,5 +1,6 @@
 """`kpcore godot install`, with no engine involved."""
 
+import difflib
 import sys
 import tomllib
 
@@ -44,6 +45,43 @@ def test_installing_again_mends_the_addon_and_keeps_the_rest(game):
         "res://other.gdextension",
         "res://addons/kompute/kompute.gdextension",
     ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("config_version=5", f"config_version=5\n{ENABLING}"),
+        ("\ufeffa=1\r\n", "\ufeffa=1\r\n" + ENABLING.replace("\n", "\r\n")),
+        ("[editor_plugins]\nenabled=PackedStringArray()\n", f"PackedStringArray({OURS})\n"),
+        ('[editor_plugins]\r\nenabled=PackedStringArray("ä)")\r\n', f'"ä)", {OURS})\r\n'),
+        (
+            '[editor_plugins]\n enabled = [\n"a",\n]\n[b]\nenabled=1\n',
+            f'"a", {OURS}\n]\n[b]\nenabled=1\n',
+        ),
+        ('[a]\nb="\\"\n[editor_plugins]\nenabled=[]\n"\n', f'enabled=[]\n"\n{ENABLING}'),
+        (f"[editor_plugins]\n;enabled=[{OURS}]\n[a]\nenabled=true\n", f"enabled=true\n{ENABLING}"),
+    ],
+)
+def test_enabling_the_plugin_only_adds_to_the_settings(game, before, after):
+    settings = game / "project.godot"
+    settings.write_bytes(before.encode())
+    install(game)
+    install(game)
+    text = settings.read_bytes().decode()
+    assert text.endswith(after)
+    edits = difflib.SequenceMatcher(None, before, text, autojunk=False).get_opcodes()
+    assert {edit[0] for edit in edits} == {"equal", "insert"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"[editor_plugins]\nenabled=true\n", "Line 2 of"), ("a=1".encode("utf-16"), "UTF-16")],
+)
+def test_settings_that_cannot_be_understood_are_left_alone(game, content, message):
+    (game / "project.godot").write_bytes(content)
+    with pytest.raises(kpcore.KomputeError, match=message):
+        install(game)
+    assert [path.read_bytes() for path in game.iterdir()] == [content]
 
 
 @pytest.mark.parametrize("name", ["", "absent"])

@@ -58,11 +58,15 @@ def build(python: str | Path = sys.executable) -> list[Path]:
 
 
 def compile_library(
-    sources: Iterable[Path], library: Path, target: Target, python: str | Path = sys.executable
+    sources: Iterable[Path],
+    library: Path,
+    target: Target,
+    python: str | Path = sys.executable,
+    options: Iterable[str] = (),
 ) -> None:
     flags = ["-shared", "-s", "-O2", "-std=gnu11", "-fvisibility=hidden", "-Wall", "-Wextra"]
     compiler = [python, "-m", "ziglang", "cc", "-target", target.triple]
     if "windows" in target.triple:  # Zig would take minutes to build a C runtime for Windows.
         flags += ["-nostdlib", "-fno-stack-protector", "-lkernel32"]
         flags += [f"-lapi-ms-win-crt-{part}-l1-1-0" for part in ("string", "private")]
-    run(*compiler, *flags, "-Werror", f"-I{SOURCES}", *sorted(sources), "-o", library)
+    run(*compiler, *flags, "-Werror", f"-I{SOURCES}", *sorted(sources), *options, "-o", library)
