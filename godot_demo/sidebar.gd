@@ -71,8 +71,7 @@ func show_point_count(count: int) -> void:
 
 
 func show_losses(losses: PackedFloat32Array) -> void:
-	%Plot.losses = losses
-	%Loss.text = "" if losses.is_empty() else "%.4f" % losses[-1]
+	%Plot.set_values(losses)
 
 
 func _make_swatch(index: int, group: ButtonGroup) -> Button:

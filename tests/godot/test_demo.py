@@ -32,7 +32,17 @@ def test_without_a_display_it_prints_what_it_learned(demo):
     assert re.findall(r"\) is (\w+)", log) == ["coral", "sky", "gold", "mint"]
 
 
-@pytest.mark.usefixtures("xvfb")
-def test_playing(demo):
-    log = demo.run("res://cases/runner.tscn", "--", "demo", "test_playing", window=True)
+def play(demo, script, name, **options):
+    log = demo.run("res://cases/runner.tscn", "--", script, f"test_{name}", **options)
     assert "PASSED" in log
+
+
+@pytest.mark.usefixtures("xvfb")
+@pytest.mark.parametrize("name", ["playing", "the_menu_opens_a_demo_and_escape_returns"])
+def test_with_a_window(demo, name):
+    play(demo, "demo", name, window=True)
+
+
+def test_gestures_are_learned_and_remembered_at_the_next_start(demo):
+    play(demo, "gestures", "teaching")
+    play(demo, "gestures", "remembering")

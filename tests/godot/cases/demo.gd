@@ -33,12 +33,29 @@ func test_playing():
 	await click(centre_of(demo.get_node("%Crowd")))
 	await learner.trained
 	check_equal(demo.get_node("%PointCount").text, "1,000,084")
-	check(float(demo.get_node("%Loss").text) < log(5.0), "the loss is shown")
+	check(demo.get_node("%Plot").get_points()[-1].y < log(5.0), "the loss is shown")
 	check(float(demo.get_node("%FrameTime").text) > 0.0, "the frame time is shown")
 
 	await click(centre_of(demo.get_node("%Clear")))
 	await frames(2)
 	check("two colours" in demo.get_node("%Status").text, "an empty field asks for points")
+
+
+func test_the_menu_opens_a_demo_and_escape_returns():
+	get_tree().change_scene_to_file("res://godot_demo/menu.tscn")
+	await get_tree().scene_changed
+	await frames(2)
+	for entry in get_tree().current_scene.DEMOS:
+		check(ResourceLoader.exists("res://godot_demo/" + entry[0]), entry)
+	click(centre_of(get_tree().current_scene.get_node("%Demos").get_child(1)), false)
+	await get_tree().scene_changed
+	check_equal(get_tree().current_scene.name, &"Gestures")
+	var escape := InputEventKey.new()
+	escape.keycode = KEY_ESCAPE
+	escape.pressed = true
+	get_viewport().push_input(escape)
+	await get_tree().scene_changed
+	check_equal(get_tree().current_scene.name, &"Menu")
 
 
 func centre_of(control: Control) -> Vector2:

@@ -1,0 +1,44 @@
+extends Control
+## Lists the demos. Without a display it runs the first, which prints what it learns.
+
+# Each demo's scene, title and summary.
+const DEMOS := [
+	[
+		"demo.tscn",
+		"Sort the colours",
+		"Logistic regression follows your clicks, on a million points."
+	],
+	["gestures/gestures.tscn", "Spell gestures", "Draw each spell five times. Then cast them."],
+	["shaders/shaders.tscn", "Your own shader", "A game of life in GLSL, and ports from Godot 3."],
+]
+const FOLDER := "res://godot_demo/"
+const SELFTEST := FOLDER + "selftest/selftest.tscn"
+
+
+func _ready() -> void:
+	if "--selftest" in OS.get_cmdline_user_args():
+		get_tree().change_scene_to_file.call_deferred(SELFTEST)
+	elif DisplayServer.get_name() == "headless":
+		get_tree().change_scene_to_file.call_deferred(FOLDER + DEMOS[0][0])
+	else:
+		for demo: Array in DEMOS:
+			%Demos.add_child(_make_card.callv(demo))
+		%Demos.get_child(0).grab_focus(true)
+
+
+func _make_card(scene: String, title: String, summary: String) -> Button:
+	var card := Button.new()
+	card.custom_minimum_size = Vector2(440, 92)
+	card.pressed.connect(_open.bind(scene))
+	for line: Array in [[title, &"Figure", 18], [summary, &"Caption", 52]]:
+		var label := Label.new()
+		label.text = line[0]
+		label.theme_type_variation = line[1]
+		label.position = Vector2(22, line[2])
+		card.add_child(label)
+	return card
+
+
+func _open(scene: String) -> void:
+	get_tree().root.add_child(load(FOLDER + "way_back.tscn").instantiate())
+	get_tree().change_scene_to_file(FOLDER + scene)
