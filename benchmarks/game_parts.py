@@ -1,0 +1,114 @@
+"""The parts of game.py. Each writes its data, plays its script and gives a title and a table."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kpcore import nn
+
+START_UP_RUNS = 7
+NETWORK_ROWS = 1 << 14
+
+Play = Callable[..., Any]
+Row = tuple[str, str, str, str]  # Name, measure, value, verdict.
+Table = tuple[str, list[Row]]
+
+
+def start(_project: Path, _options: Namespace, play: Play) -> Table:
+    rows = []
+    for node in ("logistic_regression", "network"):
+        times = [play("start", node=node)["start_up"] for _ in range(START_UP_RUNS)]
+        rows.append(_time("G5", f"Loading the extension and making a {node} node", times, 10))
+    return "Start-up", rows
+
+
+def logistic(project: Path, options: Namespace, play: Play) -> Table:
+    random = np.random.default_rng(0)
+    data = random.standard_normal((options.rows, options.features), np.float32)
+    data.tofile(project / "rows.bin")
+    labels = data.sum(axis=1) > random.logistic(size=options.rows)
+    labels.astype(np.int32).tofile(project / "labels.bin")
+    found = play("logistic")
+    title = f"Logistic regression, {options.rows:,} rows of {options.features}. {found['device']}"
+    return title, [
+        *_training(found, options.budgets),
+        _time("", "Main thread a frame while Python starts", max(found["main_thread_at_start"])),
+        _time("", "The first train() call", found["first_train_call"]),
+        _time("", "From that call to the first weights", found["first_weights"]),
+        _time("", "A later train() call, packed rows", found["train_call"]),
+        _time("", "A train() call, 100,000 nested rows", found["nested_train_call"]),
+        _time("", "predict(), one row, once a frame", found["predict_one"]),
+        _time("", "The same, during training", found["predict_training"]),
+        _time("", "predict(), 1,000 rows, once a frame", found["predict_many"]),
+    ]
+
+
+def network(project: Path, options: Namespace, play: Play) -> Table:
+    model = nn.mlp([64, 64, 64, 8], "tanh")
+    model.save(project / "network.kpmodel")
+    rows = np.random.default_rng(0).standard_normal((NETWORK_ROWS, 64), np.float32)
+    rows.tofile(project / "network_rows.bin")
+    np.sin(rows[:, :8]).tofile(project / "network_targets.bin")
+    weights, wanted = model.get_weights(), rows[:1000].astype(np.float64)
+    for index in range(3):
+        weight, bias = (weights[f"linear_{index + 1}.{part}"] for part in ("weight", "bias"))
+        weight.T.tofile(project / f"weight{index}.bin")
+        bias.tofile(project / f"bias{index}.bin")
+        wanted = (np.tanh(wanted) if index else wanted) @ weight + bias
+    found = play("network")
+    for answer, count in zip(found["answers"], (1, 1, 1000, 1000), strict=True):
+        np.testing.assert_allclose(answer, wanted[:count].ravel(), atol=1e-4)
+    title = (
+        'A 64-64-64-8 network. It predicts on "auto", and trains in batches of '
+        f"{options.batch}. {found['device']}"
+    )
+    return title, [
+        *_against_script("G2", "one row", found["one"], found["one_script"], 10),
+        *_against_script("", "one row a frame", found["one_a_frame"], found["one_a_frame_script"]),
+        *_against_script("G3", "1,000 rows", found["many"], found["many_script"], 300),
+        *_training(found, options.budgets),
+        _time("", "The first epoch, compiling included, 100 ms a frame", found["first_weights"]),
+        _time("", "A train() call, packed rows", found["train_call"]),
+    ]
+
+
+def _against_script(name: str, rows: str, own: Any, script: Any, least: float = 0.0) -> list[Row]:
+    gain = np.median(script) / np.median(own)
+    verdict = f"{least:g}×: {'met' if gain >= least else 'MISSED'}" if least else ""
+    return [
+        _time("", f"predict(), {rows}", own),
+        _time("", f"Typed GDScript, {rows}", script),
+        (name, f"Gain, {rows}", f"{gain:.1f}×", verdict),
+    ]
+
+
+def _training(readings: Any, budgets: list[float]) -> list[Row]:
+    rows = _main_thread(np.concatenate([run["main_thread"] for run in readings["budgets"]]))
+    for budget, run in zip(budgets, readings["budgets"], strict=True):
+        measure = f"Device time a frame with a budget of {budget:g} ms"
+        slow = np.percentile(run["device"], 99)
+        rows.append(_time("G4", f"{measure}, 99th percentile", slow, 1.25 * budget, 0.75 * budget))
+        rows.append(_time("", f"{measure}, median", run["device"]))
+    return rows
+
+
+def _main_thread(times: Any) -> list[Row]:
+    return [
+        _time("G1", "Main thread a frame, 99th percentile", np.percentile(times, 99), 0.3),
+        _time("G1", "Main thread a frame, worst", np.max(times), 2.0),
+    ]
+
+
+def _time(name: str, measure: str, times: Any, most: float = 0.0, least: float = 0.0) -> Row:
+    value = np.median(times)
+    target = f"{least:g} to {most:g}" if least else f"{most:g}"
+    verdict = f"{target}: {'met' if least <= value <= most else 'MISSED'}" if most else ""
+    return name, measure, f"{value:.3f} ms", verdict
+
+
+PARTS = {part.__name__: part for part in (start, logistic, network)}
