@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ("logistic", "game", "sequences")
+SUITES = ("logistic", "networks", "inference", "game", "sequences")
 
 
 def main(arguments: list[str]) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import gc
-import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import kpcore
-from benchmarks.logistic_peers import RATE, Contender, Floats, copy_rate, peers
-
-WARM_SECONDS = 0.3
-SAMPLES = 15
+from benchmarks import timing
+from benchmarks.logistic_peers import RATE, copy_rate, peers
+from benchmarks.timing import Floats
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
     probe = kpcore.LogisticRegression(device=options.device).fit([[0], [1]], [0, 1])
     columns = {name: _measure(WORKLOADS[name], options.device) for name in options.only}
-    print(f"\nµs a step on {probe.device_reason_}\n")
-    print(f"| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-    for row in next(iter(columns.values())):
-        print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |")
+    timing.print_table(f"µs a step on {probe.device_reason_}", columns)
 
 
 def _measure(workload: Workload, device: str) -> dict[str, str]:
@@ -58,56 +53,27 @@ def _measure(workload: Workload, device: str) -> dict[str, str]:
     began = time.perf_counter()
     model = kpcore.LogisticRegression("gd", RATE, workload.steps, device=device).fit(rows, labels)
     first_call = time.perf_counter() - began
-    _check("kpcore", np.append(model.coef_, model.intercept_), expected)
-    ours = _step_seconds(_kpcore(rows, labels, device))
+    timing.check("kpcore", np.append(model.coef_, model.intercept_), expected)
+    endless = kpcore.LogisticRegression("gd", RATE, 2**31 - 1, device=device)
+    fit = endless.begin_fit(rows, labels, budget_ms=None)
+    ours = timing.step_seconds(timing.in_slices(fit))
+    fit.cancel()
 
     theirs: dict[str, float] = {}
     for name, factory in peers():
         contender = factory(rows, labels, workload.steps)
         contender.run()
-        _check(name, contender.weights(), expected)
-        theirs[name] = min(_step_seconds(contender), theirs.get(name, np.inf))
+        timing.check(name, contender.result(), expected)
+        theirs[name] = min(timing.step_seconds(contender.run), theirs.get(name, np.inf))
         del contender
         gc.collect()
 
-    cells = {name: f"{1e6 * seconds:.1f}" for name, seconds in {"kpcore": ours, **theirs}.items()}
-    if theirs:
-        ratio = min(theirs.values()) / ours
-        verdict = "met" if ratio >= workload.target else "MISSED"
-        cells["Against the fastest"] = f"{ratio:.2f}x ({workload.target}x: {verdict})"
+    cells = timing.compared(ours, theirs, workload.target)
     rate, ceiling = (rows.nbytes + labels.nbytes) / ours, copy_rate()
     share = f", {rate / ceiling:.0%} of a copy" if ceiling else ""
     cells["kpcore reads"] = f"{rate / 1e9:,.0f} GB/s{share}"
     cells["kpcore's first `fit`"] = f"{1e3 * first_call:,.0f} ms for {workload.steps} steps"
     return cells
-
-
-def _kpcore(rows: Floats, labels: Floats, device: str) -> Contender:
-    """Each call is a slice of 100 ms, which includes reading the losses and the weights back."""
-    model = kpcore.LogisticRegression("gd", RATE, 2**31 - 1, device=device)
-    fit = model.begin_fit(rows, labels, budget_ms=None)
-    fit.budget_ms = 100
-
-    def run() -> int:
-        before = fit.iteration
-        while fit.iteration == before:
-            fit.advance()
-        return fit.iteration - before
-
-    return Contender(run, lambda: np.append(model.coef_, model.intercept_).astype(np.float32))
-
-
-def _step_seconds(contender: Contender) -> float:
-    contender.run()
-    warm_until = time.perf_counter() + WARM_SECONDS
-    while time.perf_counter() < warm_until:
-        contender.run()
-    samples = []
-    for _ in range(SAMPLES):
-        began = time.perf_counter()
-        steps = contender.run()
-        samples.append((time.perf_counter() - began) / steps)
-    return statistics.median(samples)
 
 
 def _reference(rows: Floats, labels: Floats, steps: int) -> NDArray[np.float64]:
@@ -116,9 +82,3 @@ def _reference(rows: Floats, labels: Floats, steps: int) -> NDArray[np.float64]:
         error = 1 / (1 + np.exp(-(x @ w + b))) - labels
         w, b = w - RATE * (error @ x) / len(x), b - RATE * error.mean()
     return np.append(w, b)
-
-
-def _check(name: str, found: NDArray[np.floating], expected: NDArray[np.float64]) -> None:
-    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-    if not error < 1e-4:
-        raise SystemExit(f"{name} differs from the float64 reference by {error:.2g}.")

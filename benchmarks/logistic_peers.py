@@ -10,25 +10,14 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from benchmarks.timing import Contender, Floats
 
 RATE = 0.1
-Floats = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Contender:
-    run: Callable[[], int]
-    """Takes some steps, waits for them, and returns how many."""
-    weights: Callable[[], Floats]
-    """The weights and then the bias, after all steps so far."""
-
-
 Factory = Callable[[Floats, Floats, int], Contender]
 
 

@@ -1,0 +1,117 @@
+"""I1 to I3: a narrow network's time from a host array to a host array, beside each peer's."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import onnxruntime
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+from benchmarks import timing
+from benchmarks.network_peers import captured, torch_forward
+from benchmarks.networks import NARROW
+from benchmarks.timing import Floats
+from kpcore import nn
+
+WORKLOADS = {"I1": (1, 0.7), "I2": (1024, 1.0), "I3": (16384, 1.2)}
+CALLS = 50
+
+Predict = Callable[[Floats], Floats]
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(prog="bench inference", description=__doc__)
+    parser.add_argument("--device", default="auto")
+    device = parser.parse_args(arguments).device
+    columns = {name: _measure(*workload, device) for name, workload in WORKLOADS.items()}
+    timing.print_table("µs a call", columns)
+
+
+def _measure(batch: int, target: float, device: str) -> dict[str, str]:
+    model = nn.mlp(NARROW, "tanh", device=device)
+    weights = [*model.get_weights().values()]
+    x = np.random.default_rng(0).standard_normal((batch, NARROW[0]), np.float32)
+    exact = [torch.from_numpy(array).double() for array in (x, *weights)]
+    expected = torch_forward(exact[1:], exact[0]).numpy()
+
+    def seconds(name: str, predict: Predict) -> float:
+        def run() -> int:
+            for _ in range(CALLS):
+                predict(x)
+            return CALLS
+
+        timing.check(name, predict(x), expected)
+        return timing.step_seconds(run)
+
+    began = time.perf_counter()
+    model.predict(x)
+    first_call = time.perf_counter() - began
+    ours = seconds("kpcore", model.predict)
+    theirs: dict[str, float] = {}
+    for name, predict in _peers(weights, batch):
+        theirs[name] = min(seconds(name, predict), theirs.get(name, np.inf))
+    return timing.compared(ours, theirs, target) | {
+        "kpcore ran on": model.device_reason_.partition(", because")[0],
+        "kpcore's first call": f"{1e3 * first_call:,.1f} ms",
+    }
+
+
+def _peers(weights: Sequence[Floats], batch: int) -> Iterator[tuple[str, Predict]]:
+    yield "ONNX Runtime, one thread", _onnx_runtime(weights)
+    if torch.cuda.is_available():
+        for pinned in (False, True):
+            yield "PyTorch CUDA graph", _cuda_graph(weights, batch, pinned)
+
+
+def _onnx_runtime(weights: Sequence[Floats]) -> Predict:
+    nodes, name = [], "x"
+    for index in range(0, len(weights), 2):
+        if index:
+            nodes.append(helper.make_node("Tanh", [name], [name := f"h{index}"]))
+        nodes.append(
+            helper.make_node("Gemm", [name, f"w{index}", f"w{index + 1}"], [name := f"z{index}"])
+        )
+    ports = [
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, ["rows", None])] for n in ("x", name)
+    ]
+    tensors = [numpy_helper.from_array(data, f"w{index}") for index, data in enumerate(weights)]
+    graph = helper.make_graph(nodes, "narrow", ports[0], ports[1], tensors)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    return lambda x: session.run(None, {"x": x})[0]
+
+
+def _cuda_graph(weights: Sequence[Floats], batch: int, pinned: bool) -> Predict:
+    """With `pinned`, the transfers are part of the graph and go through page-locked memory."""
+    torch.set_float32_matmul_precision("highest")
+    resident = [torch.from_numpy(weight).cuda() for weight in weights]
+    given, result = (torch.zeros(batch, NARROW[end], device="cuda") for end in (0, -1))
+    sent, fetched = given.cpu().pin_memory(), result.cpu().pin_memory()
+    sent_view, fetched_view = sent.numpy(), fetched.numpy()
+
+    def work() -> None:
+        if pinned:
+            given.copy_(sent, non_blocking=True)
+        (fetched if pinned else result).copy_(torch_forward(resident, given), non_blocking=True)
+
+    replay = captured(work, work)
+
+    def predict(x: Floats) -> Floats:
+        if not pinned:
+            given.copy_(torch.from_numpy(x))
+            replay()
+            return np.asarray(result.cpu().numpy())
+        sent_view[...] = x
+        replay()
+        torch.cuda.synchronize()
+        return np.array(fetched_view)
+
+    return predict

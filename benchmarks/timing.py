@@ -1,0 +1,74 @@
+"""What the benchmarks share: a contender, the way to time one, and the table."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpcore.runtime.fit import Fit
+
+WARM_SECONDS = 0.3
+SAMPLES = 15
+SLICE_MS = 100
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Contender:
+    run: Callable[[], int]
+    """Takes some steps, waits for them, and returns how many."""
+    result: Callable[[], Floats]
+    """What to check: the weights after all steps so far, or the latest outputs."""
+
+
+def in_slices(fit: Fit) -> Callable[[], int]:
+    """Each call is a slice of SLICE_MS, which includes reading the losses and the weights back."""
+    fit.budget_ms = SLICE_MS
+
+    def run() -> int:
+        before = fit.iteration
+        while fit.iteration == before:
+            fit.advance()
+        return fit.iteration - before
+
+    return run
+
+
+def step_seconds(run: Callable[[], int]) -> float:
+    run()
+    warm_until = time.perf_counter() + WARM_SECONDS
+    while time.perf_counter() < warm_until:
+        run()
+    samples = []
+    for _ in range(SAMPLES):
+        began = time.perf_counter()
+        steps = run()
+        samples.append((time.perf_counter() - began) / steps)
+    return statistics.median(samples)
+
+
+def check(name: str, found: Floats, expected: NDArray[np.float64], tolerance: float = 1e-4) -> None:
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    if not error < tolerance:
+        raise SystemExit(f"{name} differs from the float64 reference by {error:.2g}.")
+
+
+def compared(ours: float, theirs: Mapping[str, float], target: float) -> dict[str, str]:
+    """A column of the table, in µs."""
+    cells = {name: f"{1e6 * seconds:.1f}" for name, seconds in {"kpcore": ours, **theirs}.items()}
+    if theirs:
+        ratio = min(theirs.values()) / ours
+        verdict = "met" if ratio >= target else "MISSED"
+        cells["Against the fastest"] = f"{ratio:.2f}x ({target}x: {verdict})"
+    return cells
+
+
+def print_table(title: str, columns: Mapping[str, Mapping[str, str]]) -> None:
+    print(f"\n{title}\n\n| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for row in next(iter(columns.values())):
+        print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |", flush=True)
