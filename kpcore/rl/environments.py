@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.value import Array
 from kpcore.rl.spaces import Action, Continuous, Discrete, Spaces
 
 
@@ -70,8 +71,16 @@ def _actions(space: Any) -> Action | dict[str, Action]:
     if isinstance(space, spaces.MultiBinary):
         return {f"action_{index}": Discrete(2) for index in range(math.prod(space.shape))}
     if isinstance(space, spaces.Box) and np.issubdtype(space.low.dtype, np.floating):
-        return Continuous(space.low.size, space.low.ravel(), space.high.ravel())
+        low, high = _inward(space.low, +1), _inward(space.high, -1)
+        return Continuous(low.size, np.minimum(low, high), high)
     raise InputError(
         f"The action space is {space}, and Discrete, MultiDiscrete, MultiBinary or a Box of floats "
         "is expected. Convert it with gymnasium.wrappers.vector.TransformAction."
     )
+
+
+def _inward(bounds: Array, way: int) -> Array:
+    """Bounds in float32 that are no wider than those given."""
+    exact = bounds.ravel().astype(float).clip(-1e30, 1e30)
+    near = exact.astype(np.float32)
+    return np.where(way * (near - exact) < 0, np.nextafter(near, np.float32(way * np.inf)), near)

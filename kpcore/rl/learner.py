@@ -46,6 +46,8 @@ class Learner:
     ) -> None:
         if not isinstance(policy, Policy):
             raise InputError(f"policy is {policy!r:.80}; give an rl.Policy.")
+        if not callable(on_fault):
+            raise InputError(f"on_fault is {on_fault!r:.80}; give a function, or leave it out.")
         for name in settings:
             chosen("A setting", name, {field.name: None for field in fields(Settings)})
         self._policy, self._on_fault = policy, on_fault

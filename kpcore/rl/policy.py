@@ -61,8 +61,7 @@ class Policy:
 
     def predict(self, observations: Any, deterministic: bool = True) -> NDArray[Any]:
         """The actions for a batch of observations, or for one flat one. Any thread may call it."""
-        flat = isinstance(observations, Sequence) or np.ndim(observations) == 1
-        lone = flat and len(observations) == self._spaces.inputs and np.isscalar(observations[0])
+        lone = self._spaces.is_one_row(observations)
         rows, faults = self._spaces.rows([observations] if lone else observations)
         require_sound(faults)
         actions, _ = self._decide(rows, None if deterministic else self._random)

@@ -98,6 +98,13 @@ class Spaces:
         lone_choice = len(self.whole) == 1 and self.whole[0]
         self.action_shape: Shape = () if lone_choice else (len(self.whole),)
 
+    def is_one_row(self, observations: Any) -> bool:
+        """Whether it is a flat list. With one input, a longer one has a number for each agent."""
+        listed = isinstance(observations, Sequence) or np.ndim(observations) == 1
+        if not (listed and len(observations) and np.isscalar(observations[0])):
+            return False
+        return self.inputs > 1 or len(observations) == 1
+
     def rows(self, observations: Any) -> tuple[Array, dict[int, str]]:
         """A row for each observation, and what is wrong with the bad ones, which become zeros."""
         if isinstance(observations, Mapping):

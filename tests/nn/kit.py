@@ -1,5 +1,7 @@
 """What the tests of networks share."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kpcore import nn
@@ -45,3 +47,27 @@ def assert_gradient(slopes, weights, objective):
         up, down = (objective(weights | {name: data + step * way}) for step in (1e-6, -1e-6))
         found = (slopes[name] * way).sum()
         np.testing.assert_allclose(found, (up - down) / 2e-6, 1e-3, 1e-5, err_msg=name)
+
+
+def _spoilt(item):
+    """Copies of some JSON, each with one part wrong or gone."""
+    yield from (None, -1, 2**40, 0.5, "odd", [], {})
+    if isinstance(item, dict):
+        for key in item:
+            yield {name: part for name, part in item.items() if name != key}
+            yield from (item | {key: part} for part in _spoilt(item[key]))
+    elif isinstance(item, list):
+        for at in range(len(item)):
+            yield item[:at] + item[at + 1 :]
+            yield from ([*item[:at], part, *item[at + 1 :]] for part in _spoilt(item[at]))
+
+
+def spoilt(file):
+    """Copies of a model file, each with one part wrong or gone."""
+    files = [replace(file, graph=graph) for graph in _spoilt(file.graph)]
+    files += [replace(file, model=model) for model in _spoilt(file.model)]
+    for name, data in file.tensors.items():
+        others = {key: tensor for key, tensor in file.tensors.items() if key != name}
+        odd = data[:0], np.append(data, data[:1]), data * np.nan, data.astype(np.float64)
+        files += [replace(file, tensors=others | more) for more in [{}, *({name: o} for o in odd)]]
+    return files

@@ -3,11 +3,10 @@
 import copy
 import io
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from nn.kit import LABELS, X, Y, finish, flat, normal, small
+from nn.kit import LABELS, X, Y, finish, flat, normal, small, spoilt
 from support import ROOT
 
 import kpcore
@@ -82,33 +81,13 @@ def test_a_version_1_file_predicts_and_resumes(device):
     assert len(nn.Trainer.resume(path, device).fit(x, [0, 1]).loss_history_) == 3
 
 
-def spoilt(item):
-    """Copies of some JSON, each with one part wrong or gone."""
-    yield from (None, -1, 2**40, 0.5, "odd", [], {})
-    if isinstance(item, dict):
-        for key in item:
-            yield {name: part for name, part in item.items() if name != key}
-            yield from (item | {key: part} for part in spoilt(item[key]))
-    elif isinstance(item, list):
-        for at in range(len(item)):
-            yield item[:at] + item[at + 1 :]
-            yield from ([*item[:at], part, *item[at + 1 :]] for part in spoilt(item[at]))
-
-
-def test_a_file_with_a_sound_checksum_and_any_part_wrong_works_or_is_refused(full, monkeypatch):
+def test_a_file_with_a_sound_checksum_and_any_part_wrong_works_or_is_refused(full):
     file, x = read_model_file(FIXTURES / "network-v1.kpmodel"), normal(2, 1, 4, 4)
-    files = [replace(file, graph=graph) for graph in spoilt(file.graph)]
-    files += [replace(file, model=model) for model in spoilt(file.model)]
-    for name, data in file.tensors.items():
-        others = {key: tensor for key, tensor in file.tensors.items() if key != name}
-        odd = data[:0], np.append(data, data[:1]), data * np.nan, data.astype(np.float64)
-        files += [replace(file, tensors=others | more) for more in [{}, *({name: o} for o in odd)]]
-    written, refused = [], 0
-    monkeypatch.setattr("kpcore.modelfile.write_atomically", lambda _, data: written.append(data))
+    files, refused = spoilt(file), 0
     for index in np.random.default_rng(0).permutation(len(files))[: None if full else 300]:
-        files[index].write("unused")
+        files[index].write(stream := io.BytesIO())
         try:
-            trainer = nn.Trainer.resume(io.BytesIO(written.pop()), "cpu")
+            trainer = nn.Trainer.resume(io.BytesIO(stream.getvalue()), "cpu")
         except ModelFileError:
             refused += 1
             continue

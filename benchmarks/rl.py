@@ -1,0 +1,118 @@
+"""PPO: the scores that its defaults reach, and its steps a second beside Stable-Baselines3's."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from kpcore import rl
+
+ENVS = 8
+GOALS = {"CartPole-v1": (200_000, 475.0), "Pendulum-v1": (500_000, -250.0)}
+SEEDS = range(5)
+SETTINGS = {"Stable-Baselines3's defaults": (2048 * ENVS, 64), "kpcore's defaults": (2048, 256)}
+"""The steps of a rollout and of a batch. Both use ten epochs and two towers of 64 and 64."""
+TIMED_STEPS = 2048 * ENVS
+SPEED_TARGET = 3.0
+
+
+def main(arguments: Sequence[str]) -> None:
+    parts = {"scores": _scores, "speed": _speed, "crowd": _crowd}
+    parser = argparse.ArgumentParser(prog="bench rl", description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args(arguments)
+    for name in options.only:
+        parts[name](options.device)
+
+
+def mean_return(predict: Callable[[Any], Any], name: str, episodes: int = 100) -> float:
+    envs = gym.make_vec(name, episodes)
+    seen, _ = envs.reset(seed=10_000)
+    totals, live = np.zeros(episodes), np.ones(episodes, bool)
+    while live.any():
+        seen, rewards, terminated, truncated, _ = envs.step(predict(seen))
+        totals += rewards * live
+        live &= ~(terminated | truncated)
+    return float(totals.mean())
+
+
+def _scores(device: str) -> None:
+    print(f"\nMean return of 100 new episodes at the end of training on {device}\n")
+    print(f"| | Steps | {' | '.join(f'Seed {seed}' for seed in SEEDS)} | Goal |")
+    print(f"|---|---|{'---|' * len(SEEDS)}---|")
+    for name, (steps, goal) in GOALS.items():
+        runs = (rl.PPO(gym.make_vec(name, ENVS), seed, device).learn(steps) for seed in SEEDS)
+        returns = [mean_return(run.predict, name) for run in runs]
+        verdict = "met" if sum(found >= goal for found in returns) >= 4 else "MISSED"
+        cells = " | ".join(f"{found:.0f}" for found in returns)
+        print(f"| {name} | {steps:,} | {cells} | {goal:.0f} on four: {verdict} |", flush=True)
+
+
+def _speed(device: str) -> None:
+    print(f"\nSteps a second on {ENVS} CartPoles, stepped one by one; kpcore on {device}\n")
+    print("| Settings | kpcore | Stable-Baselines3 | Ratio |\n|---|---|---|---|")
+    for name, (rollout, batch) in SETTINGS.items():
+        envs = gym.make_vec("CartPole-v1", ENVS, "sync", {"autoreset_mode": "SameStep"})
+        ppo = rl.PPO(envs, 0, device, rollout=rollout, batch_size=batch)
+        ours, cells = _rate(ppo.learn), "not installed | "
+        if importlib.util.find_spec("stable_baselines3"):
+            theirs = _peer_rate(rollout, batch)
+            verdict = "met" if ours / theirs >= SPEED_TARGET else "MISSED"
+            cells = f"{theirs:,.0f} | {ours / theirs:.1f}x ({SPEED_TARGET:g}x: {verdict})"
+        print(f"| {name} | {ours:,.0f} | {cells} |", flush=True)
+
+
+def _peer_rate(rollout: int, batch: int) -> float:
+    """At the better of one thread and PyTorch's own choice."""
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    rates, usual = [], torch.get_num_threads()
+    for threads in sorted({1, usual}):
+        torch.set_num_threads(threads)
+        envs = DummyVecEnv([lambda: gym.make("CartPole-v1")] * ENVS)
+        peer = PPO("MlpPolicy", envs, 1e-3, rollout // ENVS, batch, seed=0, device="cpu")
+        rates.append(_rate(peer.learn))
+    return max(rates)
+
+
+def _rate(learn: Callable[[int], object]) -> float:
+    learn(TIMED_STEPS)
+    return TIMED_STEPS / _median_seconds(lambda: learn(TIMED_STEPS), 3)
+
+
+def _crowd(device: str) -> None:
+    print(f"\nµs to reward and decide for a crowd with 16 observations, on {device}\n")
+    print("| Agents | Playing | Reinforcing |\n|---|---|---|")
+    for count in (1, 256, 1000):
+        cells = " | ".join(f"{1e6 * _frame(count, explore, device):,.0f}" for explore in (0, 1))
+        print(f"| {count:,} | {cells} |")
+
+
+def _frame(count: int, explore: int, device: str) -> float:
+    learner = rl.Learner(rl.Policy(16, rl.Continuous(2), device=device), rollout=16_384)
+    agents, seen = np.arange(count), np.random.default_rng(0).standard_normal((count, 16), "f")
+
+    def frame() -> None:
+        learner.reward(agents, seen[:, 0])
+        learner.decide(agents, seen, bool(explore))
+
+    return _median_seconds(frame, 301)
+
+
+def _median_seconds(work: Callable[[], object], samples: int) -> float:
+    times = []
+    for _ in range(samples):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)

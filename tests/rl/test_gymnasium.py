@@ -1,0 +1,155 @@
+"""PPO on Gymnasium's vector environments."""
+
+import re
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from rl.kit import mixed, transitions
+from support import ROOT
+
+import kpcore
+from benchmarks import rl as benchmark
+from kpcore import rl
+from kpcore.errors import InputError
+
+
+class Corridor(gym.Env):
+    """Counts from `first`. An episode is three steps, and only every other one terminates."""
+
+    def __init__(self, first=0, actions=None, named=False):
+        self.action_space = actions or spaces.Discrete(2)
+        box = spaces.Box(0, 1000, (1,))
+        self.observation_space = spaces.Dict({"count": box, "twice": box}) if named else box
+        self._first, self._named, self._episodes = first, named, 0
+
+    def reset(self, *, seed=None, options=None):
+        self._episodes += 1
+        self._count = self._first + 10 * self._episodes
+        return self._seen(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self._count += 1
+        over, odd = self._count % 10 == 3, self._episodes % 2 == 1
+        return self._seen(), float(self._count), over and odd, over and not odd, {}
+
+    def _seen(self):
+        count = np.float32([self._count])
+        return {"count": count, "twice": 2 * count} if self._named else count
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_every_autoreset_mode_teaches_the_same_transitions(mode, named):
+    makers = [lambda first=first: Corridor(first, named=named) for first in (0, 100)]
+    envs = SyncVectorEnv(makers, autoreset_mode=mode)
+    SyncVectorEnv(makers)  # This rewrites the metadata that the two share.
+    ppo = rl.PPO(envs).learn(14 if mode == AutoresetMode.NEXT_STEP else 12)
+    starts = [10, 11, 12, 20, 21, 22, 110, 111, 112, 120, 121, 122]
+    assert transitions(ppo._learner) == [
+        (n, n + 1, None if n % 100 == 12 else n + 1) for n in starts
+    ]
+    assert ppo.episode_returns_ == [36, 336, 66, 366]
+    assert list(ppo.policy.observations) == (["count", "twice"] if named else ["observation"])
+
+
+@pytest.mark.parametrize(
+    "actions",
+    [
+        spaces.Discrete(3, start=-1),
+        spaces.MultiDiscrete([[2, 3], [4, 5]], start=[[0, 1], [2, -3]]),
+        spaces.MultiDiscrete([3]),
+        spaces.MultiBinary(3),
+        spaces.Box(0.1, 0.3, (2, 2)),
+        spaces.Box(0.1, 0.3, (2,), np.float64),
+        spaces.Box(-np.inf, np.inf, (1,)),
+    ],
+    ids=repr,
+)
+def test_actions_fit_their_space_also_after_loading(actions, tmp_path):
+    envs = SyncVectorEnv([lambda: Corridor(actions=actions)] * 3)
+    ppo = rl.PPO(envs, rollout=32, epochs=1, hidden=[4]).learn(60)
+    ppo.save(tmp_path / "policy")
+    seen, _ = envs.reset()
+    chosen = kpcore.load(tmp_path / "policy").predict(seen)
+    assert np.array_equal(chosen, ppo.predict(seen))
+    assert chosen.shape == envs.action_space.shape
+    envs.step(chosen)
+    assert ppo.predict(seen[0]).shape == actions.shape
+
+
+def test_the_defaults_solve_cartpole():
+    ppo = rl.PPO(gym.make_vec("CartPole-v1", 8), seed=0).learn(25_000)
+    assert benchmark.mean_return(ppo.predict, "CartPole-v1", 20) >= 475
+
+
+def test_the_defaults_swing_the_pendulum_up(full):
+    if not full:
+        pytest.skip("It is a long run; --full has it.")
+    ppo = rl.PPO(gym.make_vec("Pendulum-v1", 8), seed=0).learn(100_000)
+    assert benchmark.mean_return(ppo.predict, "Pendulum-v1", 20) >= -250
+
+
+def test_a_seed_repeats_bit_for_bit(slow_device):
+    def weights(seed):
+        ppo = rl.PPO(
+            gym.make_vec("Pendulum-v1", 8), seed, slow_device, rollout=64, epochs=2, hidden=[8]
+        )
+        assert ppo.learn(130).device_.startswith(slow_device)
+        return ppo.policy._state.weights
+
+    assert np.array_equal(weights(1), weights(1))
+    assert not np.array_equal(weights(1), weights(2))
+
+
+def test_a_clone_of_a_good_player_stays_good_under_ppo(tmp_path):
+    envs, seen = gym.make_vec("CartPole-v1", 8), []
+    now, random = envs.reset(seed=0)[0], np.random.default_rng(0)
+    for _ in range(200):
+        seen.append(now)
+        now = envs.step((now @ [0.1, 0.5, 5, 1] + random.normal(0, 0.3, 8) > 0).astype(int))[0]
+    x = np.concatenate(seen)
+    rl.PPO(envs).imitate(x, x @ [0.1, 0.5, 5, 1] > 0).save(tmp_path / "clone")
+    ppo = rl.PPO(envs, policy=kpcore.load(tmp_path / "clone")).learn(6200)
+    assert np.mean(ppo.episode_returns_) > 400
+    assert benchmark.mean_return(ppo.predict, "CartPole-v1", 10) >= 475
+
+
+def test_a_nan_from_one_environment_warns_once_and_the_others_learn():
+    def broken():
+        return gym.wrappers.TransformReward(Corridor(), lambda _: np.nan)
+
+    ppo = rl.PPO(SyncVectorEnv([Corridor, broken]), rollout=32, hidden=[4])
+    with pytest.warns(UserWarning, match="Agent 1: its reward is nan") as caught:
+        ppo.learn(100)
+    assert len(caught) == 1
+    assert ppo.policy._state.tensors["return.mean"] > 10
+
+
+MISTAKES = [
+    (lambda: rl.PPO(gym.make("CartPole-v1")), "make_vec"),
+    (lambda: rl.PPO(gym.make_vec("FrozenLake-v1")), "FlattenObservation"),
+    (lambda: rl.PPO(SyncVectorEnv([lambda: Corridor(0, spaces.Text(3))])), "action space"),
+    (lambda: rl.PPO(SyncVectorEnv([Corridor]), policy=mixed("cpu")), "made for them"),
+    (lambda: rl.PPO(SyncVectorEnv([Corridor]), n_steps=5), "'rollout'"),
+    (lambda: rl.PPO(SyncVectorEnv([Corridor])).learn(0), "total_timesteps is 0"),
+    (lambda: rl.PPO(SyncVectorEnv([Corridor])).imitate([[0]], [2]), "Row 0.*from 0 to 1"),
+    (lambda: rl.PPO(SyncVectorEnv([Corridor])).imitate([[0]], [0, 1]), "2 actions"),
+]
+
+
+@pytest.mark.parametrize(("mistake", "message"), MISTAKES, ids=[text for _, text in MISTAKES])
+def test_a_mistake_is_named(mistake, message):
+    with pytest.raises(InputError, match=message):
+        mistake()
+
+
+def test_the_manuals_python_runs(tmp_path, monkeypatch):
+    text = (ROOT / "docs" / "rl.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    exec(code.replace("50_000", "2_100"), {})
+    assert list(kpcore.load("chaser.kpmodel").actions) == ["move", "shout"]
