@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from kpcore.plan.format import Plan
 from kpcore.runtime.executor import as_bytes
-from kpcore.runtime.reference import KERNELS
+from kpcore.runtime.reference import bind
 
 
 class NumpyExecutor:
     def __init__(self, plan: Plan) -> None:
         self.busy_seconds = 0.0
-        self._programs = plan.programs
         self._buffers = {name: np.zeros(size, np.uint8) for name, size in plan.buffers.items()}
+        self._programs = {
+            name: [bind(step, [self._buffers[key] for key in step.buffers]) for step in program]
+            for name, program in plan.programs.items()
+        }
         for buffer, offset, data in plan.contents:
             self.write(buffer, np.frombuffer(data, np.uint8), offset)
 
@@ -30,14 +34,15 @@ class NumpyExecutor:
         return np.frombuffer(self._buffers[buffer], dtype, count, offset).copy()
 
     def run(self, program: str, repeats: int = 1) -> None:
-        for _ in range(repeats):
-            for index in range(len(self._programs[program])):
-                self.run_dispatch(program, index)
+        self._do(self._programs[program] * repeats)
 
     def run_dispatch(self, program: str, index: int) -> None:
-        dispatch = self._programs[program][index]
+        self._do([self._programs[program][index]])
+
+    def _do(self, works: Sequence[Callable[[], None]]) -> None:
         began = time.perf_counter()
         # Kernels meet overflow as they do on a GPU: silently, and then they test for it.
         with np.errstate(all="ignore"):
-            KERNELS[dispatch.kernel](dispatch, *(self._buffers[name] for name in dispatch.buffers))
+            for work in works:
+                work()
         self.busy_seconds += time.perf_counter() - began

@@ -122,6 +122,14 @@ def test_awkward_widths_and_batches_agree_with_numpy(sizes):
     np.testing.assert_allclose(*found, atol=1e-5)
 
 
+def test_dropout_draws_the_same_masks_on_every_device():
+    def trained(device):
+        trainer = nn.Trainer(small(device, nn.Dropout(0.2)), "cross_entropy", batch_size=50)
+        return trainer.fit(X, LABELS, 100).loss_history_
+
+    np.testing.assert_allclose(trained("vulkan"), trained("cpu"), 1e-3)
+
+
 def test_the_manuals_python_runs(tmp_path, monkeypatch):
     text = (ROOT / "docs" / "networks.md").read_text()
     monkeypatch.chdir(tmp_path)

@@ -4,11 +4,15 @@ A twin leaves the same meaning in the buffers as its shader, but not always the 
 shader spreads a sum over slots, the twin puts it all in the first.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from kpcore.graph.value import Array
+from kpcore.plan.format import Dispatch
 from kpcore.runtime.reference import logistic_data, logistic_solvers, network_math, network_training
+from kpcore.runtime.reference.network_math import Work
 
-KERNELS: dict[str, Callable[..., None]] = {
+_PLAIN: dict[str, Callable[..., None]] = {
     "logistic/classify": logistic_data.classify,
     "logistic/decide": logistic_solvers.decide,
     "logistic/descend": logistic_solvers.descend,
@@ -22,6 +26,8 @@ KERNELS: dict[str, Callable[..., None]] = {
     "logistic/score": logistic_data.score,
     "logistic/standardize": logistic_data.standardize,
     "logistic/start": logistic_data.start,
+}
+_DECODING: dict[str, Callable[..., Work]] = {
     "network/batch": network_training.batch,
     "network/decide": network_training.decide,
     "network/gather": network_math.gather,
@@ -30,3 +36,10 @@ KERNELS: dict[str, Callable[..., None]] = {
     "network/reduce": network_math.reduce,
     "network/update": network_training.update,
 }
+"""These run many times on small tensors, so they decode a dispatch once and return the work."""
+
+
+def bind(dispatch: Dispatch, buffers: Sequence[Array]) -> Work:
+    if dispatch.kernel in _DECODING:
+        return _DECODING[dispatch.kernel](dispatch, *buffers)
+    return partial(_PLAIN[dispatch.kernel], dispatch, *buffers)

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kpcore.graph.products import Steps
 from kpcore.graph.value import OPERATORS, Array
 from kpcore.plan.format import Dispatch
-from kpcore.plan.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, UNARY
+from kpcore.plan.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, MOST_STEPS, UNARY
 from kpcore.plan.network.products import GEOMETRY
+
+Work = Callable[[], None]
+"""A dispatch that is decoded, and holds views of its buffers."""
 
 _REFERENCES = {(entry.kernel, entry.code): entry.reference for entry in OPERATORS.values()}
 
@@ -24,73 +29,107 @@ def _strided(arena: Array, offset: int, shape: Sequence[int], strides: Sequence[
     return np.ndarray(shape, np.float32, arena, 4 * offset, [4 * stride for stride in strides])
 
 
-def _chain(
-    dispatch: Dispatch, arena: Array, kernel: str, count: int, own: Array | None = None
-) -> Array:
-    rank, operands, result, *steps = dispatch.constants.values()
-    words = dispatch.push[HEADER_WORDS[kernel] :]
-    lengths = tuple(dispatch.constants[f"LENGTH{axis}"] for axis in range(1, rank))
-    shape = (count // math.prod(lengths), *lengths)[:rank]
-    registers = {} if own is None else {0: own.reshape(shape)}
-    for index in range(operands):
-        offset, *strides = words[index * (rank + 1) :][: rank + 1]
-        registers[1 + index] = _strided(arena, offset, shape, strides)
-    for index in range(result + 1 - FIRST_STEP):
-        step, literal = steps[2 * index : 2 * index + 2]
-        if step == LITERAL:
-            value = np.array(literal, np.uint32).view(np.float32)
-        else:
-            places = [place for place in (step >> 8 & 255, step >> 16) if place != UNARY]
-            value = _REFERENCES["map", step & 255](*[registers[place] for place in places])
-        registers[FIRST_STEP + index] = value
-    found = registers[result]
-    return found if found.shape == shape else np.broadcast_to(found, shape)
+class _Chain:
+    def __init__(self, dispatch: Dispatch, arena: Array, kernel: str, count: int) -> None:
+        rank, operands, self._result, *steps = dispatch.constants.values()
+        words = dispatch.push[HEADER_WORDS[kernel] :]
+        lengths = tuple(dispatch.constants[f"LENGTH{axis}"] for axis in range(1, rank))
+        self.shape = (count // math.prod(lengths), *lengths)[:rank] or (count,)
+        self._registers: list[Any] = [None] * (FIRST_STEP + MOST_STEPS)
+        for index in range(operands):
+            offset, *strides = words[index * (rank + 1) :][: rank + 1]
+            self._registers[1 + index] = _strided(arena, offset, self.shape, strides or [0])
+        self._steps: list[tuple[Callable[..., Array], int, int, int]] = []
+        for index, place in enumerate(range(FIRST_STEP, self._result + 1)):
+            step, literal = steps[2 * index : 2 * index + 2]
+            if step == LITERAL:
+                self._registers[place] = np.array(literal, np.uint32).view(np.float32)
+            else:
+                self._steps.append(
+                    (_REFERENCES["map", step & 255], step >> 8 & 255, step >> 16, place)
+                )
+
+    def __call__(self, own: Array | None = None) -> Array:
+        """It has `shape`, unless it is made of literals alone."""
+        known = self._registers.copy()
+        if own is not None:
+            known[0] = own.reshape(self.shape)
+        for operate, first, second, place in self._steps:
+            if second == UNARY:
+                known[place] = operate(known[first])
+            else:
+                known[place] = operate(known[first], known[second])
+        found: Array = known[self._result]
+        return found
 
 
-def map_chain(dispatch: Dispatch, arena: Array) -> None:
-    count, result, run, pitch, partials = dispatch.push[:5]
-    parts = dispatch.constants["PARTS"]
-    own = floats(arena, partials, parts, count).sum(0) if parts else None
-    values = _chain(dispatch, arena, "map", count, own).reshape(-1, run)
-    _strided(arena, result, values.shape, (pitch, 1))[:] = values
+def map_chain(dispatch: Dispatch, arena: Array) -> Work:
+    count, result, run, pitch, offset = dispatch.push[:5]
+    chain, parts = _Chain(dispatch, arena, "map", count), dispatch.constants["PARTS"]
+    partials = floats(arena, offset, parts, count)
+    out = _strided(arena, result, (count // run, run), (pitch, 1))
+
+    def work() -> None:
+        values = chain(partials.sum(0) if parts else None)
+        out[:] = values.reshape(out.shape) if values.ndim else values
+
+    return work
 
 
-def reduce(dispatch: Dispatch, arena: Array) -> None:
+def reduce(dispatch: Dispatch, arena: Array) -> Work:
     count, result, span, parts = dispatch.push[:4]
-    values = _chain(dispatch, arena, "reduce", count * span).reshape(count, span)
-    # numpy is slow along a short last axis.
-    values, axis = (np.ascontiguousarray(values.T), 0) if span < 16 else (values, 1)
-    out, mode = floats(arena, result, parts, count), dispatch.constants["MODE"]
-    out[0] = _REFERENCES["reduce", mode](values, axes=(axis,)).ravel()
-    out[1:] = out[0] if mode else 0
+    chain, mode = _Chain(dispatch, arena, "reduce", count * span), dispatch.constants["MODE"]
+    out, reference = floats(arena, result, parts, count), _REFERENCES["reduce", mode]
+
+    def work() -> None:
+        values = chain()
+        values = values.reshape(count, span) if values.ndim else np.full((count, span), values)
+        # numpy is slow along a short last axis.
+        values, axis = (np.ascontiguousarray(values.T), 0) if span < 16 else (values, 1)
+        out[:] = reference(values, axes=(axis,)).reshape(count)
+        if parts > 1 and not mode:
+            out[1:] = 0
+
+    return work
 
 
-def gather(dispatch: Dispatch, arena: Array) -> None:
+def gather(dispatch: Dispatch, arena: Array) -> Work:
     count, result, table, rows, width, indices = dispatch.push[:6]
-    floats(arena, result, count // width, width)[:] = OPERATORS["gather"].reference(
-        floats(arena, table, rows, width), floats(arena, indices, count // width)
-    )
+    out = floats(arena, result, count // width, width)
+    operands = floats(arena, table, rows, width), floats(arena, indices, count // width)
+    return lambda: np.copyto(out, OPERATORS["gather"].reference(*operands))
 
 
-def product(dispatch: Dispatch, arena: Array) -> None:
-    stack, rows, columns, depth, _, result = dispatch.push[:6]
-    if dispatch.constants["MODE"]:
-        own = _convolution(dispatch, arena)
-    else:
+def product(dispatch: Dispatch, arena: Array) -> Work:
+    stack, rows, columns, _, _, result = dispatch.push[:6]
+    count, parts = stack * rows * columns, dispatch.groups[2]
+    multiply = (_convolution if dispatch.constants["MODE"] else _matrices)(dispatch, arena)
+    chain = _Chain(dispatch, arena, "product", count)
+    first, rest = floats(arena, result, *chain.shape), floats(arena, result, parts, count)[1:]
 
-        def matrices(side: str, words: Sequence[int], *shape: int) -> Array:
-            offset, pitch, layer = words
-            strides = (1, pitch) if dispatch.constants[f"{side}_TURNED"] else (pitch, 1)
-            return _strided(arena, offset, (stack, *shape), (layer, *strides))
+    def work() -> None:
+        first[:] = chain(multiply())
+        if parts > 1:
+            rest[:] = 0
 
-        left = matrices("LEFT", dispatch.push[6:9], rows, depth)
-        own = left @ matrices("RIGHT", dispatch.push[9:12], depth, columns)
-    out = floats(arena, result, dispatch.groups[2], own.size)
-    out[0] = _chain(dispatch, arena, "product", own.size, own).ravel()
-    out[1:] = 0
+    return work
 
 
-def _convolution(dispatch: Dispatch, arena: Array) -> Array:
+def _matrices(dispatch: Dispatch, arena: Array) -> Callable[[], Array]:
+    stack, rows, columns, depth = dispatch.push[:4]
+
+    def operand(side: str, words: Sequence[int], *shape: int) -> Array:
+        offset, pitch, layer = words
+        strides = (1, pitch) if dispatch.constants[f"{side}_TURNED"] else (pitch, 1)
+        return _strided(arena, offset, (stack, *shape), (layer, *strides))
+
+    left = operand("LEFT", dispatch.push[6:9], rows, depth)
+    right = operand("RIGHT", dispatch.push[9:12], depth, columns)
+    # `dot` is quicker to call, and reaches BLAS for thin matrices too.
+    return partial(left[0].dot, right[0]) if stack == 1 else partial(np.matmul, left, right)
+
+
+def _convolution(dispatch: Dispatch, arena: Array) -> Callable[[], Array]:
     groups, _, columns, depth, _, _, left, _, _, right = dispatch.push[:10]
     mode, sizes = dispatch.constants["MODE"], tuple(dispatch.constants[name] for name in GEOMETRY)
     image, output = (groups * sizes[0], *sizes[1:3]), (groups * sizes[3], *sizes[4:6])
@@ -99,10 +138,10 @@ def _convolution(dispatch: Dispatch, arena: Array) -> Array:
     reference = _REFERENCES["product", mode]
     if mode == OPERATORS["conv2d"].code:
         x = floats(arena, right, columns // math.prod(output[1:]), *image)
-        return reference(x, floats(arena, left, *filters), **steps)
+        return partial(reference, x, floats(arena, left, *filters), **steps)
     if mode == OPERATORS["conv2d_images"].code:
         g = floats(arena, right, columns // math.prod(image[1:]), *output)
-        return reference(g, floats(arena, left, *filters), size=image[1:], **steps)
+        return partial(reference, g, floats(arena, left, *filters), size=image[1:], **steps)
     batch = depth // math.prod(output[1:])
     g, x = floats(arena, left, batch, *output), floats(arena, right, batch, *image)
-    return reference(g, x, size=filters[2:], **steps)
+    return partial(reference, g, x, size=filters[2:], **steps)

@@ -12,7 +12,9 @@ from kpcore.graph.elementwise import scramble
 from kpcore.graph.value import Array
 from kpcore.plan.format import Dispatch
 from kpcore.plan.network.control import CONTROL, HISTORY, Action, Phase
-from kpcore.runtime.reference.network_math import floats
+from kpcore.runtime.reference.network_math import Work, floats
+
+KEYS_AT_ONCE = 4096
 
 
 @functools.lru_cache(maxsize=4)
@@ -32,6 +34,15 @@ def epoch_order(count: int, seed: int, epoch: int) -> Array:
     return order.astype(np.int64)
 
 
+@functools.lru_cache(maxsize=4)
+def _row_keys(seed: int, block: int, size: int) -> Array:
+    """Each row's random key, for a block of steps. numpy is slow to hash a few numbers."""
+    count = max(1, KEYS_AT_ONCE // size)
+    steps = int(scramble(seed ^ 0xFFFFFFFF)) + block * count + np.arange(count)
+    slots = scramble(steps & 0xFFFFFFFF)[:, None] + np.arange(size)
+    return (scramble(slots & 0xFFFFFFFF) >> 8).astype(np.float32)
+
+
 def _mixed(first: int, second: int) -> int:
     return int(scramble((int(scramble(first)) + second) & 0xFFFFFFFF))
 
@@ -47,25 +58,33 @@ def _phase_rows(settings: Any, state: Any, validating: int) -> int:
     return int(state["epoch_rows"] if state["cursor"] else settings["rows"])
 
 
-def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> None:
+def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> Work:
     validating, size, record, column, width, first, held, leads = dispatch.push[:8]
     field, shares, keys = dispatch.push[8:11]
     settings, state, _ = _parts(control)
-    if state["phase"] != validating:
-        return
-    count, cursor = _phase_rows(settings, state, validating), int(state["cursor"])
-    live, slots, seed = min(size, count - cursor), np.arange(size), int(settings["seed"])
-    rows = cursor + np.minimum(slots, live - 1)
-    if not validating:
-        order = epoch_order(count, seed, int(state["epoch"]))
-        rows = int(settings["validation_rows"]) + order[rows]
-    here = (rows >= first) & (rows < first + held)
-    records = floats(chunk, 0, held, record)
-    floats(arena, field, size, width)[here] = records[rows[here] - first, column : column + width]
-    if leads:
-        floats(arena, shares, size)[:] = (slots < live) / live
-        key = _mixed(seed ^ 0xFFFFFFFF, int(state["step"]))
-        floats(arena, keys, size)[:] = scramble((key + slots) & 0xFFFFFFFF) >> 8
+    records = floats(chunk, 0, held, record)[:, column : column + width]
+    out, slots = floats(arena, field, size, width), np.arange(size)
+
+    def work() -> None:
+        if state["phase"] != validating:
+            return
+        count, cursor = _phase_rows(settings, state, validating), int(state["cursor"])
+        live, seed = min(size, count - cursor), int(settings["seed"])
+        rows = cursor + np.minimum(slots, live - 1)
+        if not validating:
+            order = epoch_order(count, seed, int(state["epoch"]))
+            rows = int(settings["validation_rows"]) + order[rows]
+        here = (rows >= first) & (rows < first + held)
+        if here.all():
+            out[:] = records[rows - first]
+        else:
+            out[here] = records[rows[here] - first]
+        if leads:
+            floats(arena, shares, size)[:] = (slots < live) / live
+            block, place = divmod(int(state["step"]), max(1, KEYS_AT_ONCE // size))
+            floats(arena, keys, size)[:] = _row_keys(seed, block, size)[place]
+
+    return work
 
 
 def _scheduled_rate(settings: Any, step: int) -> float:
@@ -79,31 +98,35 @@ def _scheduled_rate(settings: Any, step: int) -> float:
     return rate * float(settings["decay_factor"]) ** ((step - warmup) // every) if every else rate
 
 
-def decide(dispatch: Dispatch, arena: Array, control: Array) -> None:
+def decide(dispatch: Dispatch, arena: Array, control: Array) -> Work:
     validating, size, loss, norm = dispatch.push
     settings, state, history = _parts(control)
-    state["action"] = Action.NONE
-    if state["phase"] != validating:
-        return
-    mean, squared = floats(arena, loss, 1)[0], floats(arena, norm, 1)[0]
-    if not (math.isfinite(mean) and (validating or math.isfinite(squared))):
-        state["loss"], state["phase"], state["action"] = mean, Phase.DIVERGED, Action.ROLL_BACK
-        return
-    count = _phase_rows(settings, state, validating)
-    live = min(size, count - int(state["cursor"]))
-    if not validating:
-        state["loss"], state["epoch_rows"], state["action"] = mean, count, Action.STEP
-        state["step_rate"] = _scheduled_rate(settings, int(state["step"]))
-        clip = settings["clip"]
-        state["gradient_scale"] = min(1, clip / (math.sqrt(squared) + 1e-6)) if clip else 1
-        state["first_mass"] += settings["first_gain"] * (1 - state["first_mass"])
-        state["second_mass"] += settings["second_gain"] * (1 - state["second_mass"])
-        state["step"] += 1
-    state["loss_sum"] += mean * (live / count)
-    state["cursor"] += live
-    if state["cursor"] == count:
-        history[state["epoch"] % HISTORY, validating] = state["loss_sum"]
-        _end_phase(settings, state, validating)
+
+    def work() -> None:
+        state["action"] = Action.NONE
+        if state["phase"] != validating:
+            return
+        mean, squared = floats(arena, loss, 1)[0], floats(arena, norm, 1)[0]
+        if not (math.isfinite(mean) and (validating or math.isfinite(squared))):
+            state["loss"], state["phase"], state["action"] = mean, Phase.DIVERGED, Action.ROLL_BACK
+            return
+        count = _phase_rows(settings, state, validating)
+        live = min(size, count - int(state["cursor"]))
+        if not validating:
+            state["loss"], state["epoch_rows"], state["action"] = mean, count, Action.STEP
+            state["step_rate"] = _scheduled_rate(settings, int(state["step"]))
+            clip = settings["clip"]
+            state["gradient_scale"] = min(1, clip / (math.sqrt(squared) + 1e-6)) if clip else 1
+            state["first_mass"] += settings["first_gain"] * (1 - state["first_mass"])
+            state["second_mass"] += settings["second_gain"] * (1 - state["second_mass"])
+            state["step"] += 1
+        state["loss_sum"] += mean * (live / count)
+        state["cursor"] += live
+        if state["cursor"] == count:
+            history[state["epoch"] % HISTORY, validating] = state["loss_sum"]
+            _end_phase(settings, state, validating)
+
+    return work
 
 
 def _end_phase(settings: Any, state: Any, validating: int) -> None:
@@ -124,23 +147,28 @@ def _end_phase(settings: Any, state: Any, validating: int) -> None:
         state["phase"] = Phase.TRAINING if more else Phase.FINISHED
 
 
-def update(dispatch: Dispatch, arena: Array, control: Array) -> None:
+def update(dispatch: Dispatch, arena: Array, control: Array) -> Work:
     count, adaptive, *offsets = dispatch.push
     gradient, weights, first, second, best, backup = (floats(arena, at, count) for at in offsets)
     settings, state, _ = _parts(control)
-    action = int(state["action"])
-    if action == Action.ROLL_BACK:
-        weights[:] = backup
-    elif action == Action.KEEP_BEST:
-        best[:] = weights
-    elif action == Action.STEP:
-        slope = state["gradient_scale"] * gradient + settings["penalty"] * weights
-        if adaptive:
-            first += settings["first_gain"] * (slope - first)
-            second += settings["second_gain"] * (slope * slope - second)
-            spread = np.sqrt(second / state["second_mass"]) + settings["epsilon"]
-            direction = first / state["first_mass"] / spread
-        else:
-            first[:] = direction = settings["momentum"] * first + slope
-        np.copyto(backup, weights, where=np.isfinite(weights))
-        weights -= state["step_rate"] * (direction + settings["shrinkage"] * weights)
+
+    def work() -> None:
+        nonlocal weights, first, second
+        action = int(state["action"])
+        if action == Action.ROLL_BACK:
+            weights[:] = backup
+        elif action == Action.KEEP_BEST:
+            best[:] = weights
+        elif action == Action.STEP:
+            slope = state["gradient_scale"] * gradient + settings["penalty"] * weights
+            if adaptive:
+                first += settings["first_gain"] * (slope - first)
+                second += settings["second_gain"] * (slope * slope - second)
+                spread = np.sqrt(second / state["second_mass"]) + settings["epsilon"]
+                direction = first / state["first_mass"] / spread
+            else:
+                first[:] = direction = settings["momentum"] * first + slope
+            np.copyto(backup, weights, where=np.isfinite(weights))
+            weights -= state["step_rate"] * (direction + settings["shrinkage"] * weights)
+
+    return work
