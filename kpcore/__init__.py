@@ -1,6 +1,6 @@
 """Machine learning on any Vulkan GPU, and Kompute's interface: `import kpcore as kp`."""
 
-from kpcore import nn, rl
+from kpcore import nn, onnx, rl
 from kpcore.errors import KomputeError
 from kpcore.kompute.algorithm import Algorithm
 from kpcore.kompute.commands import Commands
@@ -66,6 +66,7 @@ __all__ = [
     "glsl_struct",
     "load",
     "nn",
+    "onnx",
     "rl",
     "std430_dtype",
 ]

@@ -47,3 +47,7 @@ class OutOfMemoryError(DeviceError, MemoryError):
 
 class DeviceLostError(DeviceError):
     """The driver reset the device, and all that was on it is gone."""
+
+
+class MissingPackageError(KomputeError, ImportError):
+    """An optional package is needed, and is not installed."""

@@ -17,7 +17,7 @@ LARGEST_FEATURE = 1e18
 
 def as_rows(data: ArrayLike) -> NDArray[np.float32]:
     """A finite float32 matrix. It is `data` itself if that already is one."""
-    rows = _as_numbers(data, "The rows")
+    rows = as_numbers(data, "The rows")
     if rows.size == 0:
         raise InputError(
             f"The rows are empty (shape {rows.shape}). Give at least one row and one feature."
@@ -39,7 +39,7 @@ def as_rows(data: ArrayLike) -> NDArray[np.float32]:
 
 def as_tensor(data: ArrayLike, what: str) -> NDArray[np.float32]:
     """A finite float32 array with at least one axis. `what` is plural, and opens a sentence."""
-    array = _as_numbers(data, what)
+    array = as_numbers(data, what)
     if array.size == 0 or array.ndim == 0:
         raise InputError(f"{what} have shape {array.shape}. Give a list of one or more.")
     if not (float(array.min()) >= -LARGEST_FEATURE and float(array.max()) <= LARGEST_FEATURE):
@@ -80,7 +80,7 @@ def as_labels(data: ArrayLike, count: int | None = None) -> NDArray[Any]:
 
 
 def as_sample_weights(data: ArrayLike, count: int) -> NDArray[np.float64]:
-    weights = _as_numbers(data, "The sample weights").astype(np.float64)
+    weights = as_numbers(data, "The sample weights").astype(np.float64)
     if weights.shape != (count,):
         raise InputError(
             f"There are {count} rows but the sample weights have shape {weights.shape}. "
@@ -130,7 +130,7 @@ def _as_array(data: Any, what: str) -> NDArray[Any]:
         raise InputError(f"{what} are ragged{where}. Give every row the same shape.") from error
 
 
-def _as_numbers(data: Any, what: str) -> NDArray[Any]:
+def as_numbers(data: Any, what: str) -> NDArray[Any]:
     array = _as_array(data, what)
     if array.dtype.kind == "O":
         if array.ndim == 1:

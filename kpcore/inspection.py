@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from kpcore import onnx
+from kpcore.errors import InputError
+from kpcore.graph.onnx.program import Program
+from kpcore.graph.onnx.rows import guessed
+from kpcore.graph.onnx.split import Split
+from kpcore.graph.onnx.tensor import EXACT
+from kpcore.graph.value import Shape
 from kpcore.linear import LogisticRegression
 from kpcore.loading import load
-from kpcore.nn.network import MEAN, Structure, batched
+from kpcore.nn.network import MEAN, Structure, batched, layer_of
 from kpcore.plan.format import Plan
 from kpcore.plan.logistic.prediction import compile_prediction
 from kpcore.plan.network.inference import compile_inference
@@ -20,7 +28,7 @@ ROWS = 64
 
 
 def describe(path: Path) -> str:
-    model = load(path, device="cpu")
+    model = (onnx.load if path.suffix.lower() == ".onnx" else load)(path, device="cpu")
     # Any model should be shown, whatever the size of buffer that a device would need for it.
     target = Target(buffer_bytes=1 << 40)
     plan: Plan
@@ -39,6 +47,8 @@ def describe(path: Path) -> str:
             *(f"  does {name}: {action}" for name, action in model.actions.items()),
         ]
         plan = compile_acting(design, ROWS, target)
+    elif isinstance(model._network.structure.source, Program):
+        return "\n".join(_imported(model._network.structure, target))
     else:
         structure = model._network.structure
         lines = list(_layers(structure))
@@ -50,17 +60,58 @@ def _layers(structure: Structure) -> Iterator[str]:
     normalised = ", normalised" if MEAN in structure.constants else ""
     given, result = batched(structure.input_shape), batched(structure.output_shape)
     yield f"Network: {given}{normalised} -> {result}"
-    sizes = {name: math.prod(shape) for name, shape in structure.parameters.items()}
-    rows = [("Layer", "Output", "Parameters", "Settings")]
+    yield from _layer_table(structure, batched)
+    yield f"{_count(structure):,} parameters, {structure.products:,} multiply-adds a row"
+
+
+def _imported(structure: Structure, target: Target) -> Iterator[str]:
+    program, tensors = structure.source, structure.tensors()
+    assert isinstance(program, Program)
+    yield "Network from ONNX" + ", normalised" * (MEAN in structure.constants)
+    for port in program.inputs:
+        yield f"  takes {port.spelt()}" + ", which is optional" * (port not in program.real_inputs)
+    yield from (f"  gives {port.spelt()}" for port in program.outputs)
+    yield from _layer_table(structure, lambda shape: " x ".join(map(str, shape)), "Row")
+    yield f"{_count(structure):,} parameters"
+    batch = guessed(program, tensors, ROWS)
+    try:
+        split = Split.of(batch, 1, {})
+    except InputError as error:
+        yield f"No plan for these guesses at its shapes: {error}"
+        return
+    yield ""
+    yield "In numpy:" if split.tail else "In numpy: nothing"
+    yield from (f"  {step}, because {reason}" for step, reason in split.tail.items())
+    if settings := sorted(batch.lowered(1).settings & set(batch.shapes)):
+        yield f"  Nodes that wait only for {', '.join(settings)} go to the GPU, with a plan a value."
+    integers = [p for p in program.inputs if p.name in split.sent and p.dtype.kind in "iu"]
+    if split.has_doubts or any(port.dtype.itemsize > 2 for port in integers):
+        yield f"  A call in which an integer overflows or passes {EXACT:,} is done again in numpy."
+    if split.values:
+        shapes = ", ".join(f"{name} {batch.shapes[name]}" for name in split.sent)
+        yield ""
+        yield from _dispatches(compile_inference(split.values, target), shapes)
+
+
+def _layer_table(
+    structure: Structure, spelt: Callable[[Shape], str], heading: str = "Output"
+) -> Iterator[str]:
+    sizes = Counter[str]()
+    for name, shape in structure.parameters.items():
+        sizes[layer_of(name)] += math.prod(shape)
+    rows = [("Layer", heading, "Parameters", "Settings")]
     for name, description, shape in structure.layers:
-        own = sum(size for key, size in sizes.items() if key.partition(".")[0] == name)
-        rows.append((name, batched(shape), f"{own:,}", description))
-    yield from _table(rows)
-    yield f"{sum(sizes.values()):,} parameters, {structure.products:,} multiply-adds a row"
+        rows.append((name, spelt(shape), f"{sizes.pop(name, 0):,}", description))
+    rows += [(name, "", f"{size:,}", "") for name, size in sizes.items()]
+    return _table(rows)
 
 
-def _dispatches(plan: Plan) -> Iterator[str]:
-    yield f"Plan for {ROWS} rows: {sum(plan.buffers.values()):,} bytes"
+def _count(structure: Structure) -> int:
+    return sum(map(math.prod, structure.parameters.values()))
+
+
+def _dispatches(plan: Plan, given: str = f"{ROWS} rows") -> Iterator[str]:
+    yield f"Plan for {given}: {sum(plan.buffers.values()):,} bytes"
     rows = [("Kernel", "Workgroups", "Fused steps")]
     for dispatch in plan.programs.get("predict") or plan.programs["act"]:
         steps = sum(

@@ -43,11 +43,24 @@ class ModelFile:
             "version": str(VERSION),
             "sha256": _digest(FORMAT, metadata, tensors),
         }
-        content = safetensors.numpy.save(tensors, metadata)
-        if hasattr(target, "write"):
-            target.write(content)
-        else:
-            write_atomically(_as_path(target), content)
+        write_content(target, safetensors.numpy.save(tensors, metadata))
+
+
+def write_content(target: str | os.PathLike[str] | BinaryIO, content: bytes) -> None:
+    if hasattr(target, "write"):
+        target.write(content)
+    else:
+        write_atomically(_as_path(target), content)
+
+
+def read_content(source: str | os.PathLike[str] | BinaryIO, noun: str) -> bytes:
+    content = source.read() if hasattr(source, "read") else read_file(_as_path(source))
+    name = name_of(source)
+    if not isinstance(content, bytes):
+        raise InputError(f'{name} is open as text. Open it with mode "rb".')
+    if content.startswith(b"version https://git-lfs"):
+        raise ModelFileError(f"{name} is a Git LFS pointer, not the {noun}. Run `git lfs pull`.")
+    return content
 
 
 def read_model_file(source: str | os.PathLike[str] | BinaryIO) -> ModelFile:
@@ -60,12 +73,7 @@ def read_container(
 ) -> tuple[list[Any], dict[str, NDArray[Any]]]:
     """The descriptions and the tensors of a file of the format `kind`."""
     noun, keys = _FORMATS[kind]
-    content = source.read() if hasattr(source, "read") else read_file(_as_path(source))
-    name = name_of(source)
-    if not isinstance(content, bytes):
-        raise InputError(f'{name} is open as text. Open it with mode "rb".')
-    if content.startswith(b"version https://git-lfs"):
-        raise ModelFileError(f"{name} is a Git LFS pointer, not the {noun}. Run `git lfs pull`.")
+    content, name = read_content(source, noun), name_of(source)
     try:
         tensors = safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,18 @@ class Graph:
             sources = [known[name] for name in node.inputs]
             known[node.output] = OPERATORS[node.op].reference(*sources, **node.attributes)
         return [known[name] for name in self.outputs]
+
+    def scaled(self, mean: str, scale: str) -> Graph:
+        """With these two tensors applied to its one input."""
+        (x,) = self.inputs
+        nodes = [
+            Node("subtract", (x, mean), "%centered"),
+            Node("multiply", ("%centered", scale), "%scaled"),
+        ]
+        for node in self.nodes:
+            sources = tuple("%scaled" if name == x else name for name in node.inputs)
+            nodes.append(replace(node, inputs=sources))
+        return replace(self, nodes=tuple(nodes))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -6,21 +6,25 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
 from kpcore.errors import InputError
+from kpcore.graph.onnx.program import Port, Program
+from kpcore.graph.stored import Graph
 from kpcore.graph.value import Shape, Value
 from kpcore.modelfile import ModelFile
 from kpcore.nn import storage
 from kpcore.nn.activations import ACTIVATIONS
 from kpcore.nn.checks import as_names, as_shape, as_whole, chosen
+from kpcore.nn.feeds import require_names
 from kpcore.nn.layers import Linear
-from kpcore.nn.network import Network
+from kpcore.nn.network import INPUT, OUTPUT, Network
 from kpcore.nn.predictor import Predictor
+from kpcore.nn.runner import Runner
 from kpcore.nn.tracing import Layer, trace
 from kpcore.runtime import backends
 
@@ -38,6 +42,8 @@ class Model:
 
     _network: Network
     _predictor: Predictor
+    _runner: Runner | None
+    _latest: Predictor | Runner
     _labels: tuple[str, ...]
     _owner: object
     """Marks the one run that may change the weights."""
@@ -56,10 +62,33 @@ class Model:
         self._start(trace(forward, shape, as_whole("seed", seed)), device)
 
     def predict(self, x: ArrayLike) -> NDArray[np.float32]:
-        """The last layer's output for each row. Any thread may call it."""
-        answers, backend = self._predictor.answer(self._network, x, self.device)
+        """The last layer's output for each row. Any thread may call it.
+
+        An imported model must have one real input, and gives its first real output.
+        """
+        network = self._network
+        if not network.structure.predicts_rows:
+            return self._predict_by_name(x)
+        answers, backend = self._predictor.answer(network, x, self.device)
         self.device_, self.device_reason_ = backend.id, backend.reason
+        self._latest = self._predictor
         return answers
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """Every output by name, from the inputs by name. Any thread may call it.
+
+        An input that is only handed back, such as a policy's unused state, may be left out.
+        """
+        network, runner = self._network, self._runner
+        if isinstance(network.structure.source, Graph):
+            require_names(inputs, self.inputs, self.inputs)
+            return {OUTPUT: self.predict(inputs[INPUT])}
+        if runner is None or runner.structure is not network.structure:
+            runner = self._runner = Runner(network.structure)
+        outputs, backend = runner.run(network, inputs, self.device)
+        self.device_, self.device_reason_ = backend.id, backend.reason
+        self._latest = runner
+        return outputs
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write a `.kpmodel` file, atomically. `kpcore.load` opens it."""
@@ -94,7 +123,16 @@ class Model:
     @property
     def placement_(self) -> dict[str, str]:
         """The device that held each parameter when it last predicted."""
-        return {name: self._predictor.placement.get(name, "cpu") for name in self._network.weights}
+        return {name: self._latest.placement.get(name, "cpu") for name in self._network.weights}
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        """The name, type and shape of each. A string in a shape names a length that may vary."""
+        return self._network.structure.inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._network.structure.outputs
 
     @property
     def input_shape(self) -> Shape:
@@ -107,7 +145,18 @@ class Model:
     def __repr__(self) -> str:
         layers = self._network.structure.layers
         lines = "".join(f"\n  {layer.name}: {layer.description}" for layer in layers)
-        return f"<{type(self).__name__} {self.input_shape} -> {self.output_shape}{lines}>"
+        if isinstance(self._network.structure.source, Graph):
+            return f"<{type(self).__name__} {self.input_shape} -> {self.output_shape}{lines}>"
+        given, made = (", ".join(map(Port.spelt, side)) for side in (self.inputs, self.outputs))
+        return f"<{type(self).__name__} {given} -> {made}{lines}>"
+
+    def _predict_by_name(self, x: ArrayLike) -> NDArray[np.float32]:
+        program = self._network.structure.source
+        assert isinstance(program, Program)
+        names = [port.name for port in program.real_inputs]
+        if len(names) != 1:
+            raise InputError(f"The model has the inputs {names}. Give them by name, to run().")
+        return np.asarray(self.run({names[0]: x})[program.main_output], np.float32)
 
     def _start(self, network: Network, device: str) -> None:
         backend = backends.choose(device, seconds_saved=0.0)
@@ -115,7 +164,8 @@ class Model:
         self.device_, self.device_reason_ = backend.id, backend.reason
         """Where it last trained or predicted, and why."""
         self._network = network
-        self._predictor = Predictor()
+        self._predictor = self._latest = Predictor()
+        self._runner = None
         self._labels = ()
         self._owner = None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,19 @@ from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.stored import Graph, Node
-from kpcore.graph.value import Array, Shape, Value, ancestry, apply, constant, variable
+from kpcore.graph.onnx.lowering import stored, unknown
+from kpcore.graph.onnx.program import Port, Program
+from kpcore.graph.onnx.rows import device_outputs, is_free
+from kpcore.graph.onnx.tensor import FLOAT, Tensor
+from kpcore.graph.stored import Graph
+from kpcore.graph.value import Array, Shape, Value, apply, constant, variable
+from kpcore.nn import row_graph
+from kpcore.nn.passes import Cost
+from kpcore.nn.row_graph import RowGraph
 
-INPUT = "x"
+INPUT, OUTPUT = row_graph.INPUT, "y"
+ANY_BATCH = row_graph.ANY_BATCH
 MEAN, SCALE = "input.mean", "input.scale"
-ANY_BATCH = 7919
-"""Stands for the batch size while shapes are worked out. No layer is likely to be this wide."""
 
 
 class LayerInfo(NamedTuple):
@@ -32,18 +39,11 @@ class LayerInfo(NamedTuple):
 class Structure:
     """What stays the same while a network trains."""
 
-    graph: Graph
+    source: Graph | Program
+    """What its file holds: operators of the table, or ONNX's if it was imported."""
     constants: Mapping[str, Array]
     parameters: Mapping[str, Shape]
     layers: tuple[LayerInfo, ...]
-    input_shape: Shape
-    output_shape: Shape
-    products: int
-    """Multiply-adds for one row."""
-    widest: int
-    """The most floats that one row has at any point."""
-    lookups: tuple[tuple[Graph, Mapping[str, Array], int], ...]
-    """For each table that the input indexes: how the indices follow from it, and the rows."""
 
     @classmethod
     def of(
@@ -54,46 +54,99 @@ class Structure:
         layers: tuple[LayerInfo, ...],
     ) -> Structure:
         """Check that the graph holds together for any batch size."""
-        shape = graph.inputs[INPUT]
-        known = {name: constant(data) for name, data in constants.items()}
-        known |= {name: variable(name, own) for name, own in parameters.items()}
-        (many,) = graph.build(known | {INPUT: variable(INPUT, (ANY_BATCH, *shape))})
-        x = variable(INPUT, (1, *shape))
-        cure = "Keep the first axis for the batch, and write it as -1 in a reshape."
+        structure = cls(graph, constants, parameters, layers)
+        assert structure.rows
+        return structure
+
+    @cached_property
+    def rows(self) -> RowGraph:
+        """An imported model may have no such form. Then this raises an InputError."""
+        if isinstance(self.source, Graph):
+            return RowGraph.of(self.source, self.constants, self.parameters)
+        named = {name: self.constants[name] for name in (MEAN, SCALE) if name in self.constants}
+        shapes = {name: data.shape for name, data in named.items()}
+        tensors = self.tensors() | unknown(self.source, shapes)
+        return RowGraph.imported(self.source, tensors, named, self.parameters)
+
+    @cached_property
+    def predicts_rows(self) -> bool:
+        """Whether `rows` exists, takes the one input as it is, and is as exact as `run`."""
         try:
-            (one,) = graph.build(known | {INPUT: x})
-        except InputError as error:
-            raise InputError(f"The model fits only one size of batch. {cure}") from error
-        if one.shape[0] != 1 or many.shape != (ANY_BATCH, *one.shape[1:]):
-            raise InputError(f"The model does not give one output for each row. {cure}")
-        values = ancestry([one])
-        products = sum(
-            value.size * value.inputs[1].size // value.shape[1]
-            for value in values
-            if value.op in ("matmul", "conv2d")
-        )
-        widest = max(value.size for value in values if value.inputs or value is x)
-        lookups = tuple(
-            (*Graph.of([x], value.inputs[1:]), value.inputs[0].shape[0])
-            for value in values
-            if value.op == "gather"
-            and [v for v in ancestry(value.inputs[1:]) if v.op == "variable"] == [x]
-        )
-        return cls(
-            graph, constants, parameters, layers, shape, one.shape[1:], products, widest, lookups
-        )
+            fixed = isinstance(self.source, Program) and not is_free(self.source)
+            return not self.rows.packing and (fixed or not self.rows.has_doubts)
+        except InputError:
+            return False
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        if isinstance(self.source, Program):
+            return self.source.inputs
+        return (Port(INPUT, FLOAT, ("batch", *self.input_shape)),)
+
+    @property
+    def real_inputs(self) -> tuple[Port, ...]:
+        return self.source.real_inputs if isinstance(self.source, Program) else self.inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        if isinstance(self.source, Program):
+            return self.source.outputs
+        return (Port(OUTPUT, FLOAT, ("batch", *self.output_shape)),)
+
+    @cached_property
+    def input_shape(self) -> Shape:
+        return self.graph.inputs[INPUT]
+
+    @cached_property
+    def lookups(self) -> tuple[tuple[Graph, Mapping[str, Array], int], ...]:
+        return self.rows.lookups
+
+    @property
+    def graph(self) -> Graph:
+        return self.rows.graph
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.rows.output_shape
+
+    @property
+    def cost(self) -> Cost:
+        return self.rows.cost
+
+    @property
+    def products(self) -> int:
+        return self.cost.products
+
+    @property
+    def widest(self) -> int:
+        return self.cost.widest
+
+    def tensors(self) -> dict[str, Tensor]:
+        """An imported model's constants, and a variable for each parameter."""
+        assert isinstance(self.source, Program)
+        return stored(self.source, self.constants) | unknown(self.source, self.parameters)
+
+    def outputs_for(self, rows: int) -> dict[str, Value]:
+        """Every output that is not a dummy's, over variables named as inputs and parameters."""
+        if isinstance(self.source, Graph):
+            return {OUTPUT: self.output_for(rows)}
+        return device_outputs(self.source, self.tensors(), rows)
 
     def output(self, given: Mapping[str, Value], make: Callable[..., Value] = apply) -> Value:
         """From the input and the parameters."""
-        constants = {name: constant(data) for name, data in self.constants.items()}
+        constants = {name: constant(data) for name, data in self.rows.constants.items()}
         return self.graph.build(constants | dict(given), make)[0]
 
     def output_for(self, rows: int) -> Value:
         shapes = {INPUT: (rows, *self.input_shape), **self.parameters}
         return self.output({name: variable(name, shape) for name, shape in shapes.items()})
 
-    def checked_rows(self, data: ArrayLike) -> Array:
-        rows = inputs.as_tensor(data, "The rows")
+    def checked_rows(self, data: ArrayLike | Mapping[str, ArrayLike]) -> Array:
+        named = self.rows.packed(data) if isinstance(data, Mapping) else data
+        rows = inputs.as_tensor(named, "The rows")
+        if rows.shape[1:] != self.input_shape and self.rows.packing:
+            names = ", ".join(map(repr, self.rows.packing))
+            raise InputError(f"The rows are one array, but the model takes a dict of {names}.")
         if rows.shape[1:] != self.input_shape:
             first = f"layer {self.layers[0].name}" if self.layers else "the model"
             raise InputError(
@@ -109,21 +162,18 @@ class Structure:
         """With the rows' mean and spread taken out: by channel for images, else by feature."""
         if self.lookups:
             raise InputError("The input holds an embedding's indices. Use normalize=False.")
+        if self.rows.packing or any(port.dtype.kind != "f" for port in self.real_inputs):
+            raise InputError(
+                "Only a single input of floats can be normalised. Use normalize=False."
+            )
         axes = (0, 2, 3) if rows.ndim == 4 else (0,)
         mean = rows.mean(axes, np.float64, keepdims=True)
         spread = rows.std(axes, np.float64, keepdims=True)
         # A feature that never varied keeps its units, rather than blowing up when it first does.
         scale = 1 / np.where(spread > 1e-7 * np.abs(mean) + 1e-30, spread, 1)
-        nodes = [
-            Node("subtract", (INPUT, MEAN), "%centered"),
-            Node("multiply", ("%centered", SCALE), "%scaled"),
-        ]
-        for node in self.graph.nodes:
-            sources = tuple("%scaled" if name == INPUT else name for name in node.inputs)
-            nodes.append(replace(node, inputs=sources))
         statistics = {MEAN: mean.astype(np.float32), SCALE: scale.astype(np.float32)}
-        graph = replace(self.graph, nodes=tuple(nodes))
-        return replace(self, graph=graph, constants={**self.constants, **statistics})
+        source = self.source.scaled(MEAN, SCALE)
+        return replace(self, source=source, constants={**self.constants, **statistics})
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +191,11 @@ class Network:
             weights[name] = vector[start : start + math.prod(shape)].reshape(shape)
             start += math.prod(shape)
         return Network(self.structure, weights)
+
+
+def layer_of(parameter: str) -> str:
+    """ "linear_1" for "linear_1.weight". A name with no dot is a layer of its own."""
+    return parameter.rpartition(".")[0] or parameter
 
 
 def batched(shape: Shape) -> str:

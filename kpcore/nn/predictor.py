@@ -3,43 +3,25 @@
 from __future__ import annotations
 
 import math
-import threading
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kpcore.errors import DeviceError, InputError, OutOfMemoryError
+from kpcore.errors import DeviceError, InputError
 from kpcore.graph.value import Array, Value, ancestry, apply
 from kpcore.inputs import LARGEST_FEATURE
 from kpcore.nn.network import INPUT, Network, Structure
-from kpcore.plan.sizes import clamp, power_of_two_above
+from kpcore.nn.passes import FEWEST_ROWS, Ready, prepare
 from kpcore.runtime import backends
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.inference import Inference
 
-# What a GPU gains on each multiply-add, and loses on each float that must cross to it or back.
-PRODUCT_SECONDS = 0.03e-9
-TRANSFER_SECONDS = 0.5e-9
-FEWEST_ROWS = 16
-WIDEST_FLOATS = 1 << 22
-"""Bounds the largest tensor of a pass. More rows take more passes."""
-SENT_FLOATS = 1 << 18
-"""Bounds a pass's input, so that copying one pass overlaps with computing another."""
 SQUARES = LARGEST_FEATURE**2
 FLOAT = np.dtype(np.float32)
 
-
-@dataclass
-class _Ready:
-    runner: Direct | Inference
-    backend: Backend
-    rows: int
-    """In one pass."""
-    holds: Network | None = None
-    lock: threading.Lock = field(default_factory=threading.Lock)
+_Ready = Ready[Direct] | Ready[Inference]
 
 
 class Predictor:
@@ -75,7 +57,7 @@ class Predictor:
                 made = _prepare(structure, size, backend)
                 return made, self._run(made, network, rows)
 
-            ready, answers = backends.start_on(device, size * _gain(structure), attempt)
+            ready, answers = backends.start_on(device, size * structure.cost.gain, attempt)
             self._ready = self._ready | {key: ready}
         if not np.vdot(answers, answers) < math.inf and not np.isfinite(answers).all():
             structure.checked_rows(rows)
@@ -104,34 +86,12 @@ class Predictor:
             return np.concatenate([runner.run({INPUT: part})[0] for part in parts])
 
 
-def _gain(structure: Structure) -> float:
-    """The seconds that a GPU saves on each row."""
-    crossing = math.prod(structure.input_shape) + math.prod(structure.output_shape)
-    return PRODUCT_SECONDS * structure.products - TRANSFER_SECONDS * crossing
-
-
 def _prepare(structure: Structure, wanted: int, backend: Backend) -> _Ready:
-    most = max(1, WIDEST_FLOATS // structure.widest)
+    most = structure.cost.most_rows(backend)
     if backend.adapter is None:
-        return _Ready(Direct([structure.output_for(1)]), backend, most)
-    target = backend.target
-    in_time = target.longest_dispatch * target.products_per_second / (structure.products + 1)
-    most = min(most, int(in_time), SENT_FLOATS // math.prod(structure.input_shape))
-    rows = clamp(power_of_two_above(most + 1) // 2, 1, wanted)
-    while True:
-        # Fewer rows in a pass cost less than a slower device, so the model spreads only if it must.
-        allowed = replace(backend, overflow=()) if rows > FEWEST_ROWS else backend
-        try:
-            inference = Inference([_guarded(structure.output_for(rows))], allowed)
-            break
-        except OutOfMemoryError:
-            if rows == 1:
-                raise
-            rows //= 2
-    if inference.devices != [backend.id]:
-        reason = f"{' and then '.join(inference.devices)}, because it does not fit on {backend.id}."
-        backend = replace(backend, id=inference.devices[0], reason=reason)
-    return _Ready(inference, backend, rows)
+        return Ready(Direct([structure.output_for(1)]), backend, most)
+    sizes = range(1, wanted + 1)
+    return prepare(lambda rows: [_guarded(structure.output_for(rows))], most, sizes, backend)
 
 
 def _guarded(output: Value) -> Value:

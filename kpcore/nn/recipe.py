@@ -13,7 +13,7 @@ from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.value import Array, Shape, Value, constant
 from kpcore.nn.checks import as_whole, chosen
-from kpcore.nn.network import INPUT, Network, Structure, batched, require_indices
+from kpcore.nn.network import INPUT, Network, Structure, batched, layer_of, require_indices
 from kpcore.nn.optimizers import Adam, Optimizer
 from kpcore.plan.network.training import TrainingPlan, compile_training
 from kpcore.plan.target import Target
@@ -44,13 +44,13 @@ class Recipe:
         self.seed = as_whole("seed", self.seed)
 
     def trainable(self, structure: Structure) -> dict[str, Shape]:
-        layers = {name.partition(".")[0]: None for name in structure.parameters}
+        layers = {layer_of(name): None for name in structure.parameters}
         for name in self.frozen:
             chosen("A frozen layer", name, layers)
         shapes = {
             name: shape
             for name, shape in structure.parameters.items()
-            if name.partition(".")[0] not in self.frozen
+            if layer_of(name) not in self.frozen
         }
         if not shapes:
             raise InputError("The model has nothing to train. Leave a layer with weights unfrozen.")

@@ -7,7 +7,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from kpcore.graph.onnx.program import DIALECT, Program
+from kpcore.graph.onnx.rows import try_out
+from kpcore.graph.onnx.tensor import TYPES
 from kpcore.graph.stored import Graph
+from kpcore.graph.value import Array
 from kpcore.modelfile import ModelFile, damaged
 from kpcore.nn.network import INPUT, LayerInfo, Network, Structure
 
@@ -22,25 +26,48 @@ def to_file(network: Network, labels: Sequence[str] = ()) -> ModelFile:
         "layers": [layer._asdict() for layer in structure.layers],
         "labels": list(labels),
     }
-    return ModelFile(structure.graph.to_json(), model, {**structure.constants, **network.weights})
+    return ModelFile(structure.source.to_json(), model, {**structure.constants, **network.weights})
 
 
 def from_file(file: ModelFile, name: str) -> Network:
     with reading(name):
-        graph = Graph.from_json(file.graph)
-        used = {source for node in graph.nodes for source in node.inputs}
-        tensors = {key: tensor for key, tensor in file.tensors.items() if key in used}
-        for key, tensor in tensors.items():
-            sound = tensor.dtype == np.float32 and tensor.size and np.isfinite(tensor).all()
-            if not sound or key == INPUT:
-                raise ValueError(f"{key} is not a finite float32 tensor")
-        weights = {key: tensors.pop(key) for key in file.model["parameters"]}
         layers = tuple(
             LayerInfo(str(item["name"]), str(item["description"]), tuple(item["shape"]))
             for item in file.model["layers"]
         )
+        if "dialect" in file.graph:
+            return _imported(file, layers)
+        graph = Graph.from_json(file.graph)
+        used = {source for node in graph.nodes for source in node.inputs}
+        tensors = {key: _sound(key, data) for key, data in file.tensors.items() if key in used}
+        weights = {key: tensors.pop(key) for key in file.model["parameters"]}
         shapes = {key: tensor.shape for key, tensor in weights.items()}
         return Network(Structure.of(graph, tensors, shapes, layers), weights)
+
+
+def _imported(file: ModelFile, layers: tuple[LayerInfo, ...]) -> Network:
+    if file.graph["dialect"] != DIALECT:
+        raise ValueError(f"its graph is in the dialect {file.graph['dialect']!r:.40}")
+    program = Program.from_json(file.graph)
+    used = {name for step in program.steps for name in step.needs}
+    used |= {port.name for port in program.outputs}
+    tensors = {key: tensor for key, tensor in file.tensors.items() if key in used}
+    program.check(tensors)
+    if any(tensor.dtype not in TYPES.values() for tensor in tensors.values()):
+        raise ValueError("a tensor is of an unknown type")
+    weights = {key: _sound(key, tensors.pop(key)) for key in file.model["parameters"]}
+    shapes = {key: tensor.shape for key, tensor in weights.items()}
+    structure = Structure(program, tensors, shapes, layers)
+    try_out(program, structure.tensors())
+    return Network(structure, weights)
+
+
+def _sound(name: str, tensor: Array) -> Array:
+    if tensor.dtype != np.float32 or not (tensor.size and np.isfinite(tensor).all()):
+        raise ValueError(f"{name} is not a finite float32 tensor")
+    if name == INPUT:
+        raise ValueError(f"a tensor has the input's name, {name}")
+    return tensor
 
 
 @contextlib.contextmanager

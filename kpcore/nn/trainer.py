@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, BinaryIO, Self
 
@@ -75,7 +75,7 @@ class Trainer:
 
     def fit(
         self,
-        x: ArrayLike | Dataset,
+        x: ArrayLike | Mapping[str, ArrayLike] | Dataset,
         y: ArrayLike | None = None,
         epochs: int = 1,
         *,
@@ -99,7 +99,7 @@ class Trainer:
 
     def begin_fit(
         self,
-        x: ArrayLike | Dataset,
+        x: ArrayLike | Mapping[str, ArrayLike] | Dataset,
         y: ArrayLike | None = None,
         epochs: int = 1,
         *,
@@ -157,10 +157,15 @@ class Trainer:
 
     def _samples(self, x: Any, y: ArrayLike | None, validation: Any) -> tuple[Dataset, Array]:
         """What to train on, and the validation records."""
-        check = partial(self._recipe.check_samples, self.model._network.structure)
+        structure = self.model._network.structure
+        check = partial(self._recipe.check_samples, structure)
+
+        def packed(given: Any) -> Any:
+            return structure.checked_rows(given) if isinstance(given, Mapping) else given
+
         held_out, share = np.empty((0, 0), np.float32), 0.0
         if isinstance(validation, tuple | list) and len(validation) == 2:
-            pair = as_samples(*validation)
+            pair = as_samples(packed(validation[0]), validation[1])
             check(*pair)
             held_out = as_records(*pair)
         elif validation is not None:
@@ -174,7 +179,7 @@ class Trainer:
             x._watch(check)
             x._unwatch(check)
             return x, held_out
-        rows, targets = as_samples(x, y)
+        rows, targets = as_samples(packed(x), y)
         check(rows, targets)
         if share:
             count = max(1, round(share * len(rows)))

@@ -1,0 +1,186 @@
+"""`Program`: an ONNX graph as plain data. It is what the file of an imported model holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kpcore.graph.onnx.recurrent import ACTIVATIONS
+from kpcore.graph.onnx.table import unsupported
+from kpcore.graph.onnx.tensor import TYPES, DType, require_size
+
+DIALECT = "onnx"
+TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
+_UNWRITABLE = ("inf", "-inf", "nan")
+
+
+class Port(NamedTuple):
+    """An input or an output of a model."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...] | None
+    """A string names a length that may vary. None means that the file does not say."""
+
+    def spelt(self) -> str:
+        lengths = "any shape" if self.shape is None else f"({', '.join(map(str, self.shape))})"
+        return f"{self.name}: {self.dtype} {lengths}"
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    op: str
+    version: int
+    """The opset that last changed the operator."""
+    inputs: tuple[str, ...]
+    """An empty name stands for an input or an output that is left out."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+    when: tuple[tuple[str, bool], ...] = ()
+    """In a branch of an If: the conditions under which it runs, the outermost first."""
+
+    @property
+    def needs(self) -> list[str]:
+        return [*(name for name, _ in self.when), *filter(None, self.inputs)]
+
+    def __str__(self) -> str:
+        return f"{self.op} node {self.name or next(filter(None, self.outputs), '')!r}"
+
+    def problems(self) -> Iterator[str]:
+        yield from unsupported(self.op, self.attributes)
+        for name in self.attributes.get("activations", ()):
+            if name not in ACTIVATIONS:
+                yield f"activation {name} of {self.op}"
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    inputs: tuple[Port, ...]
+    steps: tuple[Step, ...]
+    """Each comes after those that it needs."""
+    outputs: tuple[Port, ...]
+    scalars: tuple[str, ...] = ()
+    """The tensors that have no axes. They are stored with one."""
+    halves: tuple[str, ...] = ()
+    """The float16 tensors. They are stored as float32."""
+
+    @cached_property
+    def echoes(self) -> dict[str, str]:
+        """Each name that only repeats an input, and that input."""
+        found = {port.name: port.name for port in self.inputs}
+        for step in self.steps:
+            if step.op == "Identity" and step.inputs[0] in found:
+                found[step.outputs[0]] = found[step.inputs[0]]
+        return found
+
+    @cached_property
+    def real_inputs(self) -> tuple[Port, ...]:
+        """Those that something is computed from. The others are dummies, and may be left out."""
+        steps = (step for step in self.steps if step.op != "Identity")
+        used = {self.echoes.get(name) for step in steps for name in step.needs}
+        return tuple(port for port in self.inputs if port.name in used) or self.inputs
+
+    @property
+    def main_output(self) -> str:
+        names = [port.name for port in self.outputs]
+        return next((name for name in names if name not in self.echoes), names[0])
+
+    def scaled(self, mean: str, scale: str) -> Program:
+        """With these two tensors applied to its one real input."""
+        ((x, dtype, _),) = self.real_inputs
+        code = next(code for code, own in TYPES.items() if own == dtype)
+        steps = [
+            Step("Cast", 13, (x,), ("%float",), {"to": 1}),
+            Step("Sub", 14, ("%float", mean), ("%centered",)),
+            Step("Mul", 14, ("%centered", scale), ("%product",)),
+            Step("Cast", 13, ("%product",), ("%scaled",), {"to": code}),
+        ]
+        for step in self.steps:
+            sources = tuple("%scaled" if name == x else name for name in step.inputs)
+            steps.append(replace(step, inputs=sources))
+        return replace(self, steps=tuple(steps))
+
+    def check(self, tensors: Iterable[str]) -> None:
+        """Raise a ValueError unless the steps are known and follow from each other."""
+        made = {*tensors, *(port.name for port in self.inputs)}
+        for step in self.steps:
+            if problem := next(step.problems(), None):
+                raise ValueError(f"this kpcore does not have the {problem}")
+            if missing := [name for name in step.needs if name not in made]:
+                raise ValueError(f"{step} needs {missing[0]!r}, which nothing gives")
+            if not any(step.outputs) or (step.op == "Identity" and not any(step.inputs)):
+                raise ValueError(f"{step} lacks its input or its output")
+            if again := made.intersection(step.outputs):
+                raise ValueError(f"{min(again)!r} is given twice")
+            made.update(filter(None, step.outputs))
+        if missing := [port.name for port in self.outputs if port.name not in made]:
+            raise ValueError(f"nothing gives the output {missing[0]!r}")
+        if not self.outputs:
+            raise ValueError("it has no outputs")
+        for port in self.inputs + self.outputs:
+            require_size([n for n in port.shape or () if isinstance(n, int)], repr(port.name))
+
+    def to_json(self) -> dict[str, Any]:
+        def ports(items: Iterable[Port]) -> list[dict[str, Any]]:
+            return [port._asdict() | {"dtype": port.dtype.name} for port in items]
+
+        return {
+            "dialect": DIALECT,
+            "inputs": ports(self.inputs),
+            "nodes": [
+                vars(step) | {"attributes": {k: _written(v) for k, v in step.attributes.items()}}
+                for step in self.steps
+            ],
+            "outputs": ports(self.outputs),
+            "scalars": self.scalars,
+            "halves": self.halves,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Program:
+        steps = tuple(
+            Step(
+                str(node["op"]),
+                int(node["version"]),
+                _names(node["inputs"]),
+                _names(node["outputs"]),
+                {key: _read(item) for key, item in dict(node["attributes"]).items()},
+                str(node["name"]),
+                tuple((str(name), bool(truth)) for name, truth in node["when"]),
+            )
+            for node in data["nodes"]
+        )
+        inputs, outputs = (tuple(map(_port, data[key])) for key in ("inputs", "outputs"))
+        return cls(inputs, steps, outputs, _names(data["scalars"]), _names(data["halves"]))
+
+
+def _names(items: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(map(str, items))
+
+
+def _port(item: Mapping[str, Any]) -> Port:
+    shape = None if item["shape"] is None else tuple(item["shape"])
+    if not all(isinstance(n, str) or (type(n) is int and n >= 0) for n in shape or ()):
+        raise ValueError(f"{item['name']} has the shape {shape}")
+    if item["dtype"] not in [dtype.name for dtype in TYPES.values()]:
+        raise ValueError(f"{item['name']} has the type {item['dtype']}")
+    return Port(str(item["name"]), np.dtype(item["dtype"]), shape)
+
+
+def _written(item: Any) -> Any:
+    """JSON has no infinity and no NaN, so they go as text."""
+    if isinstance(item, tuple):
+        return list(map(_written, item))
+    return str(item) if isinstance(item, float) and not math.isfinite(item) else item
+
+
+def _read(item: Any) -> Any:
+    if isinstance(item, list):
+        return tuple(map(_read, item))
+    return float(item) if item in _UNWRITABLE else item

@@ -1,0 +1,105 @@
+"""`RowGraph`: a network as one input and one output, for any number of rows.
+
+It is the form that predicts, trains and bakes. A network made of layers is born in it, and an
+imported one is brought into it when that is first needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kpcore import inputs
+from kpcore.errors import InputError
+from kpcore.graph.onnx.program import Program
+from kpcore.graph.onnx.rows import row_form
+from kpcore.graph.onnx.tensor import Tensor
+from kpcore.graph.stored import Graph
+from kpcore.graph.value import Array, Shape, ancestry, constant, variable
+from kpcore.nn.passes import Cost
+
+INPUT = "x"
+ANY_BATCH = 7919
+"""Stands for the batch size while shapes are worked out. No layer is likely to be this wide."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowGraph:
+    graph: Graph
+    constants: Mapping[str, Array]
+    output_shape: Shape
+    cost: Cost
+    lookups: tuple[tuple[Graph, Mapping[str, Array], int], ...]
+    """For each table that the input indexes: how the indices follow from it, and the rows."""
+    packing: Mapping[str, tuple[int, Shape]] = field(default_factory=dict)
+    """The named inputs that a row joins, if any: the axis of each one's rows, and their shape."""
+    has_doubts: bool = False
+    """Whether it leaves out checks on integers that `run` would make."""
+
+    @classmethod
+    def of(
+        cls, graph: Graph, constants: Mapping[str, Array], parameters: Mapping[str, Shape]
+    ) -> RowGraph:
+        """Check that the graph holds together for any batch size."""
+        shape = graph.inputs[INPUT]
+        known = {name: constant(data) for name, data in constants.items()}
+        known |= {name: variable(name, own) for name, own in parameters.items()}
+        (many,) = graph.build(known | {INPUT: variable(INPUT, (ANY_BATCH, *shape))})
+        x = variable(INPUT, (1, *shape))
+        cure = "Keep the first axis for the batch, and write it as -1 in a reshape."
+        try:
+            (one,) = graph.build(known | {INPUT: x})
+        except InputError as error:
+            raise InputError(f"The model fits only one size of batch. {cure}") from error
+        if one.shape[0] != 1 or many.shape != (ANY_BATCH, *one.shape[1:]):
+            raise InputError(f"The model does not give one output for each row. {cure}")
+        lookups = tuple(
+            (*Graph.of([x], value.inputs[1:]), value.inputs[0].shape[0])
+            for value in ancestry([one])
+            if value.op == "gather"
+            and [v for v in ancestry(value.inputs[1:]) if v.op == "variable"] == [x]
+        )
+        return cls(graph, constants, one.shape[1:], Cost.of([one], [INPUT]), lookups)
+
+    @classmethod
+    def imported(
+        cls,
+        program: Program,
+        tensors: Mapping[str, Tensor],
+        named: Mapping[str, Array],
+        parameters: Mapping[str, Shape],
+    ) -> RowGraph:
+        """`named` are constants that are variables among `tensors`, so they keep their names."""
+        try:
+            form = row_form(program, tensors, INPUT)
+            graph, constants = Graph.of([form.rows], [form.output])
+            made = cls.of(graph, {**constants, **named}, parameters)
+        except InputError as error:
+            raise InputError(
+                f"The model cannot be taken a row at a time, as training needs. {error} "
+                "Its run() is not affected."
+            ) from error
+        return replace(made, packing=form.packing, has_doubts=form.has_doubts)
+
+    def packed(self, given: Mapping[str, ArrayLike]) -> Array:
+        """Named inputs as rows."""
+        if not self.packing and len(given) == 1:
+            return inputs.as_tensor(next(iter(given.values())), "The rows")
+        if set(given) != set(self.packing):
+            wanted = ", ".join(map(repr, self.packing)) or "one"
+            raise InputError(f"The inputs are {list(given)}, but the model takes {wanted}.")
+        parts: list[Array] = []
+        for name, (axis, shape) in self.packing.items():
+            array = inputs.as_tensor(given[name], f"The values of {name}")
+            part = np.moveaxis(array, axis, 0) if array.ndim > axis else array
+            if part.shape[1:] != shape or (parts and len(part) != len(parts[0])):
+                lengths = ", ".join(map(str, (*shape[:axis], "batch", *shape[axis:])))
+                raise InputError(
+                    f"{name} has shape {array.shape}, but the model takes ({lengths}), with one "
+                    "batch size for all its inputs."
+                )
+            parts.append(part.reshape(len(part), -1))
+        return np.hstack(parts)

@@ -1,0 +1,134 @@
+"""Makes a network of a program: it picks the parameters, and folds batch normalisation."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from kpcore.graph.onnx.lowering import Lowered
+from kpcore.graph.onnx.program import Program, Step
+from kpcore.graph.onnx.rows import try_out
+from kpcore.graph.onnx.tensor import FLOAT, HALF
+from kpcore.graph.value import Array
+from kpcore.nn.network import LayerInfo, Network, Structure, layer_of
+
+_SETTINGS = {
+    **dict.fromkeys(["Resize", "Upsample", "Pad", "Clip", "Pow", "Dropout", "OneHot"], 1),
+    **dict.fromkeys(["QuantizeLinear", "DequantizeLinear", "ConstantOfShape"], 1),
+    **dict.fromkeys(["Range", "Where", "Greater", "Less", "Equal", "Max", "Min"], 0),
+    "BatchNormalization": 3,
+}
+"""From which input on an operator takes settings or statistics, which training must not change."""
+_TAKE_LONE_WEIGHTS = ("Add", "Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu")
+_TELLING = ("kernel_shape", "strides", "group", "hidden_size", "direction", "mode", "axis", "perm")
+
+
+def assemble(
+    program: Program, tensors: Mapping[str, Array], initializers: Collection[str]
+) -> Network:
+    arrays, learned = dict(tensors), set(initializers)
+    program = _needed(_folded(_needed(program), arrays, learned))
+    uses = defaultdict[str, list[tuple[Step, int]]](list)
+    for step in program.steps:
+        for index, name in enumerate(step.inputs):
+            uses[name].append((step, index))
+    used = {*uses, *(port.name for port in program.outputs)}
+    used |= {name for step in program.steps for name, _ in step.when}
+    arrays = {name: data for name, data in arrays.items() if name in used}
+    program = replace(
+        program,
+        scalars=tuple(name for name, data in arrays.items() if not data.ndim),
+        halves=tuple(name for name, data in arrays.items() if data.dtype == HALF),
+    )
+    arrays |= {name: arrays[name].astype(FLOAT) for name in program.halves}
+    names = [name for name in arrays if name in learned and _learns(arrays[name], uses[name])]
+    weights = {name: arrays.pop(name) for name in names}
+    constants = {name: np.atleast_1d(data) for name, data in arrays.items()}
+    structure = Structure(program, constants, {name: weights[name].shape for name in names}, ())
+    layers = _layers(program, weights, try_out(program, structure.tensors()))
+    return Network(replace(structure, layers=tuple(layers)), weights)
+
+
+def _learns(data: Array, uses: list[tuple[Step, int]]) -> bool:
+    if data.dtype != FLOAT or not (uses and data.ndim and data.size and np.isfinite(data).all()):
+        return False
+    return all(
+        index < _SETTINGS.get(step.op, index + 1)
+        and (data.size > 1 or step.op in _TAKE_LONE_WEIGHTS)
+        for step, index in uses
+    )
+
+
+def _needed(program: Program) -> Program:
+    """Without the steps that no output depends on."""
+    wanted, kept = {port.name for port in program.outputs}, []
+    for step in reversed(program.steps):
+        if wanted.intersection(step.outputs):
+            wanted.update(step.needs)
+            kept.append(step)
+    return replace(program, steps=tuple(reversed(kept)))
+
+
+def _folded(program: Program, arrays: dict[str, Array], learned: set[str]) -> Program:
+    """Each batch normalisation that follows a convolution becomes part of its weights."""
+    uses = Counter(name for step in program.steps for name in step.needs)
+    uses.update(port.name for port in program.outputs)
+    # Exporters store equal tensors once, and name them again with an Identity.
+    known = dict(arrays)
+    for step in program.steps:
+        if step.op == "Identity" and step.inputs[0] in known:
+            known[step.outputs[0]] = known[step.inputs[0]]
+    makers = {step.outputs[0]: step for step in program.steps if step.op == "Conv"}
+    steps = {step: step for step in program.steps}
+    for norm in program.steps:
+        if norm.op != "BatchNormalization" or len(norm.inputs) != 5 or any(norm.outputs[1:]):
+            continue
+        conv = makers.get(norm.inputs[0])
+        if conv is None or uses[conv.outputs[0]] > 1 or norm.attributes.get("training_mode"):
+            continue
+        x, weight, *biases = filter(None, conv.inputs)
+        vectors = [known.get(name) for name in (*norm.inputs[1:], *biases)]
+        name = f"{layer_of(weight)}.bias"
+        free = name not in uses or (biases == [name] and uses[name] == 1 and name in arrays)
+        if weight not in arrays or uses[weight] > 1 or conv.when != norm.when or not free:
+            continue
+        filters = arrays[weight]
+        if any(vector is None or vector.shape != filters.shape[:1] for vector in vectors):
+            continue
+        scale, shift, mean, variance, *bias = (np.asarray(item, np.float64) for item in vectors)
+        with np.errstate(all="ignore"):
+            gain = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
+        # Folded float16 weights stay in float32, which is what they are computed in.
+        dtype = np.promote_types(filters.dtype, FLOAT)
+        arrays[weight] = (filters.T * gain).T.astype(dtype, order="C")
+        arrays[name] = ((sum(bias) - mean) * gain + shift).astype(dtype)
+        learned.add(name)
+        uses[name] += 1
+        steps[conv] = replace(conv, inputs=(x, weight, name), outputs=norm.outputs[:1])
+        del steps[norm]
+    return replace(program, steps=tuple(steps.values()))
+
+
+def _layers(
+    program: Program, weights: Mapping[str, Array], lowered: Lowered | None
+) -> Iterator[LayerInfo]:
+    """A layer for each step that works on the data, named after its weights if it has any."""
+    counts = Counter[str]()
+    for step in program.steps:
+        result = None if lowered is None else lowered.tensors.get(step.outputs[0])
+        skipped = lowered is not None and result is None and step not in lowered.tail
+        if (
+            step.op == "Identity"
+            or (result is not None and result.known)
+            or (skipped and step.when)
+        ):
+            continue
+        counts[step.op] += 1
+        owners = (layer_of(name) for name in step.inputs if name in weights)
+        name = next(owners, f"{step.op.lower()}_{counts[step.op]}")
+        settings = (f"{key}={step.attributes[key]}" for key in _TELLING if key in step.attributes)
+        shape = () if result is None else result.shape[1:]
+        yield LayerInfo(name, f"{step.op}({', '.join(settings)})", shape)

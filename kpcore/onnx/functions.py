@@ -1,0 +1,48 @@
+"""Operators that ONNX itself defines through others, and a model's own functions."""
+
+from __future__ import annotations
+
+import contextlib
+
+import onnx.inliner
+from onnx import ModelProto
+
+DEFAULT_DOMAINS = ("", "ai.onnx")
+EXPANDED = (
+    "AffineGrid",
+    "Attention",
+    "BlackmanWindow",
+    "CausalConvWithState",
+    "CenterCropPad",
+    "DynamicQuantizeLinear",
+    "GeGLU",
+    "GroupedMatMul",
+    "HammingWindow",
+    "HannWindow",
+    "MeanVarianceNormalization",
+    "NegativeLogLikelihoodLoss",
+    "RotaryEmbedding",
+    "SoftmaxCrossEntropyLoss",
+    "SwiGLU",
+)
+"""They have no converter. Each is replaced by its definition."""
+_DEEPEST = 3
+
+
+def opset_of(model: ModelProto) -> int:
+    return next((item.version for item in model.opset_import if item.domain in DEFAULT_DOMAINS), 0)
+
+
+def expanded(model: ModelProto) -> ModelProto:
+    """What cannot be expanded stays, to be named among the unsupported operators."""
+    with contextlib.suppress(RuntimeError, onnx.checker.ValidationError):
+        if model.functions:
+            model = onnx.inliner.inline_local_functions(model)
+        for _ in range(_DEEPEST):
+            if not any(node.op_type in EXPANDED for node in model.graph.node):
+                break
+            # A definition may depend on the types of the inputs.
+            typed = onnx.shape_inference.infer_shapes(model)
+            chosen = [("", name) for name in EXPANDED]
+            model = onnx.inliner.inline_selected_functions(typed, chosen, False, True)
+    return model

@@ -1,0 +1,223 @@
+"""Turns an ONNX file into a network, or says all that stands in the way."""
+
+from __future__ import annotations
+
+import graphlib
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
+
+from kpcore.errors import InputError, ModelFileError
+from kpcore.graph.onnx.program import TYPE_ATTRIBUTES, Port, Program, Step
+from kpcore.graph.onnx.table import NEWEST_OPSET, OLDEST_OPSET
+from kpcore.graph.onnx.tensor import FLOAT, INDEX, TYPES
+from kpcore.graph.value import Array
+from kpcore.modelfile import name_of, read_content
+from kpcore.nn.network import Network
+from kpcore.onnx.assembly import assemble
+from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
+from kpcore.onnx.weights import Weights, type_name
+
+_RESERVED = re.compile(r"x|[%@].*|constant\d+|input\.(mean|scale)|trainer\..*|__metadata__")
+"""Names that a model file, or the graph of its rows, gives to tensors of its own."""
+_LITERALS = {"value_float": FLOAT, "value_floats": FLOAT, "value_int": INDEX, "value_ints": INDEX}
+
+_When = tuple[tuple[str, bool], ...]
+
+
+def read(source: str | os.PathLike[str] | BinaryIO) -> Network:
+    content, name = read_content(source, "model"), name_of(source)
+    try:
+        model = ModelProto.FromString(content)
+    except DecodeError as error:
+        raise _unreadable(name, "it is cut short, or is another kind of file") from error
+    path = getattr(source, "name", None) if hasattr(source, "read") else source
+    return translate(
+        model, name, Path(path).parent if isinstance(path, str | os.PathLike) else None
+    )
+
+
+def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
+    """`folder` holds any external weights."""
+    # The opsets come last in a file, so one that is cut between two fields lacks them.
+    if not (model.HasField("graph") and model.opset_import):
+        raise _unreadable(name, "it is cut short, or is another kind of file")
+    reader = _Reader(opset_of(model), Weights(folder))
+    try:
+        program = reader.program(expanded(model).graph)
+        if not reader.problems:
+            program.check(reader.tensors)
+            return assemble(program, reader.tensors, reader.initializers)
+    except InputError as error:
+        raise ModelFileError(f"{name} cannot be loaded. {error}") from error
+    except (ValueError, TypeError, RecursionError) as error:
+        raise _unreadable(name, str(error).rstrip(".")) from error
+    raise ModelFileError(
+        f"{name} uses what kpcore does not support: {'; '.join(reader.problems)}. "
+        "docs/onnx-operators.md lists what it does."
+    )
+
+
+def _unreadable(name: str, cause: str) -> ModelFileError:
+    return ModelFileError(f"{name} is not a sound ONNX model: {cause}. Export or fetch it again.")
+
+
+class _Reader:
+    def __init__(self, opset: int, weights: Weights) -> None:
+        self.problems: dict[str, None] = {}
+        self.tensors: dict[str, Array] = {}
+        self.initializers: set[str] = set()
+        self._opset, self._weights = opset, weights
+        self._steps: list[Step] = []
+        self._serials = itertools.count(1)
+
+    def program(self, graph: GraphProto) -> Program:
+        given = {item.name for item in graph.initializer}
+        inputs = tuple(self._port(item) for item in graph.input if item.name not in given)
+        outputs = tuple(map(self._port, graph.output))
+        names = {name: f"{name}_" for name in _constants_of(graph) if _RESERVED.fullmatch(name)}
+        self._add_graph(graph, names, ())
+        for port in outputs:
+            if port.name in names:
+                self._steps.append(Step("Identity", 1, (names[port.name],), (port.name,)))
+        return Program(inputs, tuple(_ordered(self._steps)), outputs)
+
+    def _port(self, info: ValueInfoProto) -> Port:
+        kind, declared = info.type.WhichOneof("value"), info.type.tensor_type
+        if kind != "tensor_type":
+            self.problems[f"type {(kind or 'undefined').removesuffix('_type')}"] = None
+        elif declared.elem_type not in TYPES:
+            self.problems[f"type {type_name(declared.elem_type)}"] = None
+        shape = tuple(
+            length.dim_value
+            if length.HasField("dim_value") and length.dim_value >= 0
+            else _text(length.dim_param) or (f"{_text(info.name)}_{axis}" if axis else "batch")
+            for axis, length in enumerate(declared.shape.dim)
+        )
+        dtype = TYPES.get(declared.elem_type, FLOAT)
+        return Port(_text(info.name), dtype, shape if declared.HasField("shape") else None)
+
+    def _add_graph(self, graph: GraphProto, names: Mapping[str, str], when: _When) -> None:
+        if graph.sparse_initializer:
+            self.problems["type sparse_tensor"] = None
+        for tensor in graph.initializer:
+            name = names.get(tensor.name, _text(tensor.name))
+            self._add_tensor(name, tensor)
+            self.initializers.add(name)
+        for node in graph.node:
+            self._add_node(node, names, when)
+
+    def _add_tensor(self, name: str, tensor: onnx.TensorProto) -> None:
+        if name in self.tensors:
+            raise ValueError(f"{name!r} is given twice")
+        if tensor.data_type in TYPES:
+            self.tensors[name] = self._weights.read(tensor, name)
+        else:
+            self.problems[f"type {type_name(tensor.data_type)}"] = None
+
+    def _add_node(self, node: NodeProto, names: Mapping[str, str], when: _When) -> None:
+        inputs, outputs = (
+            [names.get(name, _text(name)) for name in side] for side in (node.input, node.output)
+        )
+        op, attributes = _text(node.op_type), {}
+        if node.domain not in DEFAULT_DOMAINS:
+            self.problems[f"operator {node.domain}.{op}"] = None
+            return
+        found = {_text(item.name): item for item in node.attribute}
+        if op == "Constant":
+            if len(outputs) != 1 or len(found) != 1:
+                raise ValueError("a Constant node does not have one value and one output")
+            self._add_constant(outputs[0], node.attribute[0])
+            return
+        if op == "ConstantOfShape" and "value" in found:
+            inputs.append(f"%value{next(self._serials)}")
+            self._add_tensor(inputs[-1], found.pop("value").t)
+        if op == "If" and len(inputs) == 1 and found.keys() == {"then_branch", "else_branch"}:
+            for key, truth in (("then_branch", True), ("else_branch", False)):
+                inputs += self._add_branch(found.pop(key).g, names, (*when, (inputs[0], truth)))
+        for key, item in found.items():
+            attributes[key] = _value(item)
+            if key in TYPE_ATTRIBUTES and item.i and item.i not in TYPES:
+                self.problems[f"type {type_name(item.i)}"] = None
+        sides = tuple(inputs), tuple(outputs)
+        step = Step(op, self._version(op), *sides, attributes, _text(node.name), when)
+        self.problems.update(dict.fromkeys(step.problems()))
+        if op == "Dropout" and any(inputs[2:]) and np.any(self.tensors.get(inputs[2], True)):
+            self.problems["Dropout in training mode"] = None
+        self._steps.append(step)
+
+    def _add_constant(self, name: str, attribute: AttributeProto) -> None:
+        if attribute.name == "value":
+            self._add_tensor(name, attribute.t)
+        elif attribute.name in _LITERALS:
+            self.tensors[name] = np.array(_value(attribute), _LITERALS[attribute.name])
+        else:
+            self.problems[f"attribute {attribute.name} of Constant"] = None
+
+    def _add_branch(self, graph: GraphProto, outer: Mapping[str, str], when: _When) -> list[str]:
+        """Lay it out in the main graph, under names of its own, and give those of its results."""
+        own = [*_constants_of(graph), *(name for node in graph.node for name in node.output)]
+        prefix = f"%branch{next(self._serials)}/"
+        names = {**outer, **{name: prefix + name for name in own if name}}
+        self._add_graph(graph, names, when)
+        return [names.get(item.name, item.name) for item in graph.output]
+
+    def _version(self, op: str) -> int:
+        """An opset outside the range will do for an operator that is the same within it."""
+        try:
+            version = onnx.defs.get_schema(op, self._opset).since_version
+            nearest = min(max(self._opset, OLDEST_OPSET), NEWEST_OPSET)
+            same = version == onnx.defs.get_schema(op, nearest).since_version
+        except onnx.defs.SchemaError:
+            self.problems[f"operator {op}"] = None
+            return 0
+        if not same or self._opset > max(onnx.defs.onnx_opset_version(), NEWEST_OPSET):
+            known = f"kpcore reads {OLDEST_OPSET} to {NEWEST_OPSET}"
+            self.problems[f"opset {self._opset} ({known})"] = None
+        return version
+
+
+def _constants_of(graph: GraphProto) -> Iterator[str]:
+    yield from (_text(tensor.name) for tensor in graph.initializer)
+    nodes = (node for node in graph.node if node.op_type == "Constant")
+    yield from (_text(name) for node in nodes for name in node.output)
+
+
+def _text(name: str | bytes) -> str:
+    """protobuf hands over bytes for a string that is not UTF-8."""
+    return name if isinstance(name, str) else name.decode()
+
+
+def _value(attribute: AttributeProto) -> Any:
+    def plain(item: Any) -> Any:
+        if isinstance(item, list):
+            return tuple(map(plain, item))
+        if isinstance(item, int | float):
+            return item
+        return item.decode() if isinstance(item, bytes) else type(item).__name__
+
+    return plain(onnx.helper.get_attribute_value(attribute))
+
+
+def _ordered(steps: Sequence[Step]) -> list[Step]:
+    """Each after those that it needs. Files are meant to be in that order, but not all are."""
+    makers = {name: index for index, step in enumerate(steps) for name in step.outputs if name}
+    needs = {
+        index: [makers[name] for name in step.needs if name in makers]
+        for index, step in enumerate(steps)
+    }
+    if all(earlier < index for index, own in needs.items() for earlier in own):
+        return list(steps)
+    try:
+        return [steps[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError as error:
+        loop = ", then ".join(str(steps[index]) for index in error.args[1][:8])
+        raise ValueError(f"its graph has a cycle: {loop}") from error
