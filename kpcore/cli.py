@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from kpcore.bake import bake_project
 from kpcore.doctor import examine
 from kpcore.errors import KomputeError
 from kpcore.godot_install import install
@@ -19,8 +20,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.command == "doctor":
             return 0 if examine(options.device) else 1
-        inspects = options.command == "inspect"
-        print(describe(options.file) if inspects else install(options.project))
+        if options.command == "bake":
+            files = bake_project(options.project, options.models, batch_sizes=options.batch_size)
+            print("\n".join(f"Baked {file}" for file in files))
+        elif options.command == "inspect":
+            print(describe(options.file))
+        else:
+            print(install(options.project))
     except KomputeError as error:
         print(f"kpcore: {error}", file=sys.stderr)
         return 1
@@ -35,6 +41,17 @@ def _parser() -> argparse.ArgumentParser:
     doctor.add_argument("--device", help='try only this one: "cpu", "vulkan" or "vulkan:N"')
     inspecting = commands.add_parser("inspect", help="show a model's layers and its plan")
     inspecting.add_argument("file", type=Path, metavar="FILE", help="a .kpmodel file")
+    baking = commands.add_parser("bake", help="bake the plans that a game plays without Python")
+    baking.add_argument("project", type=Path, metavar="DIR", help="the folder of project.godot")
+    baking.add_argument("models", type=Path, nargs="*", metavar="FILE", help="a .kpmodel file")
+    baking.add_argument(
+        "--batch-size",
+        type=int,
+        action="append",
+        default=[],
+        metavar="N",
+        help="also bake the models' training with this batch size; it may be repeated",
+    )
     godot = commands.add_parser("godot", help="work with a Godot project")
     actions = godot.add_subparsers(dest="action", required=True)
     installing = actions.add_parser("install", help="add the addon and tie it to this Python")

@@ -95,9 +95,9 @@ class Project:
         assert code == 0, log
         return log
 
-    def case(self, script, name, *arguments, **options):
-        """Run one `test_` function of a script in cases/."""
-        log = self.run("--", script, f"test_{name}", *map(str, arguments), **options)
+    def case(self, script, name, *arguments, engine=(), **options):
+        """Run one `test_` function of a script in cases/. `engine` holds options for Godot."""
+        log = self.run(*engine, "--", script, f"test_{name}", *map(str, arguments), **options)
         assert re.search(r"^PASSED [1-9]\d* checks$", log, re.MULTILINE), log
         return log
 

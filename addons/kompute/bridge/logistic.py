@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import kpcore
 
+from .layers import content_of
 from .state import Task, checked_budget, objects, paced
 
 Array = NDArray[Any]
@@ -54,6 +55,10 @@ def save(handle: int, path: str) -> None:
     _trained(handle).save(path)
 
 
+def content(handle: int) -> memoryview:
+    return content_of(_trained(handle))
+
+
 def load(handle: int, content: Array, device: str) -> Array:
     model = kpcore.load(io.BytesIO(content.tobytes()), device=device)
     if not isinstance(model, kpcore.LogisticRegression):
@@ -94,5 +99,5 @@ def _as_godot_labels(labels: Array) -> Array:
 
 OPERATIONS = {
     operation.__name__: operation
-    for operation in (train, predict, predict_proba, classes, loss_history, save, load)
+    for operation in (train, predict, predict_proba, classes, loss_history, save, content, load)
 }

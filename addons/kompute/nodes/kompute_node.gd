@@ -1,6 +1,6 @@
 @tool
 extends Node
-## What Kompute's nodes have in common: cancelling, errors, and a link to Python made on first use.
+## What Kompute's nodes have in common: cancelling, errors, and a link that is made on first use.
 
 ## A call failed. [param message] names the node, the cause and the cure.
 signal failed(message: String)
@@ -9,10 +9,13 @@ signal failed(message: String)
 signal finished(ok: bool)
 
 const _ADDON := "res://addons/kompute/"
+const _MOST_LOGGED := 64
 
 # A link.gd. Naming its type would compile the whole addon at start-up, which triples that cost.
 var _link: RefCounted
 var _last_error := ""
+# What has been logged since a long call last succeeded.
+var _logged: Dictionary[String, bool] = {}
 
 
 func _notification(what: int) -> void:
@@ -21,7 +24,7 @@ func _notification(what: int) -> void:
 
 
 func _get_configuration_warnings() -> PackedStringArray:
-	if ClassDB.class_exists(&"KomputeHost") and FileAccess.file_exists(_ADDON + "python.cfg"):
+	if load(_ADDON + "service/launcher.gd").has_python():
 		return []
 	return ["No Python is set up here. Run `kpcore godot install` with this project's folder."]
 
@@ -52,8 +55,13 @@ func _linked() -> RefCounted:
 	return _link
 
 
-func _is_python_ready() -> bool:
-	return _link != null and _link.is_python_ready()
+func _is_ready() -> bool:
+	return _link != null and _link.is_ready()
+
+
+# Overridden by nodes that the renderer can serve. It is empty if this one works without Python.
+func _why_python_is_needed() -> String:
+	return "It runs only in Python."
 
 
 func _request(operation: String, arguments: Array, fallback: Variant) -> Variant:
@@ -81,6 +89,7 @@ func _on_succeeded() -> void:
 
 func _on_ended(ok: bool, error: String) -> void:
 	if ok:
+		_logged.clear()
 		_on_succeeded()
 	elif error:
 		failed.emit(_log(error))
@@ -103,7 +112,10 @@ func _log(cause: String) -> String:
 	var where := str(get_path()) if is_inside_tree() else str(name)
 	var message := ("%s %s" % [script.get_global_name(), where]).strip_edges() + ": " + cause
 	# A call that fails in every frame is logged once.
-	if message != _last_error:
+	if message not in _logged:
 		push_error(message)
+	if _logged.size() >= _MOST_LOGGED:
+		_logged.clear()
+	_logged[message] = true
 	_last_error = message
 	return message

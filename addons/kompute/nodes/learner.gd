@@ -9,10 +9,11 @@ signal trained
 
 const _FILES := _ADDON + "files/files.gd"
 
-## Where the model trains and predicts. [code]"auto"[/code] takes a real GPU when the work is worth
-## it. [code]"cpu"[/code], [code]"vulkan"[/code] and [code]"vulkan:N"[/code] are obeyed or refused.
-## Training that is under way stays where it is.
-@export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "auto,cpu,vulkan") var device := "auto"
+## Where the model trains and predicts. [code]"auto"[/code] takes kpcore, on a real GPU when the
+## work is worth it; without Python it takes the renderer, and then plain GDScript.
+## [code]"cpu"[/code], [code]"vulkan"[/code], [code]"vulkan:N"[/code] and [code]"renderer"[/code]
+## are obeyed or refused. Training that is under way stays where it is.
+@export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "auto,cpu,vulkan,renderer") var device := "auto"
 ## The GPU time that training may take in each frame. It can be changed while training runs.
 @export_range(0.1, 16.0, 0.1, "or_greater", "suffix:ms") var gpu_budget_ms := 2.0:
 	set(value):
@@ -28,8 +29,8 @@ func is_training() -> bool:
 	return _link != null and _link.is_busy()
 
 
-## Where the latest training ran: [code]"cpu"[/code] or [code]"vulkan:N"[/code]. It is empty until
-## that is known.
+## Where the latest training ran: [code]"cpu"[/code], [code]"vulkan:N"[/code] or
+## [code]"renderer"[/code]. It is empty until that is known.
 func get_device_used() -> String:
 	return _report.get("device", "")
 
@@ -42,6 +43,12 @@ func get_device_reason() -> String:
 ## The device time of the latest slice of training, to compare with [member gpu_budget_ms].
 func get_device_time_ms() -> float:
 	return _report.get("device_ms", 0.0)
+
+
+func _why_python_is_needed() -> String:
+	if device in ["auto", "renderer"]:
+		return ""
+	return 'Its device is "%s". Set it to "auto" or "renderer".' % device
 
 
 func _begin_training(operation: String, settings: Dictionary, data: Array) -> void:

@@ -1,6 +1,6 @@
 @tool
 extends RefCounted
-## One node's use of the service: its object in Python, and its one long call at a time.
+## One node's use of the service: its object in a back end, and its one long call at a time.
 ##
 ## Every operation gets the handle of that object as its first argument.
 
@@ -19,7 +19,7 @@ const Service := preload("../service/service.gd")
 const AWAIT_CALLBACK := &"_signal_callback"
 
 var _service: Service = Service.shared()
-var _handle := _service.new_handle()
+var _home := _service.new_home()
 var _long_call: Job
 # Cancelled calls stay here until they have ended.
 var _unfinished: Array[Job] = []
@@ -35,8 +35,9 @@ func labels(data: Variant) -> Callable:
 	return Labels.pack.bind(Rows.snapshot(data))
 
 
-func is_python_ready() -> bool:
-	return _service.python.is_ready()
+## Whether a request would be answered without first starting Python.
+func is_ready() -> bool:
+	return _home.is_ready()
 
 
 func is_busy() -> bool:
@@ -44,18 +45,18 @@ func is_busy() -> bool:
 
 
 func request(operation: String, arguments: Array) -> Reply:
-	return _service.python.request(operation, [_handle] + arguments)
+	return _home.request(operation, arguments)
 
 
 ## Runs an operation that makes a new object. Only if it succeeds is the old one given up.
 func replace(operation: String, arguments: Array) -> Reply:
 	# A slice of work may still be running on the old object, so the new one has its own handle.
-	var handle := _service.new_handle()
-	var reply := _service.python.request(operation, [handle] + arguments)
+	var home := _service.new_home()
+	var reply := home.request(operation, arguments)
 	if not reply.has_failed():
 		cancel()
-		_service.release(_handle)
-		_handle = handle
+		_service.release(_home)
+		_home = home
 	return reply
 
 
@@ -63,7 +64,7 @@ func replace(operation: String, arguments: Array) -> Reply:
 func request_async(
 	operation: String, arguments: Array, fallback: Variant, is_quiet := false
 ) -> Signal:
-	var job := Job.new(operation, [_handle] + arguments, fallback)
+	var job := Job.new(_home, operation, arguments, fallback)
 	if not is_quiet:
 		job.ended.connect(_on_request_ended)
 	_service.submit(job)
@@ -72,7 +73,7 @@ func request_async(
 
 func begin_long_call(operation: String, arguments: Array, controls: Dictionary) -> void:
 	cancel()
-	_long_call = Job.new(operation, [_handle] + arguments, false)
+	_long_call = Job.new(_home, operation, arguments, false)
 	_long_call.controls = controls
 	_long_call.progressed.connect(_on_long_call_progressed)
 	_long_call.ended.connect(_on_long_call_ended.bind(_long_call), CONNECT_ONE_SHOT)
@@ -95,7 +96,7 @@ func cancel() -> void:
 ## moved to the cancelled job, which answers [code]false[/code].
 func close(finished: Signal) -> void:
 	cancel()
-	_service.release(_handle)
+	_service.release(_home)
 	for connection: Dictionary in finished.get_connections():
 		if _unfinished and connection.callable.get_method() == AWAIT_CALLBACK:
 			_unfinished[0].answered.connect(connection.callable, CONNECT_ONE_SHOT)

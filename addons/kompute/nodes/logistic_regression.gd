@@ -70,7 +70,7 @@ func save_model(path: String) -> Error:
 	if problem:
 		_fail(problem.message)
 		return problem.code
-	if not _is_python_ready():
+	if not _is_ready():
 		_fail(_UNTRAINED)
 		return FAILED
 	var arguments := [ProjectSettings.globalize_path(path)]
@@ -100,21 +100,21 @@ func is_trained() -> bool:
 
 ## The labels that the model knows, sorted, in the kind of array that [method predict] returns.
 func get_classes() -> Variant:
-	if not _is_python_ready():
+	if not _is_ready():
 		return _no_labels()
 	return _request("logistic.classes", [], _no_labels())
 
 
 ## The loss at each step of the training that gave the current weights.
 func get_loss_history() -> PackedFloat32Array:
-	if not _is_python_ready():
+	if not _is_ready():
 		return PackedFloat32Array()
 	return _request("logistic.loss_history", [], PackedFloat32Array())
 
 
 func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Variant:
 	# Without Python there are no weights, and starting it to learn that would stall the frame.
-	if not _is_python_ready():
+	if not _is_ready():
 		_fail(_UNTRAINED)
 		return fallback
 	return _request(operation, [_link.rows(rows, feature_count, false)], fallback)

@@ -24,5 +24,5 @@ func get_total() -> float:
 ## Sets the total to zero.
 func reset() -> void:
 	_total = 0.0
-	if _is_python_ready():
+	if _is_ready():
 		_request("ports.reset", [], null)

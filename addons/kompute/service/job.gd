@@ -11,8 +11,10 @@ signal ended(result: Variant, error: String)
 ## Follows [signal ended] with the result, or [member fallback] without one. Callers await this.
 signal answered(value: Variant)
 
+const Home := preload("home.gd")
 const Reply := preload("reply.gd")
 
+var home: Home
 var operation: String
 var arguments: Array
 var fallback: Variant
@@ -25,7 +27,10 @@ var is_started := false
 var next_frame := 0
 
 
-func _init(new_operation: String, new_arguments: Array, new_fallback: Variant = null) -> void:
+func _init(
+	new_home: Home, new_operation: String, new_arguments: Array, new_fallback: Variant = null
+) -> void:
+	home = new_home
 	operation = new_operation
 	arguments = new_arguments
 	fallback = new_fallback
@@ -40,3 +45,7 @@ func deliver(reply: Reply) -> void:
 	var result: Variant = fallback if is_cancelled or reply.has_failed() else reply.value
 	ended.emit(result, reply.value if reply.has_failed() and not is_cancelled else "")
 	answered.emit(result)
+	# The worker may drop the last reference, and must not then touch a node's connections.
+	for own: Signal in [progressed, ended, answered]:
+		for connection in own.get_connections():
+			own.disconnect(connection.callable)

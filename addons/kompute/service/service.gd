@@ -5,11 +5,12 @@ extends RefCounted
 ## The worker takes jobs in turn, a slice at a time. Once a frame the main thread wakes it and
 ## collects its replies, and so never waits for Python or the GPU.
 
+const Backends := preload("backends.gd")
+const Home := preload("home.gd")
 const Job := preload("job.gd")
-const Python := preload("python.gd")
 const Reply := preload("reply.gd")
 
-var python := Python.new()
+var backends := Backends.new()
 
 var _worker := Thread.new()
 var _wake := Semaphore.new()
@@ -38,15 +39,15 @@ static func shared() -> RefCounted:
 	return tree.get_meta(&"_kompute_service")
 
 
-## A number under which the bridge can keep an object.
-func new_handle() -> int:
+## A place in which a back end can keep an object.
+func new_home() -> Home:
 	_last_handle += 1
-	return _last_handle
+	return Home.new(backends, _last_handle)
 
 
-## Frees a handle's object, after the jobs that were submitted before.
-func release(handle: int) -> void:
-	submit(Job.new("release", [handle]))
+## Frees a home's object, after the jobs that were submitted before.
+func release(home: Home) -> void:
+	submit(Job.new(home, "release", []))
 
 
 func submit(job: Job) -> void:
@@ -62,6 +63,7 @@ func submit(job: Job) -> void:
 
 
 func _on_frame() -> void:
+	backends.tick()
 	if _open_jobs == 0:
 		return
 	_mutex.lock()
@@ -81,11 +83,12 @@ func _stop() -> void:
 	_is_stopping = true
 	_mutex.unlock()
 	if _worker.is_started():
-		python.abandon_start()
+		backends.python.abandon_start()
 		_wake.post()
 		_worker.wait_to_finish()
 	_inbox.clear()
 	_outbox.clear()
+	backends.close()
 
 
 func _work() -> void:
@@ -116,13 +119,13 @@ func _work() -> void:
 
 
 func _run_slice(job: Job) -> Reply:
-	if job.is_cancelled or (job.operation == "release" and not python.is_ready()):
+	if job.is_cancelled:
 		_cancel(job)
 		return Reply.new(Reply.Status.DONE, null)
 	if job.is_started:
-		return python.request("resume", [job.controls], job.get_instance_id())
+		return backends.proceed("resume", [job.controls], job.get_instance_id())
 	job.is_started = true
-	var reply := python.request(job.operation, job.arguments, job.get_instance_id())
+	var reply := job.home.request(job.operation, job.arguments, job.get_instance_id())
 	job.arguments = []
 	return reply
 
@@ -131,7 +134,7 @@ func _cancel(job: Job) -> void:
 	# Freeing a large snapshot takes a while, so it is done here and not with the job.
 	job.arguments = []
 	if job.is_started:
-		python.request("cancel", [], job.get_instance_id())
+		backends.proceed("cancel", [], job.get_instance_id())
 
 
 static func _is_due(job: Job, frame: int) -> bool:

@@ -12,6 +12,29 @@ var checks := 0
 
 
 func run(function: String, arguments: Array):
+	renew_model()
+	await callv(function, arguments)
+	print("PASSED %d checks" % checks)
+	get_tree().quit()
+
+
+## Runs the script's tests in one start of the engine, except those whose names match `skipped`.
+func test_each(wanted_device: String, skipped: String):
+	var pattern := RegEx.create_from_string("^test_(?!each$|%s)" % skipped)
+	for method in get_script().get_script_method_list():
+		if pattern.search(method.name):
+			print("CASE ", method.name)
+			renew_model()
+			model.device = wanted_device
+			await callv(method.name, [wanted_device].slice(0, method.args.size()))
+			get_tree().paused = false
+			await frames(1)
+
+
+func renew_model():
+	if is_instance_valid(model):
+		model.free()
+	events = []
 	model = Model.new()
 	model.name = "Model"
 	add_child(model)
@@ -19,9 +42,6 @@ func run(function: String, arguments: Array):
 	model.trained.connect(func(): events.append("trained"))
 	model.failed.connect(func(_message): events.append("failed"))
 	model.finished.connect(func(ok): events.append(ok))
-	await callv(function, arguments)
-	print("PASSED %d checks" % checks)
-	get_tree().quit()
 
 
 func check(condition: bool, what: Variant):

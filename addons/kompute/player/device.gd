@@ -1,0 +1,185 @@
+@tool
+extends RefCounted
+## A [RenderingDevice], its pipelines, and the executors that have work for it.
+##
+## Any thread may make objects on it and queue work. The renderer's device plays that work on the
+## render thread, once a frame. A local device plays it in [method finish], on the main thread.
+
+const Baked := preload("baked.gd")
+## Godot draws nothing while its window is hidden, and only drawing submits our work.
+const LONGEST_IDLE_MS := 100
+
+var rd: RenderingDevice
+var is_local: bool
+## Readbacks that have been recorded and have not arrived. It belongs to the playing thread.
+var open_reads := 0
+
+var _timers: Dictionary[String, Callable] = {}
+var _last_timer := 0
+var _drawn := 0
+var _drawn_at := 0
+
+# The mutex guards what follows it.
+var _mutex := Mutex.new()
+var _made: Dictionary[Variant, RID] = {}
+var _owned: Dictionary[RID, bool] = {}
+var _discarded: Array[RID] = []
+var _players: Dictionary[Callable, RefCounted] = {}
+
+
+func _init(device: RenderingDevice, local: bool) -> void:
+	rd = device
+	is_local = local
+
+
+## Notes an object that is to be freed by [method discard] or [method close].
+func own(object: RID) -> RID:
+	_mutex.lock()
+	if object.is_valid():
+		_owned[object] = true
+	_mutex.unlock()
+	return object
+
+
+## Frees objects, with the uniform sets that use them, on the thread that may.
+func discard(objects: Array) -> void:
+	_mutex.lock()
+	_discarded.append_array(objects)
+	_mutex.unlock()
+
+
+func shader(spirv: PackedByteArray) -> RID:
+	return _once(Baked.digest(spirv), _new_shader.bind(spirv))
+
+
+## [param constants] has the value for each id, or null where the shader has no such constant.
+func pipeline(for_shader: RID, constants: Array) -> RID:
+	return _once([for_shader, constants], _new_pipeline.bind(for_shader, constants), false)
+
+
+## Has [param play] called once a frame, until it returns false.
+func wake(play: Callable) -> void:
+	_mutex.lock()
+	_players[play] = play.get_object()
+	_mutex.unlock()
+
+
+func begin_timing() -> void:
+	_last_timer += 1
+	rd.capture_timestamp("Kompute %d" % _last_timer)
+
+
+## Some frames later, [param receive] gets the GPU time since [method begin_timing] in microseconds.
+func end_timing(receive: Callable) -> void:
+	_timers["Kompute %d" % _last_timer] = receive
+	rd.capture_timestamp("Kompute ends")
+
+
+## Call it on the main thread, once a frame.
+func tick() -> void:
+	var now := Time.get_ticks_msec()
+	var has_work := open_reads > 0 or not _players.is_empty()
+	if _drawn != Engine.get_frames_drawn() or not has_work:
+		_drawn = Engine.get_frames_drawn()
+	elif now - _drawn_at < LONGEST_IDLE_MS:
+		return
+	else:
+		RenderingServer.force_draw(false)
+	_drawn_at = now
+	if has_work or not _discarded.is_empty():
+		RenderingServer.call_on_render_thread(_play)
+
+
+## Plays all that is queued on a local device, and waits for it.
+func finish() -> void:
+	while not _players.is_empty() or not _discarded.is_empty():
+		_play()
+		rd.submit()
+		rd.sync()
+
+
+## Frees everything. Call it on the main thread, once no other thread makes objects.
+func close() -> void:
+	if is_local:
+		_free_all()
+		rd.free()
+	else:
+		RenderingServer.call_on_render_thread(_free_all)
+		RenderingServer.force_sync()
+
+
+func _play() -> void:
+	_collect_times()
+	_mutex.lock()
+	var players := _players
+	var discarded := _discarded
+	_players = {}
+	_discarded = []
+	_mutex.unlock()
+	for play in players:
+		if play.call():
+			wake(play)
+	for object in discarded:
+		_free(object)
+
+
+func _collect_times() -> void:
+	if _timers.is_empty():
+		return
+	for index in rd.get_captured_timestamps_count() - 1:
+		var name := rd.get_captured_timestamp_name(index)
+		var receive: Callable = _timers.get(name, Callable())
+		if _timers.erase(name) and receive.is_valid():
+			# The class reference says microseconds, but these are nanoseconds.
+			var began := rd.get_captured_timestamp_gpu_time(index)
+			receive.call((rd.get_captured_timestamp_gpu_time(index + 1) - began) / 1000.0)
+	# Those of frames in which nothing played were never collected.
+	if _timers.size() > 64:
+		_timers.clear()
+
+
+func _free(object: RID) -> void:
+	_mutex.lock()
+	var was_owned := _owned.erase(object)
+	_mutex.unlock()
+	if was_owned:
+		rd.free_rid(object)
+
+
+func _free_all() -> void:
+	_players.clear()
+	_timers.clear()
+	if open_reads > 0:
+		# A blocking read delivers the others now, while the scripts that await them still exist.
+		rd.buffer_get_data(own(rd.storage_buffer_create(4)))
+	for object: RID in _owned.keys():
+		_free(object)
+
+
+# Compiling takes long, so the lock is not held meanwhile. Two threads may then both compile.
+func _once(key: Variant, make: Callable, is_owned := true) -> RID:
+	_mutex.lock()
+	var object: RID = _made.get(key, RID())
+	_mutex.unlock()
+	if not object.is_valid():
+		object = own(make.call()) if is_owned else make.call()
+		_mutex.lock()
+		_made[key] = object
+		_mutex.unlock()
+	return object
+
+
+func _new_shader(spirv: PackedByteArray) -> RID:
+	var stages := RDShaderSPIRV.new()
+	stages.bytecode_compute = spirv
+	return rd.shader_create_from_spirv(stages, "Kompute")
+
+
+func _new_pipeline(for_shader: RID, values: Array) -> RID:
+	var constants: Array[RDPipelineSpecializationConstant] = []
+	for id in values.size():
+		if values[id] != null:
+			constants.append(RDPipelineSpecializationConstant.new())
+			constants[-1].constant_id = id
+			constants[-1].value = values[id]
+	return rd.compute_pipeline_create(for_shader, constants)

@@ -1,0 +1,107 @@
+@tool
+extends RefCounted
+## Records and matrices of 32-bit numbers, as the bytes that a buffer holds.
+##
+## Matrices are cut and joined as images, which is native code and so a hundred times quicker.
+
+const LARGEST := 3.5e38
+## Beyond this, a variance overflows 32 bits.
+const LARGEST_FEATURE := 1e18
+
+
+## A record with these values. [param fields] gives each name's [code][offset, type][/code].
+static func encode(fields: Dictionary, values: Dictionary, size: int) -> PackedByteArray:
+	var bytes := zeros(size)
+	for name: String in values:
+		if fields[name][1] == "f":
+			bytes.encode_float(fields[name][0], values[name])
+		else:
+			bytes.encode_u32(fields[name][0], values[name])
+	return bytes
+
+
+static func decode(fields: Dictionary, bytes: PackedByteArray) -> Dictionary:
+	var values := {}
+	for name: String in fields:
+		if fields[name][1] == "f":
+			values[name] = bytes.decode_float(fields[name][0])
+		else:
+			values[name] = bytes.decode_u32(fields[name][0])
+	return values
+
+
+static func zeros(size: int) -> PackedByteArray:
+	var bytes := PackedByteArray()
+	bytes.resize(size)
+	return bytes
+
+
+## The columns from [param first] of a matrix whose rows have [param width] numbers.
+static func columns(matrix: PackedByteArray, width: int, first: int, count: int) -> PackedByteArray:
+	var image := _as_image(matrix, width)
+	return image.get_region(Rect2i(first, 0, count, image.get_height())).get_data()
+
+
+## A matrix [param width] wide, of [code][matrix, its width, first column][/code] parts and zeros.
+static func joined(parts: Array, width: int) -> PackedByteArray:
+	if parts.size() == 1 and parts[0][1] == width:
+		return parts[0][0]
+	var whole: Image
+	for part: Array in parts:
+		var image := _as_image(part[0], part[1])
+		if not whole:
+			whole = Image.create_empty(width, image.get_height(), false, Image.FORMAT_RF)
+		whole.blit_rect(image, Rect2i(Vector2i.ZERO, image.get_size()), Vector2i(part[2], 0))
+	return whole.get_data()
+
+
+## Any packed array of numbers or vectors.
+static func flattened(values: Variant) -> PackedFloat32Array:
+	if values is PackedFloat32Array:
+		return values
+	if typeof(values) >= TYPE_PACKED_VECTOR2_ARRAY:
+		return values.to_byte_array().to_float32_array()
+	return PackedFloat32Array(Array(values))
+
+
+## The index of the first value that is NaN or beyond ±[param largest], or -1.
+static func find_odd(values: PackedFloat32Array, largest := LARGEST_FEATURE) -> int:
+	var index := 0
+	for value in values:
+		if not absf(value) <= largest:
+			return index
+		index += 1
+	return -1
+
+
+static func are_finite(bytes: PackedByteArray) -> bool:
+	return find_odd(bytes.to_float32_array(), LARGEST) < 0
+
+
+## What is wrong with rows of [param width] values, each of which is a [param noun], if anything.
+@warning_ignore("integer_division")
+static func check(values: PackedFloat32Array, width: int, noun: String) -> String:
+	var odd := find_odd(values)
+	if odd < 0:
+		return ""
+	var spelt := "NaN" if is_nan(values[odd]) else str(values[odd]).replace("inf", "infinity")
+	var message := "Row %d, %s %d is %s. It must be finite and within ±1e18: remove or replace it."
+	return message % [odd / width, noun, odd % width, spelt]
+
+
+## For each row of [param width] numbers, the column of the largest.
+static func argmax(matrix: PackedFloat32Array, width: int) -> PackedInt32Array:
+	var found := PackedInt32Array()
+	for first in range(0, matrix.size(), width):
+		var best := first
+		for index in range(first + 1, first + width):
+			if matrix[index] > matrix[best]:
+				best = index
+		found.append(best - first)
+	return found
+
+
+@warning_ignore("integer_division")
+static func _as_image(matrix: PackedByteArray, width: int) -> Image:
+	var height := matrix.size() / (4 * width)
+	return Image.create_from_data(width, height, false, Image.FORMAT_RF, matrix)

@@ -1,0 +1,118 @@
+@tool
+extends RefCounted
+## What every family of operations has.
+
+const Baked := preload("../baked.gd")
+const Dense := preload("../dense.gd")
+const Device := preload("../device.gd")
+const Executor := preload("../executor.gd")
+const Files := preload("../../files/files.gd")
+const Floats := preload("../floats.gd")
+const Library := preload("../library.gd")
+const Player := preload("../player.gd")
+const Reading := preload("../reading.gd")
+const Task := preload("../task.gd")
+## Below this many multiply-adds, plain GDScript answers sooner than a GPU can.
+const SMALL_WORK := 20_000
+
+var _player: Player
+
+
+func _init(player: Player) -> void:
+	_player = player
+
+
+# Each of these helpers fails the task, and returns null or false, if it must.
+func _find(task: Task, request: Dictionary, what: String, source := Callable()) -> Baked:
+	var found: Variant = _player.library.find(request, what, source)
+	return task.fail(found) if found is String else found
+
+
+func _load(task: Task, device: Device, baked: Baked, plan: Dictionary, filled := {}) -> Executor:
+	var executor := Executor.new(device, baked, plan, filled)
+	if executor.is_valid:
+		return executor
+	return task.fail(
+		(
+			"The renderer's device has no room for the model and its data, or refused a kernel. "
+			+ "Use fewer rows or a smaller model."
+		)
+	)
+
+
+func _are_finite(task: Task, values: PackedFloat32Array, width: int, noun := "feature") -> bool:
+	var problem := Floats.check(values, width, noun)
+	if problem:
+		task.fail(problem)
+	return problem.is_empty()
+
+
+func _require(task: Task, holds: bool, name: String, value: Variant, wanted: String) -> bool:
+	if not holds:
+		task.fail("%s is %s; use %s." % [name, value, wanted])
+	return holds
+
+
+func _is_amount(task: Task, name: String, value: float, zero_allowed := false) -> bool:
+	var holds := (value > 0.0 and value < 3e38) or (zero_allowed and value == 0.0)
+	var wanted := "a finite number " + ("of 0 or more" if zero_allowed else "above 0")
+	return _require(task, holds, name, value, wanted)
+
+
+func _is_count(task: Task, name: String, value: int, least := 1) -> bool:
+	var wanted := "a whole number from %d to %d" % [least, (1 << 31) - 1]
+	return _require(task, value >= least and value < 1 << 31, name, value, wanted)
+
+
+# Whether a prediction is left to plain GDScript.
+func _stays_in_script(task: Task, dense: Dense, rows: int) -> bool:
+	if task.wanted_device == "renderer" or dense.obstacle:
+		return false
+	return dense.work * rows < SMALL_WORK or not _player.device_for(task)
+
+
+# Keeps a cycle of programs going within the budget, and gives each snapshot of the regions to
+# `receive` until that returns false. Returns whether it was `receive` that ended the run.
+func _follow(
+	task: Task, executor: Executor, regions: Array, turn: Callable, receive: Callable
+) -> bool:
+	var readings: Array[Reading] = []
+	var size: int = regions.reduce(
+		func(sum: int, region: Array) -> int: return sum + int(region[2]), 0
+	)
+	# Training stands still while a large snapshot is copied, so those are taken less often.
+	@warning_ignore("integer_division")
+	var interval := 1 + 8 * (size / Executor.TRANSFER_BYTES)
+	var slices := 0
+	var goes_on := true
+	while goes_on:
+		if slices % interval == 0 and readings.size() < 4:
+			readings.append(executor.read(regions))
+			turn.call()
+		slices += 1
+		await task.resumed
+		var budget: float = task.controls.get("budget_ms", executor.pacer.budget_ms)
+		if task.is_cancelled or not _is_amount(task, "gpu_budget_ms", budget):
+			break
+		executor.pacer.budget_ms = budget
+		task.report.device_ms = executor.pacer.device_ms
+		while goes_on and readings and readings[0].is_ready:
+			goes_on = receive.call(readings.pop_front().parts)
+	executor.stop()
+	return not goes_on
+
+
+# The floats that readings of one region each bring, or null if the call is cancelled first.
+func _gather(task: Task, device: Device, readings: Array[Reading]) -> Variant:
+	var bytes := PackedByteArray()
+	for reading in readings:
+		if not await task.wait_for(reading, device):
+			return null
+		bytes.append_array(reading.parts[0])
+	return bytes.to_float32_array()
+
+
+# The first of the sizes that is large enough, or 0.
+static func _rung(sizes: Array, wanted: int) -> int:
+	var index := sizes.bsearch(float(wanted))
+	return sizes[index] if index < sizes.size() else 0

@@ -1,0 +1,92 @@
+@tool
+extends RefCounted
+## Where one node's object lives: in Python, or in the plan player. Any thread may use it.
+##
+## An operation that names a device settles that. The others follow the object.
+
+const Backends := preload("backends.gd")
+const Reply := preload("reply.gd")
+## Operations that name a device, and which argument does. A Dictionary there has it as a key.
+## The last two concern both back ends.
+const ROUTED: Dictionary[String, int] = {
+	"logistic.train": 1,
+	"logistic.load": 2,
+	"network.open": 3,
+	"shader.run": 2,
+	"shader.run_async": 2,
+	"shader.read": 2,
+	"shader.read_async": 2,
+	"release": 0,
+	"system.devices": 0,
+}
+
+var handle: int
+
+var _backends: Backends
+# The device that put the object in the player. It is empty if Python has the object, or none does.
+var _played_as := ""
+var _is_in_python := false
+# Why a model could not be opened. Until another is, every operation fails with it.
+var _refusal := ""
+var _revision := 0
+
+
+func _init(backends: Backends, new_handle: int) -> void:
+	_backends = backends
+	handle = new_handle
+
+
+## Whether a request would be answered without first starting Python.
+func is_ready() -> bool:
+	return not _played_as.is_empty() or _backends.python.is_ready()
+
+
+## Runs an operation, or a job's first slice. An argument that is a [Callable] is called first, on
+## this thread, to give the real argument or a [String] that says what is wrong with it.
+func request(operation: String, arguments: Array, job := 0) -> Reply:
+	if _is_in_python and operation not in ROUTED:
+		return _backends.python.request(operation, [handle] + arguments, job)
+	var values := [handle]
+	for argument: Variant in arguments:
+		values.append(argument.call() if argument is Callable else argument)
+		if argument is Callable and values[-1] is String:
+			return Reply.new(Reply.Status.FAILED, values[-1])
+	if operation == "release":
+		return _backends.release(handle)
+	if operation == "system.devices":
+		return _backends.devices()
+	var problem := _settle(operation, values) if operation in ROUTED else _refusal
+	if problem:
+		return Reply.new(Reply.Status.FAILED, problem)
+	return _backends.request(_played_as, operation, values, job)
+
+
+func _settle(operation: String, values: Array) -> String:
+	var opens := operation.ends_with(".open")
+	# A blocking call may overtake a queued one, which must not move the object back.
+	if opens and values[1] < _revision:
+		return _refusal
+	var named: Variant = values[ROUTED[operation]]
+	var device: String = named.device if named is Dictionary else named
+	var needs_gpu := not (opens or operation == "logistic.load")
+	var choice := _backends.choose(device, needs_gpu, _played_as == "auto")
+	var problem: String = choice.problem
+	if not problem and (_is_in_python or _played_as) and operation == "logistic.train":
+		_move_logistic(choice.played_as)
+	if not problem:
+		_played_as = choice.played_as
+		_is_in_python = _played_as.is_empty()
+	if opens:
+		_revision = values[1]
+		_refusal = problem
+		_is_in_python = _is_in_python and not problem
+	return problem
+
+
+# The old weights must go on predicting, and must be kept if the new training fails.
+func _move_logistic(played_as: String) -> void:
+	if played_as.is_empty() == _played_as.is_empty():
+		return
+	var saved := _backends.request(_played_as, "logistic.content", [handle])
+	if not saved.has_failed():
+		_backends.request(played_as, "logistic.load", [handle, saved.value, "auto"])

@@ -1,0 +1,71 @@
+"""The `.kpplan` container: a manifest and named blobs, compressed, with a version and a digest.
+
+docs/formats.md specifies it, and addons/kompute/player/baked.gd reads it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from kpcore.errors import ModelFileError
+from kpcore.version import __version__
+
+MAGIC = b"KPPLAN\r\n"
+VERSION = 1
+"""Raise it, here and in baked.gd, whenever the player could misread an older file."""
+_HEADER = struct.Struct("<8sII32s")
+
+
+@dataclass
+class Baked:
+    request: dict[str, str]
+    """What was asked for, which is enough to bake it again."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What the player must know to choose a plan and to feed it."""
+    blobs: dict[str, bytes] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        places, offset = {}, 0
+        for name, blob in self.blobs.items():
+            places[name] = offset, len(blob)
+            offset += len(blob)
+        manifest = as_json(
+            {"kpcore": __version__, "request": self.request, "facts": self.facts, "blobs": places}
+        )
+        body = b"".join([len(manifest).to_bytes(4, "little"), manifest, *self.blobs.values()])
+        packed = zlib.compress(body)
+        return _HEADER.pack(MAGIC, VERSION, len(body), hashlib.sha256(packed).digest()) + packed
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str, *, any_version: bool = False) -> Baked:
+        """Every version has the same envelope, so even a stale file can say what it came from."""
+        if not content.startswith(MAGIC) or len(content) < _HEADER.size:
+            raise ModelFileError(f"{name} is not a baked plan. Make one with `kpcore bake`.")
+        _, version, size, digest = _HEADER.unpack_from(content)
+        if version != VERSION and not any_version:
+            raise ModelFileError(
+                f"{name} has plan format {version}, and this kpcore reads format {VERSION}. "
+                "Bake it again."
+            )
+        packed = content[_HEADER.size :]
+        body = zlib.decompress(packed) if hashlib.sha256(packed).digest() == digest else b""
+        if not body or len(body) != size:
+            raise ModelFileError(
+                f"{name} is damaged: it does not match its checksum. Bake it again."
+            )
+        start = 4 + int.from_bytes(body[:4], "little")
+        manifest = json.loads(body[4:start])
+        blobs = {
+            key: body[start + offset : start + offset + length]
+            for key, (offset, length) in manifest["blobs"].items()
+        }
+        return cls(manifest["request"], manifest["facts"], blobs)
+
+
+def as_json(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False).encode()

@@ -1,0 +1,210 @@
+"""Plans for a network. They serve every model of its architecture, whatever the weights."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kpcore import inputs
+from kpcore.bake.file import Baked
+from kpcore.bake.plans import add_plan, fields_of
+from kpcore.errors import InputError, OutOfMemoryError
+from kpcore.graph.losses import LOSSES
+from kpcore.graph.value import Shape, Value, variable
+from kpcore.loading import load
+from kpcore.modelfile import ModelFile, read_model_file
+from kpcore.nn import storage
+from kpcore.nn.model import Model
+from kpcore.nn.network import INPUT, MEAN, SCALE, Network, Structure
+from kpcore.nn.optimizers import SGD, Adam, AdamW, Optimizer, control_settings
+from kpcore.nn.recipe import Recipe
+from kpcore.plan.network.control import CONTROL, HISTORY, Phase
+from kpcore.plan.network.inference import compile_inference
+from kpcore.plan.network.kernels import ARENA
+from kpcore.plan.network.training import compile_training
+from kpcore.plan.target import Target
+
+PREDICTED_ROWS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
+WIDEST_FLOATS = 1 << 22
+"""Bounds the largest tensor of a pass."""
+OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
+    "adam": Adam,
+    "adamw": AdamW,
+    "sgd": lambda **settings: SGD(momentum=0.9, **settings),
+}
+
+
+def requests(file: ModelFile, batch_sizes: Sequence[int]) -> Iterator[dict[str, str]]:
+    """What the player asks for to predict with a model, and to train all its layers."""
+    yield {"kind": "predict", "model": architecture(file)}
+    for size in batch_sizes:
+        batch = str(inputs.as_count("A batch size", size))
+        yield {"kind": "train", "model": architecture(file), "batch_size": batch, "frozen": ""}
+
+
+def architecture(file: ModelFile) -> str:
+    """A digest of all that a model's plans depend on. player/network_model.gd finds the same."""
+    names = sorted(name for name in file.tensors if not name.startswith("trainer."))
+    shapes = "".join(f"{name}{list(file.tensors[name].shape)}" for name in names)
+    digest = hashlib.sha256((json.dumps(file.graph) + shapes).encode())
+    for name in names:
+        if name not in (*file.model.get("parameters", ()), MEAN, SCALE):
+            digest.update(name.encode() + file.tensors[name].tobytes())
+    return digest.hexdigest()
+
+
+def add_start(baked: Baked, model: bytes) -> None:
+    """The first weights of a network that a scene describes only by its layers."""
+    _open(model)
+    baked.blobs["model"] = _in_order(model)
+
+
+def add_prediction(baked: Baked, model: bytes) -> None:
+    structure = _keep_source(baked, model).structure
+    sizes = []
+    for rows in PREDICTED_ROWS:
+        if rows > 1 and rows * structure.widest > WIDEST_FLOATS:
+            break
+        try:
+            plan = compile_inference([_output(structure, rows)], Target())
+        except OutOfMemoryError:
+            if rows == 1:
+                raise
+            break
+        facts = {"buffer": ARENA, "variables": plan.variables, "outputs": plan.outputs}
+        add_plan(baked, f"predict {rows}", plan, facts | {"rows": rows})
+        sizes.append(rows)
+    direct = [count for graph, _, count in structure.lookups if not graph.nodes]
+    baked.facts |= {
+        "rows": sizes,
+        "input": INPUT,
+        "input_shape": structure.input_shape,
+        "output_shape": structure.output_shape,
+        "has_lookups": bool(structure.lookups),
+        "index_limit": min(direct, default=0),
+        "normalized": None if structure.lookups else _normalized(structure),
+    }
+
+
+def add_training(baked: Baked, model: bytes) -> None:
+    """One plan for each loss and kind of optimiser, with and without validation."""
+    structure = _keep_source(baked, model).structure
+    frozen = [name for name in baked.request["frozen"].split(",") if name]
+    recipe = Recipe("mse", Adam(), int(baked.request["batch_size"]), None, frozen, False, 0)
+    trainable, problems = recipe.trainable(structure), {}
+    for loss, adaptive, validates in itertools.product(LOSSES, (True, False), (True, False)):
+        try:
+            name = f"train {loss} {'adam' if adaptive else 'sgd'} {int(validates)}"
+            own = replace(recipe, loss=loss, optimizer=Adam() if adaptive else SGD())
+            _add_training(baked, name, structure, own, validates)
+        except InputError as error:
+            problems[loss] = str(error)
+    baked.facts |= {
+        "losses": {loss: problems.get(loss, "") for loss in LOSSES},
+        "trainable": [(name, 4 * math.prod(shape)) for name, shape in trainable.items()],
+        "optimizers": {name: _optimizer(make) for name, make in OPTIMIZERS.items()},
+        "control": fields_of(CONTROL),
+        "control_bytes": CONTROL.itemsize,
+        "first_state": {"best_loss": float(np.finfo(np.float32).max)},
+        "history": HISTORY,
+        "history_pitch": CONTROL["history"].itemsize // HISTORY,
+        "phases": [phase.name.lower() for phase in Phase],
+    }
+
+
+def _add_training(
+    baked: Baked, name: str, structure: Structure, recipe: Recipe, validates: bool
+) -> None:
+    trainable, target = recipe.trainable(structure), Target()
+    given = {key: shape for key, shape in _variables(structure).items() if key not in trainable}
+    width = recipe.target_width(structure)
+
+    def row_losses(values: Mapping[str, Value], make: Callable[..., Value]) -> Value:
+        outputs = structure.output(values, make)
+        return LOSSES[recipe.loss](outputs.reshape(outputs.shape[0], -1), values["@targets"])
+
+    # The player makes the one buffer of records only as long as it needs to be.
+    capacity = target.buffer_bytes // (4 * (math.prod(structure.input_shape) + width))
+    plan = compile_training(
+        row_losses,
+        {INPUT: structure.input_shape, "@targets": (width,)},
+        trainable,
+        target,
+        batch=recipe.batch_size,
+        capacity=capacity,
+        adaptive=isinstance(recipe.optimizer, Adam),
+        validates=validates,
+        given=given,
+    )
+    (records,) = plan.inputs
+    facts = {
+        "buffer": ARENA,
+        "vectors": plan.vectors,
+        "variables": plan.given,
+        "records": records,
+        "capacity": capacity,
+        "target_width": width,
+    }
+    add_plan(baked, name, plan, facts)
+
+
+def _optimizer(make: Callable[..., Optimizer]) -> dict[str, Any]:
+    """The control fields that are fixed, and the field that each of a node's settings goes to."""
+    marks = {"learning_rate": 0.375, "weight_decay": 0.625}
+    fixed = control_settings(make(**marks))
+    fields = {name: key for name in marks for key, value in fixed.items() if value == marks[name]}
+    return {"plan": "adam" if isinstance(make(), Adam) else "sgd", "fixed": fixed, "fields": fields}
+
+
+def _normalized(structure: Structure) -> dict[str, Any] | None:
+    """The graph with standardisation in front, unless it has that already."""
+    if MEAN in structure.constants:
+        return None
+    wider = structure.normalized(np.zeros((1, *structure.input_shape), np.float32))
+    graph = json.dumps(storage.to_file(Network(wider, {})).graph)
+    return {"graph": graph, "mean": MEAN, "scale": SCALE, "shape": wider.constants[MEAN].shape}
+
+
+def _variables(structure: Structure) -> dict[str, Shape]:
+    statistics = {
+        name: structure.constants[name] for name in (MEAN, SCALE) if name in structure.constants
+    }
+    return {**structure.parameters, **{name: data.shape for name, data in statistics.items()}}
+
+
+def _output(structure: Structure, rows: int) -> Value:
+    shapes = {INPUT: (rows, *structure.input_shape), **_variables(structure)}
+    return structure.output({name: variable(name, shape) for name, shape in shapes.items()})
+
+
+def _keep_source(baked: Baked, model: bytes) -> Network:
+    """Open the model, and store it without its weights, which is enough to bake again."""
+    network, file = _open(model), read_model_file(io.BytesIO(model))
+    blank = {name: np.zeros_like(file.tensors[name]) for name in _variables(network.structure)}
+    kept = {name: data for name, data in file.tensors.items() if not name.startswith("trainer.")}
+    stored = io.BytesIO()
+    replace(file, tensors=kept | blank).write(stored)
+    baked.blobs["model"] = _in_order(stored.getvalue())
+    return network
+
+
+def _in_order(model: bytes) -> bytes:
+    """safetensors shuffles its metadata, and a file that is baked again should not change."""
+    end = 8 + int.from_bytes(model[:8], "little")
+    header = json.dumps(json.loads(model[8:end]), sort_keys=True).encode()
+    return len(header).to_bytes(8, "little") + header + model[end:]
+
+
+def _open(model: bytes) -> Network:
+    opened = load(io.BytesIO(model), device="cpu")
+    if not isinstance(opened, Model):
+        raise InputError(f"The model is a {type(opened).__name__}, not a network.")
+    return opened._network

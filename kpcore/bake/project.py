@@ -1,0 +1,79 @@
+"""What can be baked, and where a Godot project keeps it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from kpcore.bake import network
+from kpcore.bake.file import Baked
+from kpcore.bake.logistic import add_logistic
+from kpcore.errors import InputError, StorageError
+from kpcore.files import read_file, write_atomically
+from kpcore.linear.storage import KIND as LOGISTIC
+from kpcore.modelfile import read_model_file
+
+FOLDER = "kompute_plans"
+BUILT_IN = {"kind": "builtin"}
+_BAKERS: dict[str, Callable[[Baked, bytes], None]] = {
+    "builtin": lambda baked, _: add_logistic(baked),
+    "start": network.add_start,
+    "predict": network.add_prediction,
+    "train": network.add_training,
+}
+
+
+def bake(request: Mapping[str, str], model: bytes = b"") -> bytes:
+    """The `.kpplan` file for a request. `model` is the `.kpmodel` that the request is about."""
+    if request.get("kind") not in _BAKERS:
+        raise InputError(f"There is no plan of kind {request.get('kind')!r}. Upgrade kpcore.")
+    baked = Baked(dict(request))
+    _BAKERS[request["kind"]](baked, model)
+    return baked.to_bytes()
+
+
+def bake_again(content: bytes, name: str = "The file") -> bytes:
+    """A `.kpplan` of any version, as this kpcore would bake it."""
+    old = Baked.from_bytes(content, name, any_version=True)
+    return bake(old.request, old.blobs.get("model", b""))
+
+
+def bake_project(
+    project: str | os.PathLike[str],
+    models: Iterable[str | os.PathLike[str]] = (),
+    *,
+    batch_sizes: Sequence[int] = (),
+) -> list[Path]:
+    """Bake the built-in plans and each model's, and bring those already there up to date.
+
+    A network gets plans that predict, and plans that train for each of `batch_sizes`. It returns
+    the files, and writes none unless all could be baked.
+    """
+    if not os.path.isfile(Path(project, "project.godot")):
+        raise InputError(f"{project} holds no project.godot. Give the folder of a Godot project.")
+    folder = Path(project, FOLDER)
+    files = {folder / name_of(BUILT_IN): bake(BUILT_IN)}
+    for path in map(Path, models):
+        file = read_model_file(path)
+        if not (isinstance(file.model, dict) and file.model.get("kind") == LOGISTIC):
+            content = read_file(path)
+            for request in network.requests(file, batch_sizes):
+                files[folder / name_of(request)] = bake(request, content)
+    for path in sorted(set(folder.glob("*.kpplan")) - files.keys()):
+        files[path] = bake_again(read_file(path), str(path))
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Could not make {folder}: {error.strerror}.") from error
+    for path, content in files.items():
+        write_atomically(path, content)
+    return list(files)
+
+
+def name_of(request: Mapping[str, str]) -> str:
+    """addons/kompute/player/library.gd gives the same names."""
+    lines = "\n".join(f"{key}={request[key]}" for key in sorted(request.keys() - {"kind"}))
+    digest = "-" + hashlib.sha256(lines.encode()).hexdigest()[:16] if lines else ""
+    return f"{request['kind']}{digest}.kpplan"

@@ -1,0 +1,158 @@
+"""Baked files: their format, `kpcore bake`, and replaying them through kpcore's executor."""
+
+import io
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kpcore
+from kpcore import nn
+from kpcore.bake import Replay, bake, bake_again, bake_project, file
+from kpcore.bake.network import requests
+from kpcore.cli import main
+from kpcore.errors import InputError, ModelFileError
+from kpcore.modelfile import read_model_file
+from kpcore.vk.spirv import Module, Op
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+ROWS = np.random.default_rng(0).normal(size=(16, 3)).astype(np.float32)
+
+
+def content_of(model):
+    stored = io.BytesIO()
+    model.save(stored)
+    return stored.getvalue()
+
+
+def requests_for(model, *batch_sizes):
+    return list(requests(read_model_file(io.BytesIO(content_of(model))), batch_sizes))
+
+
+def record(fields, size, **values):
+    data = bytearray(size)
+    for name, value in values.items():
+        offset, kind = fields[name]
+        struct.pack_into("<f" if kind == "f" else "<I", data, offset, value)
+    return np.frombuffer(data, np.uint8)
+
+
+def predicted(replay, weights, rows):
+    name = f"predict {len(rows)}"
+    facts, executor = replay.plans[name].facts, replay.load(name)
+    for variable, data in {**weights, replay.facts["input"]: rows}.items():
+        executor.write(facts["buffer"], data, facts["variables"][variable])
+    executor.run("predict")
+    count = len(rows) * np.prod(replay.facts["output_shape"])
+    return executor.read(facts["buffer"], np.float32, count, facts["outputs"][0])
+
+
+@pytest.fixture
+def game(tmp_path):
+    (tmp_path / "project.godot").touch()
+    nn.mlp([3, 8, 2], "tanh").save(tmp_path / "net.kpmodel")
+    return tmp_path
+
+
+def test_one_plan_serves_every_model_of_an_architecture():
+    first, second = (nn.mlp([3, 8, 2], "gelu", seed, "cpu") for seed in (1, 2))
+    assert requests_for(first, 4) == requests_for(second, 4)
+    assert requests_for(first) != requests_for(nn.mlp([3, 9, 2], "gelu"))
+    assert requests_for(first) != requests_for(nn.mlp([3, 8, 2], "tanh"))
+    replay = Replay(bake(requests_for(first)[0], content_of(first)))
+    found = predicted(replay, second.get_weights(), ROWS)
+    np.testing.assert_allclose(found, second.predict(ROWS).ravel(), atol=1e-5)
+
+
+def test_a_replayed_training_matches_the_trainer():
+    model, targets = nn.mlp([3, 8, 2], "tanh", device="cpu"), ROWS[:, :2] ** 2
+    replay = Replay(bake(requests_for(model, 4)[1], content_of(model)))
+    name = "train mse adam 0"
+    facts = replay.facts | replay.plans[name].facts
+
+    def flat():
+        return np.concatenate([model.get_weights()[key].ravel() for key, _ in facts["trainable"]])
+
+    executor, settings = replay.load(name), facts["optimizers"]["adam"]["fixed"]
+    settings |= {"rate": 0.01, "penalty": 0, "rows": len(ROWS), "last_epoch": 5}
+    executor.write("control", record(facts["control"], facts["control_bytes"], **settings))
+    executor.write(facts["buffer"], flat(), facts["vectors"]["weights"])
+    executor.write(facts["records"], np.hstack([ROWS, targets]))
+    executor.run("step", 20)
+    nn.Trainer(model, "mse", nn.Adam(0.01), 4).fit(ROWS, targets, epochs=5)
+    found = executor.read(facts["buffer"], np.float32, flat().size, facts["vectors"]["weights"])
+    np.testing.assert_allclose(found, flat(), atol=1e-4)
+
+
+def test_the_stored_file_of_version_1_still_plays():
+    model = kpcore.load(FIXTURES / "baked-v1.kpmodel", "cpu")
+    found = predicted(Replay(FIXTURES / "baked-v1.kpplan"), model.get_weights(), ROWS)
+    np.testing.assert_allclose(found, model.predict(ROWS).ravel(), atol=1e-5)
+
+
+def test_baked_kernels_keep_to_what_every_device_offers():
+    model = nn.Sequential(
+        nn.Conv2d(1, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 3), input_shape=(1, 8, 8)
+    )
+    files = [bake(request, content_of(model)) for request in requests_for(model, 8)]
+    plans = [p for one in [bake({"kind": "builtin"}), *files] for p in Replay(one).plans.values()]
+    dispatches = [d for plan in plans for program in plan.programs.values() for d in program]
+    assert max(size for plan in plans for size in plan.buffers.values()) <= 128 << 20
+    assert max(len(dispatch.buffers) for dispatch in dispatches) <= 4
+    assert max(max(dispatch.groups) for dispatch in dispatches) <= 65535
+    assert {len(dispatch.push) for dispatch in dispatches} <= set(range(0, 33, 4))
+    for spirv in {dispatch.spirv for dispatch in dispatches}:
+        module = Module(spirv, ())
+        assert module.version == (1, 0)
+        assert module.declarations[Op.CAPABILITY] == [(1,)]
+
+
+def test_another_version_is_refused_and_can_be_baked_again(monkeypatch):
+    model = nn.mlp([3, 2], device="cpu")
+    current = bake(requests_for(model)[0], content_of(model))
+    monkeypatch.setattr(file, "VERSION", 0)
+    stale = bake(requests_for(model)[0], content_of(model))
+    monkeypatch.undo()
+    with pytest.raises(ModelFileError, match=r"plan format 0.*Bake it again"):
+        Replay(stale)
+    assert bake_again(stale) == current
+
+
+@pytest.mark.parametrize("keep", [0, 7, 20, 48, 500, -1])
+def test_a_file_that_is_cut_short_is_refused(keep):
+    with pytest.raises(ModelFileError, match=r"not a baked plan|damaged"):
+        Replay((FIXTURES / "baked-v1.kpplan").read_bytes()[:keep])
+
+
+def test_a_replay_needs_a_plan_and_vulkan():
+    replay = Replay(FIXTURES / "baked-v1.kpplan")
+    with pytest.raises(InputError, match="no plan 'fly'"):
+        replay.load("fly")
+    with pytest.raises(InputError, match="runs no SPIR-V"):
+        replay.load("predict 1", "cpu")
+
+
+def test_the_command(game, capsys):
+    models = [str(game / "net.kpmodel"), str(FIXTURES / "logistic-v1.kpmodel")]
+    assert main(["bake", str(game), *models, "--batch-size", "8"]) == 0
+    kinds = sorted(path.stem.partition("-")[0] for path in (game / "kompute_plans").iterdir())
+    assert kinds == ["builtin", "predict", "train"]
+    assert capsys.readouterr().out.count("Baked ") == 3
+    assert len(bake_project(game)) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent"], "holds no project.godot"),
+        ([".", "absent.kpmodel"], "does not exist"),
+        ([".", "net.kpmodel", "project.godot"], "damaged"),
+        ([".", "net.kpmodel", "--batch-size", "0"], "batch size is 0"),
+    ],
+)
+def test_a_command_that_fails_writes_nothing(game, capsys, monkeypatch, arguments, cause):
+    monkeypatch.chdir(game)
+    assert main(["bake", *arguments]) == 1
+    assert cause in capsys.readouterr().err
+    assert not (game / "kompute_plans").exists()

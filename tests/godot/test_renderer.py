@@ -1,0 +1,134 @@
+"""The plan player under Xvfb, and what is left without it. The cases themselves are in cases/."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from devkit.shell import ROOT
+from godot.renderer import SMALL_WINDOW, VALIDATED, without_python
+
+import kpcore
+from kpcore import nn
+from kpcore.bake import Replay, bake_project
+
+FIXTURES = ROOT / "tests" / "fixtures"
+RANDOM = np.random.default_rng(0)
+ROWS = (RANDOM.normal(size=(90, 5)) * [1, 30, 0.1, 1, 1] + [0, 500, 0, 0, 0]).astype(np.float32)
+LABELS = np.digitize(ROWS[:, 0] + 10 * ROWS[:, 2] + RANDOM.normal(size=90), [-1, 1])
+IMAGES = RANDOM.normal(size=(12, 1, 6, 6)).astype(np.float32)
+# For each run: the rows, the targets, the node's settings, and the same for nn.Trainer.
+RUNS = {
+    "dense": (
+        ROWS,
+        LABELS,
+        {"normalize": True, "learning_rate": 0.01, "clip_norm": 0.5},
+        {"loss": "cross_entropy", "optimizer": nn.Adam(0.01), "clip_norm": 0.5, "normalize": True},
+    ),
+    "seeing": (
+        IMAGES,
+        IMAGES[:, 0, 0, :2],
+        {"optimizer": "sgd", "learning_rate": 0.02, "loss": "huber", "weight_decay": 0.1},
+        {"loss": "huber", "optimizer": nn.SGD(0.02, 0.9, 0.1)},
+    ),
+}
+
+
+def networks():
+    dense = [nn.Linear(5, 9), nn.LayerNorm(9), nn.GELU(), nn.Dropout(0.2), nn.Linear(9, 3)]
+    seeing = [nn.Conv2d(1, 2, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 2)]
+    return {
+        "dense": nn.Sequential(*dense, device="cpu"),
+        "seeing": nn.Sequential(*seeing, input_shape=(1, 6, 6), device="cpu"),
+    }
+
+
+@pytest.fixture
+def stocked(project):
+    """A project with models, their plans and kpcore's answers, and with no Python."""
+    folder, given, paths = project.folder, {}, []
+    for name, model in networks().items():
+        rows, targets, settings, recipe = RUNS[name]
+        paths += [folder / f"{name}.kpmodel", folder / f"{name}_trained.kpmodel"]
+        model.save(paths[-2])
+        trainer = nn.Trainer(model, batch_size=32, **recipe).fit(rows, targets, epochs=4)
+        model.save(paths[-1])
+        given[name] = {
+            "rows": rows.ravel().tolist(),
+            "targets": targets.ravel().tolist(),
+            "settings": settings | {"batch_size": 32, "epochs": 4},
+            "losses": trainer.loss_history_.tolist(),
+            "outputs": model.predict(rows).ravel().tolist(),
+        }
+    logistic = kpcore.LogisticRegression(device="cpu").fit(ROWS, LABELS)
+    logistic.save(folder / "logistic.kpmodel")
+    given["chances"] = logistic.predict_proba(ROWS).ravel().tolist()
+    (folder / "given.json").write_text(json.dumps(given))
+    bake_project(folder, paths, batch_sizes=[32])
+    return without_python(project)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_results_match_kpcores_without_python(stocked):
+    stocked.case("renderer", "matching_kpcore", engine=VALIDATED, window=True)
+    for name, labels, settings in [
+        ("many", LABELS, {}),
+        ("two", np.where(LABELS > 0, "ü", "a"), {}),
+        ("gd", LABELS, {"solver": "gd", "learning_rate": 1e-6, "iterations": 9, "l2": 0.5}),
+    ]:
+        wanted = kpcore.LogisticRegression(device="cpu", **settings).fit(ROWS, labels)
+        found = kpcore.load(stocked.folder / f"{name}_from_godot.kpmodel", "cpu")
+        assert found.get_params() == wanted.get_params()
+        np.testing.assert_array_equal(found.classes_, wanted.classes_)
+        np.testing.assert_allclose(found.predict_proba(ROWS), wanted.predict_proba(ROWS), atol=2e-3)
+        np.testing.assert_allclose(found.loss_history_[:5], wanted.loss_history_[:5], rtol=1e-3)
+    for name, (rows, *_) in RUNS.items():
+        found = kpcore.load(stocked.folder / f"{name}_from_godot.kpmodel", "cpu")
+        wanted = kpcore.load(stocked.folder / f"{name}_trained.kpmodel", "cpu")
+        assert repr(found) == repr(wanted)
+        np.testing.assert_allclose(found.predict(rows), wanted.predict(rows), atol=1e-3)
+
+
+@pytest.mark.parametrize("renderer", ["headless", "compatibility"])
+def test_dense_models_predict_with_neither_python_nor_a_device(stocked, renderer, request):
+    shutil.rmtree(stocked.folder / "kompute_plans")
+    if renderer == "headless":
+        stocked.case("renderer", "plain_gdscript")
+        return
+    request.getfixturevalue("xvfb")
+    engine = ["--rendering-method", "gl_compatibility", "--rendering-driver", "opengl3"]
+    stocked.case("renderer", "plain_gdscript", engine=engine, window=True, tolerated=["V-Sync"])
+
+
+@pytest.mark.usefixtures("xvfb")
+@pytest.mark.parametrize("threads", ["safe", "separate"])
+def test_the_logistic_node_behaves_as_it_does_with_python(project, threads, full):
+    bake_project(project.folder)
+    engine = [*SMALL_WINDOW, "--render-thread", threads]
+    options = {"engine": engine, "window": True, "tolerated": ["separate rendering thread"]}
+    without_python(project)
+    if threads == "safe":
+        project.case("data", "each", "auto", "bad_settings" if full else "bad_s|every_s", **options)
+    if threads == "separate" or full:
+        project.case("training", "each", "renderer", "quitting", **options)
+        project.case("training", "quitting_during_training", "renderer", **options)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_the_network_node_behaves_as_it_does_with_python(project):
+    project.case("network", "all", "renderer", engine=SMALL_WINDOW, window=True)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_plans_of_another_version(project):
+    model = shutil.copy(FIXTURES / "baked-v1.kpmodel", project.folder / "stored.kpmodel")
+    built_in, stored = bake_project(project.folder, [model])
+    shutil.copy(FIXTURES / "baked-v1.kpplan", stored)
+    current = built_in.read_bytes()
+    built_in.write_bytes(current[:8] + b"\x07" + current[9:])
+    project.case(
+        "renderer", "a_stale_plan_is_refused_until_python_comes", engine=SMALL_WINDOW, window=True
+    )
+    assert built_in.read_bytes() == current
+    assert Replay(stored).facts["rows"]
+    assert stored.read_bytes() == (FIXTURES / "baked-v1.kpplan").read_bytes()
