@@ -15,6 +15,7 @@ const Labels := preload("labels.gd")
 const Reply := preload("../service/reply.gd")
 const Rows := preload("rows.gd")
 const Service := preload("../service/service.gd")
+const SHORTCUT := "res://addons/kompute/service/shortcut.gd"
 # The method that GDScript connects to a signal in order to await it.
 const AWAIT_CALLBACK := &"_signal_callback"
 
@@ -38,6 +39,11 @@ func labels(data: Variant) -> Callable:
 ## Whether a request would be answered without first starting Python.
 func is_ready() -> bool:
 	return _home.is_ready()
+
+
+## A service/shortcut.gd for an operation, or null unless Python holds the object.
+func shortcut(operation: String) -> RefCounted:
+	return load(SHORTCUT).new(operation, _home.handle) if _home.is_in_python() else null
 
 
 func is_busy() -> bool:

@@ -12,6 +12,7 @@ const ROUTED: Dictionary[String, int] = {
 	"logistic.train": 1,
 	"logistic.load": 2,
 	"network.open": 3,
+	"brain.open": 3,
 	"shader.run": 2,
 	"shader.run_async": 2,
 	"shader.read": 2,
@@ -41,6 +42,10 @@ func is_ready() -> bool:
 	return not _played_as.is_empty() or _backends.python.is_ready()
 
 
+func is_in_python() -> bool:
+	return _is_in_python
+
+
 ## Runs an operation, or a job's first slice. An argument that is a [Callable] is called first, on
 ## this thread, to give the real argument or a [String] that says what is wrong with it.
 func request(operation: String, arguments: Array, job := 0) -> Reply:
@@ -58,7 +63,9 @@ func request(operation: String, arguments: Array, job := 0) -> Reply:
 	var problem := _settle(operation, values) if operation in ROUTED else _refusal
 	if problem:
 		return Reply.new(Reply.Status.FAILED, problem)
-	return _backends.request(_played_as, operation, values, job)
+	# That there is no model yet can be said without Python.
+	var is_blank := operation.begins_with("logistic.predict") and not is_ready()
+	return _backends.request("auto" if is_blank else _played_as, operation, values, job)
 
 
 func _settle(operation: String, values: Array) -> String:

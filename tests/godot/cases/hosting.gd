@@ -20,6 +20,7 @@ func test_python_starts_on_first_use():
 func test_start_fails(pattern):
 	await check_training_fails(ROWS, LABELS, pattern + ".*kpcore godot install")
 	check_equal(await model.predict_async(ROWS), PackedInt32Array())
+	check_error("not trained")
 	model.device = "cpu"
 	check_equal(model.load_model("res://project.godot"), FAILED)
 	check_error(pattern)
