@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kpcore.graph.value import Array, variable
+from kpcore.graph.value import Array, constant, variable
 from kpcore.plan.network.kernels import ARENA
 from kpcore.plan.rl.acting import compile_acting
 from kpcore.plan.rl.design import Design
@@ -36,14 +36,14 @@ class Actor:
     def decide(
         self, state: State, rows: Array, random: np.random.Generator | None, device: object
     ) -> tuple[Array, Array, backends.Backend]:
-        """The actions and the records. Without `random` they are the likeliest."""
+        """The actions and the records. Without `random`, only the likeliest actions."""
 
         def on(backend: backends.Backend) -> tuple[Array, Array, backends.Backend]:
             with self._lock:
                 if backend.adapter is None or not len(rows):
                     shape = len(rows), self._design.uniforms
-                    uniform = random.random(shape, np.float32) if random else np.zeros(shape, "f")
-                    return *self._direct.decide(state, rows, uniform, bool(random)), backend
+                    uniform = random.random(shape, np.float32) if random else None
+                    return *self._direct.decide(state, rows, uniform), backend
                 return *self._on_gpu(backend, state, rows, random), backend
 
         saved = NUMPY_WEIGHT_SECONDS * len(rows) * state.weights.size - GPU_SECONDS
@@ -74,18 +74,19 @@ class Actor:
 class OnCpu:
     def __init__(self, design: Design) -> None:
         tensors = {n: variable(n, s) for n, s in (design.parameters | design.statistics).items()}
-        given = {"x": (1, design.inputs), "uniform": (1, design.uniforms), "explore": (1, 1)}
-        self._graph = Direct(design.decide(tensors, *map(variable, given, given.values())))
+        x, uniform = variable("x", (1, design.inputs)), variable("uniform", (1, design.uniforms))
+        self._sampling = Direct(design.decide(tensors, x, uniform, constant(1)))
+        self._likeliest = Direct([design.likeliest_actions(tensors, x)])
         self._holds: State | None = None
 
-    def decide(
-        self, state: State, rows: Array, uniform: Array, explore: bool
-    ) -> tuple[Array, Array]:
+    def decide(self, state: State, rows: Array, uniform: Array | None) -> tuple[Array, Array]:
         if self._holds is not state:
-            self._graph.set(state.tensors)
+            for graph in (self._sampling, self._likeliest):
+                graph.set(state.tensors)
             self._holds = state
-        given = {"x": rows, "uniform": uniform, "explore": np.array(explore, np.float32)}
-        actions, records = self._graph.run(given)
+        if uniform is None:
+            return self._likeliest.run({"x": rows})[0], rows[:0]
+        actions, records = self._sampling.run({"x": rows, "uniform": uniform})
         return actions, records
 
 

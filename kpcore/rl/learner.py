@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sized
@@ -20,7 +19,7 @@ from kpcore.nn.dataset import Dataset
 from kpcore.plan.rl.heads import LARGEST
 from kpcore.plan.rl.learning import compile_imitating, compile_reinforcing
 from kpcore.rl.policy import Policy
-from kpcore.rl.rollout import Rollouts
+from kpcore.rl.rollout import Rollouts, looked_up
 from kpcore.rl.settings import Settings
 from kpcore.rl.updating import Updater
 from kpcore.runtime.fit import Fit
@@ -76,7 +75,10 @@ class Learner:
         _require_one_each(ids, rows, "observations")
         actions, records = self._policy._decide(rows, self._random if explore else None)
         with self._lock:
-            self._record(ids, records, faults if explore else dict.fromkeys(range(len(ids)), ""))
+            if explore:
+                self._record(ids, records, faults)
+            else:
+                self._rollouts.cut(ids)
         if faults:
             actions[list(faults)] = spaces.idle
             self._report(ids, faults, "observation")
@@ -86,31 +88,30 @@ class Learner:
         """Add to what each agent's latest decision has earned."""
         ids, faults = _as_ids(agents), {}
         try:
-            numbers = np.broadcast_to(np.asarray(amounts, float), len(ids)).tolist()
+            numbers = np.full(len(ids), np.asarray(amounts, float))
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"The rewards are {amounts!r:.80}. Give one number, or one for each of the "
                 f"{len(ids)} agents."
             ) from error
+        # A NaN fails the comparison.
+        if not (sound := np.abs(numbers) <= LARGEST).all():
+            expected = f"and a finite number within ±{LARGEST:g} is expected"
+            for row in np.flatnonzero(~sound).tolist():
+                faults[row] = f"its reward is {numbers[row]:g}, {expected}"
+            numbers[~sound] = 0
         with self._lock:
-            for row, (agent, amount) in enumerate(zip(ids, numbers, strict=True)):
-                if math.fabs(amount) <= LARGEST:
-                    self._rollouts.reward(agent, amount)
-                    self._returns[agent] = self._returns.get(agent, 0.0) + amount
-                else:
-                    self._rollouts.cut(agent)
-                    faults[row] = (
-                        f"its reward is {amount:g}, and a finite number within ±{LARGEST:g} is "
-                        "expected"
-                    )
+            self._rollouts.cut(ids[row] for row in faults)
+            self._rollouts.reward(ids, numbers)
+            totals = looked_up(self._returns, ids, 0.0) + numbers
+            self._returns.update(zip(ids, totals.tolist(), strict=True))
         self._report(ids, faults, "reward")
 
     def terminate(self, agents: ArrayLike) -> NDArray[np.float64]:
         """End episodes that have no future, as by death or victory. It gives their returns."""
         ids = _as_ids(agents)
         with self._lock:
-            for agent in ids:
-                self._rollouts.terminate(agent)
+            self._rollouts.terminate(ids)
             return self._close(ids)
 
     def truncate(self, agents: ArrayLike, observations: Any = None) -> NDArray[np.float64]:
@@ -145,8 +146,7 @@ class Learner:
         _require_one_each(ids, rows, "observations")
         _require_one_each(ids, done, "actions")
         with self._lock:
-            for agent in ids:
-                self._rollouts.cut(agent)
+            self._rollouts.cut(ids)
         if len(kept := np.delete(np.arange(len(ids)), list(unseen | undone))):
             self._examples.add(rows[kept], done[kept])
         self._report(ids, unseen, "observation")
@@ -185,15 +185,13 @@ class Learner:
         self, ids: list[int], records: Array, left_out: Mapping[int, str], last: bool = False
     ) -> None:
         if left_out:
-            for row in left_out:
-                self._rollouts.cut(ids[row])
+            self._rollouts.cut(ids[row] for row in left_out)
             kept = [row for row in range(len(ids)) if row not in left_out]
             ids, records = [ids[row] for row in kept], records[kept]
         self._rollouts.add(ids, records, last)
 
     def _close(self, ids: list[int]) -> NDArray[np.float64]:
-        for agent in ids:
-            self._rollouts.cut(agent)
+        self._rollouts.cut(ids)
         return np.array([self._returns.pop(agent, 0.0) for agent in ids])
 
     def _report(self, ids: list[int], faults: Mapping[int, str], kind: str) -> None:

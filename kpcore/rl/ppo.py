@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
@@ -13,12 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
-from kpcore.nn.progress_bar import run_to_end
+from kpcore.nn.progress_bar import progress_bar, run_to_end
 from kpcore.rl import environments
 from kpcore.rl.learner import Learner
 from kpcore.rl.policy import Policy, require_sound
 from kpcore.rl.settings import Settings
 
+RECENT_EPISODES = 20
 STEPS_EACH = 32
 """By default a rollout has at least this many steps of each environment."""
 
@@ -72,33 +74,25 @@ class PPO:
     def policy(self) -> Policy:
         return self._learner.policy
 
-    def learn(self, total_timesteps: int) -> Self:
-        """Reset the environments, and train for this many more steps, counted over all of them."""
-        envs, learner = self._envs, self._learner
-        goal = self.timesteps_ + inputs.as_count("total_timesteps", total_timesteps)
-        learner.truncate(self._agents)
-        observations, _ = envs.reset(seed=self._seed)
-        self._seed, space = None, envs.action_space
-        actions, acting = np.zeros(space.shape, space.dtype), self._agents
-        while self.timesteps_ < goal:
-            decided = learner.decide(acting, environments.picked(observations, acting))
-            # An environment may keep the array that it was given.
-            actions = actions.copy()
-            actions[acting] = decided.reshape(len(acting), *space.shape[1:])
-            observations, rewards, terminated, truncated, infos = envs.step(actions)
-            learner.reward(acting, rewards[acting])
-            self.timesteps_ += len(self._agents)
-            acting = self._agents
-            if (ended := np.logical_or(terminated, truncated)).any():
-                self._end_episodes(ended, np.asarray(terminated, bool), observations, infos)
-                if self._mode == "DISABLED":
-                    observations, _ = envs.reset(options={"reset_mask": ended})
-                elif self._mode == "NEXT_STEP":
-                    # Their next step only resets them, and ignores its action.
-                    acting = self._agents[~ended]
-            if update := learner.begin_update(budget_ms=None):
-                update.advance()
-                self.device_, self.device_reason_ = update.device, update.device_reason
+    def learn(self, total_timesteps: float, *, progress: bool | None = None) -> Self:
+        """Reset the environments, and train for this many more steps, counted over all of them.
+
+        `progress` says whether to draw a bar. None draws one in a terminal.
+        """
+        # Step counts are often written as 1e6.
+        whole = isinstance(total_timesteps, float) and total_timesteps.is_integer()
+        steps = inputs.as_count(
+            "total_timesteps", int(total_timesteps) if whole else total_timesteps
+        )
+        first, playing = self.timesteps_, self._play()
+        with progress_bar(progress) as draw:
+            while (done := self.timesteps_ - first) < steps:
+                next(playing)
+                if update := self._learner.begin_update(budget_ms=None):
+                    update.advance()
+                    self.device_, self.device_reason_ = update.device, update.device_reason
+                    draw(done / steps, self._standing())
+            draw(1, self._standing())
         return self
 
     def imitate(self, observations: Any, actions: ArrayLike, epochs: int = 30) -> Self:
@@ -125,6 +119,36 @@ class PPO:
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write the policy to a `.kpmodel` file, atomically. `kpcore.load` opens it."""
         self.policy.save(path)
+
+    def _standing(self) -> str:
+        recent = self.episode_returns_[-RECENT_EPISODES:]
+        mean = sum(recent) / len(recent) if recent else math.nan
+        return f"{self.timesteps_:,} steps, mean return {mean:<10.4g} on {self.device_}"
+
+    def _play(self) -> Iterator[None]:
+        """Yields after each step of the environments."""
+        envs, learner = self._envs, self._learner
+        learner.truncate(self._agents)
+        observations, _ = envs.reset(seed=self._seed)
+        self._seed, space = None, envs.action_space
+        actions, acting = np.zeros(space.shape, space.dtype), self._agents
+        while True:
+            decided = learner.decide(acting, environments.picked(observations, acting))
+            # An environment may keep the array that it was given.
+            actions = actions.copy()
+            actions[acting] = decided.reshape(len(acting), *space.shape[1:])
+            observations, rewards, terminated, truncated, infos = envs.step(actions)
+            learner.reward(acting, rewards[acting])
+            self.timesteps_ += len(self._agents)
+            acting = self._agents
+            if (ended := np.logical_or(terminated, truncated)).any():
+                self._end_episodes(ended, np.asarray(terminated, bool), observations, infos)
+                if self._mode == "DISABLED":
+                    observations, _ = envs.reset(options={"reset_mask": ended})
+                elif self._mode == "NEXT_STEP":
+                    # Their next step only resets them, and ignores its action.
+                    acting = self._agents[~ended]
+            yield
 
     def _end_episodes(self, ended: Array, terminated: Array, observations: Any, infos: Any) -> None:
         self.episode_returns_ += self._learner.terminate(self._agents[terminated]).tolist()

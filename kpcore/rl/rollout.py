@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +12,18 @@ from kpcore.plan.rl.estimates import TERMINATED
 from kpcore.plan.rl.learning import Sizes
 
 
+def looked_up(table: Mapping[int, float], agents: Sequence[int], missing: float) -> Array:
+    """Each agent's entry, as the type of `missing`. A loop in Python would slow a crowd down."""
+    entries = map(table.get, agents, itertools.repeat(missing))
+    return np.fromiter(entries, type(missing), len(agents))
+
+
 class Rollouts:
+    _count: int
+    _records: Array
+    _rewards: Array
+    _links: Array
+
     def __init__(self, sizes: Sizes, record_width: int) -> None:
         self._sizes, self._width = sizes, record_width
         self.full: dict[str, Array] | None = None
@@ -22,35 +34,36 @@ class Rollouts:
 
     def add(self, agents: Sequence[int], records: Array, last: bool = False) -> None:
         """Link on a record for each agent. `last` ones only lend their values, and end a chain."""
-        latest = self.latest
-        room = 0 if last else self._sizes.followed - len(latest)
-        new = [row for row, agent in enumerate(agents) if agent not in latest]
-        if len(new) > room:
-            kept = np.delete(np.arange(len(agents)), new[room:]).tolist()
-            agents, records = [agents[row] for row in kept], records[kept]
-        first = self._count
-        for index, agent in enumerate(agents, first):
-            if agent in latest:
-                self._links[latest.pop(agent)] = index
-            if not last:
-                latest[agent] = index
-        self._count += len(agents)
+        before = looked_up(self.latest, agents, -1)
+        room = 0 if last else self._sizes.followed - len(self.latest)
+        if np.count_nonzero(new := before < 0) > room:
+            kept = np.flatnonzero(~new | (new.cumsum() <= room))
+            agents = [agents[row] for row in kept.tolist()]
+            records, before, new = records[kept], before[kept], new[kept]
+        first, self._count = self._count, self._count + len(agents)
+        self._links[before[~new]] = np.arange(first, self._count)[~new]
+        if last:
+            self.cut(agents)
+        else:
+            self.latest.update(zip(agents, range(first, self._count), strict=True))
         self._records[first : self._count] = records
         if self._count >= self._sizes.rows:
             self.full = {"records": self._records, "rewards": self._rewards, "links": self._links}
             self._carry_over(self._records, self._rewards)
 
-    def reward(self, agent: int, amount: float) -> None:
-        if agent in self.latest:
-            self._rewards[self.latest[agent]] += amount
+    def reward(self, agents: Sequence[int], amounts: Array) -> None:
+        rows = looked_up(self.latest, agents, -1)
+        followed = rows >= 0
+        self._rewards[rows[followed]] += amounts[followed]
 
-    def terminate(self, agent: int) -> None:
-        if agent in self.latest:
+    def terminate(self, agents: Sequence[int]) -> None:
+        for agent in self.latest.keys() & agents:
             self._links[self.latest.pop(agent)] = TERMINATED
 
-    def cut(self, agent: int) -> None:
-        """Leave its last record open, so that the one before is judged by that record's value."""
-        self.latest.pop(agent, None)
+    def cut(self, agents: Iterable[int]) -> None:
+        """Leave their last records open, so that those before are judged by these ones' values."""
+        for agent in self.latest.keys() & agents:
+            del self.latest[agent]
 
     def _begin(self) -> None:
         capacity, self._count = self._sizes.capacity, 0

@@ -27,10 +27,10 @@ def test_the_plan_and_the_shortcut_on_the_cpu_agree(key, device):
     state = opinionated("cpu")._state
     places = np.arange(40 * state.design.uniforms, dtype=np.float32).reshape(40, -1)
     uniform = OPERATORS["noise"].reference(np.array(key or 0, np.float32), places)
-    expected = OnCpu(state.design).decide(state, X, uniform, key is not None)
+    expected = OnCpu(state.design).decide(state, X, key and uniform)
     found = Planned(state.design, 64, backends.choose(device, 0)).decide(state, X, key)
-    for mine, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(mine, theirs, atol=2e-3)
+    for part in range(2 if key else 1):
+        np.testing.assert_allclose(found[part], expected[part], atol=2e-3)
 
 
 def test_every_choice_comes_as_often_as_its_chance_and_numbers_are_normal(slow_device):

@@ -56,6 +56,7 @@ def test_every_autoreset_mode_teaches_the_same_transitions(mode, named):
     assert list(ppo.policy.observations) == (["count", "twice"] if named else ["observation"])
 
 
+@pytest.mark.filterwarnings("ignore:.*length of a multi-dimensional")
 @pytest.mark.parametrize(
     "actions",
     [
@@ -67,7 +68,7 @@ def test_every_autoreset_mode_teaches_the_same_transitions(mode, named):
         spaces.Box(0.1, 0.3, (2,), np.float64),
         spaces.Box(-np.inf, np.inf, (1,)),
     ],
-    ids=repr,
+    ids=lambda space: type(space).__name__,
 )
 def test_actions_fit_their_space_also_after_loading(actions, tmp_path):
     envs = SyncVectorEnv([lambda: Corridor(actions=actions)] * 3)
@@ -103,6 +104,11 @@ def test_a_seed_repeats_bit_for_bit(slow_device):
 
     assert np.array_equal(weights(1), weights(1))
     assert not np.array_equal(weights(1), weights(2))
+
+
+def test_the_bar_shows_the_steps_and_the_mean_return(capsys):
+    rl.PPO(SyncVectorEnv([Corridor])).learn(8.0, progress=True)
+    assert "#] 8 steps, mean return 51 " in capsys.readouterr().err
 
 
 def test_a_clone_of_a_good_player_stays_good_under_ppo(tmp_path):
