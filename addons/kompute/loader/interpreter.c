@@ -5,7 +5,7 @@
 #include "libraries.h"
 
 typedef struct PyObject PyObject;
-enum { PY_FILE_INPUT = 257 };
+enum { PY_FILE_INPUT = 257, MOST_KEPT_STATES = 8 };
 
 #define PYTHON_FUNCTIONS(X)                                             \
     X(int, Py_IsInitialized, (void))                                    \
@@ -14,6 +14,7 @@ enum { PY_FILE_INPUT = 257 };
     X(void, Py_InitializeEx, (int))                                     \
     X(void *, PyEval_SaveThread, (void))                                \
     X(int, PyGILState_Ensure, (void))                                   \
+    X(void *, PyGILState_GetThisThreadState, (void))                    \
     X(void, PyGILState_Release, (int))                                  \
     X(PyObject *, Py_CompileString, (const char *, const char *, int))  \
     X(PyObject *, PyEval_EvalCode, (PyObject *, PyObject *, PyObject *)) \
@@ -133,8 +134,16 @@ void interpreter_boot(const char *request, size_t size, Reply reply) {
 }
 
 void interpreter_invoke(const char *request, size_t size, Reply reply) {
+    static int kept_states;
     if (!invoke) return;
+    int is_new_thread = !PyGILState_GetThisThreadState();
     int gil = PyGILState_Ensure();
+    /* Making a thread's state at every call costs more than a small prediction, so a second hold
+     * keeps it. A game may start any number of threads, hence the limit. */
+    if (is_new_thread && kept_states < MOST_KEPT_STATES) {
+        kept_states++;
+        PyGILState_Ensure();
+    }
     PyObject *argument = PyBytes_FromStringAndSize(request, (ptrdiff_t)size);
     PyObject *result = argument ? PyObject_CallFunctionObjArgs(invoke, argument, NULL) : NULL;
     char *bytes;
