@@ -14,27 +14,24 @@ from typing import Any
 import numpy as np
 
 from kpcore import inputs
+from kpcore.bake import prediction
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import add_plan, fields_of
-from kpcore.errors import InputError, OutOfMemoryError
+from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
+from kpcore.graph.onnx.program import Program
 from kpcore.graph.value import Shape, Value, variable
 from kpcore.loading import load
 from kpcore.modelfile import ModelFile, read_model_file
-from kpcore.nn import storage
 from kpcore.nn.model import Model
-from kpcore.nn.network import INPUT, MEAN, SCALE, Network, Structure
+from kpcore.nn.network import INPUT, MEAN, OUTPUT, SCALE, Network, Structure
 from kpcore.nn.optimizers import SGD, Adam, AdamW, Optimizer, control_settings
 from kpcore.nn.recipe import Recipe
 from kpcore.plan.network.control import CONTROL, HISTORY, Phase
-from kpcore.plan.network.inference import compile_inference
 from kpcore.plan.network.kernels import ARENA
 from kpcore.plan.network.training import compile_training
 from kpcore.plan.target import Target
 
-PREDICTED_ROWS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
-WIDEST_FLOATS = 1 << 22
-"""Bounds the largest tensor of a pass."""
 OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
     "adam": Adam,
     "adamw": AdamW,
@@ -68,30 +65,29 @@ def add_start(baked: Baked, model: bytes) -> None:
 
 
 def add_prediction(baked: Baked, model: bytes) -> None:
+    """The plans behind `predict` and, for an imported model, behind `run`."""
     structure = _keep_source(baked, model).structure
-    sizes = []
-    for rows in PREDICTED_ROWS:
-        if rows > 1 and rows * structure.widest > WIDEST_FLOATS:
-            break
-        try:
-            plan = compile_inference([_output(structure, rows)], Target())
-        except OutOfMemoryError:
-            if rows == 1:
-                raise
-            break
-        facts = {"buffer": ARENA, "variables": plan.variables, "outputs": plan.outputs}
-        add_plan(baked, f"predict {rows}", plan, facts | {"rows": rows})
-        sizes.append(rows)
+    baked.facts["predict"] = prediction.family(baked, "predict", structure, _add_row_form)
+    if isinstance(structure.source, Program):
+        baked.facts["run"] = prediction.family(baked, "run", structure, prediction.add_named)
+
+
+def _add_row_form(baked: Baked, name: str, structure: Structure) -> dict[str, Any]:
     direct = [count for graph, _, count in structure.lookups if not graph.nodes]
     baked.facts |= {
-        "rows": sizes,
-        "input": INPUT,
         "input_shape": structure.input_shape,
         "output_shape": structure.output_shape,
-        "has_lookups": bool(structure.lookups),
         "index_limit": min(direct, default=0),
-        "normalized": None if structure.lookups else _normalized(structure),
+        "normalized": _normalized(structure),
     }
+    graph = structure.graph
+    if graph is not structure.source and all("conv" not in node.op for node in graph.nodes):
+        # Plain GDScript knows the table's operators, and not ONNX's.
+        constants = {k: v for k, v in structure.rows.constants.items() if k not in (MEAN, SCALE)}
+        baked.blobs["dense"] = _content(ModelFile(graph.to_json(), {}, constants))
+    return prediction.add_rungs(
+        baked, name, [INPUT], lambda rows: {OUTPUT: _output(structure, rows)}, structure.widest
+    )
 
 
 def add_training(baked: Baked, model: bytes) -> None:
@@ -164,12 +160,15 @@ def _optimizer(make: Callable[..., Optimizer]) -> dict[str, Any]:
     return {"plan": "adam" if isinstance(make(), Adam) else "sgd", "fixed": fixed, "fields": fields}
 
 
-def _normalized(structure: Structure) -> dict[str, Any] | None:
-    """The graph with standardisation in front, unless it has that already."""
+def _normalized(structure: Structure) -> dict[str, Any] | str:
+    """The graph with standardisation in front, nothing if it has that, or why it cannot."""
     if MEAN in structure.constants:
-        return None
-    wider = structure.normalized(np.zeros((1, *structure.input_shape), np.float32))
-    graph = json.dumps(storage.to_file(Network(wider, {})).graph)
+        return {}
+    try:
+        wider = structure.normalized(np.zeros((1, *structure.input_shape), np.float32))
+    except InputError as error:
+        return str(error)
+    graph = json.dumps(wider.source.to_json())
     return {"graph": graph, "mean": MEAN, "scale": SCALE, "shape": wider.constants[MEAN].shape}
 
 
@@ -190,10 +189,14 @@ def _keep_source(baked: Baked, model: bytes) -> Network:
     network, file = _open(model), read_model_file(io.BytesIO(model))
     blank = {name: np.zeros_like(file.tensors[name]) for name in _variables(network.structure)}
     kept = {name: data for name, data in file.tensors.items() if not name.startswith("trainer.")}
-    stored = io.BytesIO()
-    replace(file, tensors=kept | blank).write(stored)
-    baked.blobs["model"] = _in_order(stored.getvalue())
+    baked.blobs["model"] = _content(replace(file, tensors=kept | blank))
     return network
+
+
+def _content(file: ModelFile) -> bytes:
+    stored = io.BytesIO()
+    file.write(stored)
+    return _in_order(stored.getvalue())
 
 
 def _in_order(model: bytes) -> bytes:

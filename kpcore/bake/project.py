@@ -57,7 +57,7 @@ def bake_project(
     files = {folder / name_of(BUILT_IN): bake(BUILT_IN)}
     for path in map(Path, models):
         file = read_model_file(path)
-        if not (isinstance(file.model, dict) and file.model.get("kind") == LOGISTIC):
+        if not isinstance(file.model, dict) or file.model.get("kind") not in (LOGISTIC, "policy"):
             content = read_file(path)
             for request in network.requests(file, batch_sizes):
                 files[folder / name_of(request)] = bake(request, content)

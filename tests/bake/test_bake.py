@@ -41,11 +41,11 @@ def record(fields, size, **values):
 def predicted(replay, weights, rows):
     name = f"predict {len(rows)}"
     facts, executor = replay.plans[name].facts, replay.load(name)
-    for variable, data in {**weights, replay.facts["input"]: rows}.items():
+    for variable, data in {**weights, "x": rows}.items():
         executor.write(facts["buffer"], data, facts["variables"][variable])
     executor.run("predict")
     count = len(rows) * np.prod(replay.facts["output_shape"])
-    return executor.read(facts["buffer"], np.float32, count, facts["outputs"][0])
+    return executor.read(facts["buffer"], np.float32, count, facts["outputs"]["y"])
 
 
 @pytest.fixture

@@ -1,16 +1,22 @@
 """The plan player under Xvfb, and what is left without it. The cases themselves are in cases/."""
 
+import io
 import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 from devkit.shell import ROOT
 from godot.renderer import SMALL_WINDOW, VALIDATED, without_python
 
 import kpcore
+import kpcore.onnx
 from kpcore import nn
 from kpcore.bake import Replay, bake_project
+from kpcore.bake.network import requests
+from kpcore.bake.project import name_of
+from kpcore.modelfile import read_model_file
 
 FIXTURES = ROOT / "tests" / "fixtures"
 RANDOM = np.random.default_rng(0)
@@ -43,6 +49,23 @@ def networks():
     }
 
 
+def imported_policy():
+    """Two outputs, one of integers, and a dummy input that is only handed back."""
+    weights = {"w": RANDOM.normal(size=(3, 5)) / 500, "b": RANDOM.normal(size=3)}
+    graph = onnx.parser.parse_graph("""
+        policy (float[batch, 5] obs, float[batch] state)
+            => (float[batch, 3] scores, int64[batch] best, float[batch] state_out) {
+            sums = Gemm<transB = 1>(obs, w, b)
+            scores = Tanh(sums)
+            best = ArgMax<axis = 1, keepdims = 0>(scores)
+            state_out = Identity(state)
+        }""")
+    for name, data in weights.items():
+        graph.initializer.append(onnx.numpy_helper.from_array(data.astype(np.float32), name))
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    return kpcore.onnx.load(io.BytesIO(model.SerializeToString()), device="cpu")
+
+
 @pytest.fixture
 def stocked(project):
     """A project with models, their plans and kpcore's answers, and with no Python."""
@@ -60,6 +83,10 @@ def stocked(project):
             "losses": trainer.loss_history_.tolist(),
             "outputs": model.predict(rows).ravel().tolist(),
         }
+    policy = imported_policy()
+    paths.append(folder / "imported.kpmodel")
+    policy.save(paths[-1])
+    given["imported"] = {k: v.ravel().tolist() for k, v in policy.run({"obs": ROWS}).items()}
     logistic = kpcore.LogisticRegression(device="cpu").fit(ROWS, LABELS)
     logistic.save(folder / "logistic.kpmodel")
     given["chances"] = logistic.predict_proba(ROWS).ravel().tolist()
@@ -91,7 +118,11 @@ def test_results_match_kpcores_without_python(stocked):
 
 @pytest.mark.parametrize("renderer", ["headless", "compatibility"])
 def test_dense_models_predict_with_neither_python_nor_a_device(stocked, renderer, request):
-    shutil.rmtree(stocked.folder / "kompute_plans")
+    # Only an imported model needs a plan for this.
+    kept = name_of(next(requests(read_model_file(stocked.folder / "imported.kpmodel"), ())))
+    for plan in (stocked.folder / "kompute_plans").iterdir():
+        if plan.name != kept:
+            plan.unlink()
     if renderer == "headless":
         stocked.case("renderer", "plain_gdscript")
         return
@@ -130,5 +161,5 @@ def test_plans_of_another_version(project):
         "renderer", "a_stale_plan_is_refused_until_python_comes", engine=SMALL_WINDOW, window=True
     )
     assert built_in.read_bytes() == current
-    assert Replay(stored).facts["rows"]
+    assert Replay(stored).facts["predict"]
     assert stored.read_bytes() == (FIXTURES / "baked-v1.kpplan").read_bytes()

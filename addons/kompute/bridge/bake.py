@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kpcore.bake import bake
+from kpcore.bake import bake, bake_again
 
 from . import layers
 
@@ -15,4 +15,8 @@ def plans(_handle: int, request: dict[str, str], source: dict[str, Any]) -> memo
     return memoryview(bake(request, model))
 
 
-OPERATIONS = {"plans": plans}
+def again(_handle: int, content: Any, path: str) -> memoryview:
+    return memoryview(bake_again(content.tobytes(), path))
+
+
+OPERATIONS = {"plans": plans, "again": again}

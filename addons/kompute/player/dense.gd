@@ -2,6 +2,7 @@
 extends RefCounted
 ## Computes a dense model's graph in plain GDScript, a row at a time. Any thread may use it.
 
+const Floats := preload("floats.gd")
 const Math := preload("dense_math.gd")
 const VIEWS: Array[String] = ["dropout", "stop_gradient", "reshape"]
 
@@ -9,6 +10,8 @@ const VIEWS: Array[String] = ["dropout", "stop_gradient", "reshape"]
 var obstacle := ""
 ## About how many multiply-adds a row takes.
 var work := 0
+## How many numbers a row has.
+var width: int
 
 # While the graph is read, each value has a shape for one row and a slot in this list. The first is
 # the input's, and those that do not depend on the input are filled at once.
@@ -22,6 +25,7 @@ var _output := 0
 ## [param graph] is as a model file holds it, and may be anything. [param shape] is that of a row.
 func _init(graph: Dictionary, tensors: Dictionary, shape: Array) -> void:
 	obstacle = "an unknown graph"
+	width = maxi(Floats.count(shape), 1)
 	if not (_lists(graph, "inputs", TYPE_DICTIONARY) and _lists(graph, "nodes", TYPE_DICTIONARY)):
 		return
 	for name: String in tensors:
@@ -37,8 +41,8 @@ func _init(graph: Dictionary, tensors: Dictionary, shape: Array) -> void:
 		obstacle = ""
 
 
-## The outputs of the rows in [param rows], each of which has [param width] numbers.
-func run(rows: PackedFloat32Array, width: int) -> PackedFloat32Array:
+## The outputs, row after row.
+func run(rows: PackedFloat32Array) -> PackedFloat32Array:
 	var slots := _slots.duplicate()
 	var outputs := PackedFloat32Array()
 	for first in range(0, rows.size(), width):
@@ -78,10 +82,10 @@ func _product(row: Dictionary, matrix: Dictionary) -> Dictionary:
 		return {}
 	if row.shape[-1] != matrix.shape[0]:
 		return {}
-	var width: int = matrix.shape[1]
+	var length: int = matrix.shape[1]
 	work += _slots[matrix.slot].size()
-	var multiply := Math.product.bind(Math.as_quads(_slots[matrix.slot], width), width)
-	return _step(multiply, row, row, row.shape.slice(0, -1) + [width])
+	var multiply := Math.product.bind(Math.as_quads(_slots[matrix.slot], length), length)
+	return _step(multiply, row, row, row.shape.slice(0, -1) + [length])
 
 
 func _turned(matrix: Dictionary) -> Dictionary:
@@ -93,7 +97,7 @@ func _turned(matrix: Dictionary) -> Dictionary:
 
 func _mapped(op: String, left: Dictionary, right: Dictionary) -> Dictionary:
 	var shapes := [left.shape, right.shape]
-	var sizes := shapes.map(_size)
+	var sizes := shapes.map(Floats.count)
 	if 1 not in sizes and _trimmed(left.shape) != _trimmed(right.shape):
 		return {}
 	var shape: Array = shapes[sizes.find(sizes.max())].duplicate()
@@ -106,8 +110,8 @@ func _mapped(op: String, left: Dictionary, right: Dictionary) -> Dictionary:
 func _joined(left: Dictionary, right: Dictionary, settings: Dictionary) -> Dictionary:
 	if not (left and _is_row(left) and _is_row(right) and _is_last(left, [settings.get("axis")])):
 		return {}
-	var width: int = left.shape[-1] + right.shape[-1]
-	return _step(Math.joined, left, right, left.shape.slice(0, -1) + [width])
+	var length: int = left.shape[-1] + right.shape[-1]
+	return _step(Math.joined, left, right, left.shape.slice(0, -1) + [length])
 
 
 func _along_row(op: String, row: Dictionary, settings: Dictionary) -> Dictionary:
@@ -116,8 +120,8 @@ func _along_row(op: String, row: Dictionary, settings: Dictionary) -> Dictionary
 		return {}
 	var leading: Array = row.shape.slice(0, -1)
 	if op != "slice":
-		var width: int = row.shape[-1] if op == "softmax" else 1
-		return _step(Callable(Math, op + "_of"), row, row, leading + [width])
+		var length: int = row.shape[-1] if op == "softmax" else 1
+		return _step(Callable(Math, op + "_of"), row, row, leading + [length])
 	var span := _whole([settings.get("start"), settings.get("stop"), settings.get("step", 1)])
 	if not span or span[2] != 1 or span[0] < 0 or span[0] >= span[1] or span[1] > row.shape[-1]:
 		return {}
@@ -141,12 +145,16 @@ func _new_value(shape: Array, data: PackedFloat32Array) -> Dictionary:
 static func _reshaped(shape: Array, settings: Dictionary) -> Array:
 	var result := _whole(settings.get("shape", shape))
 	if -1 in result:
-		result[result.find(-1)] = _size(shape) / maxi(1, -_size(result))
-	return result if result and result.min() > 0 and _size(result) == _size(shape) else []
+		result[result.find(-1)] = Floats.count(shape) / maxi(1, -Floats.count(result))
+	return (
+		result
+		if result and result.min() > 0 and Floats.count(result) == Floats.count(shape)
+		else []
+	)
 
 
 static func _is_row(value: Dictionary) -> bool:
-	return not value.shape.is_empty() and _size(value.shape) == value.shape[-1]
+	return not value.shape.is_empty() and Floats.count(value.shape) == value.shape[-1]
 
 
 static func _is_last(value: Dictionary, axes: Variant) -> bool:
@@ -155,10 +163,6 @@ static func _is_last(value: Dictionary, axes: Variant) -> bool:
 
 static func _trimmed(shape: Array) -> Array:
 	return _trimmed(shape.slice(1)) if shape.size() > 1 and shape[0] == 1 else shape
-
-
-static func _size(shape: Array) -> int:
-	return shape.reduce(func(size: int, length: int) -> int: return size * length, 1)
 
 
 # JSON gives every number as a float. The result is empty unless all are numbers.

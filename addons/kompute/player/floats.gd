@@ -30,6 +30,11 @@ static func decode(fields: Dictionary, bytes: PackedByteArray) -> Dictionary:
 	return values
 
 
+## How many numbers a tensor of this shape has.
+static func count(shape: Array) -> int:
+	return shape.reduce(func(size: int, length: int) -> int: return size * length, 1)
+
+
 static func zeros(size: int) -> PackedByteArray:
 	var bytes := PackedByteArray()
 	bytes.resize(size)
@@ -37,9 +42,9 @@ static func zeros(size: int) -> PackedByteArray:
 
 
 ## The columns from [param first] of a matrix whose rows have [param width] numbers.
-static func columns(matrix: PackedByteArray, width: int, first: int, count: int) -> PackedByteArray:
+static func columns(matrix: PackedByteArray, width: int, first: int, taken: int) -> PackedByteArray:
 	var image := _as_image(matrix, width)
-	return image.get_region(Rect2i(first, 0, count, image.get_height())).get_data()
+	return image.get_region(Rect2i(first, 0, taken, image.get_height())).get_data()
 
 
 ## A matrix [param width] wide, of [code][matrix, its width, first column][/code] parts and zeros.
@@ -62,6 +67,19 @@ static func flattened(values: Variant) -> PackedFloat32Array:
 	if typeof(values) >= TYPE_PACKED_VECTOR2_ARRAY:
 		return values.to_byte_array().to_float32_array()
 	return PackedFloat32Array(Array(values))
+
+
+## The values in the packed array that stands for a numpy type.
+static func converted(values: PackedFloat32Array, type: String) -> Variant:
+	if type == "float64":
+		return PackedFloat64Array(Array(values))
+	if type.begins_with("float"):
+		return values
+	if type in ["bool", "uint8"]:
+		return PackedByteArray(Array(values))
+	if type in ["int64", "uint32", "uint64"]:
+		return PackedInt64Array(Array(values))
+	return PackedInt32Array(Array(values))
 
 
 ## The index of the first value that is NaN or beyond ±[param largest], or -1.

@@ -5,11 +5,12 @@ extends RefCounted
 const Baked := preload("baked.gd")
 const Files := preload("../files/files.gd")
 const Python := preload("../service/python.gd")
+const Reply := preload("../service/reply.gd")
 const FOLDER := "res://kompute_plans"
 const BUILT_IN := {"kind": "builtin"}
 const CURE := (
-	"Baking it needs Python: play this scene once from the editor, or run `kpcore bake`, "
-	+ "and export the game again."
+	"Baking it needs Python: put the node in a scene, or play once from the editor with device "
+	+ '"renderer", or run `kpcore bake`. Then export the game again.'
 )
 
 var _python: Python
@@ -44,7 +45,8 @@ func find(request: Dictionary, what: String, source := Callable()) -> Variant:
 		found = Baked.new(FileAccess.get_file_as_bytes(path))
 		cause = "%s, the plan for %s, %s." % [path, what, found.problem]
 	if not found or found.problem:
-		found = bake(request, source.call() if source else {})
+		var arguments := [0, request, source.call() if source else {}]
+		found = _keep(path, _python.request("bake.plans", arguments))
 		if found is String:
 			return found if _python.is_ready() else "%s %s" % [cause, CURE]
 	_mutex.lock()
@@ -53,20 +55,25 @@ func find(request: Dictionary, what: String, source := Callable()) -> Variant:
 	return found
 
 
-## Bakes afresh, and stores the result unless the game is exported. A [String] says why it failed.
-func bake(request: Dictionary, source := {}) -> Variant:
-	var reply := _python.request("bake.plans", [0, request, source])
+## Bakes a stored file again with today's kpcore. It returns why that failed, if it did.
+func refresh(path: String) -> String:
+	var found: Variant = _keep(path, _python.request("bake.again", [0, Files.read(path), path]))
+	return found if found is String else ""
+
+
+# Stores what was baked, unless the game is exported. A String says why there is nothing.
+func _keep(path: String, reply: Reply) -> Variant:
 	if reply.has_failed():
 		return reply.value
-	var path := path_of(request)
-	var is_exported := Files.check_writable(path) != null
-	var is_stored := FileAccess.file_exists(path)
-	if not (is_exported or (is_stored and FileAccess.get_file_as_bytes(path) == reply.value)):
+	var baked := Baked.new(reply.value)
+	if baked.problem:
+		return "What kpcore baked %s. Run `kpcore godot install` again." % baked.problem
+	var is_same: bool = (
+		FileAccess.file_exists(path) and FileAccess.get_file_as_bytes(path) == reply.value
+	)
+	if not (is_same or Files.check_writable(path)):
 		DirAccess.make_dir_absolute(FOLDER)
 		var problem := Files.write(path, reply.value)
 		if problem:
 			push_warning("Kompute could not keep a baked plan. " + problem.message)
-	var baked := Baked.new(reply.value)
-	if baked.problem:
-		return "What kpcore baked %s. Run `kpcore godot install` again." % baked.problem
 	return baked

@@ -41,7 +41,7 @@ static func from_content(content: PackedByteArray) -> Variant:
 	if flaw:
 		return Files.damaged("The file", flaw).message
 	var model := new(file.metadata.graph, file.metadata.model, labels, file.tensors)
-	var width: int = model.dense().run(model.part("mean"), model.features).size()
+	var width: int = model.dense().run(model.part("mean")).size()
 	if model.dense().obstacle or width != file.tensors.bias.shape[0]:
 		return Files.damaged("The file", "its graph is not that of a logistic regression").message
 	return model

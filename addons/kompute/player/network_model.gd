@@ -2,6 +2,7 @@
 extends RefCounted
 ## A network, as its file holds it. It never changes, so threads can share it.
 
+const Baked := preload("baked.gd")
 const Dense := preload("dense.gd")
 const Files := preload("../files/files.gd")
 const Floats := preload("floats.gd")
@@ -15,6 +16,7 @@ const CHECKPOINT := "trainer."
 
 var tensors: Dictionary
 var labels: PackedStringArray
+var is_imported: bool
 ## Of one row. It is empty if the file leaves a length open.
 var input_shape: Array
 
@@ -24,6 +26,8 @@ var _description: Dictionary
 var _content := PackedByteArray()
 var _architecture := ""
 var _dense: Dense
+var _has_baked_graph := false
+var _plans: Baked
 
 
 ## The model that a KomputeModel's source describes, or a [String] that says why there is none.
@@ -61,6 +65,7 @@ static func from_content(content: PackedByteArray) -> Variant:
 	model._description = _with_integers(file.model)
 	model._description.erase("trainer")
 	model.labels = summary.labels
+	model.is_imported = "dialect" in file.graph
 	model.input_shape = summary.inputs.values()[0].slice(1) if summary.row_size > 0 else []
 	for name: String in file.tensors:
 		var tensor: Dictionary = file.tensors[name]
@@ -81,14 +86,17 @@ func to_content() -> PackedByteArray:
 	return _content
 
 
-## What Python bakes its plans from.
-func source() -> Dictionary:
-	return {"content": to_content()}
-
-
-## A copy that standardises its input. The plans that predict give [param facts].
-func normalized(facts: Dictionary, statistics: Array[Dictionary]) -> RefCounted:
-	return changed({facts.mean: statistics[0], facts.scale: statistics[1]}, labels, facts.graph)
+## A copy that standardises its input. The plans that predict give [param facts]. Without
+## [param statistics], the mean and the scale, it serves only to find plans.
+func normalized(facts: Dictionary, statistics: Array[PackedFloat32Array] = []) -> RefCounted:
+	var shape := Array(PackedInt64Array(facts.shape))
+	var added := {}
+	for name: String in [facts.mean, facts.scale]:
+		var data := Floats.zeros(4 * Floats.count(shape))
+		if statistics:
+			data = statistics[added.size()].to_byte_array()
+		added[name] = {"dtype": "F32", "shape": shape, "data": data}
+	return changed(added, labels, facts.graph)
 
 
 ## A copy with these tensors replaced or added, and perhaps another graph.
@@ -96,10 +104,13 @@ func changed(new_tensors: Dictionary, new_labels: PackedStringArray, graph := ""
 	var model := new()
 	model.tensors = tensors.merged(new_tensors, true)
 	model.labels = new_labels
+	model.is_imported = is_imported
 	model.input_shape = input_shape
 	model._graph = graph if graph else _graph
 	model._description = _description
-	model._architecture = "" if graph else _architecture
+	if not graph:
+		model._architecture = _architecture
+		model._plans = _plans
 	return model
 
 
@@ -118,21 +129,41 @@ func architecture() -> String:
 	return _architecture
 
 
-func dense() -> Dense:
+## An imported model's plans hold its graph as plain GDScript takes it, so pass them if they exist.
+func dense(plans: Baked = null) -> Dense:
+	if plans and plans.has_blob("dense") and not _has_baked_graph:
+		var file: Dictionary = Files.unpack(Files.MODEL, plans.blob("dense"), "")
+		var shape := Array(PackedInt64Array(plans.facts.input_shape))
+		_dense = Dense.new(file.graph, file.tensors.merged(tensors), shape)
+		_has_baked_graph = true
 	if not _dense:
 		_dense = Dense.new(JSON.parse_string(_graph), tensors, input_shape)
 	return _dense
 
 
-func prediction_request() -> Dictionary:
-	return {"kind": "predict", "model": architecture()}
+## Its plans that predict, or a [String] that says why there are none.
+func prediction_plans(library: Library) -> Variant:
+	if not _plans:
+		var request := {"kind": "predict", "model": architecture()}
+		var found: Variant = library.find(request, "predicting with this network", _source)
+		if found is String:
+			return found
+		_plans = found
+	return _plans
 
 
-func training_request(batch_size: int, frozen: PackedStringArray) -> Dictionary:
-	var names := frozen.duplicate()
-	names.sort()
-	var settings := {"kind": "train", "batch_size": str(batch_size), "frozen": ",".join(names)}
-	return settings.merged({"model": architecture()})
+## Its plans that train with a node's settings, or a [String] that says why there are none.
+func training_plans(library: Library, settings: Dictionary) -> Variant:
+	var frozen: PackedStringArray = settings.frozen.duplicate()
+	frozen.sort()
+	var request := {"kind": "train", "model": architecture()}
+	request.merge({"batch_size": str(settings.batch_size), "frozen": ",".join(frozen)})
+	var what := "training this network with batch_size %d" % settings.batch_size
+	return library.find(request, what + (" and %s frozen" % [frozen] if frozen else ""), _source)
+
+
+func _source() -> Dictionary:
+	return {"content": to_content()}
 
 
 func _is_variable(name: String) -> bool:

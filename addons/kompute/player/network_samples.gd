@@ -6,10 +6,6 @@ const Floats := preload("floats.gd")
 const Run := preload("network_run.gd")
 
 
-static func width_of(shape: Array) -> int:
-	return shape.reduce(func(size: int, length: int) -> int: return size * length, 1)
-
-
 ## The model's labels with the samples' new ones.
 static func labels(known: PackedStringArray, samples: Dictionary, outputs: int) -> Variant:
 	var listed := known.duplicate()
@@ -36,8 +32,8 @@ static func usual_loss(samples: Dictionary, outputs: int) -> String:
 @warning_ignore("integer_division")
 static func records(run: Run, samples: Dictionary) -> Variant:
 	var facts := run.facts
-	var width := width_of(facts.input_shape)
-	var outputs := width_of(facts.output_shape)
+	var width := Floats.count(facts.input_shape)
+	var outputs := Floats.count(facts.output_shape)
 	var target_width: int = facts.target_width
 	if samples.rows.size() != width * samples.count:
 		return (
@@ -77,10 +73,12 @@ static func check_rows(rows: PackedFloat32Array, width: int, index_limit: int) -
 	return Floats.check(rows, width, "value")
 
 
-## The mean and the reciprocal spread, as tensors of a shape that broadcasts over a batch.
+## The mean and the reciprocal spread, for tensors of a shape that broadcasts over a batch.
 @warning_ignore("integer_division")
-static func statistics(rows: PackedFloat32Array, width: int, shape: Array) -> Array[Dictionary]:
-	var count := width_of(shape)
+static func statistics(
+	rows: PackedFloat32Array, width: int, shape: Array
+) -> Array[PackedFloat32Array]:
+	var count := Floats.count(shape)
 	var run_length := width / count
 	var means := PackedFloat32Array()
 	var scales := PackedFloat32Array()
@@ -100,11 +98,7 @@ static func statistics(rows: PackedFloat32Array, width: int, shape: Array) -> Ar
 		means.append(mean)
 		# A feature that never varied keeps its units.
 		scales.append(1.0 / spread if spread > 1e-7 * absf(mean) + 1e-30 else 1.0)
-	var tensor := {"dtype": "F32", "shape": Array(PackedInt64Array(shape))}
-	return [
-		tensor.merged({"data": means.to_byte_array()}),
-		tensor.merged({"data": scales.to_byte_array()})
-	]
+	return [means, scales]
 
 
 @warning_ignore("integer_division")

@@ -5,6 +5,7 @@ extends RefCounted
 ## The player is named by the device that chose it, "renderer" or "auto", and Python by "". Any
 ## thread may use it.
 
+const Launcher := preload("launcher.gd")
 const Python := preload("python.gd")
 const Reply := preload("reply.gd")
 # Loaded on first use: a game that has Python may never need it.
@@ -17,6 +18,7 @@ const NO_RENDERER := (
 var python := Python.new()
 
 var _player: RefCounted
+var _has_warned := false
 var _mutex := Mutex.new()
 # The jobs that the player has begun. Only the worker uses it.
 var _played_jobs: Dictionary[int, bool] = {}
@@ -46,6 +48,9 @@ func choose(device: String, needs_gpu: bool, stays: bool) -> Dictionary:
 		choice.played_as = device if problem else ""
 		if problem and needs_gpu and not has_renderer:
 			choice.problem = "%s The renderer cannot stand in, because %s" % [problem, NO_RENDERER]
+		elif problem and not _has_warned and Launcher.has_python():
+			_has_warned = true
+			push_warning("Kompute goes on without Python. " + problem)
 	elif _player:
 		# If Python cannot start, an object in the player must stay there and go on working.
 		choice.problem = _start_python()

@@ -21,6 +21,7 @@ func test_matching_kpcore():
 		check_equal(network.load_model("res://%s_trained.kpmodel" % kind), OK)
 		check_close(network.predict(_rows(kind)), given[kind].outputs)
 		check_close(await network.predict_async(_rows(kind)), given[kind].outputs)
+	await _check_an_imported_model()
 	await _check_what_needs_python()
 
 
@@ -43,9 +44,11 @@ func test_plain_gdscript():
 	check_logged(network, "Row 0, value 2 is NaN")
 	await check_refused(_rows("dense"), given.dense.targets, "no Python.*no RenderingDevice")
 	check_close(network.predict(_rows("dense")), given.dense.outputs)
+	check_equal(network.load_model("res://imported.kpmodel"), OK)
+	check_close(network.predict(_rows("dense")), given.imported.scores)
 	check_equal(network.load_model("res://seeing.kpmodel"), OK)
 	check_equal(network.predict(_rows("seeing")), PackedFloat32Array())
-	check_logged(network, "only dense layers, not conv2d.*no RenderingDevice")
+	check_logged(network, "only dense layers run, not conv2d.*no RenderingDevice")
 	network.device = "renderer"
 	check_equal(await network.predict_async(_rows("seeing")), PackedFloat32Array())
 	check_logged(network, 'device is "renderer", but')
@@ -98,6 +101,18 @@ func _train_logistic_regressions():
 		rows.append_array(_rows("dense"))
 	check_close((await model.predict_proba_async(rows)).slice(-270), given.chances)
 	check_close(model.predict_proba(rows).slice(-270), given.chances)
+
+
+func _check_an_imported_model():
+	network.load_model("res://imported.kpmodel")
+	check_close(await network.predict_async(_rows("dense")), given.imported.scores)
+	var outputs: Dictionary = await network.run_async({"obs": _rows("dense"), "state": [7]})
+	check_close(outputs.scores, given.imported.scores)
+	check_equal(outputs.best, PackedInt64Array(given.imported.best))
+	check_equal(outputs.state_out, PackedFloat32Array([7]))
+	check_equal(await network.run_async({"sight": [1]}), {})
+	check_logged(network, 'inputs are .*sight.*takes .*"obs", "state"')
+	network.load_model("res://seeing.kpmodel")
 
 
 func _check_what_needs_python():

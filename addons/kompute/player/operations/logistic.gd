@@ -4,7 +4,6 @@ extends "module.gd"
 
 const Model := preload("../logistic_model.gd")
 const Run := preload("../logistic_run.gd")
-const WHAT := "logistic regression"
 const UNTRAINED := "The model is not trained yet. Call train() and await finished, or load one."
 
 
@@ -21,7 +20,7 @@ func do_train(
 	var run := Run.new(settings, rows, labels)
 	if not (_are_sound(task, settings, budget_ms) and _is_posed(task, run)):
 		return null
-	var baked := _find(task, Library.BUILT_IN, WHAT)
+	var baked := _built_in(task)
 	var executor: Executor = _load_training(task, baked, run) if baked else null
 	if not executor:
 		return null
@@ -190,7 +189,7 @@ func _chances(task: Task, handle: int, model: Model, rows: Array) -> Variant:
 
 
 func _in_script(model: Model, values: PackedFloat32Array) -> PackedFloat32Array:
-	var outputs := model.dense().run(values, model.features)
+	var outputs := model.dense().run(values)
 	if model.classes.size() > 2:
 		return outputs
 	var both := PackedFloat32Array()
@@ -228,7 +227,7 @@ func _on_gpu(task: Task, holder: Holder, model: Model, values: PackedFloat32Arra
 
 
 func _predictor(task: Task, device: Device, holder: Holder, model: Model, rows: int) -> Executor:
-	var baked := _find(task, Library.BUILT_IN, WHAT)
+	var baked := _built_in(task)
 	if not baked:
 		return null
 	var facts: Dictionary = baked.facts.logistic

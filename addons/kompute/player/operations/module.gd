@@ -23,8 +23,8 @@ func _init(player: Player) -> void:
 
 
 # Each of these helpers fails the task, and returns null or false, if it must.
-func _find(task: Task, request: Dictionary, what: String, source := Callable()) -> Baked:
-	var found: Variant = _player.library.find(request, what, source)
+func _built_in(task: Task) -> Baked:
+	var found: Variant = _player.library.find(Library.BUILT_IN, "the addon's built-in work")
 	return task.fail(found) if found is String else found
 
 
@@ -102,13 +102,13 @@ func _follow(
 	return not goes_on
 
 
-# The floats that readings of one region each bring, or null if the call is cancelled first.
-func _gather(task: Task, device: Device, readings: Array[Reading]) -> Variant:
+# The floats that the readings bring of one of their regions, or null if the call is cancelled.
+func _gather(task: Task, device: Device, readings: Array[Reading], part := 0) -> Variant:
 	var bytes := PackedByteArray()
 	for reading in readings:
 		if not await task.wait_for(reading, device):
 			return null
-		bytes.append_array(reading.parts[0])
+		bytes.append_array(reading.parts[part])
 	return bytes.to_float32_array()
 
 

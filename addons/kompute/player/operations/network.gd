@@ -23,9 +23,15 @@ func do_open(task: Task, handle: int, revision: int, source: Dictionary, _device
 
 func do_prepare(task: Task, handle: int, _refusal: Variant) -> bool:
 	var holder := _held(task, handle)
-	var shape: Variant = _input_shape(task, holder.model) if holder else null
-	if shape != null:
-		await do_predict(task, handle, Floats.zeros(4 * Samples.width_of(shape)).to_float32_array())
+	if not holder:
+		return false
+	var plans: Variant = holder.model.prediction_plans(_player.library)
+	var width := holder.model.dense().width
+	if plans is Baked and "problem" not in plans.facts.predict:
+		width = Floats.count(plans.facts.input_shape)
+	elif plans is Baked:
+		return _plans(task, holder.model, "run") != null
+	await do_predict(task, handle, Floats.zeros(4 * width).to_float32_array())
 	return true
 
 
@@ -52,6 +58,9 @@ func do_predict_classes(task: Task, handle: int, rows: PackedFloat32Array) -> Va
 
 
 func do_run(task: Task, handle: int, inputs: Dictionary) -> Variant:
+	var holder := _held(task, handle)
+	if holder and holder.model.is_imported:
+		return await _run_imported(task, holder, holder.model, inputs)
 	if inputs.keys() != ["x"]:
 		return task.fail('The inputs are %s, but the model takes "x".' % [inputs.keys()])
 	return {"y": await do_predict(task, handle, Floats.flattened(inputs.x))}
@@ -65,13 +74,6 @@ func do_content(task: Task, handle: int) -> Variant:
 func _is_newer(handle: int, revision: int) -> bool:
 	var holder: Holder = _player.held(handle)
 	return not holder or holder.revision < revision
-
-
-func _input_shape(task: Task, model: Model) -> Variant:
-	if not model.dense().obstacle:
-		return model.input_shape
-	var baked := _prediction_plans(task, model)
-	return baked.facts.input_shape if baked else null
 
 
 # The outputs, how many a row has, and the labels. It is empty on failure.
@@ -98,86 +100,68 @@ func _answer(task: Task, handle: int, rows: PackedFloat32Array) -> Dictionary:
 @warning_ignore("integer_division")
 func _outputs(task: Task, holder: Holder, model: Model, rows: PackedFloat32Array) -> Variant:
 	var dense := model.dense()
-	var width := Samples.width_of(model.input_shape)
-	var baked: Baked
-	if not _stays_in_script(task, dense, rows.size() / width):
-		var found: Variant = _player.library.find(
-			model.prediction_request(), PREDICTING, model.source
+	var plans: Variant = null
+	if not _stays_in_script(task, dense, rows.size() / dense.width):
+		plans = model.prediction_plans(_player.library)
+		dense = model.dense(plans if plans is Baked else null)
+	var can_script := task.wanted_device != "renderer" and not dense.obstacle
+	if can_script and (plans is String or _stays_in_script(task, dense, rows.size() / dense.width)):
+		return (
+			[dense.run(rows), rows.size() / dense.width] if _fit(task, rows, dense.width) else null
 		)
-		if found is not String:
-			baked = found
-			width = Samples.width_of(baked.facts.input_shape)
-		elif dense.obstacle and not _player.device_for(task):
-			return task.fail(_not_dense(dense))
-		elif dense.obstacle or task.wanted_device == "renderer":
-			return task.fail(found)
-	if rows.is_empty() or rows.size() % width != 0:
-		var message := "%d values do not make whole rows of %d. Check the data."
-		return task.fail(message % [rows.size(), width])
-	var problem := Samples.check_rows(rows, width, baked.facts.index_limit if baked else 0)
+	if not _player.device_for(task) and not (model.is_imported and plans is String):
+		var cause := "Without Python or a GPU only dense layers run, not %s. " % dense.obstacle
+		return task.fail((cause if dense.obstacle else "") + _player.why_no_device())
+	var baked := _plans(task, model)
+	var width := Floats.count(baked.facts.input_shape) if baked else 0
+	if not (baked and _fit(task, rows, width, baked.facts.index_limit)):
+		return null
+	var count := rows.size() / width
+	var outputs: Variant = await _compute(task, holder, model, "predict", {"x": rows}, count)
+	return [outputs.y, count] if outputs else null
+
+
+func _fit(task: Task, rows: PackedFloat32Array, width: int, index_limit := 0) -> bool:
+	var problem := "%d values do not make whole rows of %d. Check the data." % [rows.size(), width]
+	if rows and rows.size() % width == 0:
+		problem = Samples.check_rows(rows, width, index_limit)
 	if problem:
-		return task.fail(problem)
-	if not baked:
-		return [dense.run(rows, width), rows.size() / width]
-	if not _player.device_for(task):
-		return task.fail(_not_dense(dense) if dense.obstacle else _player.why_no_device())
-	var outputs: Variant = await _on_gpu(task, holder, model, baked, rows)
-	return [outputs, rows.size() / width] if outputs != null else null
+		task.fail(problem)
+	return problem.is_empty()
 
 
 @warning_ignore("integer_division")
-func _on_gpu(
-	task: Task, holder: Holder, model: Model, baked: Baked, rows: PackedFloat32Array
-) -> Variant:
-	var device := _player.device_for(task)
-	var width := Samples.width_of(baked.facts.input_shape)
-	var output_bytes := 4 * Samples.width_of(baked.facts.output_shape)
-	var executor := predictor(task, device, holder, model, baked, rows.size() / width)
-	if not executor:
-		return null
-	var facts := executor.facts
-	var readings: Array[Reading] = []
-	for first in range(0, rows.size(), facts.rows * width):
-		var part := rows.slice(first, first + facts.rows * width)
-		executor.write(facts.buffer, part.to_byte_array(), facts.variables[baked.facts.input])
-		executor.run("predict")
-		var size := part.size() / width * output_bytes
-		readings.append(executor.read([[facts.buffer, facts.outputs[0], size]]))
-	return await _gather(task, device, readings)
-
-
-## An executor that holds the model, for passes of about this many rows.
-func predictor(
-	task: Task, device: Device, holder: Holder, model: Model, baked: Baked, rows: int
-) -> Executor:
-	var sizes: Array = baked.facts.rows
-	var name := "predict %d" % _rung(sizes, mini(rows, sizes[-1]))
-	# Only one thread uses each device's executors.
-	var key := [device, baked, name]
-	var loaded: Array = holder.loaded.get(key, [null, null])
-	var executor: Executor = (
-		loaded[0] if loaded[0] else _load(task, device, baked, baked.plan(name))
-	)
-	if executor and loaded[1] != model:
-		var places: Dictionary = executor.facts.variables
-		for variable: String in places:
-			if variable in model.tensors:
-				executor.write(
-					executor.facts.buffer, model.tensors[variable].data, places[variable]
-				)
-		holder.loaded[key] = [executor, model]
-	return executor
-
-
-func _not_dense(dense: Dense) -> String:
-	return (
-		(
-			"This model needs Python or a GPU: plain GDScript runs only dense layers, not %s. "
-			% dense.obstacle
+func _run_imported(task: Task, holder: Holder, model: Model, given: Dictionary) -> Variant:
+	if not _player.device_for(task):
+		return task.fail(
+			"run() needs Python or a GPU; predict() may not. " + _player.why_no_device()
 		)
-		+ "There is no Python. "
-		+ _player.why_no_device()
-	)
+	var baked := _plans(task, model, "run")
+	if not baked:
+		return null
+	var facts: Dictionary = baked.facts.run
+	if not (given.has_all(facts.inputs.keys()) and given.keys().all(facts.names.has)):
+		return task.fail("The inputs are %s, but the model takes %s." % [given.keys(), facts.names])
+	var inputs := {}
+	var counts := {}
+	for name: String in facts.inputs:
+		inputs[name] = Floats.flattened(given[name])
+		counts[inputs[name].size() / int(facts.inputs[name])] = true
+		if not _fit(task, inputs[name], facts.inputs[name]):
+			return null
+	if counts.size() > 1:
+		return task.fail("The inputs have %s rows. Give each the same number." % [counts.keys()])
+	var rows: int = counts.keys()[0] if counts else 1
+	if rows > 1 and not facts.splits:
+		return task.fail("The renderer runs this model on one row at a time, not on %d." % rows)
+	var outputs: Variant = await _compute(task, holder, model, "run", inputs, rows)
+	for name: String in facts.types if outputs else {}:
+		if name in outputs:
+			outputs[name] = Floats.converted(outputs[name], facts.types[name])
+		elif facts.echoes[name] in given:
+			var echo := Floats.flattened(given[facts.echoes[name]])
+			outputs[name] = Floats.converted(echo, facts.types[name])
+	return outputs
 
 
 # One for each class. A lone output is the second class's score against the first's.

@@ -1,22 +1,6 @@
 @tool
-extends "module.gd"
-## The half of network.gd that trains. bridge/training.py is its twin.
-
-const Model := preload("../network_model.gd")
-const Run := preload("../network_run.gd")
-const Samples := preload("../network_samples.gd")
-const PREDICTING := "predicting with this network"
-
-
-## One node's model, or the reason why it could not be opened.
-class Holder:
-	var revision := 0
-	var problem := ""
-	var model: Model
-	## The latest, which may be over.
-	var run: Run
-	## By device, file and plan: an executor, and the model that it holds.
-	var loaded := {}
+extends "network_plans.gd"
+## The part of network.gd that trains. bridge/training.py is its twin.
 
 
 func do_train(
@@ -73,17 +57,6 @@ func do_loss_history(task: Task, handle: int) -> Variant:
 	return holder.run.losses.duplicate() if holder and holder.run else PackedFloat32Array()
 
 
-func _held(task: Task, handle: int) -> Holder:
-	var holder: Holder = _player.held(handle)
-	if not holder or holder.problem:
-		return task.fail(holder.problem if holder else "The model could not be opened.")
-	return holder
-
-
-func _prediction_plans(task: Task, model: Model) -> Baked:
-	return _find(task, model.prediction_request(), PREDICTING, model.source)
-
-
 func _are_sound(task: Task, settings: Dictionary, budget_ms: float) -> bool:
 	var is_here: bool = settings.device in ["auto", "renderer"]
 	return (
@@ -104,18 +77,16 @@ func _are_sound(task: Task, settings: Dictionary, budget_ms: float) -> bool:
 # Finds the run's plan, and loads it with the samples and the weights.
 func _begin(task: Task, run: Run, samples: Dictionary) -> bool:
 	var held_out := _held_out(task, run.settings, samples.count)
-	var predicting: Baked = _prediction_plans(task, run.start) if held_out >= 0 else null
+	var predicting: Baked = _plans(task, run.start) if held_out >= 0 else null
 	if (
 		not predicting
 		or (run.settings.normalize and not _normalize(task, run, predicting, samples))
 	):
 		return false
 	var settings := run.settings
-	var request := run.start.training_request(settings.batch_size, settings.frozen)
-	var what := "training this network with batch_size %d" % settings.batch_size
-	what += " and frozen layers %s" % [settings.frozen] if settings.frozen else ""
-	var baked := _find(task, request, what, run.start.source)
-	var outputs := Samples.width_of(predicting.facts.output_shape)
+	var found: Variant = run.start.training_plans(_player.library, settings)
+	var baked: Baked = task.fail(found) if found is String else found
+	var outputs := Floats.count(predicting.facts.output_shape)
 	run.loss = Samples.usual_loss(samples, outputs) if settings.loss == "auto" else settings.loss
 	var plan := _plan(task, baked, run, held_out > 0) if baked else {}
 	if not plan:
@@ -168,9 +139,9 @@ func _held_out(task: Task, settings: Dictionary, count: int) -> int:
 
 func _normalize(task: Task, run: Run, predicting: Baked, samples: Dictionary) -> bool:
 	var facts := predicting.facts
-	var width := Samples.width_of(facts.input_shape)
-	if facts.has_lookups:
-		task.fail("The input holds an embedding's indices. Turn normalize off.")
+	var width := Floats.count(facts.input_shape)
+	if facts.normalized is String:
+		task.fail(facts.normalized)
 	elif facts.normalized and samples.rows.size() == width * samples.count:
 		if _are_finite(task, samples.rows, width, "value"):
 			run.start = run.start.normalized(

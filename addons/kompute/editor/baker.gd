@@ -1,0 +1,108 @@
+@tool
+extends RefCounted
+## Bakes the plans that a project's scenes and models need. Every call blocks.
+
+const Baked := preload("../player/baked.gd")
+const Launcher := preload("../service/launcher.gd")
+const Library := preload("../player/library.gd")
+const Model := preload("../player/network_model.gd")
+const Python := preload("../service/python.gd")
+const Survey := preload("survey.gd")
+
+var _library := Library.new(Python.new())
+
+
+## Bakes what is missing and what another kpcore baked. It returns a sentence for each failure.
+func bake_project() -> PackedStringArray:
+	var problems := refresh(_stored()) if Launcher.has_python() else PackedStringArray()
+	var built_in: Variant = _library.find(Library.BUILT_IN, "the addon's built-in work")
+	if built_in is String:
+		return problems + PackedStringArray([built_in])
+	var survey := Survey.new()
+	for path in survey.model_files():
+		var content := survey.content_of(path)
+		var model: Variant = Model.from_content(content)
+		var plans: Variant = model.prediction_plans(_library) if model is Model else null
+		if plans is String:
+			problems.append("%s: %s" % [path, plans])
+	return problems + survey.ask_nodes(survey.scenes(), _bake_node)
+
+
+## Bakes these files again. It returns a sentence for each failure.
+func refresh(paths: Array) -> PackedStringArray:
+	return paths.map(_library.refresh).filter(func(problem: String) -> bool: return problem != "")
+
+
+## The files that this addon cannot play, which are damaged or were baked by another version.
+func stale_files() -> Array:
+	return _stored().filter(func(path: String) -> bool: return not _can_play(path))
+
+
+## The files that an exported game should hold.
+func files() -> PackedStringArray:
+	return _stored().filter(_can_play)
+
+
+## A sentence for each node in these scenes, or in all, that could not work without Python.
+func needs_python(scenes := PackedStringArray(), has_renderer := true) -> PackedStringArray:
+	var survey := Survey.new()
+	return survey.ask_nodes(scenes if scenes else survey.scenes(), _obstacle.bind(has_renderer))
+
+
+func _stored() -> Array:
+	if not DirAccess.dir_exists_absolute(Library.FOLDER):
+		return []
+	var names := Array(DirAccess.get_files_at(Library.FOLDER))
+	var plans := names.filter(func(name: String) -> bool: return name.ends_with(".kpplan"))
+	return plans.map(func(name: String) -> String: return Library.FOLDER.path_join(name))
+
+
+func _can_play(path: String) -> bool:
+	return Baked.new(FileAccess.get_file_as_bytes(path)).problem.is_empty()
+
+
+# A node's network, a String that says why there is none, or null if it is to have none yet.
+func _network_of(node: Node) -> Variant:
+	if not node.has_method("_family") or node._family() != "network" or node._problem():
+		return null
+	return Model.from_source(node._source(), _library)
+
+
+func _bake_node(node: Node) -> String:
+	var model: Variant = _network_of(node)
+	if model is not Model:
+		return model if model else ""
+	var plans: Variant = model.prediction_plans(_library)
+	if plans is String or "problem" in plans.facts.predict:
+		return plans if plans is String else ""
+	if node.normalize and plans.facts.normalized is Dictionary and plans.facts.normalized:
+		model = model.normalized(plans.facts.normalized)
+		model.prediction_plans(_library)
+	var settings := {"batch_size": node.batch_size, "frozen": node.frozen_layers}
+	plans = model.training_plans(_library, settings)
+	# Many an imported model cannot be trained, and is not meant to be.
+	return plans if plans is String and not model.is_imported else ""
+
+
+func _obstacle(node: Node, has_renderer: bool) -> String:
+	var cause: String = node._why_python_is_needed()
+	if cause:
+		return cause
+	if not has_renderer and node.get("device") == "renderer":
+		return "It needs a RenderingDevice, which this platform or renderer lacks."
+	var model: Variant = _network_of(node)
+	var plans: Variant = model.prediction_plans(_library) if model is Model else model
+	if plans is String:
+		return plans
+	if (
+		plans
+		and "problem" in plans.facts.predict
+		and "problem" in plans.facts.get("run", {"problem": ""})
+	):
+		return "The renderer cannot play its model. " + plans.facts.predict.problem
+	if has_renderer:
+		return ""
+	if plans and model.dense(plans).obstacle:
+		var message := "Without a RenderingDevice only dense layers run, not %s."
+		return message % model.dense(plans).obstacle
+	return "Without a RenderingDevice it can load a dense model and predict, but not train."

@@ -1,0 +1,29 @@
+extends "network_case.gd"
+## test_baking.py supplies the scenes.
+
+
+func test_baking():
+	var baker: RefCounted = load("res://addons/kompute/editor/baker.gd").new()
+	check_equal(baker.bake_project(), PackedStringArray())
+	var kinds := Array(baker.files()).map(func(path): return path.get_file().left(5))
+	check_equal(kinds, ["built", "predi", "predi", "predi", "start", "train", "train"])
+	var warnings: PackedStringArray = baker.needs_python()
+	check_equal(warnings.size(), 2)
+	check_equal(warnings[0], "res://level.tscn, node Total: It runs only in Python.")
+	check(
+		warnings[1].begins_with('res://level.tscn, node Total/Picky: Its device is "vu'), warnings
+	)
+	check_equal(baker.needs_python(["res://guard.tscn"]), PackedStringArray())
+	check("but not train" in baker.needs_python(["res://guard.tscn"], false)[0], "the web")
+
+
+func test_playing():
+	var level: Node = load("res://level.tscn").instantiate()
+	add_child(level)
+	network = level.get_node("Guard")
+	network.gpu_budget_ms = 50.0
+	network.learning_rate = 0.1
+	network.epochs = 10
+	await learn([[0, 900], [0, 910], [0, 990], [0, 999]], ["low", "low", "high", "high"])
+	check_equal(network.get_device_used(), "renderer")
+	check_equal(network.predict_classes([[0, 890], [0, 1000]]), PackedStringArray(["low", "high"]))
