@@ -54,7 +54,8 @@ def network(project: Path, options: Namespace, play: Play) -> Table:
     rows = np.random.default_rng(0).standard_normal((NETWORK_ROWS, 64), np.float32)
     rows.tofile(project / "network_rows.bin")
     np.sin(rows[:, :8]).tofile(project / "network_targets.bin")
-    weights, wanted = model.get_weights(), rows[:1000].astype(np.float64)
+    weights = model.get_weights()
+    wanted: Any = rows[:1000].astype(np.float64)
     for index in range(3):
         weight, bias = (weights[f"linear_{index + 1}.{part}"] for part in ("weight", "bias"))
         weight.T.tofile(project / f"weight{index}.bin")
@@ -79,11 +80,11 @@ def network(project: Path, options: Namespace, play: Play) -> Table:
 
 def _against_script(name: str, rows: str, own: Any, script: Any, least: float = 0.0) -> list[Row]:
     gain = np.median(script) / np.median(own)
-    verdict = f"{least:g}×: {'met' if gain >= least else 'MISSED'}" if least else ""
+    verdict = f"{least:g}x: {'met' if gain >= least else 'MISSED'}" if least else ""
     return [
         _time("", f"predict(), {rows}", own),
         _time("", f"Typed GDScript, {rows}", script),
-        (name, f"Gain, {rows}", f"{gain:.1f}×", verdict),
+        (name, f"Gain, {rows}", f"{gain:.1f}x", verdict),
     ]
 
 

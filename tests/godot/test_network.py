@@ -32,8 +32,10 @@ def stocked(project):
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
-def test_training(project, device):
-    project.case("network", "all", device)
+def test_training(project, device, full):
+    # A software driver takes seconds to compile each new plan.
+    chosen = "that_" if full or device == "cpu" else "that_(it_learns|samples|the_model|freeing)"
+    project.case("network", "all", device, chosen)
 
 
 def test_data_and_files(stocked):

@@ -2,7 +2,7 @@
 
 A request is `[operation, job, arguments]`, where the job is 0 unless the worker sent it. The
 operation "logistic.train" is the entry "train" in the `OPERATIONS` of the module `logistic`.
-A reply is `[status, value]`.
+A reply is `[status, value]`. service/shortcut.gd sends a leaner kind of request.
 """
 
 from __future__ import annotations
@@ -16,6 +16,9 @@ from collections.abc import Callable
 from types import GeneratorType
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 import kpcore
 
 from . import variant
@@ -23,18 +26,28 @@ from .state import objects, tasks
 
 # The same order as Status in service/reply.gd.
 DONE, FAILED, MORE_NOW, MORE_NEXT_FRAME = range(4)
+# The same as in service/shortcut.gd.
+SHORTCUT, HEAD_BYTES = 255, 48
+FLOATS = np.dtype(np.float32)
 
 
 def invoke(request: bytes) -> bytes:
+    if request[0] == SHORTCUT:
+        try:
+            operation, handle = _shortcut(request[:HEAD_BYTES])
+            result = operation(handle, np.frombuffer(request, FLOATS, -1, HEAD_BYTES))
+            return result.tobytes() if result.dtype == FLOATS else b""
+        except BaseException:
+            return b""
     try:
-        return variant.encode_reply(*_answer(*variant.decode(request)))
+        return variant.encode(_answer(*variant.decode(request)))
     except kpcore.KomputeError as error:
         message = str(error)
     except MemoryError:
         message = "There is not enough memory for this much data. Pass fewer rows."
     except BaseException:
         message = f"Python failed unexpectedly. Please report this:\n{traceback.format_exc()}"
-    return variant.encode_reply(FAILED, message)
+    return variant.encode([FAILED, message])
 
 
 def _answer(operation: str, job: int, arguments: list[Any]) -> tuple[int, Any]:
@@ -70,6 +83,12 @@ def _give_way_to_the_game() -> None:
     """On Linux, keep the worker from taking the main thread's core at the moment it is woken."""
     with contextlib.suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+@functools.lru_cache(1024)
+def _shortcut(head: bytes) -> tuple[Callable[..., NDArray[Any]], int]:
+    operation, handle = head[1:].decode().split()
+    return _find(operation), int(handle)
 
 
 @functools.cache

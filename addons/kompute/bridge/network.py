@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -22,8 +23,8 @@ Array = NDArray[Any]
 @dataclass
 class Network:
     model: Any
-    row_shape: tuple[int, ...]
-    """With -1 for the batch."""
+    row_shape: tuple[int, ...] | None
+    """With -1 for the batch. An imported model may not work row by row."""
     run: training.Run | None = None
     """The latest, which may be over."""
 
@@ -35,14 +36,20 @@ def open_model(handle: int, revision: int, source: dict[str, Any], device: str) 
             raise kpcore.KomputeError(
                 f"The model is a {type(model).__name__}, not a network. Give it to its own node."
             )
-        return Network(model, (-1, *model.input_shape))
+        try:
+            return Network(model, (-1, *model.input_shape))
+        except kpcore.KomputeError:
+            return Network(model, None)
 
     return open_once(handle, revision, make)
 
 
 def prepare(handle: int, _refusal: None) -> bool:
     network = held(handle)
-    network.model.predict(np.zeros((1, *network.row_shape[1:]), np.float32))
+    if network.row_shape:
+        # Zeros may not suit the model, which is no fault of its own.
+        with contextlib.suppress(ValueError):
+            network.model.predict(np.zeros((1, *network.row_shape[1:]), np.float32))
     return True
 
 
@@ -60,6 +67,8 @@ def add(handle: int, samples: dict[str, Any]) -> None:
 
 def predict(handle: int, rows: Array) -> Array:
     network = held(handle)
+    if network.row_shape is None:
+        return _for_godot(network.model.predict(_shaped(network.model.inputs[0], rows)), np.float32)
     try:
         batch = rows.reshape(network.row_shape)
     except ValueError:
@@ -84,10 +93,12 @@ def predict_classes(handle: int, rows: Array) -> Array:
     return np.array(labels)[best] if labels else best
 
 
-def run(handle: int, inputs: dict[str, Array]) -> dict[str, Array]:
-    if list(inputs) != ["x"]:
-        raise kpcore.KomputeError(f'The inputs are {list(inputs)}, but the model takes "x".')
-    return {"y": predict(handle, inputs["x"])}
+def run(handle: int, inputs: dict[str, Any]) -> dict[str, Array]:
+    model = held(handle).model
+    ports = {port.name: port for port in model.inputs}
+    # The model's own message names an input that it does not have.
+    given = {key: _shaped(ports[key], item) if key in ports else 0 for key, item in inputs.items()}
+    return {name: _for_godot(output) for name, output in model.run(given).items()}
 
 
 def content(handle: int) -> memoryview:
@@ -97,6 +108,28 @@ def content(handle: int) -> memoryview:
 def loss_history(handle: int) -> Array:
     run = held(handle).run
     return np.asarray(run.trainer.loss_history_ if run else (), np.float32)
+
+
+def _shaped(port: Any, given: Array | dict[str, Array]) -> Array:
+    if isinstance(given, dict):
+        values, shape = given["values"], given["shape"].tolist()
+    else:
+        values, shape = given, [axis if isinstance(axis, int) else -1 for axis in port.shape]
+    try:
+        return values.reshape(shape)
+    except ValueError:
+        cure = "Check the data"
+        if shape.count(-1) > 1:
+            cure = 'Give it as {"values": rows, "shape": [...]}, with every length'
+        raise kpcore.KomputeError(
+            f'The input "{port.name}" has {values.size} values, which do not settle the shape '
+            f"{shape}, where -1 is any length. {cure}."
+        ) from None
+
+
+def _for_godot(output: Array, dtype: Any = None) -> Array:
+    usual = {"f": np.float32, "b": np.uint8}.get(output.dtype.kind, np.int64)
+    return output.astype(dtype or usual, copy=False)
 
 
 def _scores(handle: int, rows: Array) -> Array:

@@ -23,8 +23,6 @@ _VECTOR_SIZES = {VECTOR2S: 2, VECTOR3S: 3, VECTOR4S: 4}
 _DTYPES = {kind: dtype for dtype, kind in _PACKED.items()}
 _WIDE_FLOATS, _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
-# A blocking prediction has some 10 µs for decoding and encoding, hence the care below.
-_pack_floats_reply = struct.Struct("<6I").pack
 _unpack_two = struct.Struct("<Ii").unpack_from
 _unpack_int, _unpack_float = struct.Struct("<q").unpack_from, struct.Struct("<f").unpack_from
 _unpack_double = struct.Struct("<d").unpack_from
@@ -32,13 +30,6 @@ _unpack_double = struct.Struct("<d").unpack_from
 
 def decode(data: bytes) -> Any:
     return _read(data, 0, 1)[0][0]
-
-
-def encode_reply(status: int, value: object) -> bytes:
-    """The same as `encode([status, value])`, in a fraction of the time."""
-    if type(value) is np.ndarray and value.dtype is _FLOATS:
-        return _pack_floats_reply(ARRAY, 2, INT, status, FLOAT32S, value.size) + value.tobytes()
-    return encode([status, value])
 
 
 def encode(value: object) -> bytes:

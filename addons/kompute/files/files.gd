@@ -35,6 +35,8 @@ static func read(path: String) -> Variant:
 
 ## The bytes of a [code].kpmodel[/code] that matches its checksum, or a [Problem].
 static func read_model(path: String) -> Variant:
+	if path.get_extension().to_lower() == "onnx":
+		return _foreign("%s is an ONNX file. Use load(), or a node's load_model()." % path)
 	var content: Variant = read(path)
 	var file: Variant = content if content is Problem else unpack(MODEL, content, path)
 	return file if file is Problem else content

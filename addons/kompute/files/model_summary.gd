@@ -4,12 +4,15 @@ extends RefCounted
 
 const Files := preload("files.gd")
 
+## The [code]model[/code] description, parsed.
+var about := {}
+var kind := ""
 var inputs := {}
 var outputs := {}
 var labels := PackedStringArray()
 var layers := []
 var parameter_count := 0
-## The values in one row of the first input, or 0 if that varies.
+## The values in one row of all its inputs, or 0 if that varies.
 var row_size := 0
 
 
@@ -17,6 +20,8 @@ func _init(content: PackedByteArray) -> void:
 	var file: Variant = Files.unpack(Files.MODEL, content, "", false)
 	if file is not Dictionary:
 		return
+	about = file.model
+	kind = _text(about, "kind")
 	labels = _list(file.model, "labels")
 	for name: Variant in _list(file.model, "parameters"):
 		parameter_count += _product(file.tensors[name].shape) if name in file.tensors else 0
@@ -27,9 +32,28 @@ func _init(content: PackedByteArray) -> void:
 		inputs[_text(input, "name")] = _shape(input)
 	var last_shape: Array = [-1] + layers[-1].shape if layers else []
 	for output: Variant in _list(file.graph, "outputs"):
-		outputs[str(output)] = last_shape
-	if inputs:
-		row_size = _product(inputs.values()[0].slice(1))
+		# Only an imported model names its outputs.
+		if output is Dictionary:
+			outputs[_text(output, "name")] = _shape(output)
+		else:
+			outputs["y"] = last_shape
+	_measure_row(_list(file.graph, "nodes"))
+
+
+# An input that is only handed back, such as a policy's unused state, is no part of a row.
+func _measure_row(nodes: Array) -> void:
+	var used := {}
+	for node: Variant in nodes:
+		if _text(node, "op") != "Identity" or not outputs.has_all(_list(node, "outputs")):
+			for name: Variant in _list(node, "inputs"):
+				used[name] = true
+	var sizes := PackedInt64Array()
+	for name: String in inputs:
+		if name in used:
+			sizes.append(_product(inputs[name].slice(1)))
+	if 0 not in sizes:
+		for size in sizes:
+			row_size += size
 
 
 static func _list(holder: Variant, key: String) -> Array:

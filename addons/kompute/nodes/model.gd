@@ -4,7 +4,7 @@ class_name KomputeModel
 extends Resource
 ## A neural network's layers and weights, which a [KomputeNetwork] trains and runs.
 ##
-## Set the layers up in the inspector, load a [code].kpmodel[/code] or [code].onnx[/code] file, or
+## Set the layers up in the inspector, load a [code].kpmodel[/code] file, import an ONNX file, or
 ## write:
 ## [codeblock]
 ## var dense := KomputeModel.mlp([8, 64, 64, 3])
@@ -60,8 +60,11 @@ const _SUMMARY := "res://addons/kompute/files/model_summary.gd"
 ## The bytes of a [code].kpmodel[/code] file. It is empty until the model is trained or loaded.
 @export_storage var content := PackedByteArray():
 	set(value):
+		var was_empty := content.is_empty()
 		content = value
 		_summary = null
+		if content.is_empty() != was_empty:
+			notify_property_list_changed()
 		emit_changed()
 
 var _summary: Variant
@@ -148,7 +151,7 @@ func _described() -> RefCounted:
 	return _summary
 
 
-# The values in one row of the only input, or 0 if that is not known.
+# The values in one row, or 0 if that is not known.
 func _row_size() -> int:
 	if content:
 		return _described().row_size

@@ -13,16 +13,21 @@ const _NO_MODEL := "It has no model. Set its model to a KomputeModel."
 		model = value
 		if model:
 			model.changed.connect(_on_model_changed)
-		_forget_model()
+		if not _is_storing:
+			_forget_model()
 
 # Counts the times that the model was sent to the back end, where the latest one wins.
 var _revision := 0
+var _trained_revision := 0
 var _is_sent := false
 var _is_open := false
 var _opened_on := ""
 # Whether the back end has learned something that the model lacks.
 var _has_news := false
 var _is_storing := false
+# A service/shortcut.gd to the node's hottest operation, while Python holds the model.
+var _shortcut: RefCounted
+var _monitors: RefCounted
 
 
 func _get_configuration_warnings() -> PackedStringArray:
@@ -53,26 +58,36 @@ func save_model(path: String) -> Error:
 	return problem.code if problem else OK
 
 
-## Sets [member model] to a new one from a file, and cancels training. A failure changes nothing.
-## This blocks, and starts Python if it is not running yet.
+## Sets [member model] to a new one from a [code].kpmodel[/code] or ONNX file, and cancels training.
+## A failure changes nothing. This blocks, and starts Python if it is not running yet.
 func load_model(path: String) -> Error:
-	var content: Variant = load(_FILES).read_model(path)
-	if content is not PackedByteArray:
-		_fail(content.message)
-		return content.code
-	_revision += 1
-	var arguments := [_revision, {"content": content}, device]
-	var reply: RefCounted = _linked().replace(_family() + ".open", arguments)
-	if reply.has_failed():
-		_fail("Could not load %s. %s" % [path, reply.value])
+	var found: RefCounted = _read_model(path, _python())
+	if found is not Model:
+		_fail(found.message)
+		return found.code
+	var problem := _problem(found)
+	if not problem:
+		_revision += 1
+		var arguments := [_revision, _source(found), device]
+		var reply: RefCounted = _link.replace(_family() + ".open", arguments)
+		problem = reply.value if reply.has_failed() else ""
+	if problem:
+		_fail("Could not load %s. %s" % [path, problem])
 		return FAILED
-	var loaded := Model.new()
-	loaded.content = content
-	model = loaded
+	model = found
 	_is_sent = true
 	_is_open = true
 	_opened_on = device
 	return OK
+
+
+## Like [method load_model], off the main thread. Await the result, which is whether it succeeded.
+func load_model_async(path: String) -> Signal:
+	var answer: RefCounted = load(_ADDON + "nodes/shader_answer.gd").new()
+	var read: Signal = _linked().request_async("", [_read_model.bind(path, _python())], null)
+	# Static, so that an await ends even if the node is freed.
+	read.connect(_on_model_read.bind(weakref(self), answer))
+	return answer.given
 
 
 # Overridden to name the bridge's module.
@@ -80,18 +95,39 @@ func _family() -> String:
 	return ""
 
 
-func _problem() -> String:
-	return model._problem() if model else _NO_MODEL
+func _problem(of: Model = model) -> String:
+	return of._problem() if of else _NO_MODEL
 
 
 # Overridden to say more than the model does.
-func _source() -> Dictionary:
-	return model._source()
+func _source(of: Model = model) -> Dictionary:
+	return of._source()
+
+
+# Overridden to count something else than epochs for the debugger.
+func _steps() -> int:
+	return _report.get("iteration", 0)
+
+
+func _properties(names: Array) -> Dictionary:
+	var values := {}
+	for property: String in names:
+		values[property] = get(property)
+	return values
+
+
+func _python() -> RefCounted:
+	return _linked()._service.backends.python
+
+
+# Whether the back end has the model where it should be. What it is learning is not moved.
+func _is_current() -> bool:
+	return _is_sent and (device == _opened_on or _has_news or is_training())
 
 
 # Whether the back end holds the model. If it cannot, the failure has been reported.
 func _open_now() -> bool:
-	if _is_open and (device == _opened_on or _has_news or is_training()):
+	if _is_open and _is_current():
 		return true
 	if _problem():
 		_fail(_problem())
@@ -104,7 +140,7 @@ func _open_now() -> bool:
 # Queues the model ahead of the next job. Returns null, or an argument that makes that job fail.
 func _open_later() -> Variant:
 	_linked()
-	if _is_sent and (device == _opened_on or _has_news or is_training()):
+	if _is_current():
 		return null
 	if _problem():
 		return str.bind(_problem())
@@ -115,12 +151,18 @@ func _open_later() -> Variant:
 
 
 func _opening() -> Array:
-	if not _is_sent or (device != _opened_on and not (_has_news or is_training())):
+	if not _is_current():
 		_revision += 1
 		_opened_on = device
+		_close()
 		_is_sent = true
-		_is_open = false
 	return [_revision, _source(), _opened_on]
+
+
+func _close() -> void:
+	_is_sent = false
+	_is_open = false
+	_shortcut = null
 
 
 func _on_opened(ok: bool, revision: int) -> void:
@@ -137,8 +179,7 @@ func _on_model_changed() -> void:
 
 func _forget_model() -> void:
 	cancel()
-	_is_sent = false
-	_is_open = false
+	_close()
 	_has_news = false
 	_report = {}
 	update_configuration_warnings()
@@ -147,8 +188,23 @@ func _forget_model() -> void:
 func _store(content: PackedByteArray) -> void:
 	_has_news = false
 	_is_storing = true
+	if not model:
+		model = Model.new()
 	model._learn(content)
 	_is_storing = false
+
+
+func _fetch_news() -> void:
+	var content: Variant = _request(_family() + ".content", [], null) if _has_news else null
+	if content:
+		_store(content)
+
+
+func _begin_training(operation: String, settings: Dictionary, data: Array) -> void:
+	_trained_revision = _revision
+	if not _monitors and OS.is_debug_build():
+		_monitors = load(_ADDON + "nodes/monitors.gd").new(self)
+	super(operation, settings, data)
 
 
 func _on_progressed(report: Dictionary) -> void:
@@ -162,11 +218,38 @@ func _on_progressed(report: Dictionary) -> void:
 func _on_ended(ok: bool, error: String) -> void:
 	# A run that is cut short sends no weights, but what it learned counts.
 	if _has_news and not is_training():
-		var content: Variant = _request(_family() + ".content", [], null)
-		if content:
-			_store(content)
-	elif not (ok or is_training()):
+		_fetch_news()
+	elif not (ok or is_training()) and _revision == _trained_revision:
 		# It may have learned something that was never reported, so the model is sent again.
-		_is_sent = false
-		_is_open = false
+		_close()
 	super(ok, error)
+
+
+# The reader is loaded here, so that the worker compiles it.
+static func _read_model(path: String, python: RefCounted) -> RefCounted:
+	return load(_ADDON + "files/model_reader.gd").read(path, python)
+
+
+static func _on_model_read(found: RefCounted, weak_node: WeakRef, answer: RefCounted) -> void:
+	var node: Node = weak_node.get_ref()
+	var problem := ""
+	if node:
+		problem = node._problem(found) if found is Model else found.message
+	if problem:
+		node._fail(problem)
+	if problem or not node:
+		answer.given.emit(false)
+		return
+	node._fetch_news()
+	var models := [node.model, found]
+	node.model = found
+	node.prepare_async().connect(_on_model_tried.bind(weak_node, answer, models))
+
+
+static func _on_model_tried(
+	ok: bool, weak_node: WeakRef, answer: RefCounted, models: Array
+) -> void:
+	var node: Node = weak_node.get_ref()
+	if node and not ok and node.model == models[1]:
+		node.model = models[0]
+	answer.given.emit(ok)

@@ -14,7 +14,7 @@ extends "model_runner.gd"
 ## a vector, or a packed array. A flat [PackedFloat32Array] is the fastest. Results come flat, row
 ## after row, and are empty on failure. During training they use the latest weights.
 
-const Dataset := preload("dataset.gd")
+const _DATASET := _ADDON + "nodes/dataset.gd"
 const _SAMPLES := _ADDON + "nodes/samples.gd"
 
 @export_group("Training")
@@ -45,7 +45,7 @@ const _SAMPLES := _ADDON + "nodes/samples.gd"
 @export var frozen_layers := PackedStringArray()
 
 # The data set that training follows, and how much of it has been sent.
-var _dataset: Dataset
+var _dataset: Resource
 var _sent := 0
 var _generation := 0
 
@@ -65,34 +65,31 @@ func _get_configuration_warnings() -> PackedStringArray:
 func train(data: Variant, targets: Variant = null) -> void:
 	var samples: Variant = _open_later()
 	_follow(null)
-	if data is Dataset and targets != null:
+	var is_dataset := data is Resource and is_instance_of(data, load(_DATASET))
+	if is_dataset and targets != null:
 		samples = str.bind("A KomputeDataset has its own targets. Leave the second argument out.")
-	elif samples == null and data is Dataset:
+	elif samples == null and is_dataset:
 		_follow(data)
 		samples = data._latest(data.size())
 	elif samples == null:
 		samples = load(_SAMPLES).pack.bind(_copy(data), _copy(targets), model._row_size())
 	var settings := {"frozen": frozen_layers.duplicate(), "seed": model.seed if model else 0}
-	for key: String in [
-		"device",
-		"epochs",
-		"batch_size",
-		"learning_rate",
-		"loss",
-		"optimizer",
-		"normalize",
-		"weight_decay",
-		"clip_norm",
-		"validation_share",
-		"patience",
-	]:
-		settings[key] = get(key)
+	settings.merge(_properties(["device", "epochs", "batch_size", "learning_rate", "loss"]))
+	settings.merge(_properties(["optimizer", "normalize", "weight_decay", "clip_norm"]))
+	settings.merge(_properties(["validation_share", "patience"]))
 	_begin_training("network.train", settings, [samples])
 
 
 ## The model's outputs. This blocks: use [method predict_async] for large batches.
 func predict(rows: Variant) -> PackedFloat32Array:
-	return _predict_now("network.predict", rows, PackedFloat32Array())
+	var outputs: PackedFloat32Array
+	if _shortcut and rows is PackedFloat32Array and device == _opened_on:
+		outputs = _shortcut.run(rows)
+	if outputs.is_empty():
+		outputs = _predict_now("network.predict", rows, outputs)
+		if outputs and not _shortcut:
+			_shortcut = _link.shortcut("network.predict")
+	return outputs
 
 
 ## Like [method predict], on the worker: [code]var y = await network.predict_async(rows)[/code].
@@ -123,7 +120,9 @@ func predict_proba_async(rows: Variant) -> Signal:
 
 
 ## Runs a model that has several inputs or outputs, as ONNX models do. It takes rows for each name
-## in [method KomputeModel.get_inputs], and gives a flat packed array for each output. This blocks.
+## in [method KomputeModel.get_inputs], and gives a flat packed array for each output. An input
+## with several axes of any length goes as [code]{"values": rows, "shape": [1, 3, 64, 48]}[/code].
+## This blocks.
 func run(inputs: Dictionary) -> Dictionary:
 	if not _open_now():
 		return {}
@@ -134,10 +133,7 @@ func run(inputs: Dictionary) -> Dictionary:
 func run_async(inputs: Dictionary) -> Signal:
 	var packed: Variant = _open_later()
 	if packed == null:
-		var copies := {}
-		for key: Variant in inputs:
-			copies[key] = _copy(inputs[key])
-		packed = load(_SAMPLES).named.bind(copies)
+		packed = load(_SAMPLES).named.bind(_copy(inputs))
 	return _link.request_async("network.run", [packed], {})
 
 
@@ -175,7 +171,12 @@ func _predict_later(operation: String, rows: Variant, fallback: Variant) -> Sign
 
 
 func _copy(data: Variant) -> Variant:
-	return _link.Rows.snapshot(data)
+	if data is not Dictionary:
+		return _link.Rows.snapshot(data)
+	var copies := {}
+	for key: Variant in data:
+		copies[key] = _copy(data[key])
+	return copies
 
 
 # Of the type that a success would have, so that a typed variable can take it.
@@ -185,7 +186,7 @@ func _no_classes() -> Variant:
 	return PackedInt32Array()
 
 
-func _follow(dataset: Dataset) -> void:
+func _follow(dataset: Resource) -> void:
 	if _dataset:
 		_dataset.changed.disconnect(_send_new_samples)
 	_dataset = dataset

@@ -52,14 +52,15 @@ static func pack(rows: Variant, targets: Variant, width: int) -> Variant:
 	}
 
 
-## Flat packed arrays by name, from a [Dictionary] of rows. Integers stay integers.
+## Flat packed arrays by name, from a [Dictionary] of rows. Integers stay integers. An input that
+## comes with its shape becomes [code]{values, shape}[/code].
 static func named(inputs: Dictionary) -> Variant:
 	var packed := {}
 	for key: Variant in inputs:
-		var rows: Variant = inputs[key]
-		packed[str(key)] = rows if typeof(rows) in Rows.PACKED_NUMBERS else floats(rows)
-		if packed[str(key)] is String:
-			return 'The input "%s" cannot be used. %s' % [key, packed[str(key)]]
+		var input: Variant = _input(inputs[key])
+		if input is String:
+			return 'The input "%s" cannot be used. %s' % [key, input]
+		packed[str(key)] = input
 	return packed
 
 
@@ -69,6 +70,16 @@ static func find_unusable(values: PackedFloat32Array) -> int:
 		if not absf(values[index]) <= LARGEST:
 			return index
 	return -1
+
+
+static func _input(rows: Variant) -> Variant:
+	if rows is not Dictionary:
+		return rows if typeof(rows) in Rows.PACKED_NUMBERS else floats(rows)
+	var values: Variant = _input(rows.get("values"))
+	var shape: Variant = floats(rows.get("shape"))
+	if values is String or values is Dictionary or shape is String:
+		return 'Give rows, or a Dictionary with "values" and "shape".'
+	return {"values": values, "shape": PackedInt64Array(Array(shape))}
 
 
 static func _pack(rows: Variant) -> Variant:

@@ -15,6 +15,7 @@ const Home := preload("home.gd")
 const Reply := preload("reply.gd")
 
 var home: Home
+## With none, the worker calls the only argument, and that gives the result.
 var operation: String
 var arguments: Array
 var fallback: Variant

@@ -122,6 +122,8 @@ func _run_slice(job: Job) -> Reply:
 	if job.is_cancelled:
 		_cancel(job)
 		return Reply.new(Reply.Status.DONE, null)
+	if job.operation.is_empty():
+		return Reply.new(Reply.Status.DONE, job.arguments.pop_back().call())
 	if job.is_started:
 		return backends.proceed("resume", [job.controls], job.get_instance_id())
 	job.is_started = true

@@ -2,9 +2,9 @@ extends "network_case.gd"
 ## KomputeNetwork's training. Each `that_` function runs once for each device.
 
 
-func test_all(chosen):
+func test_all(chosen, pattern):
 	device = chosen
-	await run_all("that_")
+	await run_all(pattern)
 	renew()
 	await learn_forever()
 	network.predict_async(CORNERS)

@@ -11,10 +11,11 @@ var network: Network
 var device := "cpu"
 
 
-## Runs every function of the script whose name begins with `prefix`, each on a new network.
-func run_all(prefix: String):
+## Runs every function of the script whose name matches `pattern`, each on a new network.
+func run_all(pattern: String):
+	var names := RegEx.create_from_string("^(%s)" % pattern)
 	for method in get_script().get_script_method_list():
-		if method.name.begins_with(prefix):
+		if names.search(method.name):
 			print("CASE ", method.name)
 			renew()
 			await call(method.name)

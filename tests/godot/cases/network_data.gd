@@ -29,7 +29,22 @@ func that_rows_come_in_any_shape():
 	check_equal((await network.run_async({&"x": [1, 2]})).values(), [one])
 
 
+func that_repeated_predictions_follow_the_model():
+	var row := PackedFloat32Array([1, 2])
+	var first := network.predict(row)
+	check_equal(network.predict(row), first)
+	await learn()
+	check(network.predict(row) != first, "it has learned")
+	check_equal(network.predict(row), network.predict([1, 2]))
+	network.load_model("res://from_python.kpmodel")
+	check_equal(network.predict(row), PackedFloat32Array([4, 3]))
+	network.device = "tpu"
+	check_equal(network.predict(row), PackedFloat32Array())
+	check_logged(network, "tpu")
+
+
 func that_bad_rows_are_refused():
+	network.predict([0, 0])
 	for item in [
 		[[1, 2, 3, 4], "4 values, but 2"],
 		[PackedFloat32Array([1, 2, 3]), "whole rows of 2"],

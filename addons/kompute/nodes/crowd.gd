@@ -1,0 +1,181 @@
+@tool
+extends RefCounted
+## A brain's agents, and what has happened to them since their last decision.
+##
+## Agents may join and leave at any time, even inside their own callbacks.
+
+## An agent gave something that cannot be used. It comes once for each agent and kind.
+signal faulted(message: String)
+
+const Spaces := preload("spaces.gd")
+const LEFT_OUT := ". Such steps are kept out of training."
+
+## It is null until the brain can decide.
+var spaces: Spaces
+## By the agent's slot. Adding to it directly spares a pass over the agents.
+var rewards := PackedFloat32Array()
+## The agents that the player controls.
+var demonstrators: Array[Node] = []
+
+# An agent that has left is null here until the next step.
+var _agents: Array[Node] = []
+var _ids := PackedInt64Array()
+var _gaps := PackedInt32Array()
+var _events := _no_events()
+
+
+func size() -> int:
+	return _agents.size() - _gaps.size() + demonstrators.size()
+
+
+func add(agent: Node) -> void:
+	if agent.is_demonstrator:
+		demonstrators.append(agent)
+		return
+	agent._slot = _agents.size()
+	_agents.append(agent)
+	_ids.append(agent.get_instance_id())
+	rewards.append(0.0)
+
+
+func remove(agent: Node) -> void:
+	demonstrators.erase(agent)
+	if agent._slot >= 0:
+		_agents[agent._slot] = null
+		_gaps.append(agent._slot)
+	agent._slot = -1
+	if spaces:
+		_events.removed.append(agent.get_instance_id())
+
+
+func end_episode(agent: Node, timed_out: bool) -> void:
+	var id := agent.get_instance_id()
+	var reward := rewards[agent._slot]
+	rewards[agent._slot] = 0.0
+	# A second episode since the last decision holds no decision.
+	if not spaces or id in _events.terminated or id in _events.truncated:
+		return
+	var kind := "truncated" if timed_out else "terminated"
+	_events[kind].append(id)
+	_events[kind + "_rewards"].append(reward)
+	if timed_out:
+		_events.final_observations.append_array(_row(agent, agent._observe(), "observation"))
+
+
+## Asks every agent what it sees. Returns the argument of the operation "brain.decide".
+func step(explore: bool, is_imitating: bool) -> Dictionary:
+	if is_imitating:
+		for agent: Variant in demonstrators.duplicate():
+			if is_instance_valid(agent):
+				_record(agent)
+	_close_gaps()
+	# An agent that leaves while others observe is still in this step, so it is removed in the next.
+	var removed: PackedInt64Array = _events.removed
+	_events.removed = PackedInt64Array()
+	var count := _agents.size()
+	var width := spaces.observations.width
+	var rows := PackedFloat32Array()
+	for slot in count:
+		var agent := _agents[slot]
+		var seen: Variant = agent._observe() if agent else _blank(width, 0.0)
+		if seen is PackedFloat32Array:
+			var row: PackedFloat32Array = seen
+			if row.size() == width:
+				rows.append_array(row)
+				continue
+		rows.append_array(_row(_agents[slot], seen, "observation"))
+	var taken := _events
+	_events = _no_events()
+	_events.removed = taken.removed
+	taken.merge({"removed": removed, "observations": rows, "explore": explore}, true)
+	taken.merge({"agents": _ids.slice(0, count), "rewards": rewards.slice(0, count)})
+	rewards.fill(0.0)
+	return taken
+
+
+## Hands out the result of the operation "brain.decide".
+func act(answer: Dictionary) -> void:
+	for fault: Array in answer.faults:
+		_report(instance_from_id(fault[0]), fault[1])
+	var actions: PackedFloat32Array = answer.actions
+	var width := spaces.actions.width
+	var start := 0
+	@warning_ignore("integer_division")
+	for slot in actions.size() / width:
+		var agent := _agents[slot]
+		if agent:
+			var action := actions.slice(start, start + width)
+			agent._action = action
+			agent._act(action)
+		start += width
+
+
+## Forgets what happened, for a back end that starts afresh.
+func restart(new_spaces: Spaces) -> void:
+	spaces = new_spaces
+	_events = _no_events()
+	_close_gaps()
+
+
+func _record(agent: Node) -> void:
+	var shown: Variant = agent._demonstrate()
+	if shown != null:
+		var seen := _row(agent, agent._observe(), "observation")
+		_events.shown.append(agent.get_instance_id())
+		_events.shown_observations.append_array(seen)
+		_events.shown_actions.append_array(_row(agent, shown, "action"))
+
+
+func _close_gaps() -> void:
+	_gaps.sort()
+	_gaps.reverse()
+	for slot in _gaps:
+		var last := _agents.size() - 1
+		if slot < last:
+			_agents[slot] = _agents[last]
+			_agents[slot]._slot = slot
+			_ids[slot] = _ids[last]
+			rewards[slot] = rewards[last]
+		_agents.resize(last)
+		_ids.resize(last)
+		rewards.resize(last)
+	_gaps.clear()
+
+
+# What cannot be used becomes NaN, which the back end keeps out of training.
+func _row(agent: Node, value: Variant, noun: String) -> PackedFloat32Array:
+	var space := spaces.actions if noun == "action" else spaces.observations
+	var row: Variant = Spaces.row(space, value)
+	if row is String:
+		_report(agent, "its %s %s%s" % [noun, row, LEFT_OUT])
+		return _blank(space.width, NAN)
+	return row
+
+
+func _report(agent: Node, sentence: String) -> void:
+	var kind := sentence.get_slice(" ", 1)
+	if agent and kind not in agent._reported:
+		agent._reported.append(kind)
+		var where := str(agent.get_path() if agent.is_inside_tree() else agent.name as Variant)
+		faulted.emit("Agent %s: %s" % [where, sentence])
+
+
+static func _blank(width: int, value: float) -> PackedFloat32Array:
+	var row := PackedFloat32Array()
+	row.resize(width)
+	row.fill(value)
+	return row
+
+
+static func _no_events() -> Dictionary:
+	return {
+		"terminated": PackedInt64Array(),
+		"terminated_rewards": PackedFloat32Array(),
+		"truncated": PackedInt64Array(),
+		"truncated_rewards": PackedFloat32Array(),
+		"final_observations": PackedFloat32Array(),
+		"removed": PackedInt64Array(),
+		"shown": PackedInt64Array(),
+		"shown_observations": PackedFloat32Array(),
+		"shown_actions": PackedFloat32Array(),
+	}

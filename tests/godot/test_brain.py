@@ -1,0 +1,22 @@
+"""KomputeBrain and KomputeAgent in a running game. The cases themselves are in cases/brain.gd."""
+
+import pytest
+from godot import onnx_files
+
+import kpcore
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_learning(project, device, full):
+    project.case(
+        "brain", "learning", device, "learns_" if full or device == "cpu" else "learns_all"
+    )
+    policy = kpcore.load(next(project.folder.parent.rglob("doors.kpmodel")))
+    assert policy.observations == {"cue": 1, "place": 2}
+    assert list(policy.actions) == ["move", "door"]
+    assert policy.predict([200, 0.5, 0])[2] == 2
+
+
+def test_behaviour(project):
+    onnx_files.save_all(project.folder)
+    project.case("brain", "behaviour")

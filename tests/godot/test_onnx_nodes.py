@@ -1,0 +1,47 @@
+"""ONNX files in the editor and in a running game. The cases themselves are in cases/onnx.gd."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from devkit.shell import ROOT
+from godot import onnx_files
+from godot.harness import Project
+
+SHARED = ROOT.parent / "shared" / "onnx"
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_loading_in_the_game(project, device, full):
+    onnx_files.save_all(project.folder)
+    fixture = ROOT / "tests" / "fixtures" / "logistic-v1.kpmodel"
+    shutil.copy(fixture, project.folder / "logistic.kpmodel")
+    chosen = "that_" if full or device == "cpu" else "that_(a_policy|inputs)"
+    project.case("onnx", "loading_in_the_game", device, chosen)
+
+
+def test_the_editor_imports_what_it_can_and_explains_the_rest(editor, tmp_path):
+    project = Project(editor, tmp_path / "my gäme")
+    onnx_files.save_all(project.folder)
+    (project.folder / "pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
+    log = project.run("--import", tolerated=["pointer.onnx"])
+    assert "Git LFS" in log
+    # An exported game has the import alone.
+    for name in ("renamed.onnx", "renamed.data", "pair.onnx"):
+        (project.folder / name).unlink()
+    project.case("onnx", "imported")
+
+
+def test_other_peoples_models_match_onnx_runtime(project):
+    if not SHARED.is_dir():
+        pytest.skip(f"{SHARED} holds other people's models, and is absent")
+    runtime, answers = pytest.importorskip("onnxruntime"), {}
+    for name in ("flyby.onnx", "lander.onnx", "multi_agent_player.onnx", "mnist-12.onnx"):
+        session = runtime.InferenceSession(SHARED / name)
+        first, *others = session.get_inputs()
+        row = np.random.default_rng(0).random((1, *first.shape[1:]), np.float32)
+        given = {first.name: row} | {other.name: np.zeros(1, np.float32) for other in others}
+        answers[name] = [row.ravel().tolist(), session.run(None, given)[0].ravel().tolist()]
+    (project.folder / "answers.json").write_text(json.dumps(answers))
+    project.case("onnx", "other_peoples_models", SHARED.resolve())
