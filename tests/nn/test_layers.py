@@ -81,8 +81,10 @@ def check(model, x, forward, device):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_a_layer_computes_and_passes_gradients(name, device):
+def test_a_layer_computes_and_passes_gradients(name, device, full):
     layer, shape, reference = LAYERS[name]
+    if device == "vulkan" and not full and (shape == (5,) or name in ("conv", "gapped_pool")):
+        pytest.skip("Other tests compile the same kernels; --full runs it.")
     # The layer in front makes the gradient flow through the one under test.
     model = nn.Sequential(nn.Linear(shape[-1], shape[-1]), layer, input_shape=shape, device=device)
     x = 2 * normal(3, *shape)

@@ -51,6 +51,30 @@ def test_statistics_cover_all_rows_so_far_and_a_constant_keeps_its_units(device)
     np.testing.assert_allclose(tensors["input.scale"][0], [*1 / x.std(0)[:2], 1], 1e-3)
 
 
+@pytest.mark.parametrize(
+    "action", [None, rl.Discrete(3), rl.Continuous(2)], ids=["mixed", "discrete", "continuous"]
+)
+def test_the_fused_kernels_of_real_gpus_agree_with_numpy(action, restrict, full):
+    if not full:
+        pytest.skip("It is slow on software Vulkan; --full runs it.")
+    restrict(fused_bytes=32 << 10, busy_groups=4)
+    found, rollout, x = [], None, normal(90, 2)
+    for device in ("cpu", "vulkan"):
+        policy = rl.Policy(2, action, hidden=[16], device=device) if action else mixed(device)
+        learner = rl.Learner(policy, rollout=96, batch_size=48, epochs=3, learning_rate=0.01)
+        for seen in normal(12, 8, 2):
+            learner.reward(range(8), learner.decide(range(8), seen).reshape(8, -1)[:, 0])
+        # Devices sample differently, so both learn from the first one's rollout.
+        rollout = learner._rollouts.full = rollout or learner._rollouts.full
+        finish(learner.begin_update(None))
+        learner.demonstrate(range(90), x, np.tile(x[:, :1] > 0, policy._state.design.width))
+        finish(learner.begin_imitation(3, None))
+        found.append(np.append(policy._state.weights, policy.predict(x)))
+    step = learner._reinforcing.loaded.plan.programs["step"]
+    assert "network/rows" in [dispatch.kernel for dispatch in step]
+    np.testing.assert_allclose(*found, atol=1e-3)
+
+
 def test_an_update_matches_pytorch(device):
     torch = pytest.importorskip("torch")
     policy, size, epochs = mixed(device), 64, 12
