@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import NamedTuple
 
+from kpcore.plan.linking import Call, link
+
 
 class Span(NamedTuple):
     """Bytes of a buffer that a dispatch reads, or may also write."""
@@ -39,6 +41,8 @@ class Dispatch:
     push: tuple[int, ...] = ()
     spans: tuple[Span, ...] = ()
     """For the buffers that these name, barriers follow from them rather than from `writes`."""
+    calls: tuple[Call, ...] = ()
+    """The program, for a kernel that is linked."""
 
     @property
     def uses_subgroups(self) -> bool:
@@ -46,7 +50,8 @@ class Dispatch:
 
     @property
     def spirv(self) -> bytes:
-        return _read_spirv(f"{self.kernel}.{self.variant}".rstrip("."))
+        spirv = _read_spirv(f"{self.kernel}.{self.variant}".rstrip("."))
+        return link(spirv, self.calls) if self.calls else spirv
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Target:
     longest_dispatch: float = 0.1
     """In seconds. Operating systems reset a GPU that is busy with one job for about two."""
     fused_bytes: int = 0
-    """The shared memory that rows.comp may use. It is fast only where the driver folds
-    specialisation constants before it compiles, which Godot's D3D12 back end does not."""
+    """The shared memory that rows.comp may use. Zero rules it out, as Godot's device needs: a
+    specialisation constant sizes that memory, which only its Vulkan back end allows."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""

@@ -20,6 +20,7 @@ class Direct:
         last = {source: value for value in order for source in value.inputs}
         self._start: list[Any] = [None] * len(order)
         self._variables: dict[str, list[int]] = {}
+        self._biases = {places[value] for value in _biases(order, outputs)}
         self._steps: list[tuple[Callable[..., Array], list[int], int, list[int]]] = []
         self._outputs = [places[value] for value in outputs]
         for index, value in enumerate(order):
@@ -38,7 +39,7 @@ class Direct:
         start = self._start.copy()
         for name, data in tensors.items():
             for index in self._variables.get(name, ()):
-                start[index] = data
+                start[index] = data[None] if index in self._biases else data
         self._start = start
 
     @np.errstate(all="ignore")
@@ -58,6 +59,15 @@ class Direct:
             for source in drops:
                 known[source] = None
         return [known[index] for index in self._outputs]
+
+
+def _biases(order: Sequence[Value], outputs: Sequence[Value]) -> set[Value]:
+    """Vectors that only meet matrices. As matrices of one row, numpy adds them twice as fast."""
+    vectors = {value for value in order if len(value.shape) == 1}.difference(outputs)
+    for value in order:
+        if value.inputs and (OPERATORS[value.op].kernel != "map" or len(value.shape) != 2):
+            vectors.difference_update(value.inputs)
+    return vectors
 
 
 def _function(value: Value) -> Callable[..., Array]:

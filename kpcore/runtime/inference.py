@@ -22,7 +22,7 @@ class Inference:
     """One thread at a time may use it. Arrays go in and come out as float32."""
 
     def __init__(self, outputs: Sequence[Value], backend: Backend) -> None:
-        self._names = [name_of(value) for value in outputs]
+        self._names = tuple(map(name_of, outputs))
         self._rows = outputs[0].shape[0] if outputs[0].shape else 1
         self._stages: list[tuple[Direct | Resident, Sequence[str]]] = []
         self.placement: dict[str, str] = {}
@@ -57,8 +57,10 @@ class Inference:
 
         Every input and output must have rows along its first axis, and rows must be independent.
         """
-        (first, names), *rest = self._stages
-        if isinstance(first, Resident) and not rest:
+        first, names = self._stages[0]
+        if isinstance(first, Resident) and len(self._stages) == 1:
+            if names == self._names:
+                return first.run_rows(inputs)
             found = dict(zip(names, first.run_rows(inputs), strict=True))
             return [found[name] for name in self._names]
         count, size = len(next(iter(inputs.values()))), self._rows

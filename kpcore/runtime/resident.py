@@ -53,6 +53,8 @@ class Resident:
     def run_rows(self, inputs: Mapping[str, Array]) -> list[Array]:
         """In passes. The host copies the next pass's rows while the device works on this one."""
         count, size = len(next(iter(inputs.values()))), self._results[0][0]
+        if count == size:
+            return self.run(inputs)
         results = [np.empty((count, *shape[1:]), np.float32) for shape in self._results]
         running: list[tuple[_Lane, int]] = []
         for index, top in enumerate(range(0, count, size)):

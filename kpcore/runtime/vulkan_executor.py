@@ -71,7 +71,11 @@ class VulkanExecutor:
 
         Also gives the host's copy of each span, which is valid only while the batch lives.
         """
-        hosts = [Buffer(self._stream.device, span.end - span.start, Memory.HOST) for span in spans]
+        # The host writes to the device's memory quickly, where it can, but reads its own faster.
+        hosts = [
+            Buffer(self._stream.device, end - start, Memory.SHARED if sends else Memory.HOST)
+            for _, start, end, sends in spans
+        ]
         recording = self._stream.record()
         for span, host in zip(spans, hosts, strict=True):
             if span.writes:

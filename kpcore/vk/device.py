@@ -238,9 +238,13 @@ class Batch(Resource):
     def wait_eagerly(self) -> None:
         """Poll for a moment first. Waking a sleeping thread can take longer than a short batch."""
         until = time.perf_counter() + POLLING_SECONDS
-        while not self.has_finished() and time.perf_counter() < until:
+        while not (finished := self.has_finished()) and time.perf_counter() < until:
             pass
-        self.wait()
+        if finished and not self.device.lost:
+            with self.device.lock:
+                self.device.running.discard(self)
+        else:
+            self.wait()
 
     def has_finished(self) -> bool:
         try:

@@ -1,16 +1,20 @@
 // Closes a batch: checks that its loss and gradient are finite, sets the rate and the clipping,
 // ends the epoch or the run if it is time, and tells update.comp what to do.
 //
-// It reads two floats of the arena and changes only the control buffer. One invocation does it all.
+// It changes only the control buffer. The workgroup adds up the loss, which comes in `parts`, and
+// then one invocation does the rest.
 #version 450
 #extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
 
 #define CONTROL_ACCESS
 #include "../common/math.glsl"
 #include "arena.glsl"
 #include "control.glsl"
 
-layout(push_constant) uniform Push { uint validating, batch, batch_loss, squared_norm; };
+layout(push_constant) uniform Push { uint validating, batch, losses, squared_norm, parts, pitch; };
+
+shared float pieces[GROUP];
 
 float scheduled_rate() {
     if (steps < warmup) {
@@ -25,51 +29,65 @@ float scheduled_rate() {
 }
 
 void main() {
+    // Every read comes before every write, so that all are in flight at once.
+    uint count = phase_rows(validating), live = min(batch, count - cursor), done = cursor + live;
+    uint now = phase, step = steps, turn = epoch, misses = waited + validating;
+    bool validates = validation_rows != 0, is_last = turn + 1 >= last_epoch;
+    uint most_misses = patience;
+    float norm = arena[squared_norm], next_rate = scheduled_rate(), sum = loss_sum, best = best_loss;
+    float scale = clip == 0.0 ? 1.0 : min(1.0, clip / (sqrt(norm) + 1e-6));
+    vec2 masses = vec2(first_mass, second_mass);
+    masses += vec2(first_gain, second_gain) * (1.0 - masses);
+    float mean = 0.0;
+    for (uint part = LOCAL; part < parts; part += GROUP) {
+        mean += arena[losses + part * pitch];
+    }
+    pieces[LOCAL] = mean;
+    barrier();
     if (LOCAL != 0) {
         return;
     }
+    [[unroll]] for (uint other = 1; other < GROUP; ++other) {
+        mean += pieces[other];
+    }
+
     action = NONE;
-    if (phase != validating) {
+    if (now != validating) {
         return;
     }
-    float mean = arena[batch_loss];
-    if (!is_finite(mean) || (validating == 0 && !is_finite(arena[squared_norm]))) {
+    if (!is_finite(mean) || (validating == 0 && !is_finite(norm))) {
         loss = mean;
         phase = DIVERGED;
         action = ROLL_BACK;
         return;
     }
-    uint count = phase_rows(validating), live = min(batch, count - cursor);
     if (validating == 0) {
         loss = mean;
         epoch_rows = count;
-        step_rate = scheduled_rate();
-        gradient_scale = clip == 0.0 ? 1.0 : min(1.0, clip / (sqrt(arena[squared_norm]) + 1e-6));
-        first_mass += first_gain * (1.0 - first_mass);
-        second_mass += second_gain * (1.0 - second_mass);
-        steps += 1;
+        step_rate = next_rate;
+        gradient_scale = scale;
+        first_mass = masses.x;
+        second_mass = masses.y;
+        steps = step + 1;
         action = STEP;
     }
-    loss_sum += mean * (float(live) / float(count));
-    cursor += live;
-    if (cursor < count) {
+    sum += mean * (float(live) / float(count));
+    cursor = done < count ? done : 0;
+    loss_sum = done < count ? sum : 0.0;
+    if (done < count) {
         return;
     }
-    history[epoch % HISTORY * 2 + validating] = loss_sum;
-    if (validating != 0) {
-        waited += 1;
-        if (loss_sum < best_loss) {
-            best_loss = loss_sum;
-            waited = 0;
-            action = KEEP_BEST;
-        }
-    }
-    cursor = 0;
-    loss_sum = 0.0;
-    if (validating == 0 && validation_rows != 0) {
+    history[turn % HISTORY * 2 + validating] = sum;
+    if (validating == 0 && validates) {
         phase = VALIDATING;
         return;
     }
-    epoch += 1;
-    phase = patience != 0 && waited >= patience ? STALLED : epoch < last_epoch ? TRAINING : FINISHED;
+    if (validating != 0 && sum < best) {
+        best_loss = sum;
+        misses = 0;
+        action = KEEP_BEST;
+    }
+    waited = misses;
+    epoch = turn + 1;
+    phase = most_misses != 0 && misses >= most_misses ? STALLED : is_last ? FINISHED : TRAINING;
 }

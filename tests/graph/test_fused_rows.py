@@ -65,7 +65,7 @@ def test_layers_too_wide_for_it_take_the_general_path_around_it():
     assert_plan_agrees(outputs, arrays, "vulkan", 1e-4, **FUSING)
 
 
-@pytest.mark.parametrize(("widths", "shared"), [((8,) * 30, 32 << 10), ((64, 64, 64, 8), 1024)])
+@pytest.mark.parametrize(("widths", "shared"), [((8,) * 40, 32 << 10), ((64, 64, 64, 8), 1024)])
 def test_a_network_too_deep_or_too_large_for_shared_memory_is_not_fused(widths, shared):
     outputs, arrays = network(40, widths)
     assert "rows" not in kernels(outputs, fused_bytes=shared)

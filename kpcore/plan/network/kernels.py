@@ -29,8 +29,8 @@ class Launch:
     reads: Sequence[View]
     writes: Sequence[View]
     chain: Chain | None = None
-    constants: Mapping[str, int | View] = field(default_factory=dict)
-    variant: str = ""
+    constants: Mapping[str, int] = field(default_factory=dict)
+    calls: Sequence[Sequence[int | View]] = ()
     buffers: tuple[str, ...] = ()
     """Those bound after the arena."""
     changes: tuple[str, ...] = ()
@@ -42,7 +42,7 @@ class Launch:
 
     def dispatch(self) -> Dispatch:
         push = [_number(item) for item in self.header]
-        constants = {name: _number(item) for name, item in self.constants.items()}
+        constants = dict(self.constants)
         length = round_up(len(push), 4)
         if self.chain:
             assert len(push) == HEADER_WORDS[self.kernel]
@@ -52,18 +52,19 @@ class Launch:
         spans += [Span(ARENA, *view.span, writes=True) for view in self.writes]
         return Dispatch(
             f"network/{self.kernel}",
-            self.chain.variant if self.chain else self.variant,
+            self.chain.variant if self.chain else "",
             (ARENA, *self.buffers),
             (ARENA,) * bool(self.writes) + self.changes,
             self.groups,
             constants,
             (*push, *[0] * (length - len(push))),
             tuple(spans),
+            tuple(tuple(map(_number, call)) for call in self.calls),
         )
 
 
 def _number(item: int | View) -> int:
-    return item.offset if isinstance(item, View) else item
+    return item.offset if isinstance(item, View) else int(item)
 
 
 def grid(groups: int, layers: int = 1) -> tuple[int, int, int]:
@@ -113,6 +114,18 @@ def sum_into(partials: View, out: View, target: Target) -> list[Launch]:
     """Sum a matrix's rows."""
     columns = partials.transpose((1, 0))
     return reduce_into(Chain(columns, columns.shape), out, 0, target)
+
+
+def summands(launches: Sequence[Launch], total: View) -> View:
+    """The row of numbers that one of the launches sums into `total`, or else `total` itself."""
+    for launch in launches:
+        out, chain = launch.writes[0], launch.chain
+        if launch.kernel != "reduce" or launch.constants["MODE"] or not chain or chain.has_steps:
+            continue
+        place = -1 if out.block.offset is None else total.offset - out.offset
+        if 0 <= place < out.size and chain.shape[:-1] == (out.size,):
+            return chain.operands[0].slice(0, place, place + 1)
+    return total
 
 
 def gather_into(table: View, indices: View, out: View) -> Launch:

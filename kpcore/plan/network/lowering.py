@@ -18,13 +18,9 @@ from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
 from kpcore.plan.network import kernels, products, regions
 from kpcore.plan.network.chain import Chain, Product, Step, Term, with_views
 from kpcore.plan.network.kernels import Launch
-from kpcore.plan.network.row_program import LONGEST_PITCH
-from kpcore.plan.network.rows import Region
+from kpcore.plan.network.rows import LARGE_BATCH, Region
 from kpcore.plan.network.views import View
 from kpcore.plan.target import Target
-
-TRANSPOSING_ROWS = 8192
-"""From this many rows, turning a region's matrices costs less than reading them across."""
 
 
 def lower(
@@ -83,7 +79,7 @@ def _if_it_fits(
     # Later regions may yet be given up, so count on their needing all that they could.
     cautious = [other if other is phase else other._replace(members={}) for other in phases]
     trial = Region(phase, _uses(outputs, cautious, without=phase), lambda v, _: View.dense(v.shape))
-    return phase if trial.tile_rows(target) else phase._replace(members={})
+    return phase if trial.tiling(target) else phase._replace(members={})
 
 
 def _unshaped(value: Value) -> Value:
@@ -133,12 +129,10 @@ class _Lowering:
             view = self._stored(value)
             *_, pitch, step = (0, 0, *view.strides)
             if is_matrix:
-                usable = step == 1 or (pitch == 1 and phase.rows < TRANSPOSING_ROWS)
+                usable = step == 1 or (pitch == 1 and phase.rows < LARGE_BATCH)
             else:
                 usable = step <= 1 or view.shape[-1] == 1
-            if usable and 0 <= min(pitch, step) <= max(pitch, step) <= LONGEST_PITCH:
-                return view
-            return self._emit(view, View.dense(view.shape))
+            return view if usable else self._emit(view, View.dense(view.shape))
 
         region = Region(phase, wanted, outside)
         self.launches += region.launches(places, self._target)

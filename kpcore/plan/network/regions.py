@@ -25,9 +25,13 @@ class Kind(Enum):
     MAP = auto()
     PRODUCT = auto()
     ROW_REDUCTION = auto()
-    # These two sum over the rows, so their results are whole only after the region.
     OUTER = auto()
     COLUMN_SUM = auto()
+
+    @property
+    def sums_rows(self) -> bool:
+        """If so, its result is whole only after the region."""
+        return self in (Kind.OUTER, Kind.COLUMN_SUM)
 
 
 class Member(NamedTuple):
@@ -35,10 +39,6 @@ class Member(NamedTuple):
     sources: tuple[Value, ...]
     """What it reads row by row."""
     matrix: Value | None = None
-
-    @property
-    def sums_rows(self) -> bool:
-        return self.kind in (Kind.OUTER, Kind.COLUMN_SUM)
 
     @property
     def needs(self) -> tuple[Value, ...]:
@@ -68,7 +68,7 @@ def phases(order: Sequence[Value]) -> list[Phase]:
     def ready_at(source: Value, member: Member | None) -> int:
         flows = member and source is not member.matrix and source in members
         number = numbers[source]
-        return number if flows and not members[source].sums_rows else number + number % 2
+        return number if flows and not members[source].kind.sums_rows else number + number % 2
 
     for value in order:
         member = members.get(value)

@@ -1,163 +1,200 @@
-"""Encodes instructions for shaders/network/rows.comp, with their slots and barriers."""
+"""Turns instructions into the calls of shaders/network/rows.comp, with their slots and barriers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from kpcore.plan.network.kernels import GROUP
+from kpcore.plan.network.regions import Kind
 from kpcore.plan.network.views import View
-from kpcore.plan.sizes import divide_up
+from kpcore.plan.sizes import divide_up, round_up
 
-COPY, PRODUCT, ROW_SUM, ROW_MAX, OUTER, COLUMN_SUM = range(250, 256)
-WORDS = ("CODE", "SIZES", "A", "B", "RESULT", "PITCHES")
-"""CODE holds the code (8 bits), the places of A, B and the result (4 each), and then whether a
-barrier comes first. SIZES holds the width and the depth, and PITCHES those of A and B (16 each)."""
-LONGEST_PITCH = 0xFFFF
+MOST_FETCHED = 8 * GROUP
+"""The quads of the largest matrix that can go on the shelf."""
+MOST_TOUCHED = 8 * GROUP
 
-
-class Place(IntEnum):
-    NOWHERE = 0
-    OWN = 1
-    LITERAL = 2
-    SLOT = 3
-    SLOT_COLUMN = 4
-    ARENA = 5
-    ARENA_COLUMN = 6
-    TURNED = 7
+Function = IntEnum(
+    "Function",
+    "WAIT TOUCH FROM_SLOT FROM_ARENA FROM_LITERAL TO_SECOND APPLY TO_SLOT TO_ARENA FETCH SHELVE "
+    "PRODUCT REDUCE_ROWS OUTER SUM_COLUMNS",
+    start=0,
+)
 
 
 @dataclass(eq=False)
 class Instruction:
-    code: int
+    kind: Kind
+    """An alias copies its operand."""
     width: int
     operands: Sequence[Operand]
+    code: int = 0
     result: View | int | None = None
     """Where it goes in the arena, or for a sum over the rows, in a line of the partials."""
 
     @property
     def is_elementwise(self) -> bool:
-        return self.code <= COPY
-
-    @property
-    def sums_rows(self) -> bool:
-        return self.code >= OUTER
+        return self.kind in (Kind.ALIAS, Kind.MAP)
 
 
 Operand: TypeAlias = Instruction | View | float
+Call: TypeAlias = tuple[int | View, ...]
 
 
 class _Use(NamedTuple):
     start: int
     end: int
     writes: bool
-    width: int
+    width: int = 0
     """Uses of one range at one width meet only within an invocation. Zero meets all others."""
+
+    def clashes(self, other: _Use) -> bool:
+        private = self.width and (self.start, self.width) == (other.start, other.width)
+        overlap = self.start < other.end and other.start < self.end
+        return overlap and (self.writes or other.writes) and not private
 
 
 class Program:
-    """Slots are laid out for one row. A tile's are that many times as far apart."""
+    """With `shelves`, small matrices pass through shared memory, which hides the wait for them."""
 
-    def __init__(self, instructions: Sequence[Instruction]) -> None:
-        self._instructions = instructions
-        self._places: list[list[Place]] = []
+    def __init__(self, instructions: Sequence[Instruction], tile_rows: int, shelves: bool) -> None:
+        self._rows = tile_rows
+        self.calls: list[Call] = []
+        self._pending: list[_Use] = []
         self._slots: dict[Instruction, int] = {}
-        self._barriers: list[bool] = []
-        self.quads_a_row = 0
-        own = None
-        for item in instructions:
-            self._places.append([_place(item, operand, own) for operand in item.operands])
-            own = own if item.sums_rows else item
-        self._lay_out()
+        self._shelved: View | None = None
+        matrices = [_matrix(item) for item in instructions if shelves and item.kind is Kind.PRODUCT]
+        small = [view for view in matrices if _shelf_quads(view, padded=False) <= MOST_FETCHED]
+        self._to_shelve = [view for i, view in enumerate(small) if small[i - 1 : i] != [view]]
+        self._shelf_end = self.quads = max(map(_shelf_quads, small), default=0)
+        """The shared memory that it needs."""
 
-    def words(self, tile_rows: int) -> list[list[int | View]]:
-        found = []
-        for item, places, waits in zip(
-            self._instructions, self._places, self._barriers, strict=True
-        ):
-            code, pitches = item.code | waits << 20, 0
-            operands: list[int | View] = [0, 0]
-            for side, (operand, place) in enumerate(zip(item.operands, places, strict=True)):
-                code |= place << 8 + 4 * side
-                if isinstance(operand, Instruction):
-                    operands[side] = self._slots.get(operand, 0) * tile_rows
-                elif isinstance(operand, View):
-                    operands[side] = operand
-                    pitches |= operand.strides[place == Place.TURNED] << 16 * side
-                else:
-                    operands[side] = int(np.float32(operand).view(np.uint32))
-            result = item.result or 0
-            if item in self._slots:
-                code, result = code | Place.SLOT << 16, self._slots[item] * tile_rows
-            elif isinstance(result, View):
-                code |= Place.ARENA << 16
-            first = item.operands[0]
-            depth = first.width if isinstance(first, Instruction) else 0
-            found.append([code, item.width | depth << 16, *operands, result, pitches])
-        return found
-
-    def _lay_out(self) -> None:
-        reads = [
-            [
-                operand
-                for operand, place in zip(item.operands, places, strict=True)
-                if isinstance(operand, Instruction) and place != Place.OWN
-            ]
-            for item, places in zip(self._instructions, self._places, strict=True)
-        ]
-        last = {source: index for index, sources in enumerate(reads) for source in sources}
+        reads = dict(zip(instructions, _slots_read(instructions), strict=True))
+        last = {source: item for item in instructions for source in reads[item]}
+        self._fetch_next()
+        self._touch(instructions)
         live: list[Instruction] = []
-        pending: list[_Use] = []
-        for index, (item, sources) in enumerate(zip(self._instructions, reads, strict=True)):
-            alike = [s for s in sources if item.is_elementwise and s.width == item.width]
-            uses = [self._use(source, False, source in alike) for source in sources]
-            live = [other for other in live if last[other] >= index]
+        for item in instructions:
+            self._compute(item, reads[item])
+            live = [other for other in live if last[other] is not item]
             if item in last:
-                spent = [source for source in alike if last[source] == index]
-                self._slots[item] = self._slots[spent[0]] if spent else self._gap(live, item)
+                self._slots[item] = self._gap(live, item)
                 live.append(item)
-                uses.append(self._use(item, True, True))
-            waits = any(_clash(old, new) for old in pending for new in uses)
-            self._barriers.append(waits)
-            pending = uses if waits else pending + uses
+                self._order(self._use(item, writes=True, private=True))
+                self._call(Function.TO_SLOT, item.width, self._slots[item])
+            if isinstance(item.result, View):
+                self._call(Function.TO_ARENA, item.width, item.result)
 
-    def _use(self, item: Instruction, writes: bool, alike: bool) -> _Use:
+    def _compute(self, item: Instruction, reads: Sequence[Instruction]) -> None:
+        width, uses = item.width, [self._use(s, False, _is_alike(item, s)) for s in reads]
+        if item.kind is Kind.PRODUCT:
+            return self._multiply(item, reads[0], uses)
+        self._order(*uses)
+        slots = [self._slots[source] for source in reads]
+        if item.kind is Kind.ROW_REDUCTION:
+            self._call(Function.REDUCE_ROWS, reads[0].width, slots[0], item.code)
+        elif item.kind is Kind.OUTER:
+            self._call(Function.OUTER, width, reads[0].width, *slots, item.result or 0)
+        elif item.kind is Kind.COLUMN_SUM:
+            self._call(Function.SUM_COLUMNS, width, *slots, item.result or 0)
+        else:
+            # The second goes first, since it may be the value that the first replaces.
+            for side, operand in reversed(list(enumerate(item.operands))):
+                self._load(side, width, operand, in_slot=operand in reads)
+            if item.kind is Kind.MAP:
+                self._call(Function.APPLY, width, item.code)
+
+    def _load(self, side: int, width: int, operand: Operand, in_slot: bool) -> None:
+        if isinstance(operand, View):
+            self._call(Function.FROM_ARENA, side, width, operand, *_pitch_and_width(operand))
+        elif not isinstance(operand, Instruction):
+            self._call(Function.FROM_LITERAL, side, width, int(np.float32(operand).view(np.uint32)))
+        elif in_slot:
+            self._call(Function.FROM_SLOT, side, width, self._slots[operand], operand.width)
+        elif side:
+            self._call(Function.TO_SECOND, width)
+
+    def _multiply(self, item: Instruction, left: Instruction, uses: Sequence[_Use]) -> None:
+        matrix = _matrix(item)
+        if self._to_shelve[:1] == [matrix]:
+            self._order(_Use(0, self._shelf_end, writes=True))
+            self._call(Function.SHELVE, *matrix.shape, 0)
+            self._shelved = self._to_shelve.pop(0)
+            self._fetch_next()
+        shelved, turned = matrix == self._shelved, matrix is not item.operands[1]
+        self._order(*uses, *[_Use(0, self._shelf_end, writes=False)] * shelved)
+        sizes = item.width, left.width, self._slots[left]
+        self._call(
+            Function.PRODUCT, *sizes, 0 if shelved else matrix, matrix.strides[0], turned, shelved
+        )
+
+    def _fetch_next(self) -> None:
+        for matrix in self._to_shelve[:1]:
+            self._call(Function.FETCH, *matrix.shape, matrix, matrix.strides[0])
+
+    def _touch(self, instructions: Sequence[Instruction]) -> None:
+        later = [item for item in instructions[1:] if item.is_elementwise]
+        for view in dict.fromkeys(
+            v for item in later for v in item.operands if isinstance(v, View)
+        ):
+            pitch, width = _pitch_and_width(view)
+            if self._rows * pitch + width <= MOST_TOUCHED:
+                self._call(Function.TOUCH, view, pitch, width)
+
+    def _call(self, *call: int | View) -> None:
+        self.calls.append(call)
+
+    def _order(self, *uses: _Use) -> None:
+        if any(old.clashes(new) for old in self._pending for new in uses):
+            self._call(Function.WAIT)
+            self._pending.clear()
+        self._pending += uses
+
+    def _use(self, item: Instruction, writes: bool, private: bool) -> _Use:
         start = self._slots[item]
-        return _Use(start, start + _pitch(item), writes, item.width if alike else 0)
+        return _Use(start, start + self._size(item), writes, item.width if private else 0)
 
     def _gap(self, live: Sequence[Instruction], item: Instruction) -> int:
-        start = 0
+        start = self._shelf_end
         for taken in sorted(live, key=self._slots.__getitem__):
-            if self._slots[taken] - start >= _pitch(item):
+            if self._slots[taken] - start >= self._size(item):
                 break
-            start = self._slots[taken] + _pitch(taken)
-        self.quads_a_row = max(self.quads_a_row, start + _pitch(item))
+            start = self._slots[taken] + self._size(taken)
+        self.quads = max(self.quads, start + self._size(item))
         return start
 
-
-def _pitch(item: Instruction) -> int:
-    return divide_up(item.width, 4) | 1
-
-
-def _clash(old: _Use, new: _Use) -> bool:
-    private = old.width and (old.start, old.width) == (new.start, new.width)
-    return (
-        (old.writes or new.writes) and old.start < new.end and new.start < old.end and not private
-    )
+    def _size(self, item: Instruction) -> int:
+        return self._rows * (divide_up(item.width, 4) | 1)
 
 
-def _place(item: Instruction, operand: Operand, own: Instruction | None) -> Place:
-    if isinstance(operand, Instruction):
-        if not item.is_elementwise:
-            return Place.SLOT
-        if operand.width != item.width:
-            return Place.SLOT_COLUMN
-        return Place.OWN if operand is own else Place.SLOT
-    if not isinstance(operand, View):
-        return Place.LITERAL
-    if operand.strides[1] == 1 or operand.shape[1] == 1:
-        return Place.ARENA
-    return Place.TURNED if item.code == PRODUCT else Place.ARENA_COLUMN
+def _slots_read(instructions: Sequence[Instruction]) -> Iterator[list[Instruction]]:
+    """For each instruction, the operands that are not still in the registers."""
+    held = None
+    for item in instructions:
+        sources = [operand for operand in item.operands if isinstance(operand, Instruction)]
+        yield [source for source in sources if not (source is held and _is_alike(item, source))]
+        held = held if item.kind.sums_rows else item
+
+
+def _is_alike(item: Instruction, source: Instruction) -> bool:
+    """Whether each invocation needs just the elements that it made itself."""
+    return item.is_elementwise and source.width == item.width
+
+
+def _matrix(item: Instruction) -> View:
+    """A product's second operand, the way round that it lies in memory."""
+    view = item.operands[1]
+    assert isinstance(view, View)
+    return view if view.strides[1] == 1 or view.shape[1] == 1 else view.transpose((1, 0))
+
+
+def _shelf_quads(matrix: View, padded: bool = True) -> int:
+    return round_up(matrix.shape[0], 4) * (divide_up(matrix.shape[1], 4) | padded)
+
+
+def _pitch_and_width(view: View) -> tuple[int, int]:
+    return view.strides[0], view.shape[1] if view.strides[1] else 1

@@ -6,22 +6,23 @@ from collections.abc import Callable, Collection, Mapping
 
 from kpcore.graph.value import OPERATORS, Value
 from kpcore.plan.network import kernels
-from kpcore.plan.network import row_program as codes
 from kpcore.plan.network.kernels import GROUP, Launch
 from kpcore.plan.network.regions import Kind, Member, Phase
-from kpcore.plan.network.row_program import WORDS, Instruction, Operand, Program
+from kpcore.plan.network.row_program import Instruction, Operand, Program
 from kpcore.plan.network.views import Block, View
 from kpcore.plan.sizes import clamp, divide_up, round_up
 from kpcore.plan.target import MOST_GROUPS, Target
 
-VARIANTS = (32, 64, 128)
-"""The instructions that each build has room for."""
 TILE_ROWS = (32, 16, 8)
+LARGE_BATCH = 8192
+"""From this many rows, workgroups hide each other's waits. Matrices then come straight from the
+cache, turned beforehand if need be, which leaves shared memory for taller tiles."""
+MOST_INSTRUCTIONS = 256
 MOST_ROWS_EACH = 8
 MOST_TILES_EACH = 16
 MOST_WEIGHTS = 1 << 17
 SPARE_FLOATS = 1 << 19
-"""Partial sums may take this much, or as much as the activations that no longer need storing."""
+"""Partial sums may take this much, or as much as the values that no longer need storing."""
 
 Outside = Callable[[Value, bool], View | float]
 """Gives a value from before the region. The flag says that it is a product's matrix."""
@@ -36,67 +37,55 @@ class Region:
         self._made: dict[Value, Operand] = {}
         self._loaded: dict[Value, Instruction] = {}
         self._sums: dict[Value, Instruction] = {}
+        self._weights = sum(
+            member.matrix.size for member in phase.members.values() if member.matrix
+        )
         self.results: dict[Value, View] = {}
         for value, member in phase.members.items():
             self._add(value, member)
-            if value in wanted and not member.sums_rows:
-                self.results[value] = View.dense(value.shape)
-                self._emit(codes.COPY, value.shape[1], self._row(value)).result = self.results[
-                    value
-                ]
-        self._program = Program(self._instructions)
+            if value in wanted and not member.kind.sums_rows:
+                copy = self._emit(Kind.ALIAS, value.shape[1], self._row(value))
+                copy.result = self.results[value] = View.dense(value.shape)
 
-    def tile_rows(self, target: Target) -> int:
-        """Zero if the region does not fit."""
-        widest = max(item.width for item in self._instructions)
-        weights = sum(view.size for view in self._views(codes.PRODUCT))
-        if len(self._instructions) > VARIANTS[-1] or weights > MOST_WEIGHTS:
-            return 0
-        if self._rows > MOST_GROUPS * MOST_TILES_EACH * TILE_ROWS[-1]:
-            return 0
-        fitting = [
-            rows
-            for rows in TILE_ROWS
-            if 16 * rows * self._program.quads_a_row <= target.fused_bytes
-            and rows <= MOST_ROWS_EACH * (GROUP // divide_up(widest, 4))
-        ]
-        # Smaller tiles spread a small batch over more of the device.
-        filling = [rows for rows in fitting if 4 * self._rows >= rows * target.busy_groups]
-        return (filling or fitting[::-1] or [0])[0]
+    def tiling(self, target: Target) -> tuple[int, bool] | None:
+        """The rows of a tile, and whether matrices go on the shelf. None if it does not fit."""
+        if len(self._instructions) > MOST_INSTRUCTIONS or self._weights > MOST_WEIGHTS:
+            return None
+        lanes = GROUP // divide_up(max(item.width for item in self._instructions), 4)
+        for shelves in (self._rows < LARGE_BATCH, False):
+            fitting = [
+                rows
+                for rows in TILE_ROWS
+                if self._rows / MOST_GROUPS / MOST_TILES_EACH <= rows <= MOST_ROWS_EACH * lanes
+                and 16 * Program(self._instructions, rows, shelves).quads <= target.fused_bytes
+            ]
+            # Shorter tiles spread a small batch over more of the device.
+            filling = [rows for rows in fitting if 4 * self._rows >= rows * target.busy_groups]
+            if fitting:
+                return (filling or fitting[::-1])[0], shelves
+        return None
 
     def launches(self, places: Mapping[Value, View], target: Target) -> list[Launch]:
         """A sum that has a place goes straight there."""
-        runs = self._lay_out_sums(places)
+        runs, tiling = self._lay_out_sums(places), self.tiling(target)
+        assert tiling
+        program, tiles = Program(self._instructions, *tiling), divide_up(self._rows, tiling[0])
         line = round_up(max((start + out.size for start, out in runs), default=0), 4)
-        tile_rows = self.tile_rows(target)
-        tiles = divide_up(self._rows, tile_rows)
-        groups = tiles
-        if line:
-            spared = self._rows * sum(
-                item.width for item in self._instructions if item.code != codes.COPY
-            )
-            groups = min(target.busy_groups, max(SPARE_FLOATS, spared // 4) // line)
-        groups = divide_up(
-            tiles, clamp(divide_up(tiles, clamp(groups, 1, MOST_GROUPS)), 1, MOST_TILES_EACH)
-        )
+        spare = max(SPARE_FLOATS, self._rows * sum(item.width for item in self._instructions) // 2)
+        most = clamp(spare // line, 1, target.busy_groups) if line else MOST_GROUPS
+        groups = divide_up(tiles, min(divide_up(tiles, most), MOST_TILES_EACH))
         partials = View.dense((groups, max(line, 1)))
-        variant = min(size for size in VARIANTS if size >= len(self._instructions))
-        constants: dict[str, int | View] = {
-            "ROWS": tile_rows,
-            "SHARED": max(1, tile_rows * self._program.quads_a_row),
-        }
-        for index, words in enumerate(self._program.words(tile_rows)):
-            constants |= {f"{name}_{index}": word for name, word in zip(WORDS, words, strict=True)}
+        operands = [operand for item in self._instructions for operand in item.operands]
         stored = [item.result for item in self._instructions if isinstance(item.result, View)]
         launches = [
             Launch(
                 "rows",
                 (groups, 1, 1),
                 [self._rows, partials, line],
-                self._views(),
+                [operand for operand in operands if isinstance(operand, View)],
                 [partials, *stored],
-                constants=constants,
-                variant=str(variant),
+                constants={"ROWS": tiling[0], "SHARED": program.quads, "REPEATS": groups < tiles},
+                calls=program.calls,
             )
         ]
         for start, out in runs:
@@ -123,29 +112,15 @@ class Region:
             self._sums[value].result, end = end, end + value.size
         return runs
 
-    def _views(self, code: int | None = None) -> list[View]:
-        chosen = [item for item in self._instructions if code in (None, item.code)]
-        return [view for item in chosen for view in item.operands if isinstance(view, View)]
-
     def _add(self, value: Value, member: Member) -> None:
-        width, code = value.shape[1], OPERATORS[value.op].code
-        if member.kind is Kind.ALIAS:
-            self._made[value] = self._row(member.sources[0], width)
-        elif member.kind is Kind.MAP:
-            operands = [self._row(source, width) for source in member.sources]
-            self._made[value] = self._emit(code, width, *operands)
-        else:
-            operands = [*map(self._in_slot, member.sources)]
-            operands += [self._outside(member.matrix, True)] if member.matrix else []
-            code = {
-                Kind.PRODUCT: codes.PRODUCT,
-                Kind.ROW_REDUCTION: codes.ROW_SUM + code,
-                Kind.OUTER: codes.OUTER,
-                Kind.COLUMN_SUM: codes.COLUMN_SUM,
-            }[member.kind]
-            (self._sums if member.sums_rows else self._made)[value] = self._emit(
-                code, width, *operands
-            )
+        width, (kind, sources, matrix) = value.shape[1], member
+        if kind is Kind.ALIAS:
+            self._made[value] = self._row(sources[0], width)
+            return
+        operands = [self._row(s, width) if kind is Kind.MAP else self._in_slot(s) for s in sources]
+        made = self._emit(kind, width, *operands, *[self._outside(matrix, True)] if matrix else [])
+        made.code = OPERATORS[value.op].code
+        (self._sums if kind.sums_rows else self._made)[value] = made
 
     def _row(self, value: Value, width: int = 0) -> Operand:
         operand = self._made[value] if value in self._made else self._outside(value, False)
@@ -158,9 +133,9 @@ class Region:
         if isinstance(operand, Instruction) and operand.width == width:
             return operand
         if value not in self._loaded:
-            self._loaded[value] = self._emit(codes.COPY, width, operand)
+            self._loaded[value] = self._emit(Kind.ALIAS, width, operand)
         return self._loaded[value]
 
-    def _emit(self, code: int, width: int, *operands: Operand) -> Instruction:
-        self._instructions.append(Instruction(code, width, operands))
+    def _emit(self, kind: Kind, width: int, *operands: Operand) -> Instruction:
+        self._instructions.append(Instruction(kind, width, operands))
         return self._instructions[-1]

@@ -14,7 +14,7 @@ from kpcore.graph.value import Shape, Value, apply, variable
 from kpcore.plan.format import Plan
 from kpcore.plan.network.arena import Arena
 from kpcore.plan.network.control import CONTROL
-from kpcore.plan.network.kernels import ARENA, Launch, spread
+from kpcore.plan.network.kernels import ARENA, Launch, spread, summands
 from kpcore.plan.network.views import Block, View
 from kpcore.plan.sizes import divide_up
 from kpcore.plan.target import Target
@@ -102,11 +102,13 @@ def compile_training(
                     )
                 )
             column += width
+        # Adding up the loss for itself lets `decide` run beside the gradient's last sum.
+        losses = summands(work, loss)
         decide = Launch(
             "decide",
             (1, 1, 1),
-            [validating, batch, loss, norm],
-            [loss, norm],
+            [validating, batch, losses, norm, losses.size, losses.strides[1]],
+            [losses, norm],
             [],
             buffers=("control",),
             changes=("control",),

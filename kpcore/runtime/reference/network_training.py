@@ -99,14 +99,15 @@ def _scheduled_rate(settings: Any, step: int) -> float:
 
 
 def decide(dispatch: Dispatch, arena: Array, control: Array) -> Work:
-    validating, size, loss, norm = dispatch.push
+    validating, size, loss, norm, parts, pitch = dispatch.push[:6]
+    losses = floats(arena, loss, (parts - 1) * pitch + 1)[:: pitch or 1]
     settings, state, history = _parts(control)
 
     def work() -> None:
         state["action"] = Action.NONE
         if state["phase"] != validating:
             return
-        mean, squared = floats(arena, loss, 1)[0], floats(arena, norm, 1)[0]
+        mean, squared = losses.sum(), floats(arena, norm, 1)[0]
         if not (math.isfinite(mean) and (validating or math.isfinite(squared))):
             state["loss"], state["phase"], state["action"] = mean, Phase.DIVERGED, Action.ROLL_BACK
             return
