@@ -83,7 +83,8 @@ def _imported(structure: Structure, target: Target) -> Iterator[str]:
     yield "In numpy:" if split.tail else "In numpy: nothing"
     yield from (f"  {step}, because {reason}" for step, reason in split.tail.items())
     if settings := sorted(batch.lowered(1).settings & set(batch.shapes)):
-        yield f"  Nodes that wait only for {', '.join(settings)} go to the GPU, with a plan a value."
+        names = ", ".join(settings)
+        yield f"  Nodes that wait only for {names} do go to the GPU: each value of it gets a plan."
     integers = [p for p in program.inputs if p.name in split.sent and p.dtype.kind in "iu"]
     if split.has_doubts or any(port.dtype.itemsize > 2 for port in integers):
         yield f"  A call in which an integer overflows or passes {EXACT:,} is done again in numpy."

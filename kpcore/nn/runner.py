@@ -122,7 +122,7 @@ class Runner:
             return found, NO_WORK if ready is None else ready.backend
         tensors = stored(self._program, {**self.structure.constants, **network.weights})
         tensors |= {name: known(array) for name, array in arrays.items()}
-        tensors = lower(self._program.steps, tensors).tensors
+        tensors = lower(self._program.runnable, tensors).tensors
         outputs = self._program.outputs
         with np.errstate(all="ignore"):
             return {p.name: np.array(tensors[p.name].setting, p.dtype) for p in outputs}, INEXACT

@@ -9,9 +9,10 @@ from typing import BinaryIO
 
 from kpcore.errors import MissingPackageError
 from kpcore.graph.onnx.program import Port
+from kpcore.modelfile import write_content
 from kpcore.nn.model import Model, model_of
 
-__all__ = ["Port", "load"]
+__all__ = ["Port", "export", "load"]
 
 
 def load(source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Model:
@@ -23,6 +24,24 @@ def load(source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Mod
     from kpcore.onnx.reading import read
 
     return model_of(read(source), device)
+
+
+def export(
+    model: object,
+    path: str | os.PathLike[str] | BinaryIO,
+    *,
+    input_name: str | None = None,
+    output_name: str | None = None,
+) -> None:
+    """Write a network, a logistic regression or a policy as one `.onnx` file, atomically.
+
+    The batch size stays free. The names default to those of `model.inputs` and `model.outputs`,
+    and for a logistic regression to "x" and "probabilities".
+    """
+    _require_onnx()
+    from kpcore.onnx.exporting import exported
+
+    write_content(path, exported(model, input_name, output_name))
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kpcore.graph.onnx.lowering import Lowered
-from kpcore.graph.onnx.program import Program, Step
+from kpcore.graph.onnx.program import Program, Step, behind
 from kpcore.graph.onnx.rows import try_out
 from kpcore.graph.onnx.tensor import FLOAT, HALF
 from kpcore.graph.value import Array
@@ -23,6 +24,11 @@ _SETTINGS = {
 }
 """From which input on an operator takes settings or statistics, which training must not change."""
 _TAKE_LONE_WEIGHTS = ("Add", "Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu")
+_NUMBERED = re.compile(r"(onnx::\w+_|val_|Parameter|_v_)?\d+")
+_ROLES = {
+    **dict.fromkeys(["Conv", "ConvTranspose", "Gemm", "MatMul"], ("weight", "bias")),
+    **dict.fromkeys(["RNN", "GRU", "LSTM"], ("weight", "recurrence", "bias")),
+}
 _TELLING = ("kernel_shape", "strides", "group", "hidden_size", "direction", "mode", "axis", "perm")
 
 
@@ -30,7 +36,8 @@ def assemble(
     program: Program, tensors: Mapping[str, Array], initializers: Collection[str]
 ) -> Network:
     arrays, learned = dict(tensors), set(initializers)
-    program = _needed(_folded(_needed(program), arrays, learned))
+    program = _renamed(_needed(program), arrays, learned)
+    program = _needed(_folded(program, arrays, learned))
     uses = defaultdict[str, list[tuple[Step, int]]](list)
     for step in program.steps:
         for index, name in enumerate(step.inputs):
@@ -64,12 +71,31 @@ def _learns(data: Array, uses: list[tuple[Step, int]]) -> bool:
 
 def _needed(program: Program) -> Program:
     """Without the steps that no output depends on."""
-    wanted, kept = {port.name for port in program.outputs}, []
-    for step in reversed(program.steps):
-        if wanted.intersection(step.outputs):
-            wanted.update(step.needs)
-            kept.append(step)
-    return replace(program, steps=tuple(reversed(kept)))
+    return replace(program, steps=behind((port.name for port in program.outputs), program.steps))
+
+
+def _renamed(program: Program, arrays: dict[str, Array], learned: set[str]) -> Program:
+    """Weights that an exporter only numbered take their node's name, so a layer can be frozen."""
+    taken = {*arrays, *(port.name for port in program.inputs)}
+    taken |= {name for step in program.steps for name in step.outputs}
+    kept = {port.name for port in program.outputs}
+    names, counts = dict[str, str](), Counter[str]()
+    for step in program.steps:
+        counts[step.op] += 1
+        # PyTorch names a node after its module, as in "/head/0/Conv".
+        layer = ".".join(step.name.split("/")[1:-1]) or f"{step.op.lower()}_{counts[step.op]}"
+        for old, role in zip(step.inputs[1:], _ROLES.get(step.op, ()), strict=False):
+            free = f"{layer}.{role}" not in taken and not layer.startswith("trainer")
+            if free and old in learned and old not in kept and _NUMBERED.fullmatch(old):
+                names[old] = new = f"{layer}.{role}"
+                arrays[new] = arrays.pop(old)
+                learned ^= {old, new}
+                taken.add(new)
+    steps = (
+        replace(step, inputs=tuple(names.get(name, name) for name in step.inputs))
+        for step in program.steps
+    )
+    return replace(program, steps=tuple(steps))
 
 
 def _folded(program: Program, arrays: dict[str, Array], learned: set[str]) -> Program:
@@ -101,10 +127,8 @@ def _folded(program: Program, arrays: dict[str, Array], learned: set[str]) -> Pr
         scale, shift, mean, variance, *bias = (np.asarray(item, np.float64) for item in vectors)
         with np.errstate(all="ignore"):
             gain = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
-        # Folded float16 weights stay in float32, which is what they are computed in.
-        dtype = np.promote_types(filters.dtype, FLOAT)
-        arrays[weight] = (filters.T * gain).T.astype(dtype, order="C")
-        arrays[name] = ((sum(bias) - mean) * gain + shift).astype(dtype)
+            arrays[weight] = (filters.T * gain).T.astype(filters.dtype, order="C")
+            arrays[name] = ((sum(bias) - mean) * gain + shift).astype(filters.dtype)
         learned.add(name)
         uses[name] += 1
         steps[conv] = replace(conv, inputs=(x, weight, name), outputs=norm.outputs[:1])
@@ -117,7 +141,7 @@ def _layers(
 ) -> Iterator[LayerInfo]:
     """A layer for each step that works on the data, named after its weights if it has any."""
     counts = Counter[str]()
-    for step in program.steps:
+    for step in program.runnable:
         result = None if lowered is None else lowered.tensors.get(step.outputs[0])
         skipped = lowered is not None and result is None and step not in lowered.tail
         if (

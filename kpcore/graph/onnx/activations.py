@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 
 from kpcore.graph.onnx.arithmetic import clip, expm1, primitive
-from kpcore.graph.onnx.reductions import first_extreme, peak
+from kpcore.graph.onnx.reductions import first_extreme, log_of_total, peak
 from kpcore.graph.onnx.table import CONVERTERS, converts
-from kpcore.graph.onnx.tensor import Tensor, along, op, where
+from kpcore.graph.onnx.tensor import Tensor, along, op, rounded, where
 
 
 @converts("LeakyRelu")
@@ -67,13 +67,14 @@ def _normalizing(function: Callable[[Tensor, int], Tensor]) -> Callable[..., Ten
 
 
 def _softmax(x: Tensor, axis: int) -> Tensor:
-    powers = op("exp", x - peak(x, axis))
-    return powers / powers.sum(axis)
+    # ONNX defines it by these steps, so in float16 each of them rounds.
+    powers = rounded(op("exp", rounded(x - peak(x, axis))))
+    return powers / rounded(powers.sum(axis))
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
     shifted = x - peak(x, axis)
-    return shifted - op("log", op("exp", shifted).sum(axis))
+    return shifted - log_of_total(shifted, axis)
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 from kpcore.errors import InputError
 from kpcore.graph.onnx.program import Program, Step
 from kpcore.graph.onnx.table import CONTEXT, CONVERTERS, parameters_of
-from kpcore.graph.onnx.tensor import FLOAT, HALF, NeedsNumpy, Tensor, known
+from kpcore.graph.onnx.tensor import FLOAT, HALF, NeedsNumpy, Tensor, known, rounded
 from kpcore.graph.value import Array, Shape, Value, ancestry, variable
 
 LARGEST_SETTING = 64
@@ -87,8 +87,9 @@ def _converted(step: Step, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
             return {}
         with np.errstate(all="ignore"):
             made = CONVERTERS[step.op](*inputs, **step.attributes, **extra)
-        results = [made] if isinstance(made, Tensor) else made
-        return {name: results[index] for index, name in enumerate(step.outputs) if name}
+            results = [made] if isinstance(made, Tensor) else made
+            given = [item for item in inputs if item is not None]
+            return {name: rounded(results[i], given) for i, name in enumerate(step.outputs) if name}
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # A converter trusts the specification, so a node that breaks it can fail in any way.
         shapes = ", ".join(str(item.shape) for item in inputs if item is not None)

@@ -45,8 +45,8 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    left, right = a.transpose(1, 0) if transA else a, b.transpose(1, 0) if transB else b
-    y = op("matmul", left, right) * alpha
+    left = a.move(-1, -2) if transA and a.rank > 1 else a
+    y = matmul(left, b.transpose(1, 0) if transB else b) * alpha
     return y if c is None or not beta else y + c * beta
 
 

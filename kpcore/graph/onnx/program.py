@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -57,6 +58,10 @@ class Step:
         for name in self.attributes.get("activations", ()):
             if name not in ACTIVATIONS:
                 yield f"activation {name} of {self.op}"
+        # ONNX's own tests and ONNX Runtime divide such a window differently where it overhangs.
+        overhangs = self.attributes.get("ceil_mode") and self.attributes.get("count_include_pad")
+        if overhangs and max(self.attributes.get("dilations", ()), default=1) > 1:
+            yield f"dilations with both ceil_mode and count_include_pad in {self.op}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +74,21 @@ class Program:
     """The tensors that have no axes. They are stored with one."""
     halves: tuple[str, ...] = ()
     """The float16 tensors. They are stored as float32."""
+
+    @cached_property
+    def runnable(self) -> tuple[Step, ...]:
+        """The steps, with each Log of a ReduceSum of an Exp as one that keeps its digits."""
+        makers = {step.outputs[0]: step for step in self.steps if step.inputs}
+
+        def steadied(step: Step) -> Step:
+            total = makers.get(step.inputs[0]) if step.op == "Log" and step.inputs else None
+            powers = makers.get(total.inputs[0]) if total and total.op == "ReduceSum" else None
+            if not (total and powers and powers.op == "Exp"):
+                return step
+            inputs = (*powers.inputs, *total.inputs[1:])
+            return replace(step, op="ReduceLogSumExp", inputs=inputs, attributes=total.attributes)
+
+        return behind((port.name for port in self.outputs), list(map(steadied, self.steps)))
 
     @cached_property
     def echoes(self) -> dict[str, str]:
@@ -96,10 +116,10 @@ class Program:
         ((x, dtype, _),) = self.real_inputs
         code = next(code for code, own in TYPES.items() if own == dtype)
         steps = [
-            Step("Cast", 13, (x,), ("%float",), {"to": 1}),
-            Step("Sub", 14, ("%float", mean), ("%centered",)),
-            Step("Mul", 14, ("%centered", scale), ("%product",)),
-            Step("Cast", 13, ("%product",), ("%scaled",), {"to": code}),
+            Step("Cast", 9, (x,), ("%float",), {"to": 1}),
+            Step("Sub", 7, ("%float", mean), ("%centered",)),
+            Step("Mul", 7, ("%centered", scale), ("%product",)),
+            Step("Cast", 9, ("%product",), ("%scaled",), {"to": code}),
         ]
         for step in self.steps:
             sources = tuple("%scaled" if name == x else name for name in step.inputs)
@@ -108,7 +128,10 @@ class Program:
 
     def check(self, tensors: Iterable[str]) -> None:
         """Raise a ValueError unless the steps are known and follow from each other."""
-        made = {*tensors, *(port.name for port in self.inputs)}
+        given = Counter([*tensors, *(port.name for port in self.inputs)])
+        if twice := [name for name, count in given.items() if count > 1]:
+            raise ValueError(f"{twice[0]!r} is given twice")
+        made = set(given)
         for step in self.steps:
             if problem := next(step.problems(), None):
                 raise ValueError(f"this kpcore does not have the {problem}")
@@ -158,6 +181,16 @@ class Program:
         )
         inputs, outputs = (tuple(map(_port, data[key])) for key in ("inputs", "outputs"))
         return cls(inputs, steps, outputs, _names(data["scalars"]), _names(data["halves"]))
+
+
+def behind(names: Iterable[str], steps: Sequence[Step]) -> tuple[Step, ...]:
+    """The steps that these names depend on."""
+    wanted, kept = set(names), []
+    for step in reversed(steps):
+        if wanted.intersection(step.outputs):
+            wanted.update(step.needs)
+            kept.append(step)
+    return tuple(reversed(kept))
 
 
 def _names(items: Iterable[Any]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.arithmetic import cast
+from kpcore.graph.onnx.arithmetic import cast, log1p
 from kpcore.graph.onnx.table import CONVERTERS, converts
 from kpcore.graph.onnx.tensor import (
     BOOL,
@@ -64,10 +64,16 @@ def product(x: Tensor, *axes: int) -> Tensor:
     return x
 
 
+def log_of_total(shifted: Tensor, *axes: int) -> Tensor:
+    """log(sum(exp(shifted))). Leaving the peak's 1 out of the sum keeps the digits of the rest."""
+    peaks = shifted.equals(0).retyped(shifted.dtype)
+    return log1p((op("exp", shifted) - peaks).sum(*axes) + (peaks.sum(*axes) - 1))
+
+
 def _log_sum_exp(x: Tensor, *axes: int) -> Tensor:
     top = peak(x, *axes)
     shift = op("mask", top, op("abs", top) < math.inf)
-    return op("log", op("exp", x - shift).sum(*axes)) + shift
+    return log_of_total(x - shift, *axes) + shift
 
 
 def _in_floats(reduction: Reduction) -> Reduction:

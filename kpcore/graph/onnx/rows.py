@@ -38,7 +38,7 @@ class Batch:
 
     def lowered(self, rows: int, given: Mapping[str, Tensor] | None = None) -> Lowered:
         inputs = unknown(self.program, self.shapes_for(rows))
-        return lower(self.program.steps, {**inputs, **self.fixed, **(given or {})})
+        return lower(self.program.runnable, {**inputs, **self.fixed, **(given or {})})
 
     def result_axes(self, outputs: Sequence[str], rows: int) -> dict[str, int] | None:
         """The rows' axis in each result of the device, if up to `rows` rows are independent."""

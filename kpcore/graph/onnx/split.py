@@ -39,7 +39,7 @@ class Split:
         given = unknown(program, shapes | turned)
         given |= {name: given[name].move(0, at) for name, at in batch.axes.items()}
         given |= batch.fixed
-        lowered = lower(program.steps, given)
+        lowered = lower(program.runnable, given)
         sources = {item.data: name for name, item in given.items() if isinstance(item.data, Value)}
         needed = lowered.needed(port.name for port in program.outputs)
         values, results, repeats, doubts = [], [], [], set[Value]()

@@ -34,6 +34,7 @@ EXACT = (1 << 24) - 1
 """Up to here float32 holds every integer, and no larger result rounds to one of them."""
 MOST_ELEMENTS = 1 << 29
 
+_PICKING = ("concatenate", "gather", "mask", "max", "maximum", "minimum", "relu", "abs")
 _GROWING = ("add", "subtract", "multiply", "sum", "matmul")
 _WHOLE = (*_GROWING, "maximum", "minimum", "greater", "equal", "mask", "abs", "relu")
 
@@ -51,7 +52,7 @@ class NeedsNumpy(Exception):
 class Tensor:
     data: Array | Value
     dtype: DType
-    """ONNX's type. float16 is held and computed as float32, as is everything on the device."""
+    """ONNX's type. Everything on the device is float32, and so is float16 within a node."""
     doubts: frozenset[Value] = frozenset()
     """Values that are zero throughout if the device got this right."""
 
@@ -246,6 +247,22 @@ def ranged(x: Tensor) -> Tensor:
     return x.doubting((x > min(limits.max, EXACT)) | (x < max(limits.min, -EXACT)))
 
 
+def rounded(x: Tensor, sources: Iterable[Tensor] = ()) -> Tensor:
+    """A float16 result, to its type's precision. Picking from `sources` needs no rounding."""
+    if x.dtype != HALF:
+        return x
+    done = {item.data for item in sources if isinstance(item.data, Value)}
+    waiting = [x.data] if isinstance(x.data, Value) else []
+    while waiting:
+        value = waiting.pop()
+        if value.inputs and value not in done and value.op != "half":
+            if value.op not in _PICKING and OPERATORS[value.op].kernel != "view":
+                return op("half", x)
+            done.add(value)
+            waiting += value.inputs[: 1 if value.op in ("gather", "mask") else None]
+    return op("half", x) if x.known else x
+
+
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
     dtype = next(item.dtype for item in (a, b) if isinstance(item, Tensor))
     first, second = (item if isinstance(item, Tensor) else _like(item, dtype) for item in (a, b))
@@ -262,10 +279,12 @@ def join(parts: Sequence[Tensor], axis: int) -> Tensor:
 
 def padded(x: Tensor, axis: int, before: int, after: int, fill: Tensor | float = 0) -> Tensor:
     """A negative amount crops."""
-    x = x.slice(axis, max(-before, 0), x.shape[axis] - max(-after, 0))
     number = fill.reshape() if isinstance(fill, Tensor) else _like(fill, x.dtype)
     first, last = (number.expand(*resized(x.shape, axis, max(n, 0))) for n in (before, after))
-    return join([first, x, last], axis)
+    start, length = max(-before, 0), x.shape[axis] + before + after
+    if length < 0:
+        raise InputError(f"Padding of {before} and {after} is more than axis {axis} can lose.")
+    return join([first, x, last], axis).slice(axis, start, start + length)
 
 
 def ints(given: Tensor | Iterable[int] | int) -> list[int]:

@@ -1,0 +1,70 @@
+"""Finds the program of each kind of model."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol, runtime_checkable
+
+from kpcore.errors import InputError
+from kpcore.graph.onnx.program import Port, Program, Step
+from kpcore.graph.onnx.tensor import FLOAT
+from kpcore.graph.stored import Graph
+from kpcore.linear.estimator import LogisticRegression
+from kpcore.nn.model import Model
+from kpcore.nn.network import INPUT, OUTPUT
+from kpcore.onnx.translation import OPSET, from_graph, from_logistic
+from kpcore.onnx.writing import written
+
+
+@runtime_checkable
+class Acting(Protocol):
+    """A policy. It is written with the names and the dummy state of godot_rl_agents."""
+
+    @property
+    def observations(self) -> Mapping[str, int]: ...
+
+    @property
+    def actions(self) -> Mapping[str, object]: ...
+
+    def _as_model(self) -> Model:
+        """A network from a row of observations to the likeliest actions."""
+
+
+def exported(model: object, input_name: str | None, output_name: str | None) -> bytes:
+    for name in (input_name, output_name):
+        if name is not None and not (isinstance(name, str) and name):
+            raise InputError(f"A name is {name!r:.80}; use a string that is not empty.")
+    if isinstance(model, LogisticRegression):
+        trained = model._fitted()
+        made = from_logistic(trained, input_name or INPUT, output_name or "probabilities")
+        return written(*made, {"classes": json.dumps(trained.classes.tolist())})
+    acts, facts, usual = isinstance(model, Acting), dict[str, str](), (INPUT, OUTPUT)
+    if isinstance(model, Acting):
+        actions = {name: str(action) for name, action in model.actions.items()}
+        facts = {"observations": json.dumps(model.observations), "actions": json.dumps(actions)}
+        model, usual = model._as_model(), ("obs", "output")
+    if not isinstance(model, Model):
+        raise InputError(f"model is {model!r:.80}; give a network, a policy or a logistic model.")
+    network = model._network
+    source, tensors = network.structure.source, {**network.structure.constants, **network.weights}
+    if model.labels:
+        facts["labels"] = json.dumps(model.labels)
+    if isinstance(source, Graph):
+        names = [input_name or usual[0]], [output_name or usual[1]]
+        source, tensors = from_graph(source, tensors, *names)
+    elif input_name or output_name:
+        raise InputError("An imported model keeps its own names. Leave the names out.")
+    return written(_with_state(source) if acts else source, tensors, facts)
+
+
+def _with_state(program: Program) -> Program:
+    given, returned = (Port(name, FLOAT, ("batch",)) for name in ("state_ins", "state_outs"))
+    echo = Step("Identity", OPSET, (given.name,), (returned.name,))
+    return replace(
+        program,
+        inputs=(*program.inputs, given),
+        steps=(*program.steps, echo),
+        outputs=(*program.outputs, returned),
+    )

@@ -1,0 +1,128 @@
+"""Spells kpcore's own models in ONNX's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from kpcore.errors import InputError
+from kpcore.graph.onnx.program import Port, Program, Step
+from kpcore.graph.onnx.tensor import FLOAT, INDEX
+from kpcore.graph.products import Steps
+from kpcore.graph.stored import Graph, Node
+from kpcore.graph.value import Array, Value, apply, variable
+from kpcore.linear.trained import Trained
+
+OPSET = 17
+"""Old enough for the runtimes that games ship."""
+_SAME = {
+    **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow"},
+    **{"maximum": "Max", "minimum": "Min", "matmul": "MatMul"},
+    **dict.fromkeys(["stop_gradient", "dropout"], "Identity"),
+    **{name: name.title() for name in ("exp", "log", "sqrt", "abs", "sin", "cos", "atan", "erf")},
+    **{name: name.title() for name in ("relu", "tanh", "sigmoid", "softplus", "floor", "round")},
+}
+_TESTS = {"greater": "Greater", "equal": "Equal", "is_nan": "IsNaN"}
+
+
+class _Writer:
+    def __init__(self, tensors: Mapping[str, Array]) -> None:
+        self.steps: list[Step] = []
+        self.tensors = dict(tensors)
+
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
+        name = f"/{len(self.steps) + 1}/{op}"
+        self.steps.append(Step(op, OPSET, inputs, (name,), attributes, name))
+        return name
+
+    def numbers(self, *values: float, dtype: np.dtype[Any] = INDEX) -> str:
+        name = f"/{len(self.tensors) + 1}/numbers"
+        self.tensors[name] = np.array(values, dtype)
+        return name
+
+    def finish(self, inputs: tuple[Port, ...], results: Mapping[Port, str]) -> Program:
+        for port, name in results.items():
+            self.steps.append(Step("Identity", OPSET, (name,), (port.name,)))
+        return Program(inputs, tuple(self.steps), tuple(results))
+
+
+def from_graph(
+    graph: Graph, tensors: Mapping[str, Array], inputs: list[str], outputs: list[str]
+) -> tuple[Program, dict[str, Array]]:
+    """`inputs` and `outputs` are the names that the graph's are to have."""
+    writer, names = _Writer(tensors), dict(zip(graph.inputs, inputs, strict=True))
+    values = {name: variable(name, data.shape) for name, data in tensors.items()}
+    values |= {name: variable(name, (1, *shape)) for name, shape in graph.inputs.items()}
+    for node in graph.nodes:
+        sources = [values[name] for name in node.inputs]
+        values[node.output] = result = apply(node.op, *sources, **node.attributes)
+        names[node.output] = _spelt(writer, node, [names.get(n, n) for n in node.inputs], result)
+    given = (Port(names[name], FLOAT, ("batch", *shape)) for name, shape in graph.inputs.items())
+    results = {
+        Port(new, FLOAT, ("batch", *values[old].shape[1:])): names.get(old, old)
+        for new, old in zip(outputs, graph.outputs, strict=True)
+    }
+    return writer.finish(tuple(given), results), writer.tensors
+
+
+def _spelt(writer: _Writer, node: Node, inputs: list[str], result: Value) -> str:
+    add, numbers, own, first = writer.add, writer.numbers, node.attributes, inputs[0]
+    if node.op in _SAME:
+        return add(_SAME[node.op], *inputs)
+    if node.op in _TESTS:
+        return add("Cast", add(_TESTS[node.op], *inputs), to=1)
+    rules: dict[str, Callable[[], str]] = {
+        "half": lambda: add("Cast", add("Cast", first, to=10), to=1),
+        "mask": lambda: add("Where", add("Cast", inputs[1], to=9), first, _zero(writer)),
+        "reshape": lambda: add("Reshape", first, numbers(*own["shape"])),
+        "transpose": lambda: add("Transpose", first, perm=own["axes"]),
+        "expand": lambda: add("Expand", first, numbers(*map(abs, own["shape"]))),
+        "slice": lambda: add(
+            "Slice", first, *(numbers(own.get(key, 1)) for key in ("start", "stop", "axis", "step"))
+        ),
+        "concatenate": lambda: add("Concat", *inputs, axis=own["axis"]),
+        "gather": lambda: add("Gather", first, add("Cast", inputs[1], to=7)),
+        "sum": lambda: add("ReduceSum", first, numbers(*own["axes"])),
+        "max": lambda: add("ReduceMax", first, axes=own["axes"]),
+        "conv2d": lambda: add("Conv", *inputs, **_geometry(result)),
+        "conv2d_images": lambda: add("ConvTranspose", *inputs, **_geometry(result)),
+    }
+    if node.op not in rules:
+        raise InputError(f"The model uses the operator {node.op!r}, which ONNX does not have.")
+    return rules[node.op]()
+
+
+def _zero(writer: _Writer) -> str:
+    name = writer.numbers(0, dtype=FLOAT)
+    writer.tensors[name] = writer.tensors[name].reshape(())
+    return name
+
+
+def _geometry(result: Value) -> dict[str, Any]:
+    steps, (x, w) = Steps.of(**result.attributes), result.inputs
+    found = {"kernel_shape": w.shape[2:], "strides": steps.stride, "pads": steps.padding * 2}
+    if result.op == "conv2d_images":
+        axes = result.shape[2:], x.shape[2:], steps.stride, steps.padding, steps.reach(w.shape[2:])
+        found["output_padding"] = tuple(
+            size + 2 * pad - (length - 1) * stride - reach
+            for size, length, stride, pad, reach in zip(*axes, strict=True)
+        )
+    return {**found, "dilations": steps.dilation, "group": steps.groups}
+
+
+def from_logistic(
+    trained: Trained, input_name: str, output_name: str
+) -> tuple[Program, dict[str, Array]]:
+    """Its output is that of `predict_proba`."""
+    weights, bias = trained.weights, trained.bias
+    if len(bias) == 1:
+        # The sigmoid of a score is its softmax beside a zero.
+        weights, bias = (np.concatenate([np.zeros_like(item), item]) for item in (weights, bias))
+    writer = _Writer({"mean": trained.mean, "linear.weight": weights, "linear.bias": bias})
+    centred = writer.add("Sub", input_name, "mean")
+    scores = writer.add("Gemm", centred, "linear.weight", "linear.bias", transB=1)
+    result = {Port(output_name, FLOAT, ("batch", len(bias))): writer.add("Softmax", scores, axis=1)}
+    rows = Port(input_name, FLOAT, ("batch", trained.features))
+    return writer.finish((rows,), result), writer.tensors

@@ -1,0 +1,86 @@
+"""Writes a program as an ONNX model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+
+from kpcore.errors import InputError
+from kpcore.graph.onnx.program import Port, Program, Step, behind
+from kpcore.graph.onnx.table import OLDEST_OPSET
+from kpcore.graph.onnx.tensor import HALF
+from kpcore.graph.value import Array
+from kpcore.version import __version__
+
+MOST_BYTES = (1 << 31) - (1 << 24)
+"""A protocol buffer holds 2 GiB, and the nodes need some of that."""
+
+
+def written(program: Program, tensors: Mapping[str, Array], facts: Mapping[str, str]) -> bytes:
+    arrays = dict(tensors)
+    arrays |= {name: arrays[name].reshape(()) for name in program.scalars}
+    with np.errstate(over="ignore"):
+        arrays |= {name: arrays[name].astype(HALF) for name in program.halves}
+    if (size := sum(data.nbytes for data in arrays.values())) > MOST_BYTES:
+        raise InputError(f"The model has {size:,} bytes of weights. One ONNX file holds 2 GiB.")
+    try:
+        program.check(arrays)
+    except ValueError as error:
+        raise InputError(f"The model cannot be written: {error}. Choose other names.") from error
+    graph = _graph("kpcore", program.steps, (), arrays)
+    graph.input.extend(map(_described, program.inputs))
+    graph.output.extend(map(_described, program.outputs))
+    used = {port.name for port in program.outputs}
+    for step in program.steps:
+        used.update(step.needs[: -1 if _has_filling(step) else None])
+    graph.initializer.extend(numpy_helper.from_array(arrays[n], n) for n in arrays if n in used)
+    # No operator changed between the newest of their versions and the opset that they came in.
+    versions = [step.version for step in program.steps]
+    opsets = [helper.make_opsetid("", max([OLDEST_OPSET, *versions]))]
+    model: ModelProto = helper.make_model(
+        graph, opset_imports=opsets, producer_name="kpcore", producer_version=__version__
+    )
+    model.ir_version = max(helper.find_min_ir_version_for(opsets), 4)
+    helper.set_model_props(model, dict(facts))
+    return bytes(model.SerializeToString())
+
+
+def _described(port: Port) -> ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(port.dtype)
+    return helper.make_tensor_value_info(port.name, kind, port.shape)
+
+
+def _has_filling(step: Step) -> bool:
+    return step.op == "ConstantOfShape" and len(step.inputs) == 2
+
+
+def _graph(
+    name: str,
+    steps: Sequence[Step],
+    when: tuple[tuple[str, bool], ...],
+    arrays: Mapping[str, Array],
+) -> GraphProto:
+    """The steps that run under exactly these conditions."""
+    nodes = [_node(step, steps, arrays) for step in steps if step.when == when]
+    return helper.make_graph(nodes, name, [], [])
+
+
+def _node(step: Step, steps: Sequence[Step], arrays: Mapping[str, Array]) -> NodeProto:
+    """This undoes what the reader does to ConstantOfShape and to If."""
+    inputs = step.inputs
+    attributes = {key: value for key, value in step.attributes.items() if value != ()}
+    if _has_filling(step):
+        inputs, attributes["value"] = inputs[:1], numpy_helper.from_array(arrays[inputs[1]])
+    if step.op == "If":
+        count, inputs = len(step.outputs), inputs[:1]
+        for key, truth, first in (("then_branch", True, 1), ("else_branch", False, 1 + count)):
+            results = step.inputs[first : first + count]
+            own = behind(results, steps)
+            branch = attributes[key] = _graph(key, own, (*step.when, (inputs[0], truth)), arrays)
+            for index, result in enumerate(results):
+                name = f"{step.outputs[index]}/{key}"
+                branch.node.append(helper.make_node("Identity", [result], [name]))
+                branch.output.append(helper.make_empty_tensor_value_info(name))
+    return helper.make_node(step.op, inputs, step.outputs, step.name or None, **attributes)

@@ -1,6 +1,0 @@
-import pytest
-
-
-@pytest.fixture(params=["cpu", "vulkan"])
-def device(request):
-    return request.param

@@ -1,0 +1,16 @@
+import pytest
+
+from kpcore.nn import passes
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The outputs of each graph that is compiled for inference."""
+    seen, real = [], passes.Inference
+
+    def noting(outputs, backend):
+        seen.append(outputs)
+        return real(outputs, backend)
+
+    monkeypatch.setattr(passes, "Inference", noting)
+    return seen

@@ -1,0 +1,104 @@
+"""ONNX's own node tests. A case passes or is refused at load: none may fail as it runs."""
+
+import functools
+import warnings
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+from onnx_kit import model_of, normal
+
+import kpcore
+from kpcore.errors import InputError, ModelFileError
+from kpcore.graph.onnx.table import CONVERTERS
+from kpcore.onnx.functions import EXPANDED
+
+backend = kpcore.onnx.backend
+LEAST_PASSED = 800
+SUBSET = 130
+"""The cases that Vulkan runs in the short suite. Each costs the driver a compilation."""
+
+
+@functools.cache
+def cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = load_model_tests(kind="node")
+    assert all(case.model for case in found), "This onnx keeps its cases in files. Upgrade it."
+    return sorted(found, key=lambda case: case.name)
+
+
+def as_array(item):
+    is_proto = isinstance(item, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(item) if is_proto else np.asarray(item)
+
+
+def outcome(case, device):
+    """The device that passed it, or "refused"."""
+    try:
+        prepared = backend.prepare(case.model, device)
+    except ModelFileError as error:
+        if "does not support" not in str(error):
+            raise
+        return "refused"
+    for inputs, outputs in case.data_sets:
+        results = prepared.run([as_array(item) for item in inputs])
+        for found, expected in zip(results, map(as_array, outputs), strict=True):
+            assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(found, expected, case.rtol, case.atol)
+            else:
+                np.testing.assert_array_equal(found, expected)
+    return prepared.model.device_.partition(":")[0]
+
+
+def outcomes(chosen, device):
+    counts, failures = Counter(), {}
+    for case in chosen:
+        try:
+            counts[outcome(case, device)] += 1
+        except Exception as error:
+            failures[case.name] = str(error)[:300]
+    print(f"{device}: {dict(counts)} of {len(chosen)}")
+    assert failures == {}
+    return counts
+
+
+def test_on_the_cpu():
+    assert outcomes(cases(), "CPU")["cpu"] >= LEAST_PASSED
+
+
+@pytest.mark.timeout(1200)
+def test_on_vulkan(full):
+    order = np.random.default_rng(0).permutation(len(cases()))[: None if full else SUBSET]
+    counts = outcomes([cases()[index] for index in order], "VULKAN")
+    # Only those that the GPU took part in count here.
+    assert counts["vulkan"] >= LEAST_PASSED * len(order) / len(cases())
+
+
+def test_every_operator_has_a_case_that_is_not_refused():
+    left = {*CONVERTERS, *EXPANDED}
+    for case in cases():
+        used = {node.op_type for node in case.model.graph.node}
+        if used & left and backend.is_compatible(case.model):
+            left -= used
+    assert {op for op in left if onnx.defs.has(op)} == set()
+
+
+def test_the_interface(device):
+    name = device.upper()
+    model = model_of("(float[n] a, float[n] b) => (float[n] y) { y = Sub(a, b) }")
+    a, b = normal(3), normal(3, seed=1)
+    assert backend.supports_device(name)
+    np.testing.assert_allclose(backend.run_model(model, [a, b], name)["y"], a - b, 1e-6)
+    np.testing.assert_allclose(backend.prepare(model, name).run({"b": b, "a": a})[0], a - b, 1e-6)
+    (less,) = backend.run_node(onnx.helper.make_node("Less", ["a", "b"], ["y"]), [a, b], name)
+    assert less.tolist() == (a < b).tolist()
+    assert not backend.supports_device("CUDA")
+    assert not backend.supports_device("VULKAN:99")
+    with pytest.raises(InputError, match="CUDA"):
+        backend.prepare(model, "CUDA")
+    with pytest.raises(InputError, match="3 inputs"):
+        backend.run_model(model, [a, a, a], name)
