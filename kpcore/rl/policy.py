@@ -14,6 +14,7 @@ from kpcore.graph.value import Array, constant
 from kpcore.modelfile import ModelFile
 from kpcore.nn.checks import as_whole
 from kpcore.nn.model import Model
+from kpcore.onnx import export
 from kpcore.rl import storage
 from kpcore.rl.actor import Actor
 from kpcore.rl.spaces import Action, Observations, Spaces
@@ -71,6 +72,10 @@ class Policy:
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write a `.kpmodel` file, atomically. `kpcore.load` opens it."""
         storage.to_file(self._spaces, self._state).write(path)
+
+    def export_onnx(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write the way from flat observations to the likeliest actions. It needs `onnx`."""
+        export(self, path)
 
     def __repr__(self) -> str:
         return f"<Policy {self.observations} -> {self.actions}>"

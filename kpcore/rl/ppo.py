@@ -120,6 +120,10 @@ class PPO:
         """Write the policy to a `.kpmodel` file, atomically. `kpcore.load` opens it."""
         self.policy.save(path)
 
+    def export_onnx(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write the way from flat observations to the likeliest actions. It needs `onnx`."""
+        self.policy.export_onnx(path)
+
     def _standing(self) -> str:
         recent = self.episode_returns_[-RECENT_EPISODES:]
         mean = sum(recent) / len(recent) if recent else math.nan

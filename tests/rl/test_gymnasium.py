@@ -4,6 +4,7 @@ import re
 
 import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -104,6 +105,15 @@ def test_a_seed_repeats_bit_for_bit(slow_device):
 
     assert np.array_equal(weights(1), weights(1))
     assert not np.array_equal(weights(1), weights(2))
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1"])
+def test_an_onnx_export_acts_alike_in_onnx_runtime(name, tmp_path):
+    ppo = rl.PPO(envs := gym.make_vec(name, 8), rollout=256).learn(600)
+    ppo.export_onnx(tmp_path / "policy.onnx")
+    seen, session = envs.reset(seed=0)[0], onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    (found,) = session.run(["output"], {"obs": seen, "state_ins": np.zeros(1, np.float32)})
+    np.testing.assert_allclose(found.ravel(), ppo.predict(seen).ravel(), atol=1e-5)
 
 
 def test_the_bar_shows_the_steps_and_the_mean_return(capsys):
