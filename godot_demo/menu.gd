@@ -1,29 +1,25 @@
 extends Control
-## Lists the demos. Without a display it runs the first, which prints what it learns.
+## Lists the demos.
 
 # Each demo's scene, title and summary.
 const DEMOS := [
-	[
-		"demo.tscn",
-		"Sort the colours",
-		"Logistic regression follows your clicks, on a million points."
-	],
+	["demo.tscn", "Sort the colours", "Logistic regression, on up to millions of points."],
 	["gestures/gestures.tscn", "Spell gestures", "Draw each spell five times. Then cast them."],
+	["crowd/crowd.tscn", "A crowd learns", "256 darts find their way home, by trial and error."],
+	[
+		"ghost/ghost.tscn",
+		"Ghost driver",
+		"Drive for a minute, and a ghost learns to drive like you."
+	],
 	["shaders/shaders.tscn", "Your own shader", "A game of life in GLSL, and ports from Godot 3."],
 ]
 const FOLDER := "res://godot_demo/"
-const SELFTEST := FOLDER + "selftest/selftest.tscn"
 
 
 func _ready() -> void:
-	if "--selftest" in OS.get_cmdline_user_args():
-		get_tree().change_scene_to_file.call_deferred(SELFTEST)
-	elif DisplayServer.get_name() == "headless":
-		get_tree().change_scene_to_file.call_deferred(FOLDER + DEMOS[0][0])
-	else:
-		for demo: Array in DEMOS:
-			%Demos.add_child(_make_card.callv(demo))
-		%Demos.get_child(0).grab_focus(true)
+	for demo: Array in DEMOS:
+		%Demos.add_child(_make_card.callv(demo))
+	%Demos.get_child(0).grab_focus(true)
 
 
 func _make_card(scene: String, title: String, summary: String) -> Button:

@@ -32,8 +32,8 @@ def test_without_a_display_it_prints_what_it_learned(demo):
     assert re.findall(r"\) is (\w+)", log) == ["coral", "sky", "gold", "mint"]
 
 
-def play(demo, script, name, **options):
-    log = demo.run("res://cases/runner.tscn", "--", script, f"test_{name}", **options)
+def play(demo, script, name, *engine, **options):
+    log = demo.run(*engine, "res://cases/runner.tscn", "--", script, f"test_{name}", **options)
     assert "PASSED" in log
 
 
@@ -46,3 +46,8 @@ def test_with_a_window(demo, name):
 def test_gestures_are_learned_and_remembered_at_the_next_start(demo):
     play(demo, "gestures", "teaching")
     play(demo, "gestures", "remembering")
+
+
+@pytest.mark.parametrize("name", ["the_crowd_learns", "the_ghost_learns"])
+def test_agents_beat_a_random_policy(demo, name):
+    play(demo, "agent_demos", name, "--fixed-fps", "60")

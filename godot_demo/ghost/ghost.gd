@@ -1,0 +1,53 @@
+extends Control
+## A ghost car learns to drive by imitating the player, while the player drives.
+
+const Car := preload("car.gd")
+
+const LONGEST_STANDSTILL := 2.0
+
+var _watched := 0.0
+var _standstill := 0.0
+
+@onready var _brain: KomputeBrain = $Brain
+@onready var _ghost: Car = %Ghost
+
+
+func _physics_process(delta: float) -> void:
+	if _brain.mode == "imitate" and %Player/Driver.is_driving():
+		_watched += delta
+	%Watched.text = "%d s" % _watched
+	# It stays in the pits until it has seen something.
+	var has_seen := _watched > 1.0
+	_ghost.visible = has_seen
+	_ghost.set_physics_process(has_seen)
+	_standstill = _standstill + delta if _ghost.speed < 1.0 else 0.0
+	if _standstill > LONGEST_STANDSTILL:
+		_standstill = 0.0
+		_ghost.put_back()
+
+
+func _on_player_lap_ended(seconds: float) -> void:
+	%PlayerLap.text = "%.2f s" % seconds
+
+
+func _on_ghost_lap_ended(seconds: float) -> void:
+	%GhostLap.text = "%.2f s" % seconds
+
+
+func _on_brain_progress(_iteration: int, _loss: float) -> void:
+	%Status.text = _brain.get_device_reason()
+
+
+func _on_brain_failed(message: String) -> void:
+	%Status.text = message
+
+
+func _on_learn_toggled(is_on: bool) -> void:
+	_brain.mode = "imitate" if is_on else "play"
+
+
+func _on_restart_pressed() -> void:
+	_brain.model = null
+	_watched = 0.0
+	%GhostLap.text = "–"
+	%Plot.clear()
