@@ -10,6 +10,7 @@ from pathlib import Path
 from kpcore.bake import network
 from kpcore.bake.file import Baked
 from kpcore.bake.logistic import add_logistic
+from kpcore.bake.vision import add_vision
 from kpcore.errors import InputError, StorageError
 from kpcore.files import read_file, write_atomically
 from kpcore.linear.storage import KIND as LOGISTIC
@@ -17,8 +18,15 @@ from kpcore.modelfile import read_model_file
 
 FOLDER = "kompute_plans"
 BUILT_IN = {"kind": "builtin"}
+
+
+def _add_built_in(baked: Baked, _model: bytes) -> None:
+    add_logistic(baked)
+    add_vision(baked)
+
+
 _BAKERS: dict[str, Callable[[Baked, bytes], None]] = {
-    "builtin": lambda baked, _: add_logistic(baked),
+    "builtin": _add_built_in,
     "start": network.add_start,
     "predict": network.add_prediction,
     "train": network.add_training,

@@ -78,8 +78,7 @@ func _bake_node(node: Node) -> String:
 	if node.normalize and plans.facts.normalized is Dictionary and plans.facts.normalized:
 		model = model.normalized(plans.facts.normalized)
 		model.prediction_plans(_library)
-	var settings := {"batch_size": node.batch_size, "frozen": node.frozen_layers}
-	plans = model.training_plans(_library, settings)
+	plans = model.training_plans(_library, node._settings())
 	# Many an imported model cannot be trained, and is not meant to be.
 	return plans if plans is String and not model.is_imported else ""
 

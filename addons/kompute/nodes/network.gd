@@ -73,11 +73,7 @@ func train(data: Variant, targets: Variant = null) -> void:
 		samples = data._latest(data.size())
 	elif samples == null:
 		samples = load(_SAMPLES).pack.bind(_copy(data), _copy(targets), model._row_size())
-	var settings := {"frozen": frozen_layers.duplicate(), "seed": model.seed if model else 0}
-	settings.merge(_properties(["device", "epochs", "batch_size", "learning_rate", "loss"]))
-	settings.merge(_properties(["optimizer", "normalize", "weight_decay", "clip_norm"]))
-	settings.merge(_properties(["validation_share", "patience"]))
-	_begin_training("network.train", settings, [samples])
+	_begin_training("network.train", _settings(), [samples])
 
 
 ## The model's outputs. This blocks: use [method predict_async] for large batches.
@@ -153,6 +149,14 @@ func get_loss_history() -> PackedFloat32Array:
 
 func _family() -> String:
 	return "network"
+
+
+func _settings() -> Dictionary:
+	var settings := {"frozen": frozen_layers.duplicate(), "seed": model.seed if model else 0}
+	settings.merge(_properties(["device", "epochs", "batch_size", "learning_rate", "loss"]))
+	settings.merge(_properties(["optimizer", "normalize", "weight_decay", "clip_norm"]))
+	settings.merge(_properties(["validation_share", "patience"]))
+	return settings
 
 
 func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Variant:

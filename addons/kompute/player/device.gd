@@ -57,6 +57,14 @@ func pipeline(for_shader: RID, constants: Array) -> RID:
 	return _once([for_shader, constants], _new_pipeline.bind(for_shader, constants), false)
 
 
+## A bilinear one, which stops at the edges.
+func sampler() -> RID:
+	var state := RDSamplerState.new()
+	state.mag_filter = RenderingDevice.SAMPLER_FILTER_LINEAR
+	state.min_filter = RenderingDevice.SAMPLER_FILTER_LINEAR
+	return _once("sampler", rd.sampler_create.bind(state))
+
+
 ## Has [param play] called once a frame, until it returns false.
 func wake(play: Callable) -> void:
 	_mutex.lock()

@@ -48,7 +48,7 @@ func _init(device: Device, baked: Baked, plan: Dictionary, filled := {}) -> void
 		_buffers[name] = device.own(device.rd.storage_buffer_create(size, content))
 		is_valid = is_valid and _buffers[name].is_valid()
 		if is_valid and not content and name not in plan.inputs:
-			call_in_turn(device.rd.buffer_clear.bind(_buffers[name], 0, size))
+			_call_in_turn(device.rd.buffer_clear.bind(_buffers[name], 0, size))
 	if not is_valid:
 		return
 	for constant: Array in plan.contents:
@@ -91,23 +91,35 @@ func read(regions: Array) -> Reading:
 
 
 func run(program: String) -> void:
-	call_in_turn(_begin.bind(program))
+	_call_in_turn(_begin.bind(_programs[program]))
+
+
+## Runs a dispatch that is not the plan's own.
+func run_step(step: Step) -> void:
+	_call_in_turn(_begin.bind([step]))
+
+
+## A reading of nothing, which is ready once all that came before it has been recorded.
+func mark() -> Reading:
+	var reading := Reading.new()
+	_enqueue([[reading.set.bind(&"is_ready", true), 0, reading]])
+	return reading
 
 
 ## Spends whatever budget the queue leaves on [param cycle], a list of [code][program, turns][/code]
 ## that goes round. It stops after [param most] turns, unless this is called again.
 func repeat(cycle: Array, most: int) -> void:
-	call_in_turn(_allow.bind(cycle, most))
-
-
-## Queues a call on the playing thread. It falls between programs, never within one.
-func call_in_turn(work: Callable) -> void:
-	_enqueue([[work, 0]])
+	_call_in_turn(_allow.bind(cycle, most))
 
 
 ## Gives up, for good, all that has not been played.
 func stop() -> void:
 	_is_stopped = true
+
+
+# The call is made on the playing thread, between programs.
+func _call_in_turn(work: Callable) -> void:
+	_enqueue([[work, 0]])
 
 
 func _enqueue(items: Array[Array]) -> void:
@@ -152,8 +164,8 @@ func _record_steps() -> bool:
 	return _cursor == _steps.size()
 
 
-func _begin(program: String) -> void:
-	_steps = _programs[program]
+func _begin(steps: Array) -> void:
+	_steps = steps
 	_cursor = 0
 
 
@@ -168,7 +180,7 @@ func _begin_next_turn() -> bool:
 	if _stage_turns >= _cycle[_stage % _cycle.size()][1]:
 		_stage += 1
 		_stage_turns = 0
-	_begin(_cycle[_stage % _cycle.size()][0])
+	_begin(_programs[_cycle[_stage % _cycle.size()][0]])
 	_stage_turns += 1
 	_allowance -= 1
 	return true
@@ -182,7 +194,8 @@ func _prepared(dispatch: Dictionary, baked: Baked, shaders: Dictionary) -> Step:
 		var word := int(dispatch.constants[index])
 		var real := PackedInt32Array([word]).to_byte_array().decode_float(0)
 		constants.append({"b": word != 0, "i": word, "f": real}.get(dispatch.types[index]))
-	var step := Step.new(_device, shaders[dispatch.kernel], constants, dispatch.buffers.map(buffer))
+	var step := Step.new()
+	step.bind(_device, shaders[dispatch.kernel], constants, dispatch.buffers.map(buffer))
 	step.push = PackedInt32Array(dispatch.push.map(type_convert.bind(TYPE_INT))).to_byte_array()
 	step.groups = Vector3i(dispatch.groups[0], dispatch.groups[1], dispatch.groups[2])
 	step.waits = dispatch.waits

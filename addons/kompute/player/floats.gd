@@ -13,7 +13,10 @@ const LARGEST_FEATURE := 1e18
 static func encode(fields: Dictionary, values: Dictionary, size: int) -> PackedByteArray:
 	var bytes := zeros(size)
 	for name: String in values:
-		if fields[name][1] == "f":
+		if values[name] is Vector4:
+			for axis in 4:
+				bytes.encode_float(fields[name][0] + 4 * axis, values[name][axis])
+		elif fields[name][1] == "f":
 			bytes.encode_float(fields[name][0], values[name])
 		else:
 			bytes.encode_u32(fields[name][0], values[name])

@@ -19,10 +19,14 @@ var executor: Executor
 var losses := PackedFloat32Array()
 var capacity: int
 var is_ring: bool
+## If the records come from the device, it brings them up to date. It takes the executor.
+var refresh: Callable
 
 var _added := 0
 var _held_out := 0
 var _record_bytes := 0
+var _steps := 0
+var _refreshed_at := -1
 
 ## What the buffers hold at the start. The records that are held out for validation come first.
 @warning_ignore("integer_division")
@@ -76,6 +80,10 @@ func add(records: PackedByteArray) -> void:
 
 ## Lets the plan go on for as many epochs as the ring of losses can hold.
 func go_on() -> void:
+	# Only after a step, or on a slow device refreshing would take the whole budget for good.
+	if refresh and _refreshed_at != _steps:
+		_refreshed_at = _steps
+		refresh.call(executor)
 	var steps := ceili(mini(_added, capacity) / float(settings.batch_size))
 	var cycle := [["step", steps]]
 	if _held_out:
@@ -96,6 +104,7 @@ func regions() -> Array:
 func note(control: PackedByteArray) -> Dictionary:
 	var state := Floats.decode(facts.control, control)
 	state.phase = facts.phases[state.phase]
+	_steps = state.step
 	var ring: int = facts.control.history[0]
 	for epoch in range(losses.size(), state.epoch):
 		losses.append(

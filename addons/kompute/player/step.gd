@@ -14,19 +14,23 @@ var waits := true
 var cost := 0.0
 
 
-## Each of [param bindings] is a storage buffer's [RID], or an [RDUniform] of another type.
-func _init(device: Device, shader: RID, constants: Array, bindings: Array) -> void:
+## Gives it a shader, the values of its constants, and a storage buffer for each binding.
+func bind(device: Device, shader: RID, constants: Array, buffers: Array) -> void:
 	var listed: Array[RDUniform] = []
-	for binding: Variant in bindings:
-		var uniform: RDUniform = binding if binding is RDUniform else RDUniform.new()
-		if binding is RID:
-			uniform.uniform_type = RenderingDevice.UNIFORM_TYPE_STORAGE_BUFFER
-			uniform.add_id(binding)
-		uniform.binding = listed.size()
-		listed.append(uniform)
+	for buffer: RID in buffers:
+		listed.append(uniform(RenderingDevice.UNIFORM_TYPE_STORAGE_BUFFER, listed.size(), [buffer]))
 	if shader.is_valid():
 		pipeline = device.pipeline(shader, constants)
 		uniforms = device.rd.uniform_set_create(listed, shader, 0)
+
+
+static func uniform(type: RenderingDevice.UniformType, binding: int, ids: Array[RID]) -> RDUniform:
+	var made := RDUniform.new()
+	made.uniform_type = type
+	made.binding = binding
+	for id in ids:
+		made.add_id(id)
+	return made
 
 
 func is_valid() -> bool:
@@ -39,9 +43,3 @@ func record(rd: RenderingDevice, list: int) -> void:
 	if push:
 		rd.compute_list_set_push_constant(list, push, push.size())
 	rd.compute_list_dispatch(list, groups.x, groups.y, groups.z)
-
-
-## Records it between barriers.
-func record_alone(rd: RenderingDevice) -> void:
-	record(rd, rd.compute_list_begin())
-	rd.compute_list_end()

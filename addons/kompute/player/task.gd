@@ -19,24 +19,25 @@ var controls := {}
 ## What the node hears at each pause.
 var report := {}
 
+var _error := ""
 var _ending: Reply
 
 
 func begin(operation: Callable, arguments: Array) -> void:
 	var result: Variant = await operation.callv([self] + arguments)
-	if not _ending:
-		_ending = Reply.new(Reply.Status.DONE, result)
+	_ending = (
+		Reply.new(Reply.Status.FAILED, _error) if _error else Reply.new(Reply.Status.DONE, result)
+	)
 
 
 ## Ends the call in failure, once the operation returns. It returns null, for the operation to.
 func fail(message: String) -> Variant:
-	if not _ending:
-		_ending = Reply.new(Reply.Status.FAILED, message)
+	_error = _error if _error else message
 	return null
 
 
 func has_failed() -> bool:
-	return _ending != null and _ending.has_failed()
+	return not _error.is_empty()
 
 
 ## Returns whether the bytes have come. They have unless the call was cancelled.

@@ -92,7 +92,7 @@ func _follow(
 		slices += 1
 		await task.resumed
 		var budget: float = task.controls.get("budget_ms", executor.pacer.budget_ms)
-		if task.is_cancelled or not _is_amount(task, "gpu_budget_ms", budget):
+		if task.is_cancelled or task.has_failed() or not _is_amount(task, "gpu_budget_ms", budget):
 			break
 		executor.pacer.budget_ms = budget
 		task.report.device_ms = executor.pacer.device_ms

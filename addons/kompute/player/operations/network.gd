@@ -41,20 +41,11 @@ func do_predict(task: Task, handle: int, rows: PackedFloat32Array) -> Variant:
 
 
 func do_predict_proba(task: Task, handle: int, rows: PackedFloat32Array) -> PackedFloat32Array:
-	var answer := _scores(await _answer(task, handle, rows))
-	var chances := PackedFloat32Array()
-	for first in range(0, answer.outputs.size(), answer.width):
-		var row: PackedFloat32Array = answer.outputs.slice(first, first + answer.width)
-		chances.append_array(Math.softmax_of(row, row))
-	return chances
+	return _as_chances(await _answer(task, handle, rows))
 
 
 func do_predict_classes(task: Task, handle: int, rows: PackedFloat32Array) -> Variant:
-	var answer := _scores(await _answer(task, handle, rows))
-	var best := Floats.argmax(answer.outputs, answer.width)
-	if not answer.labels:
-		return best
-	return PackedStringArray(Array(best).map(answer.labels.get))
+	return _as_classes(await _answer(task, handle, rows))
 
 
 func do_run(task: Task, handle: int, inputs: Dictionary) -> Variant:
@@ -76,16 +67,18 @@ func _is_newer(handle: int, revision: int) -> bool:
 	return not holder or holder.revision < revision
 
 
-# The outputs, how many a row has, and the labels. It is empty on failure.
-@warning_ignore("integer_division")
 func _answer(task: Task, handle: int, rows: PackedFloat32Array) -> Dictionary:
 	var holder := _held(task, handle)
 	var model := holder.model if holder else null
-	var outputs: Variant = await _outputs(task, holder, model, rows) if holder else null
-	if outputs == null:
-		return {}
-	var width: int = outputs[0].size() / outputs[1]
-	var odd := Floats.find_odd(outputs[0], Floats.LARGEST)
+	var found: Variant = await _outputs(task, holder, model, rows) if holder else null
+	return _checked(task, model, found[0], found[1]) if found else {}
+
+
+# An answer: the outputs, how many a row has, and the labels. An empty one stands for a failure.
+@warning_ignore("integer_division")
+func _checked(task: Task, model: Model, outputs: PackedFloat32Array, rows: int) -> Dictionary:
+	var width := outputs.size() / rows
+	var odd := Floats.find_odd(outputs, Floats.LARGEST)
 	if odd >= 0:
 		task.fail(
 			(
@@ -93,7 +86,7 @@ func _answer(task: Task, handle: int, rows: PackedFloat32Array) -> Dictionary:
 				+ "the model can take. Check that row."
 			)
 		)
-	return {"outputs": outputs[0], "width": width, "labels": model.labels}
+	return {"outputs": outputs, "width": width, "labels": model.labels}
 
 
 # The outputs and the number of rows, or null.
@@ -162,6 +155,21 @@ func _run_imported(task: Task, holder: Holder, model: Model, given: Dictionary) 
 			var echo := Floats.flattened(given[facts.echoes[name]])
 			outputs[name] = Floats.converted(echo, facts.types[name])
 	return outputs
+
+
+static func _as_chances(answer: Dictionary) -> PackedFloat32Array:
+	var scores := _scores(answer)
+	var chances := PackedFloat32Array()
+	for first in range(0, scores.outputs.size(), scores.width):
+		var row: PackedFloat32Array = scores.outputs.slice(first, first + scores.width)
+		chances.append_array(Math.softmax_of(row, row))
+	return chances
+
+
+static func _as_classes(answer: Dictionary) -> Variant:
+	var scores := _scores(answer)
+	var best := Floats.argmax(scores.outputs, scores.width)
+	return PackedStringArray(Array(best).map(scores.labels.get)) if scores.labels else best
 
 
 # One for each class. A lone output is the second class's score against the first's.

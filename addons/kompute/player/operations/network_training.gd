@@ -22,6 +22,8 @@ func do_train(
 	run.is_ring = samples.get("ring", false)
 	if not _begin(task, run, samples):
 		return null
+	if "feed" in samples:
+		run.refresh = samples.feed.call(run)
 	holder.run = run
 	holder.model = holder.model.changed({}, run.start.labels)
 	run.executor.pacer.budget_ms = budget_ms
@@ -30,6 +32,7 @@ func do_train(
 	var receive := _receive.bind(task, run, holder)
 	var has_ended := await _follow(task, run.executor, run.regions(), run.go_on, receive)
 	run.executor = null
+	run.refresh = Callable()
 	return task.report.merged({"content": holder.model.to_content()}) if has_ended else null
 
 
