@@ -62,7 +62,7 @@ class Reader(nn.Module):
 
 
 def encoder():
-    return nn.TransformerEncoderLayer(16, 4, 24, activation="gelu", batch_first=True)
+    return nn.Sequential(nn.TransformerEncoderLayer(16, 4, 24, activation="gelu", batch_first=True))
 
 
 def words(rows):

@@ -60,7 +60,7 @@ class Batch:
 def declared(program: Program, fixed: Mapping[str, Tensor]) -> Batch:
     """The batch of a program whose inputs have at most one free length each.
 
-    If none has any, their first axes stand for it.
+    If none has any, it is the first axis of the first, and an axis as long in each of the others.
     """
     shapes, axes = {}, dict[str, int]()
     for port in program.inputs:
@@ -70,8 +70,11 @@ def declared(program: Program, fixed: Mapping[str, Tensor]) -> Batch:
                 raise InputError(f"More than the batch may vary in its input {port.spelt()}.")
             axes |= {port.name: free[0]} if free else {}
         shapes[port.name] = tuple(1 if isinstance(n, str) else n for n in port.shape or ())
-    firsts = {port.name: 0 for port in program.real_inputs if port.shape}
-    return Batch(program, fixed, shapes, axes or firsts)
+    if not axes:
+        ranked = {port.name: shapes[port.name] for port in program.real_inputs if port.shape}
+        rows = next((shape[0] for shape in ranked.values()), 0)
+        axes = {name: shape.index(rows) for name, shape in ranked.items() if rows in shape}
+    return Batch(program, fixed, shapes, axes)
 
 
 def guessed(program: Program, fixed: Mapping[str, Tensor], length: int) -> Batch:
