@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import argparse
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
-import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks import timing
-from benchmarks.network_peers import captured, torch_forward
+from benchmarks.inference_peers import Predict, cuda_graph, one_thread_session
+from benchmarks.network_peers import torch_forward
 from benchmarks.networks import NARROW
 from benchmarks.timing import Floats
 from kpcore import nn
 
 WORKLOADS = {"I1": (1, 0.7), "I2": (1024, 1.0), "I3": (16384, 1.2)}
 CALLS = 50
-
-Predict = Callable[[Floats], Floats]
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -52,7 +51,7 @@ def _measure(batch: int, target: float, device: str) -> dict[str, str]:
     first_call = time.perf_counter() - began
     ours = seconds("kpcore", model.predict)
     theirs: dict[str, float] = {}
-    for name, predict in _peers(weights, batch):
+    for name, predict in _peers(weights, x):
         theirs[name] = min(seconds(name, predict), theirs.get(name, np.inf))
     return timing.compared(ours, theirs, target) | {
         "kpcore ran on": model.device_reason_.partition(", because")[0],
@@ -60,11 +59,12 @@ def _measure(batch: int, target: float, device: str) -> dict[str, str]:
     }
 
 
-def _peers(weights: Sequence[Floats], batch: int) -> Iterator[tuple[str, Predict]]:
+def _peers(weights: Sequence[Floats], x: Floats) -> Iterator[tuple[str, Predict]]:
     yield "ONNX Runtime, one thread", _onnx_runtime(weights)
     if torch.cuda.is_available():
-        for pinned in (False, True):
-            yield "PyTorch CUDA graph", _cuda_graph(weights, batch, pinned)
+        forward = partial(torch_forward, [torch.from_numpy(weight).cuda() for weight in weights])
+        for transfers in ("plain", "pinned"):
+            yield "PyTorch CUDA graph", cuda_graph(forward, x, transfers)
 
 
 def _onnx_runtime(weights: Sequence[Floats]) -> Predict:
@@ -81,37 +81,5 @@ def _onnx_runtime(weights: Sequence[Floats]) -> Predict:
     tensors = [numpy_helper.from_array(data, f"w{index}") for index, data in enumerate(weights)]
     graph = helper.make_graph(nodes, "narrow", ports[0], ports[1], tensors)
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    session = one_thread_session(model.SerializeToString())
     return lambda x: session.run(None, {"x": x})[0]
-
-
-def _cuda_graph(weights: Sequence[Floats], batch: int, pinned: bool) -> Predict:
-    """With `pinned`, the transfers are part of the graph and go through page-locked memory."""
-    torch.set_float32_matmul_precision("highest")
-    resident = [torch.from_numpy(weight).cuda() for weight in weights]
-    given, result = (torch.zeros(batch, NARROW[end], device="cuda") for end in (0, -1))
-    sent, fetched = given.cpu().pin_memory(), result.cpu().pin_memory()
-    sent_view, fetched_view = sent.numpy(), fetched.numpy()
-
-    def work() -> None:
-        if pinned:
-            given.copy_(sent, non_blocking=True)
-        (fetched if pinned else result).copy_(torch_forward(resident, given), non_blocking=True)
-
-    replay = captured(work, work)
-
-    def predict(x: Floats) -> Floats:
-        if not pinned:
-            given.copy_(torch.from_numpy(x))
-            replay()
-            return np.asarray(result.cpu().numpy())
-        sent_view[...] = x
-        replay()
-        torch.cuda.synchronize()
-        return np.array(fetched_view)
-
-    return predict

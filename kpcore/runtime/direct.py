@@ -16,24 +16,28 @@ class Direct:
 
     def __init__(self, outputs: Sequence[Value]) -> None:
         order = ancestry(outputs)
-        places = {value: index for index, value in enumerate(order)}
         last = {source: value for value in order for source in value.inputs}
-        self._start: list[Any] = [None] * len(order)
+        leaves = [value for value in order if not value.inputs]
+        places = {value: index for index, value in enumerate(leaves)}
+        self._start: list[Any] = [value.attributes.get("data") for value in leaves]
         self._variables: dict[str, list[int]] = {}
-        self._biases = {places[value] for value in _biases(order, outputs)}
-        self._steps: list[tuple[Callable[..., Array], list[int], int, list[int]]] = []
+        for value in (value for value in leaves if value.op == "variable"):
+            self._variables.setdefault(value.attributes["name"], []).append(places[value])
+        self._biases = {places[value] for value in _biases(order, outputs) if value in places}
+        self._steps: list[tuple[Callable[..., Array], int | None, int | None, int]] = []
+        # A result takes the place of one that is spent, which frees that one's memory.
+        spent: list[int] = []
+        for value in (value for value in order if value.inputs):
+            done = {item for item in value.inputs if item.inputs and last[item] is value}
+            spent += [places[item] for item in done.difference(outputs)]
+            if not spent:
+                spent.append(len(self._start))
+                self._start.append(None)
+            places[value] = spent.pop()
+            self._steps.append(
+                (*_call(value, [places[item] for item in value.inputs]), places[value])
+            )
         self._outputs = [places[value] for value in outputs]
-        for index, value in enumerate(order):
-            if value.op == "variable":
-                self._variables.setdefault(value.attributes["name"], []).append(index)
-            elif value.op == "constant":
-                self._start[index] = value.attributes["data"]
-            else:
-                sources = [places[item] for item in value.inputs]
-                # Dropping an array after its last use keeps memory down.
-                spent = [item for item in value.inputs if last[item] is value and item.inputs]
-                drops = [places[item] for item in spent if item not in outputs]
-                self._steps.append((_function(value), sources, index, drops))
 
     def set(self, tensors: Mapping[str, Array]) -> None:
         start = self._start.copy()
@@ -49,15 +53,13 @@ class Direct:
         for name, data in inputs.items():
             for index in self._variables.get(name, ()):
                 known[index] = data
-        for function, sources, index, drops in self._steps:
-            if len(sources) == 2:
-                known[index] = function(known[sources[0]], known[sources[1]])
-            elif len(sources) == 1:
-                known[index] = function(known[sources[0]])
+        for function, first, second, index in self._steps:
+            if first is None:
+                known[index] = function(known)
+            elif second is None:
+                known[index] = function(known[first])
             else:
-                known[index] = function(*[known[source] for source in sources])
-            for source in drops:
-                known[source] = None
+                known[index] = function(known[first], known[second])
         return [known[index] for index in self._outputs]
 
 
@@ -70,8 +72,13 @@ def _biases(order: Sequence[Value], outputs: Sequence[Value]) -> set[Value]:
     return vectors
 
 
-def _function(value: Value) -> Callable[..., Array]:
+def _call(value: Value, places: list[int]) -> tuple[Callable[..., Array], int | None, int | None]:
+    """A function and the places of its one or two arguments. With neither, it takes all places."""
+    function = OPERATORS[value.op].reference
     if value.op == "matmul" and len(value.shape) == 2:
-        return np.ndarray.dot  # It takes half as long to call.
-    reference = OPERATORS[value.op].reference
-    return partial(reference, **value.attributes) if value.attributes else reference
+        function = np.ndarray.dot  # It takes half as long to call.
+    elif value.attributes:
+        function = partial(function, **value.attributes)
+    if len(places) > 2:
+        return lambda known: function(*[known[place] for place in places]), None, None
+    return function, places[0], places[1] if len(places) == 2 else None

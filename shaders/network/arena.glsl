@@ -1,6 +1,8 @@
 // The arena holds every tensor of a plan. Kernels get offsets into it, counted in floats.
 
+#ifndef GROUP
 #define GROUP 128
+#endif
 layout(local_size_x = GROUP) in;
 
 layout(std430, binding = 0) buffer Arena { float arena[]; };

@@ -8,11 +8,13 @@
 #extension GL_EXT_control_flow_attributes : require
 
 #define CONTROL_ACCESS readonly
+#define QUADS
 #include "arena.glsl"
 #include "control.glsl"
 #include "hash.glsl"
 
 layout(std430, binding = 2) readonly buffer Chunk { float chunk[]; };
+layout(std430, binding = 2) readonly buffer ChunkQuads { vec4 chunk_quads[]; };
 
 layout(push_constant) uniform Push {
     uint validating, batch, record, column, width, first_row, chunk_rows, leads;
@@ -42,7 +44,15 @@ void main() {
     if (validating == 0) {
         row = validation_rows + shuffled(row, count, scramble(scramble(seed) + epoch));
     }
-    if (row - first_row < chunk_rows) {
+    if (row - first_row < chunk_rows && (record | column | width) % 4 == 0) {
+        uint from = ((row - first_row) * record + column) / 4, to = (field + slot * width) / 4;
+        uint other = min(lane + lanes, width / 4 - 1);
+        vec4 first = chunk_quads[from + lane], second = chunk_quads[from + other];
+        quads[to + lane] = first;
+        if (other == lane + lanes) {
+            quads[to + other] = second;
+        }
+    } else if (row - first_row < chunk_rows) {
         float values[8];
         [[unroll]] for (uint i = 0; i < 8; ++i) {
             values[i] = chunk[(row - first_row) * record + column + min(lane + i * lanes, width - 1)];

@@ -59,7 +59,7 @@ float operate(uint code, float a, float b) {
     case 14: return abs(a);
     case 15: return sin(within_turn(a));
     case 16: return cos(within_turn(a));
-    case 17: return a < 0.0 ? 0.0 : a;
+    case 17: return a > 0.0 || is_nan(a) ? a : 0.0;
     case 28: a = erf_angle(a); // Falls through.
     // Some drivers' tanh() overflows far from zero, and loses its digits near it.
     case 18: return abs(a) > 10.0 ? sign(a) : abs(a) < 0.03 ? a - a * a * a / 3.0 : tanh(a);

@@ -9,7 +9,9 @@ from support import fail_vulkan
 
 from kpcore import nn
 from kpcore.errors import DeviceLostError, DivergenceError, InputError, OutOfMemoryError
+from kpcore.plan.target import Target
 from kpcore.runtime import backends
+from kpcore.vk.stream import STAGING_BYTES
 
 
 def fit(loss="mse", x=X, y=Y, **options):
@@ -170,11 +172,17 @@ def test_training_takes_at_most_twice_the_memory_it_needs_and_gives_it_back(make
     gc.collect()
     backends.collect()
     x, before = normal(batch, *model.input_shape), allocator.used_bytes
-    run = nn.Trainer(model, "cross_entropy", batch_size=batch).begin_fit(x, np.zeros(batch))
+    trainer = nn.Trainer(model, "cross_entropy", batch_size=batch)
+    run = trainer.begin_fit(x, np.zeros(batch))
     # An activation function needs no room beside its layer's output, and nor does flattening.
     layers = model._network.structure.layers
     kept = [item.shape for item in layers if item.name.startswith(("linear", "conv", "maxpool"))]
     floats = 3 * len(flat(model)) + batch * sum(map(np.prod, kept)) + 2 * x.size
-    assert x.nbytes < allocator.used_bytes - before <= 2 * 4 * floats
+    # The staging buffer is the host's memory.
+    assert x.nbytes < allocator.used_bytes - before - STAGING_BYTES <= 2 * 4 * floats
+    # A large GPU splits its sums further, which takes more room.
+    large = Target(busy_groups=512, fused_bytes=48 << 10)
+    plan = trainer._recipe.compile(model._network, large, batch, 0)
+    assert sum(plan.buffers.values()) <= 2 * 4 * floats
     run.cancel()
     assert allocator.used_bytes == before

@@ -93,6 +93,8 @@ class _Lowering:
         self.launches: list[Launch] = []
         self._variables, self._hold, self._target = variables, hold, target
         self._terms: dict[Value, Term] = {}
+        self._walks: dict[Value, Shape] = {}
+        """For a reshaped term, the shape that its views still have."""
         self._constants: dict[Value, Array] = {}
 
     def add(self, value: Value, shared: bool) -> None:
@@ -157,7 +159,7 @@ class _Lowering:
 
     def _term(self, value: Value) -> Term:
         if value in self._terms:
-            return self._terms[value]
+            return self._stored(value) if value in self._walks else self._terms[value]
         data = self._constants[value]
         return float(data.item()) if data.size == 1 else self._hold(data)
 
@@ -166,7 +168,8 @@ class _Lowering:
             return self._hold(self._constants[value])
         term = self._terms[value]
         if not isinstance(term, View):
-            term = self._terms[value] = self._emit(term, View.dense(value.shape))
+            stored = self._emit(term, View.dense(self._walks.pop(value, value.shape)))
+            term = self._terms[value] = _as(stored, value.shape)
         return term
 
     def _dense(self, value: Value) -> View:
@@ -181,7 +184,30 @@ class _Lowering:
             self.launches.append(kernels.map_into(chain, out))
         return out
 
+    def _map_reshaped(self, value: Value) -> Term | None:
+        """Join a reshaped term's chain, by walking the other operands in its shape."""
+        walk = next((self._walks[item] for item in value.inputs if item in self._walks), None)
+        tensors = [item for item in value.inputs if item.size > 1 or item not in self._constants]
+        if walk is None or any(item.shape != value.shape for item in tensors):
+            return None
+        terms: list[Term] = []
+        for source in value.inputs:
+            if self._walks.get(source) == walk:
+                terms.append(self._terms[source])
+            elif (term := _reshaped(self._term(source), source.shape, walk)) is not None:
+                terms.append(term)
+            else:
+                return None
+        step = Step(OPERATORS[value.op].code, tuple(terms))
+        if not Chain(step, walk).fits("map"):
+            return None
+        self._walks[value] = walk
+        return step
+
     def _map(self, value: Value) -> Term:
+        if joined := self._map_reshaped(value):
+            return joined
+
         def argument(source: Value) -> Term:
             term = self._term(source)
             if isinstance(term, float):
@@ -203,6 +229,14 @@ class _Lowering:
         (source,) = value.inputs
         if source.shape == value.shape and value.op in regions.KEEP_ORDER:
             return self._term(source)
+        term = self._terms.get(source)
+        if (
+            value.op == "reshape"
+            and isinstance(term, Step)
+            and not Chain(term, source.shape).products
+        ):
+            self._walks[value] = self._walks.get(source, source.shape)
+            return term
         view = self._stored(source)
         if value.op == "reshape":
             return view.reshape(value.shape) or _as(self._dense(source), value.shape)
@@ -266,6 +300,15 @@ class _Lowering:
         out = View.dense(value.shape)
         self.launches.append(kernels.gather_into(table, indices, out))
         return out
+
+
+def _reshaped(term: Term, shape: Shape, new: Shape) -> Term | None:
+    """None if that needs a copy."""
+    chain = Chain(term, shape)
+    views = {view: view.reshape(new) for view in chain.operands}
+    if chain.products or None in views.values():
+        return None
+    return with_views(term, lambda view: views[view] or view)
 
 
 def _as(dense: View, shape: Shape) -> View:

@@ -19,6 +19,8 @@ GEOMETRY = (
 )
 DEEPEST_PART = 4096
 """Bounds an invocation's loops, and the rounding error of its running sum."""
+SPARE_FLOATS = 1 << 20
+"""The parts may take this much, or as much as the operands do."""
 MOST_PARTS_IN_A_CHAIN = 16
 """Any more are summed by a reduction, whose lanes share them out."""
 
@@ -107,8 +109,9 @@ def choose(product: Product, target: Target) -> tuple[Tiling, int]:
 def choices(product: Product) -> Iterator[tuple[Tiling, int]]:
     depth = product.sizes[3]
     fewest = divide_up(depth, DEEPEST_PART)
+    most = max(SPARE_FLOATS, product.left.size + product.right.size) // math.prod(product.sizes[:3])
+    counts = [n for n in (2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512) if n <= most] + [1]
     for tiling in TILINGS:
-        counts = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
         depths = {round_up(divide_up(depth, max(n, fewest)), tiling.depth) for n in counts}
         yield from ((tiling, part_depth) for part_depth in sorted(depths, reverse=True))
 
