@@ -14,7 +14,7 @@ var _random := RandomNumberGenerator.new()
 func _ready() -> void:
 	_random.seed = 1
 	var passed := await _learns(_regression, _regression.predict_async, _side_of_a_line)
-	passed = await _learns(_network, _network.predict_classes_async, _side_of_a_circle) and passed
+	passed = passed and await _learns(_network, _network.predict_classes_async, _side_of_a_circle)
 	# "auto" keeps work this small off the GPU, so the driver has not been tried yet.
 	if passed and _regression.get_device_used() == "cpu":
 		var devices: Array = await _regression.list_devices_async()

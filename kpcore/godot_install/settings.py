@@ -10,7 +10,8 @@ PLUGIN = '"res://addons/kompute/plugin.cfg"'
 STRING = r'"(?:[^"\\]|\\.)*"'
 # Strings and comments are matched so that what they hold is not taken for a section or a key.
 TOKEN = re.compile(
-    rf"{STRING}|;[^\n]*|^[ \t]*(?:\[(?P<section>[\w.-]+)\]|(?P<key>enabled)[ \t]*=[ \t]*)",
+    rf"{STRING}|;[^\n]*"
+    r"|(?:^|(?<=\r))[ \t]*(?:\[(?P<section>[\w.-]+)\]|(?P<key>enabled)[ \t]*=[ \t]*)",
     re.MULTILINE | re.DOTALL,
 )
 LIST = re.compile(rf"(?:PackedStringArray\s*\(|\[)(?P<items>(?:\s*{STRING}\s*,?)*)\s*[)\]]")

@@ -1,15 +1,13 @@
 """Finding, starting and joining Python, and going on without it."""
 
-import json
 import os
 import shutil
-import subprocess
 import sys
 import venv
-from pathlib import Path
 
 import pytest
 from devkit import loader
+from godot.neighbour import neighbour_in
 
 KOMPUTE = "addons/kompute/kompute.gdextension"
 
@@ -86,26 +84,13 @@ def test_quitting_while_python_starts(project, tmp_path):
 @pytest.mark.usefixtures("compiler")
 @pytest.mark.parametrize("neighbour_first", [True, False])
 def test_joining_a_running_interpreter(project, neighbour_first):
-    source = Path(__file__).with_name("neighbour.c")
-    loader.compile_library([source], project.folder / "neighbour.so", loader.this_target())
-    (project.folder / "neighbour.gdextension").write_text(
-        '[configuration]\nentry_symbol="neighbour_initialize"\ncompatibility_minimum="4.6"\n'
-        '[libraries]\nlinux="res://neighbour.so"\n'
-    )
+    variables = neighbour_in(project.folder)
     order = ["neighbour.gdextension", KOMPUTE]
     project.load_extensions(*(order if neighbour_first else reversed(order)))
     # With no Python of its own to start, the addon can succeed only by joining.
     (project.addon / "python.cfg").unlink()
-    probe = [sys.executable, project.addon / "bridge" / "probe.py"]
-    python = json.loads(subprocess.check_output(probe))
-    log = project.case(
-        "hosting",
-        "training_works",
-        "vulkan",
-        NEIGHBOUR_LIBRARY=python["library"],
-        PYTHONHOME=python["home"],
-        PYTHONPATH=os.pathsep.join(sys.path),
-    )
+    paths = os.pathsep.join(sys.path)
+    log = project.case("hosting", "training_works", "vulkan", PYTHONPATH=paths, **variables)
     assert "shared: True undisturbed: True" in log
 
 

@@ -18,6 +18,8 @@ def boot(
     `owned` is false in an interpreter that another extension started. `bytecode` is where a bundled
     Python may cache what it compiles, and is empty for any other.
     """
+    # A shared interpreter may spell file names in ASCII, if that is the locale's encoding.
+    addon = os.fsdecode(addon.encode())
     if owned and bytecode:
         sys.executable = ""  # A bundle has no program.
         sys.pycache_prefix, sys.dont_write_bytecode = bytecode, False

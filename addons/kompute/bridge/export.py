@@ -1,4 +1,4 @@
-"""The editor's operation that assembles an exported game's Python."""
+"""The editor's operations on an exported game's Python."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ ADDON = Path(__file__).parents[1]
 
 
 def assemble(
-    out: str, platforms: list[str], archives: list[str], wheels: str, earlier: str
+    out: str, platforms: list[str], archives: list[str], wheels: str
 ) -> dict[str, list[str]]:
-    """Fill `out`. `earlier` is the folder that Godot will copy it over, if any."""
     folder = Path(wheels) if wheels else None
     report = bundle.for_game(ADDON, Path(out), platforms, [*map(Path, archives)], folder)
-    for platform in platforms if earlier else ():
-        bundle.discard(Path(earlier, platform))
     return {"summaries": report.summaries, "warnings": report.warnings}
 
 
-OPERATIONS = {"assemble": assemble}
+def discard(folder: str) -> None:
+    bundle.discard(Path(folder))
+
+
+OPERATIONS = {"assemble": assemble, "discard": discard}

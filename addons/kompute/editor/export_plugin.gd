@@ -4,6 +4,7 @@ extends EditorExportPlugin
 
 enum Runtime { NONE, PYTHON }
 
+const Baker := preload("baker.gd")
 const Bundle := preload("../service/bundle.gd")
 const Files := preload("export_files.gd")
 const Launcher := preload("../service/launcher.gd")
@@ -13,7 +14,6 @@ const RUNTIME := "kompute/runtime"
 const ARCHIVES: Array[String] = ["kompute/python_archive", "kompute/second_python_archive"]
 const WHEELS := "kompute/wheels"
 const DESKTOPS: Array[String] = ["Linux", "Windows", "macOS"]
-const BAKER := Launcher.ADDON + "/editor/baker.gd"
 
 var _files: Files
 var _has_python := false
@@ -67,11 +67,15 @@ func _export_begin(features: PackedStringArray, _is_debug: bool, path: String, _
 		add_file(file, FileAccess.get_file_as_bytes(file), false)
 	var config := '[python]\nexported="%s"\n' % ("python" if _has_python else "none")
 	add_file(Launcher.CONFIG, config.to_utf8_buffer(), false)
-	if not _has_python:
+	if _has_python:
+		add_file(Launcher.EXTENSIONS[1], Files.extension(), false)
+	if system not in DESKTOPS or path.get_extension() == "pck":  # A pack has nothing beside it.
 		return
-	add_file(Launcher.EXTENSIONS[1], Files.extension(), false)
-	if path.get_extension() != "pck":  # A pack alone has nothing beside it.
-		_add_python(_platforms(system.to_lower(), features), path)
+	var platforms := _platforms(system.to_lower(), features)
+	if system != "macOS" and path.get_extension() != "zip":  # Godot makes those afresh.
+		_remove_earlier_python(platforms[0], _absolute(path).get_base_dir())
+	if _has_python:
+		_add_python(platforms)
 
 
 func _export_file(path: String, type: String, _features: PackedStringArray) -> void:
@@ -82,8 +86,9 @@ func _export_file(path: String, type: String, _features: PackedStringArray) -> v
 
 
 func _export_end() -> void:
-	if not _has_python and not _files.leaves_out_the_addon() and ResourceLoader.exists(BAKER):
-		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, load(BAKER).new().needs_python())
+	if not _has_python and not _files.leaves_out_the_addon() and _scenes:
+		var warnings := Baker.new().needs_python(_scenes, _has_renderer())
+		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, warnings)
 	_files.restore_extension()
 	_files = null
 	_scenes.clear()
@@ -91,22 +96,27 @@ func _export_end() -> void:
 
 
 func _bake() -> PackedStringArray:
-	if not ResourceLoader.exists(BAKER):
-		return []
-	var baker: RefCounted = load(BAKER).new()
+	var baker := Baker.new()
 	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, baker.bake_project())
 	return baker.files()
 
 
-func _add_python(platforms: PackedStringArray, path: String) -> void:
+func _remove_earlier_python(platform: String, folder: String) -> void:
+	var earlier := folder.path_join(Bundle.FOLDER).path_join(platform)
+	if not FileAccess.file_exists(earlier.path_join(Bundle.MANIFEST)):
+		return
+	var reply := Python.new().request("export.discard", [earlier])
+	if reply.has_failed():
+		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, [reply.value])
+	DirAccess.remove_absolute(earlier.get_base_dir())  # If no other platform's is left in it.
+	DirAccess.remove_absolute(folder.path_join(Bundle.loader(platform)))
+
+
+func _add_python(platforms: PackedStringArray) -> void:
 	_scratch = DirAccess.create_temp("kompute")
 	var runtime := _scratch.get_current_dir().path_join(Bundle.FOLDER)
 	var archives := ARCHIVES.map(_path_in).filter(func(it: String) -> bool: return it != "")
-	var is_macos := platforms[0].begins_with("macos")
-	var earlier := _absolute(path).get_base_dir().path_join(Bundle.FOLDER)
-	if is_macos or path.get_extension() == "zip":  # Godot makes these afresh.
-		earlier = ""
-	var arguments := [runtime, platforms, archives, _path_in(WHEELS), earlier]
+	var arguments := [runtime, platforms, archives, _path_in(WHEELS)]
 	var reply := Python.new().request("export.assemble", arguments)
 	if reply.has_failed():
 		_say(EditorExportPlatform.EXPORT_MESSAGE_ERROR, [reply.value])
@@ -117,7 +127,7 @@ func _add_python(platforms: PackedStringArray, path: String) -> void:
 	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, reply.value.warnings)
 	for platform in platforms:
 		add_shared_object(Launcher.ADDON + "/bin/" + Bundle.loader(platform), [], "")
-	if not is_macos:
+	if not platforms[0].begins_with("macos"):
 		add_shared_object(runtime, [], "")
 		return
 	# Godot would take a whole folder for a framework.
@@ -131,6 +141,12 @@ func _platforms(system: String, features: PackedStringArray) -> PackedStringArra
 	if "universal" in features:
 		return [system + ".x86_64", system + ".arm64"]
 	return [system + "." + architecture]
+
+
+func _has_renderer() -> bool:
+	var preset := get_export_preset()
+	var method: String = preset.get_project_setting("rendering/renderer/rendering_method")
+	return method != "gl_compatibility" and not preset.is_dedicated_server()
 
 
 func _path_in(option: String) -> String:

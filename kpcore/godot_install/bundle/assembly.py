@@ -59,7 +59,13 @@ def for_editor(
 def discard(bundle: Path) -> None:
     """Delete an earlier bundle, whose files would shadow a new one's. Other folders are spared."""
     if (bundle / MANIFEST).is_file():
-        shutil.rmtree(bundle)
+        try:
+            shutil.rmtree(bundle)
+        except OSError as error:
+            raise StorageError(
+                f"Could not delete the earlier Python in {bundle}: {error.strerror}. "
+                "Close the game if it is running, and delete that folder."
+            ) from error
 
 
 def _assemble(
