@@ -18,6 +18,7 @@ DEBIAN_PACKAGES = (
     "glslang-tools",
     "libvulkan1",
     "mesa-vulkan-drivers",
+    "patchelf",
     "spirv-tools",
     "vulkan-validationlayers",
     "xauth",
