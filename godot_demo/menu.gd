@@ -11,6 +11,7 @@ const DEMOS := [
 		"Ghost driver",
 		"Drive for a minute, and a ghost learns to drive like you."
 	],
+	["painter/painter.tscn", "The painter", "A network learns to paint a live viewport as you watch."],
 	["shaders/shaders.tscn", "Your own shader", "A game of life in GLSL, and ports from Godot 3."],
 ]
 const FOLDER := "res://godot_demo/"

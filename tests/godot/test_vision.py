@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from godot.renderer import SMALL_WINDOW, VALIDATED, without_python
+from godot.renderer import THREADED, THREADED_NOISE, VALIDATED, without_python
 
 from kpcore import nn
 from kpcore.bake import bake_project
@@ -38,10 +38,9 @@ def stocked(project):
 def test_seeing_and_drawing(stocked, full):
     stocked.case("vision", "all", engine=VALIDATED, window=True)
     if full:
-        engine = ["--resolution", "64x64", "--render-thread", "separate"]
-        stocked.case("vision", "all", engine=engine, window=True, tolerated=["separate rendering"])
+        stocked.case("vision", "all", engine=THREADED, window=True, tolerated=THREADED_NOISE)
 
 
 def test_without_a_rendering_device_it_says_so_once(project):
-    log = project.case("vision", "headless", engine=SMALL_WINDOW[:2])
+    log = project.case("vision", "headless")
     assert log.count("ERROR:") == 1

@@ -105,6 +105,7 @@ func that_its_texture_shows_the_output():
 	vision.resolution = Vector2i(8, 4)
 	var texture := vision.get_texture()
 	check(await vision.update_texture_async(), "it draws")
+	await frames(2)
 	_check_pixels(texture.get_image(), func(colour): return colour.inverted())
 	vision.load_model("res://same.kpmodel")
 	vision.color_space = Vision.ColorSpace.LINEAR
@@ -127,6 +128,7 @@ func that_a_large_picture_takes_several_passes():
 	vision.load_model("res://negative.kpmodel")
 	vision.resolution = Vector2i(400, 200)
 	await vision.update_texture_async()
+	await frames(2)
 	var drawn := vision.get_texture().get_image()
 	check_equal(drawn.get_size(), vision.resolution)
 	for corner in [Vector2i(0, 0), Vector2i(1, 1)]:
