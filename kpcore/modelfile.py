@@ -74,6 +74,9 @@ def read_container(
     """The descriptions and the tensors of a file of the format `kind`."""
     noun, keys = _FORMATS[kind]
     content, name = read_content(source, noun), name_of(source)
+    # ONNX opens with its version, and then its producer's name or its graph.
+    if kind == FORMAT and content[:3:2] in (b"\x08\x12", b"\x08:") and content[8:9] != b"{":
+        raise ModelFileError(f"{name} looks like an ONNX file. Open it with kpcore.onnx.load.")
     try:
         tensors = safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore.errors import DeviceError
-from kpcore.graph.onnx.lowering import lower, stored
+from kpcore.graph.onnx.lowering import computed, stored
 from kpcore.graph.onnx.program import Program
 from kpcore.graph.onnx.rows import Batch, batch_choices
 from kpcore.graph.onnx.split import Split
@@ -20,12 +21,14 @@ from kpcore.graph.value import Array, Value, ancestry
 from kpcore.nn import feeds
 from kpcore.nn.network import Network, Structure
 from kpcore.nn.passes import Cost, Ready, prepare
-from kpcore.plan.sizes import power_of_two_above, round_up
+from kpcore.plan.sizes import clamp, power_of_two_above, round_up
 from kpcore.runtime import backends
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.inference import Inference
 
 MOST_PLANS = 24
+HELD_WEIGHTS = 1 << 27
+"""Each plan has its own copy of the weights, so a large model keeps fewer."""
 MOST_ROUTES = 4096
 FEWEST_SHARED = 2
 """Up to this many rows get a plan of their own, since a batch of one may lose its axis."""
@@ -54,6 +57,8 @@ class Runner:
         self._real = {port.name for port in self._program.real_inputs}
         self._settings: tuple[str, ...] = ()
         """The inputs whose numbers decide shapes."""
+        count = sum(map(math.prod, structure.parameters.values()))
+        self._most_plans = clamp(HELD_WEIGHTS // (count + 1), 3, MOST_PLANS)
         self._lock = threading.Lock()
         self._plans: dict[Hashable, _Plan | None] = {}
         self._routes: dict[Hashable, _Plan] = {}
@@ -122,10 +127,7 @@ class Runner:
             return found, NO_WORK if ready is None else ready.backend
         tensors = stored(self._program, {**self.structure.constants, **network.weights})
         tensors |= {name: known(array) for name, array in arrays.items()}
-        tensors = lower(self._program.runnable, tensors).tensors
-        outputs = self._program.outputs
-        with np.errstate(all="ignore"):
-            return {p.name: np.array(tensors[p.name].setting, p.dtype) for p in outputs}, INEXACT
+        return computed(self._program.runnable, tensors, self._program.outputs), INEXACT
 
     def _on_device(
         self, plan: _Plan, ready: Ready[Inference], network: Network, arrays: Mapping[str, Array]
@@ -171,7 +173,7 @@ class Runner:
                 if found := (batch.lowered(rows).settings & self._real) - {*self._settings}:
                     self._settings = (*self._settings, *found)
                     return self._plan(arrays, device, choose)
-                if len(self._plans) >= MOST_PLANS:
+                if len(self._plans) >= self._most_plans:
                     del self._plans[next(iter(self._plans))]
                     self._routes = {}
                 self._plans[key] = _compile(batch, size, choose)

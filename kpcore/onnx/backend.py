@@ -66,7 +66,7 @@ def run_node(
     opset = options.get("opset_version", min(onnx.defs.onnx_opset_version(), NEWEST_OPSET))
     graph = helper.make_graph([node], "node", given, results)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-    return run_model(onnx.shape_inference.infer_shapes(model), arrays, device)
+    return run_model(model, arrays, device)
 
 
 def is_compatible(model: ModelProto, device: str = "CPU", **options: Any) -> bool:

@@ -6,6 +6,7 @@ import contextlib
 
 import onnx.inliner
 from onnx import ModelProto
+from onnx.shape_inference import InferenceError
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 EXPANDED = (
@@ -35,9 +36,11 @@ def opset_of(model: ModelProto) -> int:
 
 def expanded(model: ModelProto) -> ModelProto:
     """What cannot be expanded stays, to be named among the unsupported operators."""
-    with contextlib.suppress(RuntimeError, onnx.checker.ValidationError):
+    with contextlib.suppress(RuntimeError, onnx.checker.ValidationError, InferenceError):
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
+        if not all(item.type.tensor_type.elem_type for item in model.graph.output):
+            model = onnx.shape_inference.infer_shapes(model)
         for _ in range(_DEEPEST):
             if not any(node.op_type in EXPANDED for node in model.graph.node):
                 break

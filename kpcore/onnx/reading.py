@@ -35,6 +35,8 @@ _When = tuple[tuple[str, bool], ...]
 
 def read(source: str | os.PathLike[str] | BinaryIO) -> Network:
     content, name = read_content(source, "model"), name_of(source)
+    if content[8:10] == b'{"':
+        raise ModelFileError(f"{name} is safetensors, not ONNX. kpcore.load opens a .kpmodel.")
     try:
         model = ModelProto.FromString(content)
     except DecodeError as error:

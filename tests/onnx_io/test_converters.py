@@ -1,7 +1,6 @@
-"""What ONNX's node tests leave out: older forms, odd geometry and gradients, beside ONNX Runtime."""
+"""What ONNX's node tests leave out: older forms, odd geometry and gradients."""
 
 import numpy as np
-import onnx
 import pytest
 from graph_kit import exact
 from onnx import helper, numpy_helper
@@ -30,7 +29,7 @@ def node(op, *inputs, opset=17, outputs=1, **attributes):
         fixed,
     )
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
-    return pytest.param(onnx.shape_inference.infer_shapes(model), given, id=f"{op}-{opset}")
+    return pytest.param(model, given, id=f"{op}-{opset}")
 
 
 f32, IMAGES = np.float32, (2, 4, 7, 6)

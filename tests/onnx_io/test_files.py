@@ -3,12 +3,11 @@
 import io
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
-from nn.test_files import spoilt
+from nn.kit import spoilt
 from onnx import TensorProto, helper
 from onnx_kit import as_bytes, assert_matches, by_runtime, loaded, model_of, normal, reopened
 from support import ROOT, run_python
@@ -70,12 +69,7 @@ def test_the_saved_graph_is_strict_json():
 
 
 def test_a_saved_model_with_any_part_wrong_works_or_is_refused(full):
-    file, refused = read_model_file(FIXTURE), 0
-    files = [replace(file, graph=graph) for graph in spoilt(file.graph)]
-    for name, data in file.tensors.items():
-        others = {key: tensor for key, tensor in file.tensors.items() if key != name}
-        odd = data[:0], np.append(data, data[:1]), data.astype(np.float64), data.astype(bool)
-        files += [replace(file, tensors=others | more) for more in [{}, *({name: o} for o in odd)]]
+    files, refused = spoilt(read_model_file(FIXTURE)), 0
     for index in np.random.default_rng(0).permutation(len(files))[: None if full else 400]:
         files[index].write(content := io.BytesIO())
         try:
@@ -132,14 +126,12 @@ def test_all_that_is_unsupported_is_named_at_once():
     }"""
     with pytest.raises(ModelFileError) as caught:
         loaded(model_of(text))
-    assert (
-        str(caught.value)
-        .partition(": ")[2]
-        .startswith(
-            "type bfloat16; type sequence; operator Det; operator com.example.Magic; attribute slope "
-            "of Relu; attribute mode='mirror' of Pad; type string; activation Affine of RNN."
-        )
-    )
+    named = str(caught.value).partition(": ")[2].partition(". docs")[0].split("; ")
+    assert named == [
+        *("type bfloat16", "type sequence", "operator Det", "operator com.example.Magic"),
+        *("attribute slope of Relu", "attribute mode='mirror' of Pad", "type string"),
+        "activation Affine of RNN",
+    ]
 
 
 @pytest.mark.parametrize("opset", [6, 999])

@@ -26,7 +26,6 @@ def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = load_model_tests(kind="node")
-    assert all(case.model for case in found), "This onnx keeps its cases in files. Upgrade it."
     return sorted(found, key=lambda case: case.name)
 
 
@@ -84,7 +83,8 @@ def test_every_operator_has_a_case_that_is_not_refused():
         used = {node.op_type for node in case.model.graph.node}
         if used & left and backend.is_compatible(case.model):
             left -= used
-    assert {op for op in left if onnx.defs.has(op)} == set()
+    # No case can hold random numbers. test_running.py checks their distributions.
+    assert left == {"Multinomial", "RandomNormal", "RandomNormalLike"}
 
 
 def test_the_interface(device):

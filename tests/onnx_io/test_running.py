@@ -187,6 +187,24 @@ def test_what_falls_to_numpy_is_exact_and_is_listed(device, tmp_path, capsys):
     assert "network/map" in text
 
 
+def test_a_stochastic_policy_draws_afresh_in_each_call(device):
+    text = """(float[n, 2] x) => (float[n, 2] move, int32[n, 1] spell, float[900] free) {
+        logits = Log(x)
+        noise = RandomNormalLike<scale = 0.5>(logits)
+        move = Add(x, noise)
+        spell = Multinomial(logits)
+        free = RandomNormal<shape = [900], mean = 3.0>()
+    }"""
+    model, x = loaded(model_of(text), device), np.tile(np.float32([1, 4]), (9000, 1))
+    first, second = model.run({"x": x}), model.run({"x": x})
+    assert all((first[name] != second[name]).any() for name in first)
+    # Each bound is ten standard errors or more.
+    assert first["move"].mean(0) == pytest.approx([1, 4], abs=0.06)
+    assert first["move"].std(0) == pytest.approx(0.5, abs=0.05)
+    assert first["spell"].mean() == pytest.approx(0.8, abs=0.05)
+    assert first["free"].mean() == pytest.approx(3, abs=0.4)
+
+
 def test_a_float64_input_that_is_cast_at_once_stays_on_the_device(device):
     text = "(double[n, 3] x) => (float[n, 3] y) { narrow = Cast<to = 1>(x) y = Exp(narrow) }"
     assert_matches(model_of(text), {"x": np.float64(normal(5, 3))}, device)

@@ -12,6 +12,7 @@ from kpcore.graph.onnx import (
     recurrent,
     reductions,
     resizing,
+    sampling,
     shapes,
     windows,
 )
@@ -25,6 +26,7 @@ __all__ = [
     "recurrent",
     "reductions",
     "resizing",
+    "sampling",
     "shapes",
     "windows",
 ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Program, Step
+from kpcore.graph.onnx.program import Port, Program, Step
 from kpcore.graph.onnx.table import CONTEXT, CONVERTERS, parameters_of
 from kpcore.graph.onnx.tensor import FLOAT, HALF, NeedsNumpy, Tensor, known, rounded
 from kpcore.graph.value import Array, Shape, Value, ancestry, variable
@@ -57,14 +57,24 @@ def is_computed(tensor: Tensor) -> bool:
     return isinstance(tensor.data, Value) and tensor.data.op != "variable"
 
 
+def computed(
+    steps: Collection[Step], given: Mapping[str, Tensor], outputs: Iterable[Port]
+) -> dict[str, Array]:
+    """The outputs of one call, by numpy alone. Everything given must be known."""
+    tensors = dict(given)
+    for step in steps:
+        tensors.update(_converted(step, tensors, final=True))
+    with np.errstate(all="ignore"):
+        return {name: np.array(tensors[name].setting, dtype) for name, dtype, _ in outputs}
+
+
 def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
-    """If everything given is known, this computes the results and leaves no tail."""
     lowered, later = Lowered(dict(given)), set[str]()
     for step in steps:
         try:
             if later.intersection(step.needs):
                 raise NeedsNumpy(FOLLOWS)
-            lowered.tensors.update(_converted(step, lowered.tensors))
+            lowered.tensors.update(_converted(step, lowered.tensors, final=False))
         except NeedsNumpy as need:
             lowered.tail[step] = str(need)
             later.update(step.outputs)
@@ -75,9 +85,9 @@ def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
     return lowered
 
 
-def _converted(step: Step, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _converted(step: Step, tensors: Mapping[str, Tensor], final: bool) -> dict[str, Tensor]:
     count = max(index + 1 for index, name in enumerate(step.outputs) if name)
-    context = zip(CONTEXT, (step.version, count), strict=True)
+    context = zip(CONTEXT, (step.version, count, final), strict=True)
     extra = {name: value for name, value in context if name in parameters_of(step.op)}
     inputs = [tensors.get(name) for name in step.inputs]
     while inputs and not step.inputs[len(inputs) - 1]:

@@ -15,6 +15,7 @@ from kpcore.graph.onnx.tensor import Tensor, join, known, op, where
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]
 
+LONGEST = 4096
 ACTIVATIONS = (
     *("Relu", "Tanh", "Sigmoid", "LeakyRelu", "ThresholdedRelu"),
     *("HardSigmoid", "Elu", "Softsign", "Softplus"),
@@ -89,6 +90,8 @@ def _recurrent(cell: _Cell, usual: Sequence[str], count: int) -> Callable[..., l
         if x.rank != 3 or w.shape[0] != ways:
             raise InputError(f"Shape {x.shape} is no sequence for weights of shape {w.shape}.")
         (_, batch, _), (gates, width) = x.shape, r.shape[1:]
+        if not 0 < x.shape[0] <= LONGEST:
+            raise InputError(f"Give it from 1 to {LONGEST:,} steps, and carry its state along.")
         zeros = known(0, x.dtype).expand(ways, batch, width)
         firsts = [zeros if s is None else s.move(0, layout) for s in (first_h, first_c)[:count]]
         if any(first.shape != zeros.shape for first in firsts):

@@ -14,7 +14,7 @@ from kpcore.errors import InputError
 from kpcore.graph.batching import reshaped, row_axes, stacked
 from kpcore.graph.onnx.lowering import Lowered, is_computed, lower, unknown
 from kpcore.graph.onnx.program import Program
-from kpcore.graph.onnx.tensor import NeedsNumpy, Tensor, resized
+from kpcore.graph.onnx.tensor import NeedsNumpy, Tensor, require_size, resized
 from kpcore.graph.value import Shape, Value, apply, variable
 
 FEW_ROWS = 3
@@ -118,13 +118,18 @@ def try_out(program: Program, fixed: Mapping[str, Tensor]) -> Lowered | None:
         batch = declared(program, fixed)
     except InputError:
         return None
-    if not is_free(program):
-        return replace(batch, axes={}).lowered(1)
+
+    def tried(rows: int) -> Lowered:
+        lowered = (batch if is_free(program) else replace(batch, axes={})).lowered(rows)
+        for name, tensor in lowered.tensors.items():
+            require_size(tensor.shape, repr(name))
+        return lowered
+
     # The free length may be a sequence's, and too short for a filter, so one failure proves little.
-    for rows in (1, 64, 1024):
+    for rows in (1, 64, 1024) if is_free(program) else ():
         with contextlib.suppress(InputError):
-            return batch.lowered(rows)
-    return batch.lowered(1)
+            return tried(rows)
+    return tried(1)
 
 
 def device_outputs(program: Program, fixed: Mapping[str, Tensor], rows: int) -> dict[str, Value]:

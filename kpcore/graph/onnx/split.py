@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kpcore.graph.onnx.lowering import lower, unknown
+from kpcore.graph.onnx.lowering import computed, lower, unknown
 from kpcore.graph.onnx.program import Port, Step
 from kpcore.graph.onnx.rows import Batch
 from kpcore.graph.onnx.tensor import DType, Tensor, known, resized
@@ -76,8 +76,7 @@ class Split:
             found[name] = _typed(array.copy(), dtype)
         if self.tail or self.constants:
             given = {**self.constants, **{name: known(array) for name, array in found.items()}}
-            tensors = lower(self.tail, given).tensors
-            found = {port.name: np.array(tensors[port.name].setting) for port in self.outputs}
+            return computed(self.tail, given, self.outputs)
         return {name: _typed(found[name], dtype) for name, dtype, _ in self.outputs}
 
 

@@ -19,8 +19,9 @@ Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 C = TypeVar("C", bound=Converter)
 
 OLDEST_OPSET, NEWEST_OPSET = 9, 29
-CONTEXT = ("version", "outputs")
-"""A converter may ask for the opset that last changed its operator, and how many results count."""
+CONTEXT = ("version", "outputs", "final")
+"""A converter may also ask for the opset that last changed its operator, for how many results
+count, and for whether these are one call's own results rather than part of a plan."""
 CONVERTERS: dict[str, Converter] = {}
 
 

@@ -20,6 +20,8 @@ from kpcore.graph.onnx.tensor import INDEX, Tensor, known, op, padded, resized, 
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Ints = Sequence[int]
+WIDEST = 4096
+"""Of a window that is written out element by element."""
 
 
 class Window(NamedTuple):
@@ -191,6 +193,8 @@ def _tap(x: Tensor, axis: int, count: int, window: Window, index: int) -> Tensor
 
 def slid(name: str, x: Tensor, axis: int, count: int, window: Window) -> Tensor:
     """Each window's elements along one axis, joined by a binary operator."""
+    if window.size > WIDEST:
+        raise InputError(f"Its window of {window.size:,} is beyond the limit of {WIDEST:,}.")
     taps = (_tap(x, axis, count, window, index) for index in range(window.size))
     return functools.reduce(lambda a, b: op(name, a, b), taps)
 
