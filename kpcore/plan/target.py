@@ -16,7 +16,7 @@ class Target:
 
     buffer_bytes: int = 128 << 20
     subgroup_size: int = 0
-    """Zero rules subgroup kernels out. They also need workgroups of 256."""
+    """Zero rules out subgroup kernels, and workgroups of 256."""
     busy_groups: int = 128
     """About how many workgroups keep the whole device busy."""
     products_per_second: float = 4e9

@@ -6,6 +6,9 @@
 // registers. A value that is needed later, or by other invocations, goes to a slot of shared memory,
 // with zeros past its last row and column. Sums over the rows go to the workgroup's own line of
 // `partials`, and a later dispatch adds the lines up.
+//
+// variant:
+// variant wide: GROUP=256
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require

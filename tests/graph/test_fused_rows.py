@@ -14,7 +14,7 @@ from kpcore.graph.value import apply, variable
 from kpcore.plan.network.inference import compile_inference
 from kpcore.plan.target import Target
 
-FUSING = {"fused_bytes": 32 << 10, "busy_groups": 4}
+FUSING = {"fused_bytes": 32 << 10, "busy_groups": 8}
 
 
 def network(rows, widths, loss="mse", activation="tanh", seed=0):

@@ -30,6 +30,7 @@ class Launch:
     writes: Sequence[View]
     chain: Chain | None = None
     constants: Mapping[str, int] = field(default_factory=dict)
+    variant: str = ""
     calls: Sequence[Sequence[int | View]] = ()
     buffers: tuple[str, ...] = ()
     """Those bound after the arena."""
@@ -52,7 +53,7 @@ class Launch:
         spans += [Span(ARENA, *view.span, writes=True) for view in self.writes]
         return Dispatch(
             f"network/{self.kernel}",
-            self.chain.variant if self.chain else "",
+            self.chain.variant if self.chain else self.variant,
             (ARENA, *self.buffers),
             (ARENA,) * bool(self.writes) + self.changes,
             self.groups,

@@ -72,11 +72,13 @@ class Region:
         program, tiles = Program(self._instructions, *tiling), divide_up(self._rows, tiling[0])
         line = round_up(max((start + out.size for start, out in runs), default=0), 4)
         spare = max(SPARE_FLOATS, self._rows * sum(item.width for item in self._instructions) // 2)
-        most = clamp(spare // line, 1, target.busy_groups) if line else MOST_GROUPS
+        # Shared memory lets only about half as many of these run at once as of other workgroups.
+        most = clamp(spare // line, 1, target.busy_groups // 2) if line else MOST_GROUPS
         groups = divide_up(tiles, min(divide_up(tiles, most), MOST_TILES_EACH))
         partials = View.dense((groups, max(line, 1)))
         operands = [operand for item in self._instructions for operand in item.operands]
         stored = [item.result for item in self._instructions if isinstance(item.result, View)]
+        # A small batch leaves the device idle, so more invocations share each tile where they can.
         launches = [
             Launch(
                 "rows",
@@ -85,6 +87,7 @@ class Region:
                 [operand for operand in operands if isinstance(operand, View)],
                 [partials, *stored],
                 constants={"ROWS": tiling[0], "SHARED": program.quads, "REPEATS": groups < tiles},
+                variant="wide" if tiling[0] == TILE_ROWS[-1] and target.subgroup_size else "",
                 calls=program.calls,
             )
         ]
