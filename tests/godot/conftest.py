@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from devkit import engine
+from devkit import debian, engine
 from godot.harness import Project, require
 
 
@@ -16,6 +16,13 @@ def godot():
 def editor(godot):
     require(engine.has_editor(godot), f"{godot} is an export template, and this needs the editor")
     return godot
+
+
+@pytest.fixture(scope="session")
+def template(editor):
+    found = debian.template_of(editor)
+    require(found, f"{editor} has no godot-template-release beside it, as Debian's has")
+    return found
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 """Assembling a Python for other platforms, with no engine involved. None of these is run."""
 
 import json
+import shutil
 
 import pytest
+import zip_addon
 from devkit import loader
 from devkit.shell import ROOT
 from godot import archives
@@ -140,6 +142,21 @@ def test_the_newest_wheel_that_suits_is_taken(assemble, tmp_path):
     archives.wheel(shelf, "numpy", "cp399-cp399t-win_amd64", {"numpy/threaded.py": ""}, "12.0")
     folder, _ = assemble(FOREIGN, archives.embeddable(tmp_path, FOREIGN))
     assert [path.name for path in folder.glob("packages/*/numpy/*")] == ["new.py"]
+
+
+def test_another_platforms_zip_serves_as_its_archive_or_unpacked(tmp_path):
+    shelf = archives.wheels(tmp_path / "wheels", FOREIGN)
+    archives.wheel(shelf, "onnx", "py3-none-any", {"onnx/__init__.py": ""})
+    made = zip_addon.build(tmp_path, FOREIGN, archives.embeddable(tmp_path, FOREIGN), shelf)
+    shutil.unpack_archive(made, tmp_path / "project")
+    addon = tmp_path / "project/addons/kompute"
+    assert list(addon.glob("runtime/*/packages/*/onnx"))
+    assert bundle.for_game(loader.ADDON, tmp_path / "named", [FOREIGN], [made]).warnings == []
+    bundle.for_game(addon, tmp_path / "found", [FOREIGN])
+    named, found = (manifest_of(tmp_path / name / FOREIGN) for name in ("named", "found"))
+    assert named == found
+    assert "packages/python3.99/numpy/_native.pyd" in named["sizes"]
+    assert not [name for name in named["sizes"] if "python3.99/onnx" in name]
 
 
 def cut_short(folder):

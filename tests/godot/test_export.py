@@ -10,13 +10,12 @@ import pytest
 from devkit import debian, engine, loader, shipping
 from godot import exporting
 from godot.exporting import play
-from godot.harness import require
 
 from kpcore.godot_install.bundle.binaries import LIBRARY_NAME, read_binary, this_platform
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"),
-    pytest.mark.usefixtures("xvfb", "compiler"),
+    pytest.mark.usefixtures("xvfb", "compiler", "template"),
 ]
 SELF_TEST = ("--verbose", "--", "--selftest")
 
@@ -28,7 +27,6 @@ def screen():
 
 
 def exported(editor, runtime, folder):
-    require(editor.is_relative_to(debian.PREFIX), "only the fetched Godot has a template at hand")
     loader.build()
     game = shipping.export_demo(editor, Path(sys.executable), runtime, folder / "out")
     yield exporting.move(game)

@@ -10,7 +10,7 @@ import zip_addon
 from devkit import debian, loader
 from godot import exporting, onnx_files
 from godot.exporting import export, play
-from godot.harness import SETTINGS, Project, complaints, require
+from godot.harness import SETTINGS, Project, complaints
 from godot.neighbour import neighbour_in
 
 import kpcore
@@ -62,13 +62,12 @@ def project(editor, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def game(project):
+def game(project, template):
     """Exported by the zip's own Python, with only the scenes and scripts that it runs chosen."""
-    require(project.godot.is_relative_to(debian.PREFIX), "only the fetched Godot has a template")
     game = project.folder.parent / "out" / "game.x86_64"
     chosen = [f"res://cases/{name}" for name in ("runner.tscn", "case.gd", "shipped.gd")]
     chosen.append("res://level.tscn")
-    options = {"custom_template/release": debian.TEMPLATE}
+    options = {"custom_template/release": template}
     code, log = export(
         project, "Linux", game, options, export_filter="resources", export_files=chosen
     )
@@ -88,7 +87,7 @@ def test_it_trains_with_its_own_python(project):
     )
     assert (session.code, session.errors) == (0, []), session.log
     assert session.search_path
-    engine = debian.PREFIX.resolve()
+    engine = project.godot.resolve().parents[1]
     assert all(path.is_relative_to(engine) for path in session.borrowed(project.folder))
 
 

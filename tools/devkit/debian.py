@@ -18,7 +18,6 @@ from devkit.shell import CACHE, SetupError, run, say
 
 PREFIX = CACHE / "godot"
 LIBRARIES = PREFIX / "usr" / "lib" / f"{platform.machine()}-linux-gnu"
-TEMPLATE = PREFIX / "usr" / "bin" / "godot-template-release"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 GODOT_PACKAGES = ("godot", "godot-template-release", "mesa-vulkan-drivers")
 STARTER = """\
@@ -61,8 +60,14 @@ def unpack_godot() -> Path:
     return godot
 
 
+def template_of(godot: Path) -> Path | None:
+    """The export template that came with this Godot, if it is Debian's."""
+    template = godot.resolve().with_name("godot-template-release")
+    return template if template.exists() else None
+
+
 def make_portable(game: Path) -> None:
-    """Free a game exported with the private template from the folder that it was unpacked in.
+    """Free a game exported with Debian's template from the libraries of this machine.
 
     A program must name its dynamic linker by an absolute path, so a script starts a copy of the
     linker instead. Godot takes that copy for its executable, and looks for its files beside it.
@@ -75,7 +80,7 @@ def make_portable(game: Path) -> None:
             shutil.copy(library, folder)
     # Drivers and Python load these, and they must match the C library.
     for name in ("libdl.so.2", "libpthread.so.0", "libresolv.so.2", "librt.so.1", "libutil.so.1"):
-        shutil.copy(LIBRARIES / name, folder)
+        shutil.copy(interpreter.resolve().with_name(name), folder)
     shutil.copy(interpreter, linker)
     program = game.replace(folder / "godot")
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", program)

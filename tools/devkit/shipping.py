@@ -35,8 +35,8 @@ def export_demo(godot: Path, python: Path, runtime: str, out: Path) -> Path:
     """Export a copy of the project, so that the checkout's own presets are left alone."""
     architecture = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
     game = out.absolute() / f"demo.{architecture}"
-    is_debians = godot.is_relative_to(debian.PREFIX)
-    template = json.dumps(str(debian.TEMPLATE) if is_debians else "", ensure_ascii=False)
+    debians = debian.template_of(godot)
+    template = json.dumps(str(debians or ""), ensure_ascii=False)
     try:
         game.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -51,7 +51,7 @@ def export_demo(godot: Path, python: Path, runtime: str, out: Path) -> Path:
         )
         (project / "export_presets.cfg").write_text(preset, encoding="utf-8")
         _export(godot, project, game)
-    if is_debians:
+    if debians:
         debian.make_portable(game)
     return game
 

@@ -53,10 +53,15 @@ func _get_export_option_warning(platform: EditorExportPlatform, option: String) 
 		return ""
 	if get_option(option) or platform.get_os_name() == OS.get_name():
 		return ""
+	for wanted in _platforms(platform):
+		if DirAccess.dir_exists_absolute(Launcher.ADDON + "/runtime/" + wanted):
+			return ""
 	return "Name a Python for %s, or set Kompute > Runtime to None." % platform.get_os_name()
 
 
-func _export_begin(features: PackedStringArray, _is_debug: bool, path: String, _flags: int) -> void:
+func _export_begin(
+	_features: PackedStringArray, _is_debug: bool, path: String, _flags: int
+) -> void:
 	var system := get_export_platform().get_os_name()
 	_has_python = system in DESKTOPS and get_option(RUNTIME) != Runtime.NONE
 	_files = Files.new(get_export_preset())
@@ -71,7 +76,7 @@ func _export_begin(features: PackedStringArray, _is_debug: bool, path: String, _
 		add_file(Launcher.EXTENSIONS[1], Files.extension(), false)
 	if system not in DESKTOPS or path.get_extension() == "pck":  # A pack has nothing beside it.
 		return
-	var platforms := _platforms(system.to_lower(), features)
+	var platforms := _platforms(get_export_platform())
 	if system != "macOS" and path.get_extension() != "zip":  # Godot makes those afresh.
 		_remove_earlier_python(platforms[0], _absolute(path).get_base_dir())
 	if _has_python:
@@ -136,9 +141,10 @@ func _add_python(platforms: PackedStringArray) -> void:
 		add_shared_object(file, [], "Contents/Resources" + inside)
 
 
-func _platforms(system: String, features: PackedStringArray) -> PackedStringArray:
+func _platforms(platform: EditorExportPlatform) -> PackedStringArray:
+	var system := platform.get_os_name().to_lower()
 	var architecture: String = get_export_preset().get("binary_format/architecture")
-	if "universal" in features:
+	if architecture == "universal":
 		return [system + ".x86_64", system + ".arm64"]
 	return [system + "." + architecture]
 

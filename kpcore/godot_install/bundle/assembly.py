@@ -41,7 +41,7 @@ def for_game(
     archives: Sequence[Path] = (),
     wheels: Path | None = None,
 ) -> Report:
-    """Write `out/PLATFORM` for each platform, from an archive that suits it or this Python."""
+    """Write `out/PLATFORM` for each platform, from an archive, this Python or the addon's."""
     return _assemble(addon, out, platforms, archives, wheels, is_game=True)
 
 
@@ -118,6 +118,8 @@ def _choose(
             )
     if any(all(platform not in it.platforms for it in offered) for platform in platforms):
         offered.append(interpreters.running(addon))
+        unpacked = [addon / "runtime" / platform for platform in platforms]
+        offered += [interpreters.unpack(it, scratch) for it in unpacked if it.is_dir()]
     chosen = {name: it for it in reversed(offered) for name in it.platforms if name in platforms}
     for platform in platforms:
         if platform not in chosen:
