@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import kpcore.onnx
 from kpcore import nn
 
 START_UP_RUNS = 7
@@ -78,6 +79,36 @@ def network(project: Path, options: Namespace, play: Play) -> Table:
     ]
 
 
+def loading(project: Path, _options: Namespace, play: Play) -> Table:
+    # About as many weights and nodes as ResNet-18.
+    model = nn.mlp([640] * 29)
+    model.save(project / "large.kpmodel")
+    kpcore.onnx.export(model, project / "large.onnx")
+    rows = []
+    for kind, found in play("loading").items():
+        rows += [_time("", f"load_model_async(), .{kind}, until it is ready", found["took"])]
+        rows += _main_thread(found["main_thread"])
+    weights = sum(array.size for array in model.get_weights().values())
+    return f"Loading a model of {weights:,} weights while the game runs", rows
+
+
+def agents(_project: Path, _options: Namespace, play: Play) -> Table:
+    found, rows = play("agents"), []
+    for run, most in (("threaded", 1.0), ("blocking", 0.0)):
+        whole, callbacks = np.array(found[run]["whole"]), np.median(found[run]["callbacks"])
+        beyond = whole - callbacks
+        rows += [
+            _time("", f"A decision, {run}: main thread, callbacks included", whole),
+            _time("", "The same, beyond the game's callbacks", beyond, most),
+            _time("", "The same, 99th percentile", np.percentile(beyond, 99)),
+        ]
+    title = (
+        f"1,000 agents with 16 observations and 3 actions, through {found['updates']} updates. "
+        f"They train on {found['device']}"
+    )
+    return title, rows + _main_thread(found["main_thread"])
+
+
 def _against_script(name: str, rows: str, own: Any, script: Any, least: float = 0.0) -> list[Row]:
     gain = np.median(script) / np.median(own)
     verdict = f"{least:g}x: {'met' if gain >= least else 'MISSED'}" if least else ""
@@ -112,4 +143,4 @@ def _time(name: str, measure: str, times: Any, most: float = 0.0, least: float =
     return name, measure, f"{value:.3f} ms", verdict
 
 
-PARTS = {part.__name__: part for part in (start, logistic, network)}
+PARTS = {part.__name__: part for part in (start, logistic, network, loading, agents)}

@@ -35,6 +35,7 @@ def test_without_a_display_it_prints_what_it_learned(demo):
 def play(demo, script, name, *engine, **options):
     log = demo.run(*engine, "res://cases/runner.tscn", "--", script, f"test_{name}", **options)
     assert "PASSED" in log
+    return log
 
 
 @pytest.mark.usefixtures("xvfb")
@@ -51,3 +52,27 @@ def test_gestures_are_learned_and_remembered_at_the_next_start(demo):
 @pytest.mark.parametrize("name", ["the_crowd_learns", "the_ghost_learns"])
 def test_agents_beat_a_random_policy(demo, name):
     play(demo, "agent_demos", name, "--fixed-fps", "60")
+
+
+def samples(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def write_scripts(demo, page, *names):
+    (demo.folder / "manual").mkdir(exist_ok=True)
+    for name, code in zip(names, samples(page, "gdscript"), strict=True):
+        (demo.folder / "manual" / name).write_text(code)
+
+
+def test_the_tutorials_agents_learn(demo):
+    write_scripts(demo, "tutorial.md", "chaser.gd", "main.gd")
+    play(demo, "manual", "the_tutorial", "--fixed-fps", "60")
+
+
+def test_the_network_manuals_samples_run(demo, monkeypatch):
+    write_scripts(demo, "godot-networks.md", "example.gd")
+    assert '["flee"]' in play(demo, "manual", "the_network_example")
+    monkeypatch.chdir(next(demo.folder.parent.rglob("guard.kpdata")).parent)
+    names = {}
+    exec(*samples("godot-networks.md", "python"), names)
+    assert names["labels"][names["model"].predict([[100, 10]]).argmax()] == "flee"

@@ -16,6 +16,7 @@ extends "model_runner.gd"
 signal episode_ended(total_reward: float)
 
 const _RECENT_EPISODES := 100
+const _SHORTEST_REAL_TICK_USEC := 4000
 
 ## [code]"play"[/code] takes the likeliest actions. [code]"imitate"[/code] does too, and learns from
 ## the agents that the player controls. [code]"reinforce"[/code] tries actions out and learns from
@@ -39,8 +40,8 @@ const _RECENT_EPISODES := 100
 		_redeclare()
 ## The physics ticks from one decision to the next. At 0 it waits for [method decide].
 @export_range(0, 60, 1, "or_greater") var decision_interval := 4
-## Works each decision out on another thread, so that agents act one tick after they observe. Turn
-## it off to have them act in the same tick.
+## Works each decision out on another thread, so that agents act one tick after they observe, or
+## later on a busy machine. Turn it off to have them act in the same tick.
 @export var threaded := true
 
 @export_group("Learning")
@@ -77,6 +78,7 @@ var _is_deciding := false
 # The thread pool's task for the decision under way, or -1, and the array that it answers into.
 var _task := -1
 var _replies := []
+var _task_began := 0
 
 
 func _notification(what: int) -> void:
@@ -170,8 +172,10 @@ func _gathered() -> RefCounted:
 
 
 func _tick() -> void:
-	_finish_decision()
 	_ticks += 1
+	if _ticks < decision_interval and _is_running_late():
+		return
+	_finish_decision()
 	if decision_interval < 1 or _ticks < decision_interval or get_agent_count() == 0:
 		return
 	if _is_current() and _is_open:
@@ -183,6 +187,14 @@ func _tick() -> void:
 		_is_stuck = true
 		prepare_async().connect(_on_prepared)
 		_opened_on = device
+
+
+# A slow decision is left until the next is due, rather than hold the frame up. A game that runs
+# faster than real time does wait, or its agents would learn with a delay that play lacks.
+func _is_running_late() -> bool:
+	if _task < 0 or WorkerThreadPool.is_task_completed(_task):
+		return false
+	return Time.get_ticks_usec() - _task_began > _SHORTEST_REAL_TICK_USEC
 
 
 func _begin_decision(on_thread: bool) -> bool:
@@ -199,6 +211,7 @@ func _begin_decision(on_thread: bool) -> bool:
 	if spaces != _spaces:
 		return false
 	if on_thread:
+		_task_began = Time.get_ticks_usec()
 		_task = WorkerThreadPool.add_task(_ask.bind(_link, step, _replies), true)
 		return true
 	_ask(_link, step, _replies)

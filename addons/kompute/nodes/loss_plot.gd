@@ -64,11 +64,7 @@ func _draw() -> void:
 	if _points.size() < 2 or not area.has_area():
 		return
 	var curve := _fitted(area)
-	for index in curve.size() - 1:
-		var left := curve[index]
-		var right := curve[index + 1]
-		var strip := [left, right, Vector2(right.x, size.y), Vector2(left.x, size.y)]
-		draw_primitive(strip, [Color(color, 0.12)], [])
+	_draw_under(curve)
 	draw_polyline(curve, color, 1.5, true)
 	draw_circle(curve[-1], 3.5, color, true, -1.0, true)
 
@@ -117,6 +113,19 @@ func _add(point: Vector2) -> void:
 	_in_last = (_in_last + 1) % _stride
 	_latest = point
 	queue_redraw()
+
+
+# As one strip of triangles: a polygon would have to be triangulated, which fails on a flat curve.
+func _draw_under(curve: PackedVector2Array) -> void:
+	var count := curve.size()
+	var dropped := Transform2D(Vector2.RIGHT, Vector2.ZERO, Vector2(0, size.y)) * curve
+	var corners := PackedInt32Array()
+	for top in count - 1:
+		corners.append_array([top, top + 1, top + count, top + 1, top + count, top + count + 1])
+	var shade := [Color(color, 0.12)]
+	RenderingServer.canvas_item_add_triangle_array(
+		get_canvas_item(), corners, curve + dropped, shade
+	)
 
 
 # Returns the height that the text takes.

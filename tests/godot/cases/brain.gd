@@ -176,7 +176,7 @@ func that_decisions_follow_the_physics_ticks():
 		var puppet: Puppet = crowd(1, func(_puppet): times.append(Engine.get_physics_frames()))[0]
 		while times.size() < 4:
 			await ticks(1)
-		check_equal([times[2] - times[1], times[3] - times[2]], [3, 3])
+		check(absi(times[3] - times[0] - 9) <= (2 if threaded else 0), times)
 		puppet.process_mode = PROCESS_MODE_DISABLED
 		check_equal(brain.get_agent_count(), 0)
 		puppet.process_mode = PROCESS_MODE_INHERIT

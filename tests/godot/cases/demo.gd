@@ -50,6 +50,7 @@ func test_the_menu_opens_a_demo_and_escape_returns():
 	click(centre_of(get_tree().current_scene.get_node("%Demos").get_child(1)), false)
 	await get_tree().scene_changed
 	check_equal(get_tree().current_scene.name, &"Gestures")
+	check(await get_tree().current_scene.get_node("Network").prepare_async(), "its network opens")
 	var escape := InputEventKey.new()
 	escape.keycode = KEY_ESCAPE
 	escape.pressed = true
