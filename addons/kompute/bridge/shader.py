@@ -157,6 +157,7 @@ def clear(handle: int, clearings: int) -> None:
 
 def _session(handle: int, clearings: int, device: str) -> Session:
     clear(handle, clearings)
+    device = "vulkan" if device == "auto" else device
     if handle not in objects:
         objects[handle] = Session(device, clearings)
     session: Session = objects[handle]

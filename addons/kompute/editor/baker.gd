@@ -87,7 +87,7 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 	var cause: String = node._why_python_is_needed()
 	if cause:
 		return cause
-	if not has_renderer and node.get("device") == "renderer":
+	if not has_renderer and (node.device == "renderer" or not node.has_signal(&"trained")):
 		return "It needs a RenderingDevice, which this platform or renderer lacks."
 	var model: Variant = _network_of(node)
 	var plans: Variant = model.prediction_plans(_library) if model is Model else model

@@ -64,6 +64,12 @@ func _why_python_is_needed() -> String:
 	return "It runs only in Python."
 
 
+func _why_device_needs_python(device: String) -> String:
+	if device in ["auto", "renderer"]:
+		return ""
+	return 'Its device is "%s". Set it to "auto" or "renderer".' % device
+
+
 func _request(operation: String, arguments: Array, fallback: Variant) -> Variant:
 	var reply: RefCounted = _linked().request(operation, arguments)
 	if not reply.has_failed():

@@ -46,9 +46,7 @@ func get_device_time_ms() -> float:
 
 
 func _why_python_is_needed() -> String:
-	if device in ["auto", "renderer"]:
-		return ""
-	return 'Its device is "%s". Set it to "auto" or "renderer".' % device
+	return _why_device_needs_python(device)
 
 
 func _begin_training(operation: String, settings: Dictionary, data: Array) -> void:

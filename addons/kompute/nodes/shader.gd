@@ -21,15 +21,17 @@ const _ONE_SOURCE := "Set exactly one of shader_file, code and spirv."
 	set(value):
 		shader_file = value
 		update_configuration_warnings()
-## GLSL that glslang compiles when it first runs. [code]#include[/code] starts at the project.
+## GLSL that is compiled when it first runs: by glslang, where [code]#include[/code] starts at the
+## project, or on the renderer by Godot, where there is no [code]#include[/code].
 @export_multiline var code := "":
 	set(value):
 		code = value
 		update_configuration_warnings()
 ## The values of the constants with [code]constant_id[/code] 0, 1, 2 and so on.
 @export var specialization_constants := []
-## [code]"vulkan"[/code] for the strongest device, or [code]"vulkan:N"[/code].
-@export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "vulkan") var device := "vulkan"
+## [code]"auto"[/code] is [code]"vulkan"[/code], kpcore's strongest device, or without Python
+## [code]"renderer"[/code], Godot's own. Those and [code]"vulkan:N"[/code] are obeyed or refused.
+@export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "auto,vulkan,renderer") var device := "auto"
 
 ## SPIR-V from any compiler.
 var spirv := PackedByteArray()
@@ -119,6 +121,12 @@ func run_async(groups: Variant, push_constants: Variant = []) -> Signal:
 ## Whether an awaited call is under way. Blocking calls are refused until it has ended.
 func is_running() -> bool:
 	return _awaited_calls > 0
+
+
+func _why_python_is_needed() -> String:
+	if "#include" in code:
+		return "Its code has an #include. Put the code in a .glsl file, and set shader_file."
+	return _why_device_needs_python(device)
 
 
 func _sources() -> Array:

@@ -106,6 +106,13 @@ func finish() -> void:
 		rd.sync()
 
 
+## Waits for the readbacks that have been recorded. Call it on the playing thread.
+func flush() -> void:
+	if open_reads > 0:
+		# A blocking read delivers all the others.
+		rd.buffer_get_data(_once("scratch", rd.storage_buffer_create.bind(4)))
+
+
 ## Frees everything. Call it on the main thread, once no other thread makes objects.
 func close() -> void:
 	if is_local:
@@ -157,9 +164,8 @@ func _free(object: RID) -> void:
 func _free_all() -> void:
 	_players.clear()
 	_timers.clear()
-	if open_reads > 0:
-		# A blocking read delivers the others now, while the scripts that await them still exist.
-		rd.buffer_get_data(own(rd.storage_buffer_create(4)))
+	# Readbacks must arrive while the scripts that receive them still exist.
+	flush()
 	for object: RID in _owned.keys():
 		_free(object)
 

@@ -2,7 +2,7 @@
 extends RefCounted
 ## Holds a plan's buffers on a device, and plays what it is asked to, in order, some each frame.
 ##
-## No call waits for the GPU. It knows buffers, kernels and dispatches, but not their purpose.
+## It knows buffers, kernels and dispatches, but not their purpose.
 
 const Baked := preload("baked.gd")
 const Device := preload("device.gd")
@@ -15,8 +15,6 @@ const TRANSFER_BYTES := 1 << 17
 ## Where the plan's inputs and results lie.
 var facts: Dictionary
 var pacer: Pacer
-## False if the device had no room for a buffer, or refused a kernel.
-var is_valid := true
 
 var _device: Device
 var _buffers: Dictionary[String, RID] = {}
@@ -36,31 +34,46 @@ var _mutex := Mutex.new()
 var _queue: Array[Array] = []
 
 
-## [param filled] gives some buffers their contents and their size. That costs the render thread
-## nothing, so it suits large data.
-func _init(device: Device, baked: Baked, plan: Dictionary, filled := {}) -> void:
+func _init(device: Device) -> void:
 	_device = device
-	facts = plan.facts
 	pacer = Pacer.new(device)
-	for name: String in plan.buffers:
-		var content: PackedByteArray = filled.get(name, PackedByteArray())
-		var size: int = content.size() if content else plan.buffers[name]
-		_buffers[name] = device.own(device.rd.storage_buffer_create(size, content))
-		is_valid = is_valid and _buffers[name].is_valid()
-		if is_valid and not content and name not in plan.inputs:
-			_call_in_turn(device.rd.buffer_clear.bind(_buffers[name], 0, size))
-	if not is_valid:
-		return
-	for constant: Array in plan.contents:
-		write(constant[0], baked.blob(constant[2]), constant[1])
-	var shaders := {}
-	for name: String in plan.programs:
-		_programs[name] = plan.programs[name].map(_prepared.bind(baked, shaders))
 
 
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_PREDELETE:
 		_device.discard(_buffers.values())
+
+
+## Returns false if the device had no room for a buffer, or refused a kernel. [param filled] has
+## what [method fill] is to put in some buffers.
+func take(baked: Baked, plan: Dictionary, filled := {}) -> bool:
+	facts = plan.facts
+	for name: String in plan.buffers:
+		var content: PackedByteArray = filled.get(name, PackedByteArray())
+		var size: int = content.size() if content else plan.buffers[name]
+		if not fill(name, content, size):
+			return false
+		if not content and name not in plan.inputs:
+			_call_in_turn(_device.rd.buffer_clear.bind(_buffers[name], 0, size))
+	for constant: Array in plan.contents:
+		write(constant[0], baked.blob(constant[2]), constant[1])
+	var shaders := {}
+	for name: String in plan.programs:
+		_programs[name] = plan.programs[name].map(_prepared.bind(baked, shaders))
+		if not _programs[name].all(func(step: Step) -> bool: return step.is_valid()):
+			return false
+	return true
+
+
+## Makes a buffer, or a new one in its place, and returns whether there was room. That costs the
+## render thread nothing, so it suits large data.
+func fill(name: String, content: PackedByteArray, size := content.size()) -> bool:
+	var made := _device.own(_device.rd.storage_buffer_create(size, content))
+	if made.is_valid():
+		if name in _buffers:
+			_call_in_turn(_device.discard.bind([_buffers[name]]))
+		_buffers[name] = made
+	return made.is_valid()
 
 
 func buffer(name: String) -> RID:
@@ -112,6 +125,13 @@ func repeat(cycle: Array, most: int) -> void:
 	_call_in_turn(_allow.bind(cycle, most))
 
 
+## Plays all that is queued now and waits for it, which stalls the renderer. Call it on the main
+## thread.
+func finish() -> void:
+	RenderingServer.call_on_render_thread(_drain)
+	RenderingServer.force_sync()
+
+
 ## Gives up, for good, all that has not been played.
 func stop() -> void:
 	_is_stopped = true
@@ -127,6 +147,12 @@ func _enqueue(items: Array[Array]) -> void:
 	_queue.append_array(items)
 	_mutex.unlock()
 	_device.wake(_play)
+
+
+func _drain() -> void:
+	while _play():
+		pass
+	_device.flush()
 
 
 # Plays one frame's share, and returns whether there is more.
@@ -199,5 +225,4 @@ func _prepared(dispatch: Dictionary, baked: Baked, shaders: Dictionary) -> Step:
 	step.push = PackedInt32Array(dispatch.push.map(type_convert.bind(TYPE_INT))).to_byte_array()
 	step.groups = Vector3i(dispatch.groups[0], dispatch.groups[1], dispatch.groups[2])
 	step.waits = dispatch.waits
-	is_valid = is_valid and step.is_valid()
 	return step

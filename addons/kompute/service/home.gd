@@ -20,6 +20,8 @@ const ROUTED: Dictionary[String, int] = {
 	"release": 0,
 	"system.devices": 0,
 }
+## With no object yet, these need not start Python for their answer.
+const ON_NOTHING: Array[String] = ["logistic.predict", "logistic.predict_proba", "shader.clear"]
 
 var handle: int
 
@@ -63,8 +65,7 @@ func request(operation: String, arguments: Array, job := 0) -> Reply:
 	var problem := _settle(operation, values) if operation in ROUTED else _refusal
 	if problem:
 		return Reply.new(Reply.Status.FAILED, problem)
-	# That there is no model yet can be said without Python.
-	var is_blank := operation.begins_with("logistic.predict") and not is_ready()
+	var is_blank := operation in ON_NOTHING and not is_ready()
 	return _backends.request("auto" if is_blank else _played_as, operation, values, job)
 
 
@@ -78,8 +79,17 @@ func _settle(operation: String, values: Array) -> String:
 	var needs_gpu := not (opens or operation == "logistic.load")
 	var choice := _backends.choose(device, needs_gpu, _played_as == "auto")
 	var problem: String = choice.problem
-	if not problem and (_is_in_python or _played_as) and operation == "logistic.train":
+	var moves: bool = _is_in_python if choice.played_as else not _played_as.is_empty()
+	if not problem and moves and operation == "logistic.train":
 		_move_logistic(choice.played_as)
+	elif not problem and operation.begins_with("shader."):
+		# For a shader, the first argument counts the times that its buffers were cleared.
+		if moves and values[1] == _revision:
+			return (
+				'device is "%s", but the buffers are elsewhere. Call clear_buffers() first.'
+				% device
+			)
+		_revision = values[1]
 	if not problem:
 		_played_as = choice.played_as
 		_is_in_python = _played_as.is_empty()
@@ -92,8 +102,6 @@ func _settle(operation: String, values: Array) -> String:
 
 # The old weights must go on predicting, and must be kept if the new training fails.
 func _move_logistic(played_as: String) -> void:
-	if played_as.is_empty() == _played_as.is_empty():
-		return
 	var saved := _backends.request(_played_as, "logistic.content", [handle])
 	if not saved.has_failed():
 		_backends.request(played_as, "logistic.load", [handle, saved.value, "auto"])

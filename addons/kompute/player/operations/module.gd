@@ -29,8 +29,8 @@ func _built_in(task: Task) -> Baked:
 
 
 func _load(task: Task, device: Device, baked: Baked, plan: Dictionary, filled := {}) -> Executor:
-	var executor := Executor.new(device, baked, plan, filled)
-	if executor.is_valid:
+	var executor := Executor.new(device)
+	if executor.take(baked, plan, filled):
 		return executor
 	return task.fail(
 		(
