@@ -23,13 +23,16 @@ def row_axes(
     `few` and `many` are one graph, built for these two numbers of rows. Rows may share an axis
     with something else on the way, so it follows how far apart they lie on theirs.
     """
-    first, second = ancestry(few), ancestry(many)
-    if len(first) != len(second):
-        return None
-    twins, found = dict(zip(first, second, strict=True)), dict[Value, tuple[int, int]]()
-    for a, b in twins.items():
-        if not _alike(a, b) or tuple(map(twins.get, a.inputs)) != b.inputs:
+    twins, found = dict(zip(few, many, strict=True)), dict[Value, tuple[int, int]]()
+    order = ancestry(few)
+    for a in reversed(order):
+        if not _alike(a, twins[a]):
             return None
+        pairs = zip(a.inputs, twins[a].inputs, strict=True)
+        if any(twins.setdefault(own, other) is not other for own, other in pairs):
+            return None
+    for a in order:
+        b = twins[a]
         grown = [axis for axis, length in enumerate(a.shape) if length != b.shape[axis]]
         sources = {index: found[item] for index, item in enumerate(a.inputs) if item in found}
         if not grown and not sources:
@@ -46,7 +49,7 @@ def row_axes(
 
 
 def _alike(a: Value, b: Value) -> bool:
-    if a.op != b.op or len(a.shape) != len(b.shape):
+    if (a.op, len(a.shape), len(a.inputs)) != (b.op, len(b.shape), len(b.inputs)):
         return False
     if a.op == "constant":
         return np.array_equal(a.attributes["data"], b.attributes["data"], equal_nan=True)

@@ -117,6 +117,13 @@ def test_rows_that_affect_each_other_are_never_padded(kind):
         model.output_shape  # noqa: B018
 
 
+def test_a_model_with_constants_trains_before_it_has_ever_run():
+    text = "(float[n, 2] x) => (float[n, 2] y) { a = Mul(x, gain) y = Clip(a, low) }"
+    model = loaded(model_of(text, gain=np.float32([1, 1]), low=np.float32(-9)))
+    nn.Trainer(model, "mse", nn.SGD(0.5)).fit(x := normal(50, 2), 2 * x, 30)
+    np.testing.assert_allclose(model.get_weights()["gain"], 2, atol=0.01)
+
+
 def test_an_input_without_rows_may_change_at_each_call(device, compilations):
     proto = model_of("(float[n, 2] x, float heat) => (float[n, 2] y) { y = Div(x, heat) }")
     model = loaded(proto, device)
