@@ -75,7 +75,7 @@ def wheel(folder, name, tag, files, version="9.0", requires=()):
         f"{about}/WHEEL": f"Wheel-Version: 1.0\nTag: {tag}\n",
         f"{about}/licenses/LICENSE": name,
     }
-    files[f"{about}/RECORD"] = "".join(f"{name},,\n" for name in files)
+    files[f"{about}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{about}/RECORD"])
     folder.mkdir(exist_ok=True)
     (folder / f"{name}-{version}-{tag}.whl").write_bytes(zipped(files))
 
