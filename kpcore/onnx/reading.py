@@ -29,6 +29,12 @@ from kpcore.onnx.weights import Weights, type_name
 _RESERVED = re.compile(r"x|[%@].*|constant\d+|input\.(mean|scale)|trainer\..*|__metadata__")
 """Names that a model file, or the graph of its rows, gives to tensors of its own."""
 _LITERALS = {"value_float": FLOAT, "value_floats": FLOAT, "value_int": INDEX, "value_ints": INDEX}
+READ_ATTRIBUTES = {
+    "Constant": ("value", *_LITERALS),
+    "ConstantOfShape": ("value",),
+    "If": ("then_branch", "else_branch"),
+}
+"""The attributes that become tensors and steps here, and so never reach a converter."""
 
 _When = tuple[tuple[str, bool], ...]
 
@@ -142,8 +148,8 @@ class _Reader:
         if op == "ConstantOfShape" and "value" in found:
             inputs.append(f"%value{next(self._serials)}")
             self._add_tensor(inputs[-1], found.pop("value").t)
-        if op == "If" and len(inputs) == 1 and found.keys() == {"then_branch", "else_branch"}:
-            for key, truth in (("then_branch", True), ("else_branch", False)):
+        if op == "If" and len(inputs) == 1 and found.keys() == set(READ_ATTRIBUTES[op]):
+            for key, truth in zip(READ_ATTRIBUTES[op], (True, False), strict=True):
                 inputs += self._add_branch(found.pop(key).g, names, (*when, (inputs[0], truth)))
         for key, item in found.items():
             attributes[key] = _value(item)

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from graph_kit import assert_plan_agrees
+from graph_kit import assert_close, assert_plan_agrees, exact
 
 from kpcore.graph.autodiff import gradients
+from kpcore.graph.batching import stacked
 from kpcore.graph.value import apply, constant, variable
 
 LENGTHS = (1, 1, 2, 3, 4, 5, 6, 17, 33)
@@ -149,6 +150,17 @@ def test_plans_of_their_gradients_match_evaluate(part, device, full):
         total = sum(apply("sin", value).sum().reshape(1) for value in builder.graph(8))
         outputs = [total, *gradients(total, builder.variables[:6])]
         assert_plan_agrees(outputs, builder.arrays, device, 2e-4)
+
+
+def test_stacking_a_random_graph_gives_each_rows_own_result(full):
+    for seed in range(1500 if full else 150):
+        builder = Builder(seed)
+        y, x = builder.graph(10)[0], builder.variables[0]
+        rows = builder.random.normal(size=(3, *x.shape))
+        many = stacked(y, {x: variable("v0", (2, *x.shape))})
+        (found,) = exact([many], builder.arrays | {"v0": rows})
+        each = [exact([y], builder.arrays | {"v0": row})[0] for row in rows]
+        assert_close(found, np.array(each), 1e-9, f"seed {seed}")
 
 
 def test_a_chain_longer_than_any_kernel_takes(device):

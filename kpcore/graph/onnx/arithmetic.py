@@ -147,7 +147,8 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return op("half", x.retyped(HALF))
     if x.dtype.kind == "f":
         x = where(x < 0, -op("floor", -x), op("floor", x))
-    safe = np.can_cast(x.dtype, dtype) or (dtype.kind == "i" and dtype.itemsize >= 4)
+    # ONNX leaves open what becomes of a float that is too large, but an integer must wrap.
+    safe = x.dtype.kind == "f" or np.can_cast(x.dtype, dtype)
     return x.retyped(dtype) if safe else ranged(x.retyped(dtype))
 
 

@@ -1,0 +1,66 @@
+"""Write docs/onnx-operators.md from the converters. A test fails when the page is out of date."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+
+import onnx
+
+from kpcore.graph.onnx.table import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, parameters_of
+from kpcore.graph.onnx.tensor import TYPES
+from kpcore.onnx.functions import EXPANDED
+from kpcore.onnx.reading import READ_ATTRIBUTES
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "onnx-operators.md"
+OPENING = """# ONNX operators
+
+`python tools/onnx_operators.py` writes this page from the code. [onnx.md](onnx.md) is the manual.
+
+kpcore runs these {count} operators of the default domain, in opsets {oldest} to {newest}.
+
+Types: {types}.
+
+| Operator | Attributes, with the only values allowed | Refused attributes |
+|---|---|---|
+"""
+
+
+def page() -> str:
+    defined = _attributes()
+    names = sorted({*CONVERTERS, *EXPANDED, *READ_ATTRIBUTES})
+    opening = OPENING.format(
+        count=len(names),
+        oldest=OLDEST_OPSET,
+        newest=NEWEST_OPSET,
+        types=", ".join(dtype.name for dtype in TYPES.values()),
+    )
+    return opening + "".join(_row(name, sorted(defined[name])) for name in names)
+
+
+def _attributes() -> dict[str, set[str]]:
+    """Those that each operator has in any opset of the range."""
+    found = defaultdict[str, set[str]](set)
+    for op in {*CONVERTERS, *READ_ATTRIBUTES}:
+        for opset in range(OLDEST_OPSET, NEWEST_OPSET + 1):
+            if onnx.defs.has(op, opset):
+                found[op].update(onnx.defs.get_schema(op, opset).attributes)
+    return found
+
+
+def _row(op: str, attributes: list[str]) -> str:
+    if op in EXPANDED:
+        return f"| {op} | Replaced by ONNX's definition of it | |\n"
+    taken = dict.fromkeys(READ_ATTRIBUTES.get(op, ()), tuple[object, ...]())
+    taken |= parameters_of(op) if op in CONVERTERS else {}
+    supported = (
+        f"`{name}`" + (f" ({', '.join(map(str, taken[name]))})" if taken[name] else "")
+        for name in attributes
+        if name in taken
+    )
+    refused = (f"`{name}`" for name in attributes if name not in taken)
+    return f"| {op} | {', '.join(supported)} | {', '.join(refused)} |\n".replace("|  |", "| |")
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
