@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ("logistic", "networks", "inference", "onnx_models", "rl", "game", "sequences")
+SUITES = ("logistic", "networks", "inference", "onnx_models", "rl", "game", "renderer", "sequences")
 
 
 def main(arguments: list[str]) -> None:

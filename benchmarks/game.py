@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import kpcore
-from benchmarks.game_parts import PARTS
+from benchmarks.game_parts import PARTS, Row
 from kpcore.godot_install import install
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
@@ -26,6 +26,7 @@ PROJECT = {
     ".godot/extension_list.cfg": "",
     ".godot/global_script_class_cache.cfg": "list=[]\n",
 }
+WINDOW = ["--resolution", "64x64", "--rendering-method", "mobile", "--audio-driver", "Dummy"]
 SCENE = (
     '[gd_scene format=3]\n[ext_resource type="Script" path="res://game_{}.gd" id="1"]\n'
     '[node name="Game" type="Node"]\nscript = ExtResource("1")\n'
@@ -55,20 +56,23 @@ def main(argv: list[str] | None = None) -> None:
         print("There is no GPU here: Vulkan figures are from a software driver.")
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder)
-        _make_project(project)
+        make_project(project)
 
         def play(script: str, **settings: Any) -> Any:
-            return _play(godot, project, script, vars(options) | settings)
+            return play_script(godot, project, script, vars(options) | settings)
 
         for part in options.parts:
-            title, rows = PARTS[part](project, options, play)
-            print(f"\n{title}\n\n| {'':2} | {'Measure':64} | {'Value':>11} | {'Target':22} |")
-            print(f"|{'-' * 4}|{'-' * 66}|{'-' * 12}:|{'-' * 24}|")
-            for name, measure, value, verdict in rows:
-                print(f"| {name:2} | {measure:64} | {value:>11} | {verdict:22} |", flush=True)
+            show(*PARTS[part](project, options, play))
 
 
-def _make_project(project: Path) -> None:
+def show(title: str, rows: list[Row]) -> None:
+    print(f"\n{title}\n\n| {'':2} | {'Measure':64} | {'Value':>11} | {'Target':22} |")
+    print(f"|{'-' * 4}|{'-' * 66}|{'-' * 12}:|{'-' * 24}|")
+    for name, measure, value, verdict in rows:
+        print(f"| {name:2} | {measure:64} | {value:>11} | {verdict:22} |", flush=True)
+
+
+def make_project(project: Path) -> None:
     (project / "project.godot").touch()
     install(project)
     for name, text in PROJECT.items():
@@ -77,9 +81,14 @@ def _make_project(project: Path) -> None:
         shutil.copy(script, project)
 
 
-def _play(godot: Path, project: Path, script: str, settings: dict[str, Any]) -> Any:
+def play_script(
+    godot: Path, project: Path, script: str, settings: dict[str, Any], window: bool = False
+) -> Any:
     (project / "game.tscn").write_text(SCENE.format(script))
-    command = [str(godot), "--headless", "--path", str(project), "--", json.dumps(settings)]
+    command = [str(godot), *(WINDOW if window else ["--headless"]), "--path", str(project)]
+    command += ["--", json.dumps(settings)]
+    if window and not engine.has_display():
+        command = ["xvfb-run", "--auto-servernum", *command]
     limit = 120 + settings["frames"] * len(settings["budgets"]) / 10
     done = subprocess.run(
         command, env=engine.environment(godot), capture_output=True, text=True, timeout=limit

@@ -24,7 +24,7 @@ def start(_project: Path, _options: Namespace, play: Play) -> Table:
     rows = []
     for node in ("logistic_regression", "network"):
         times = [play("start", node=node)["start_up"] for _ in range(START_UP_RUNS)]
-        rows.append(_time("G5", f"Loading the extension and making a {node} node", times, 10))
+        rows.append(timed("G5", f"Loading the extension and making a {node} node", times, 10))
     return "Start-up", rows
 
 
@@ -37,15 +37,15 @@ def logistic(project: Path, options: Namespace, play: Play) -> Table:
     found = play("logistic")
     title = f"Logistic regression, {options.rows:,} rows of {options.features}. {found['device']}"
     return title, [
-        *_training(found, options.budgets),
-        _time("", "Main thread a frame while Python starts", max(found["main_thread_at_start"])),
-        _time("", "The first train() call", found["first_train_call"]),
-        _time("", "From that call to the first weights", found["first_weights"]),
-        _time("", "A later train() call, packed rows", found["train_call"]),
-        _time("", "A train() call, 100,000 nested rows", found["nested_train_call"]),
-        _time("", "predict(), one row, once a frame", found["predict_one"]),
-        _time("", "The same, during training", found["predict_training"]),
-        _time("", "predict(), 1,000 rows, once a frame", found["predict_many"]),
+        *training_rows(found, options.budgets),
+        timed("", "Main thread a frame while Python starts", max(found["main_thread_at_start"])),
+        timed("", "The first train() call", found["first_train_call"]),
+        timed("", "From that call to the first weights", found["first_weights"]),
+        timed("", "A later train() call, packed rows", found["train_call"]),
+        timed("", "A train() call, 100,000 nested rows", found["nested_train_call"]),
+        timed("", "predict(), one row, once a frame", found["predict_one"]),
+        timed("", "The same, during training", found["predict_training"]),
+        timed("", "predict(), 1,000 rows, once a frame", found["predict_many"]),
     ]
 
 
@@ -73,9 +73,9 @@ def network(project: Path, options: Namespace, play: Play) -> Table:
         *_against_script("G2", "one row", found["one"], found["one_script"], 10),
         *_against_script("", "one row a frame", found["one_a_frame"], found["one_a_frame_script"]),
         *_against_script("G3", "1,000 rows", found["many"], found["many_script"], 300),
-        *_training(found, options.budgets),
-        _time("", "The first epoch, compiling included, 100 ms a frame", found["first_weights"]),
-        _time("", "A train() call, packed rows", found["train_call"]),
+        *training_rows(found, options.budgets),
+        timed("", "The first epoch, compiling included, 100 ms a frame", found["first_weights"]),
+        timed("", "A train() call, packed rows", found["train_call"]),
     ]
 
 
@@ -86,8 +86,8 @@ def loading(project: Path, _options: Namespace, play: Play) -> Table:
     kpcore.onnx.export(model, project / "large.onnx")
     rows = []
     for kind, found in play("loading").items():
-        rows += [_time("", f"load_model_async(), .{kind}, until it is ready", found["took"])]
-        rows += _main_thread(found["main_thread"])
+        rows += [timed("", f"load_model_async(), .{kind}, until it is ready", found["took"])]
+        rows += main_thread_rows(found["main_thread"])
     weights = sum(array.size for array in model.get_weights().values())
     return f"Loading a model of {weights:,} weights while the game runs", rows
 
@@ -98,45 +98,45 @@ def agents(_project: Path, _options: Namespace, play: Play) -> Table:
         whole, callbacks = np.array(found[run]["whole"]), np.median(found[run]["callbacks"])
         beyond = whole - callbacks
         rows += [
-            _time("", f"A decision, {run}: main thread, callbacks included", whole),
-            _time("", "The same, beyond the game's callbacks", beyond, most),
-            _time("", "The same, 99th percentile", np.percentile(beyond, 99)),
+            timed("", f"A decision, {run}: main thread, callbacks included", whole),
+            timed("", "The same, beyond the game's callbacks", beyond, most),
+            timed("", "The same, 99th percentile", np.percentile(beyond, 99)),
         ]
     title = (
         f"1,000 agents with 16 observations and 3 actions, through {found['updates']} updates. "
         f"They train on {found['device']}"
     )
-    return title, rows + _main_thread(found["main_thread"])
+    return title, rows + main_thread_rows(found["main_thread"])
 
 
 def _against_script(name: str, rows: str, own: Any, script: Any, least: float = 0.0) -> list[Row]:
     gain = np.median(script) / np.median(own)
     verdict = f"{least:g}x: {'met' if gain >= least else 'MISSED'}" if least else ""
     return [
-        _time("", f"predict(), {rows}", own),
-        _time("", f"Typed GDScript, {rows}", script),
+        timed("", f"predict(), {rows}", own),
+        timed("", f"Typed GDScript, {rows}", script),
         (name, f"Gain, {rows}", f"{gain:.1f}x", verdict),
     ]
 
 
-def _training(readings: Any, budgets: list[float]) -> list[Row]:
-    rows = _main_thread(np.concatenate([run["main_thread"] for run in readings["budgets"]]))
+def training_rows(readings: Any, budgets: list[float]) -> list[Row]:
+    rows = main_thread_rows(np.concatenate([run["main_thread"] for run in readings["budgets"]]))
     for budget, run in zip(budgets, readings["budgets"], strict=True):
         measure = f"Device time a frame with a budget of {budget:g} ms"
         slow = np.percentile(run["device"], 99)
-        rows.append(_time("G4", f"{measure}, 99th percentile", slow, 1.25 * budget, 0.75 * budget))
-        rows.append(_time("", f"{measure}, median", run["device"]))
+        rows.append(timed("G4", f"{measure}, 99th percentile", slow, 1.25 * budget, 0.75 * budget))
+        rows.append(timed("", f"{measure}, median", run["device"]))
     return rows
 
 
-def _main_thread(times: Any) -> list[Row]:
+def main_thread_rows(times: Any) -> list[Row]:
     return [
-        _time("G1", "Main thread a frame, 99th percentile", np.percentile(times, 99), 0.3),
-        _time("G1", "Main thread a frame, worst", np.max(times), 2.0),
+        timed("G1", "Main thread a frame, 99th percentile", np.percentile(times, 99), 0.3),
+        timed("G1", "Main thread a frame, worst", np.max(times), 2.0),
     ]
 
 
-def _time(name: str, measure: str, times: Any, most: float = 0.0, least: float = 0.0) -> Row:
+def timed(name: str, measure: str, times: Any, most: float = 0.0, least: float = 0.0) -> Row:
     value = np.median(times)
     target = f"{least:g} to {most:g}" if least else f"{most:g}"
     verdict = f"{target}: {'met' if least <= value <= most else 'MISSED'}" if most else ""

@@ -252,4 +252,9 @@ static func _on_model_tried(
 	var node: Node = weak_node.get_ref()
 	if node and not ok and node.model == models[1]:
 		node.model = models[0]
+	elif node and models[0]:
+		# Freeing large weights takes milliseconds, so the worker is left with the last reference.
+		var discarded := [models[0].content.duplicate()]
+		models.clear()
+		node._link.request_async("", [func() -> void: discarded.clear()], null)
 	answer.given.emit(ok)

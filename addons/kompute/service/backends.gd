@@ -18,7 +18,8 @@ const NO_RENDERER := (
 var python := Python.new()
 
 var _player: RefCounted
-var _has_warned := false
+# Going on without Python is worth one warning, and none if the game is quitting.
+var _is_silent := false
 var _mutex := Mutex.new()
 # The jobs that the player has begun. Only the worker uses it.
 var _played_jobs: Dictionary[int, bool] = {}
@@ -48,8 +49,8 @@ func choose(device: String, needs_gpu: bool, stays: bool) -> Dictionary:
 		choice.played_as = device if problem else ""
 		if problem and needs_gpu and not has_renderer:
 			choice.problem = "%s The renderer cannot stand in, because %s" % [problem, NO_RENDERER]
-		elif problem and not _has_warned and Launcher.has_python():
-			_has_warned = true
+		elif problem and not _is_silent and Launcher.has_python():
+			_is_silent = true
 			push_warning("Kompute goes on without Python. " + problem)
 	elif _player:
 		# If Python cannot start, an object in the player must stay there and go on working.
@@ -86,6 +87,12 @@ func devices() -> Reply:
 		return reply
 	var renderer := {"id": "renderer", "name": rd.get_device_name(), "kind": "renderer"}
 	return Reply.new(Reply.Status.DONE, ([] if reply.has_failed() else reply.value) + [renderer])
+
+
+## Call it at quit, so that a Python that is slow to start does not hold the game up.
+func abandon_start() -> void:
+	_is_silent = true
+	python.abandon_start()
 
 
 ## Call it on the main thread, once a frame.

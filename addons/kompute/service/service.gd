@@ -83,7 +83,7 @@ func _stop() -> void:
 	_is_stopping = true
 	_mutex.unlock()
 	if _worker.is_started():
-		backends.python.abandon_start()
+		backends.abandon_start()
 		_wake.post()
 		_worker.wait_to_finish()
 	_inbox.clear()

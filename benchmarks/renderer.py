@@ -1,0 +1,114 @@
+"""The plan player: its cost to the main thread, KomputeVision, and its plans on kpcore's device.
+
+The first two parts need a window, and make one under Xvfb if there is no display.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import renderer_replay
+from benchmarks.game import make_project, play_script, show
+from benchmarks.game_parts import Play, Table, timed, training_rows
+from kpcore import nn
+from kpcore.bake import bake_project
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
+
+from devkit import engine
+from devkit.shell import SetupError
+
+PARTS = ("training", "vision", "replay")
+ROWS = 1 << 14
+SIGHT = 64
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.renderer", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--device", default="vulkan", help="where plans are replayed")
+    parser.add_argument("--batch", type=int, default=16, help="of the network in the game")
+    parser.add_argument("--frames", type=int, default=1000, help="for each budget")
+    parser.add_argument("--budgets", type=float, nargs="+", default=[1.0, 2.0, 4.0], metavar="MS")
+    options = parser.parse_args(argv)
+    if min(options.frames, options.batch) < 1:
+        parser.error("--batch and --frames must be positive")
+    if options.parts != ["replay"]:
+        _in_godot(options)
+    if "replay" in options.parts:
+        show(*renderer_replay.measure(options.device))
+
+
+def _in_godot(options: argparse.Namespace) -> None:
+    try:
+        godot = engine.obtain()
+    except SetupError as error:
+        sys.exit(str(error))
+    print(
+        f"Godot's {'editor' if engine.has_editor(godot) else 'export template'} build, no Python."
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        project = Path(folder)
+        make_project(project)
+        (project / "addons" / "kompute" / "python.cfg").unlink()
+
+        def play(script: str, **settings: Any) -> Any:
+            return play_script(godot, project, script, vars(options) | settings, window=True)
+
+        if "training" in options.parts:
+            for node in ("logistic_regression", "network"):
+                show(*_training(project, options, play, node))
+        if "vision" in options.parts:
+            show(*_vision(project, play))
+
+
+def _training(project: Path, options: argparse.Namespace, play: Play, node: str) -> Table:
+    rows = np.random.default_rng(0).standard_normal((ROWS, 64), np.float32)
+    rows.tofile(project / "rows.bin")
+    (rows[:, :8] if node == "network" else rows[:, 0] > 0).astype(np.float32).tofile(
+        project / "targets.bin"
+    )
+    nn.mlp([64, 64, 64, 8], "tanh").save(project / "network.kpmodel")
+    bake_project(project, [project / "network.kpmodel"], batch_sizes=[options.batch])
+    found = play("renderer", node=node)
+    what = f"A 64-64-64-8 network, batches of {options.batch}"
+    title = f"{what if node == 'network' else 'Logistic regression'}, {ROWS:,} rows of 64."
+    return f"{title} {found['device']}", [
+        *training_rows(found, options.budgets),
+        timed("", "Main thread a frame before the first weights, worst", max(found["at_start"])),
+        timed("", "predict(), one row, on the local device", found["predict_one"]),
+        timed("", 'The same on "auto", which is plain GDScript', found["predict_script"]),
+    ]
+
+
+def _vision(project: Path, play: Play) -> Table:
+    layers = [nn.Conv2d(3, 4, 3, stride=2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
+    model = nn.Sequential(*layers, nn.Linear(900, 4), input_shape=(3, SIGHT, SIGHT))
+    model.save(project / "seeing.kpmodel")
+    bake_project(project, [project / "seeing.kpmodel"])
+    found = play("vision", sight=SIGHT)
+    wanted = model.predict(np.reshape(found["picture"], (1, 3, SIGHT, SIGHT)))[0]
+    np.testing.assert_allclose(found["answer"], wanted, atol=5e-3)
+    rows = [timed("", "look_async(): main thread, from the call to the answer", found["vision"])]
+    for key, measure in (
+        ("reading", "get_image() alone"),
+        ("route", "get_image(), resize, convert, predict_async()"),
+    ):
+        share = np.median(found["vision"]) / np.median(found[key])
+        verdict = f"0.1: {'met' if share <= 0.1 else 'MISSED'}"
+        rows += [
+            timed("", measure, found[key]),
+            ("", "KomputeVision's share of that", f"{share:.3f}", verdict),
+        ]
+    rows.append(("", "Frames from look_async() to its answer", f"{np.median(found['lag']):g}", ""))
+    return f"A 1280x720 viewport into a {SIGHT}x{SIGHT} classifier, on {found['device']}", rows
+
+
+if __name__ == "__main__":
+    main()
