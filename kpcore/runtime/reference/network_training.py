@@ -22,14 +22,17 @@ def epoch_order(count: int, seed: int, epoch: int) -> Array:
     """The order in which an epoch visits `count` records."""
     bits = ((max(count, 2) - 1).bit_length() - 1) // 2 + 1
     mask, key = (1 << bits) - 1, _mixed(seed, epoch)
-    order, waiting = np.arange(count, dtype=np.uint32), np.arange(count)
+    # The network is run for every position at once, so that a walk is only look-ups.
+    halves = np.arange(mask + 1, dtype=np.uint32)
+    high, low = halves[:, None], halves
+    for turn in range(4):
+        noise = scramble(halves ^ scramble((key + turn) & 0xFFFFFFFF)) & mask
+        high, low = low, high ^ noise.take(low)
+    moved = (high << bits | low).ravel()
+    order = moved[:count].copy()
+    waiting = np.flatnonzero(order >= count)
     while len(waiting):
-        positions = order[waiting]
-        for turn in range(4):
-            low = positions & mask
-            noise = scramble(low ^ scramble((key + turn) & 0xFFFFFFFF)) & mask
-            positions = (low << bits | (positions >> bits ^ noise)).astype(np.uint32)
-        order[waiting] = positions
+        order[waiting] = positions = moved.take(order[waiting])
         waiting = waiting[positions >= count]
     return order.astype(np.int64)
 
@@ -161,7 +164,9 @@ def update(dispatch: Dispatch, arena: Array, control: Array) -> Work:
         elif action == Action.KEEP_BEST:
             best[:] = weights
         elif action == Action.STEP:
-            slope = state["gradient_scale"] * gradient + settings["penalty"] * weights
+            slope = state["gradient_scale"] * gradient
+            if penalty := settings["penalty"]:
+                slope += penalty * weights
             if adaptive:
                 first += settings["first_gain"] * (slope - first)
                 second += settings["second_gain"] * (slope * slope - second)
@@ -169,7 +174,10 @@ def update(dispatch: Dispatch, arena: Array, control: Array) -> Work:
                 direction = first / state["first_mass"] / spread
             else:
                 first[:] = direction = settings["momentum"] * first + slope
-            np.copyto(backup, weights, where=np.isfinite(weights))
-            weights -= state["step_rate"] * (direction + settings["shrinkage"] * weights)
+            finite = np.isfinite(weights)
+            backup[:] = weights if finite.all() else np.where(finite, weights, backup)
+            if shrinkage := settings["shrinkage"]:
+                direction = direction + shrinkage * weights
+            weights -= state["step_rate"] * direction
 
     return work
