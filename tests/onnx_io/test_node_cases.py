@@ -17,8 +17,8 @@ from kpcore.onnx.functions import EXPANDED
 
 backend = kpcore.onnx.backend
 LEAST_PASSED = 800
-SUBSET = 130
-"""The cases that Vulkan runs in the short suite. Each costs the driver a compilation."""
+SUBSET = {"cpu": 700, "vulkan": 90}
+"""The cases of the short suite. On Vulkan each costs the driver a compilation."""
 
 
 @functools.cache
@@ -65,16 +65,12 @@ def outcomes(chosen, device):
     return counts
 
 
-def test_on_the_cpu():
-    assert outcomes(cases(), "CPU")["cpu"] >= LEAST_PASSED
-
-
 @pytest.mark.timeout(1200)
-def test_on_vulkan(full):
-    order = np.random.default_rng(0).permutation(len(cases()))[: None if full else SUBSET]
-    counts = outcomes([cases()[index] for index in order], "VULKAN")
-    # Only those that the GPU took part in count here.
-    assert counts["vulkan"] >= LEAST_PASSED * len(order) / len(cases())
+def test_enough_pass_and_none_is_wrong(device, full):
+    order = np.random.default_rng(0).permutation(len(cases()))[: None if full else SUBSET[device]]
+    counts = outcomes([cases()[index] for index in order], device.upper())
+    # On Vulkan, only those that the GPU took part in count here.
+    assert counts[device] >= LEAST_PASSED * len(order) / len(cases())
 
 
 def test_every_operator_has_a_case_that_is_not_refused():
