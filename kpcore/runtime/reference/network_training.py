@@ -24,7 +24,8 @@ def epoch_order(count: int, seed: int, epoch: int) -> Array:
     mask, key = (1 << bits) - 1, _mixed(seed, epoch)
     # The network is run for every position at once, so that a walk is only look-ups.
     halves = np.arange(mask + 1, dtype=np.uint32)
-    high, low = halves[:, None], halves
+    high: Array = halves[:, None]
+    low: Array = halves
     for turn in range(4):
         noise = scramble(halves ^ scramble((key + turn) & 0xFFFFFFFF)) & mask
         high, low = low, high ^ noise.take(low)
