@@ -35,7 +35,7 @@ def epoch_order(count: int, seed: int, epoch: int) -> Array:
     while len(waiting):
         order[waiting] = positions = moved.take(order[waiting])
         waiting = waiting[positions >= count]
-    return order.astype(np.int64)
+    return np.asarray(order, np.int64)
 
 
 @functools.lru_cache(maxsize=4)
