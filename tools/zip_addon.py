@@ -26,7 +26,8 @@ def build(
         (addon / "kompute.gdextension").rename(addon / "kompute.host")
         (addon / "kompute.gdextension.uid").unlink()
         runtime = addon / "runtime"
-        report = bundle.for_editor(addon, runtime, [platform], [archive] if archive else [], wheels)
+        archives = [archive] if archive else []
+        report = bundle.assemble(addon, runtime, [platform], archives, wheels, is_game=False)
         (runtime / ".gdignore").touch()
         # A file whose line ends git changed would count as damaged.
         (runtime / ".gitattributes").write_text("* -text\n")

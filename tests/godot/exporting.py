@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -122,15 +123,19 @@ def play(game, *arguments, **variables):
                 maps = Path(f"/proc/{process.pid}/maps").read_text()
                 mapped.update(re.findall(r" (/.*)", maps))
 
-    with subprocess.Popen(
-        [game, *drivers, *arguments],
-        env=variables,
-        cwd=game.parent.parent,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-    ) as process:
+    # With no HOME, Godot keeps user:// in the working folder.
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        subprocess.Popen(
+            [game, *drivers, *arguments],
+            env=variables,
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        ) as process,
+    ):
         watcher = threading.Thread(target=watch)
         watcher.start()
         try:

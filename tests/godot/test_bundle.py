@@ -23,7 +23,7 @@ def assemble(tmp_path):
         if platform in archives.WHEEL_TAGS and not (tmp_path / "wheels").exists():
             archives.wheels(tmp_path / "wheels", platform)
         named = [archive] if archive else []
-        report = bundle.for_game(loader.ADDON, tmp_path / "out", [platform], named, wheels)
+        report = bundle.assemble(loader.ADDON, tmp_path / "out", [platform], named, wheels)
         return tmp_path / "out" / platform, report
 
     return run
@@ -151,8 +151,8 @@ def test_another_platforms_zip_serves_as_its_archive_or_unpacked(tmp_path):
     shutil.unpack_archive(made, tmp_path / "project")
     addon = tmp_path / "project/addons/kompute"
     assert list(addon.glob("runtime/*/packages/*/onnx"))
-    assert bundle.for_game(loader.ADDON, tmp_path / "named", [FOREIGN], [made]).warnings == []
-    bundle.for_game(addon, tmp_path / "found", [FOREIGN])
+    assert bundle.assemble(loader.ADDON, tmp_path / "named", [FOREIGN], [made]).warnings == []
+    bundle.assemble(addon, tmp_path / "found", [FOREIGN])
     named, found = (manifest_of(tmp_path / name / FOREIGN) for name in ("named", "found"))
     assert named == found
     assert "packages/python3.99/numpy/_native.pyd" in named["sizes"]

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 from godot import archives, exporting
-from godot.exporting import export, unpack
-from godot.harness import Project, complaints
+from godot.exporting import export, play, unpack
+from godot.harness import SETTINGS, Project, complaints
 
 import kpcore
 
@@ -91,6 +91,15 @@ def test_a_node_that_needs_python_is_warned_of(game, tmp_path):
     assert "drafts/säved.kpmodel" not in files
     warning, _summary = problems
     assert all(word in warning for word in ("WARNING: Kompute", "port.tscn", "Brain", "Python"))
+
+
+def test_a_game_exported_without_the_plugin_says_so(editor, tmp_path):
+    project = Project(editor, tmp_path / "project")
+    (project.folder / "project.godot").write_text(SETTINGS)
+    export(project, "Linux", tmp_path / "game.pck")
+    case = ["--", "shipped", "test_training_in_every_frame"]
+    session = play(editor, "--main-pack", tmp_path / "game.pck", *case)
+    assert sum("plugin disabled" in error for error in session.errors) == 1, session.log
 
 
 def windows_options(folder):

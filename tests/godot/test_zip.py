@@ -88,7 +88,8 @@ def test_it_trains_with_its_own_python(project):
     assert (session.code, session.errors) == (0, []), session.log
     assert session.search_path
     engine = project.godot.resolve().parents[1]
-    assert all(path.is_relative_to(engine) for path in session.borrowed(project.folder))
+    borrowed = session.borrowed(project.folder)
+    assert all(path.is_relative_to(engine) and "python" not in path.name for path in borrowed)
 
 
 def test_its_export_holds_python_and_the_models(game):

@@ -13,7 +13,7 @@ def assemble(
     out: str, platforms: list[str], archives: list[str], wheels: str
 ) -> dict[str, list[str]]:
     folder = Path(wheels) if wheels else None
-    report = bundle.for_game(ADDON, Path(out), platforms, [*map(Path, archives)], folder)
+    report = bundle.assemble(ADDON, Path(out), platforms, [*map(Path, archives)], folder)
     return {"summaries": report.summaries, "warnings": report.warnings}
 
 

@@ -49,6 +49,11 @@ func start() -> String:
 			"This game was exported without Python, which this call needs. "
 			+ "In a desktop export preset, set Kompute > Runtime to Python."
 		)
+	if FileAccess.file_exists("res://project.binary") and not FileAccess.file_exists(CONFIG):
+		return (
+			"This game was exported with the Kompute plugin disabled, so it has no Python. "
+			+ "Enable the plugin under Project Settings > Plugins, and export again."
+		)
 	var bundle := _bundle()
 	var cure := CURE_IN_A_GAME if _setting("exported") else CURE_FOR_THE_ZIP if bundle else CURE
 	if not ClassDB.class_exists(HOST):

@@ -11,6 +11,6 @@
 The layout is the same on every platform, whatever the interpreter's own was.
 """
 
-from kpcore.godot_install.bundle.assembly import Report, discard, for_editor, for_game
+from kpcore.godot_install.bundle.assembly import assemble, discard
 
-__all__ = ["Report", "discard", "for_editor", "for_game"]
+__all__ = ["assemble", "discard"]

@@ -34,28 +34,6 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-def for_game(
-    addon: Path,
-    out: Path,
-    platforms: Sequence[str],
-    archives: Sequence[Path] = (),
-    wheels: Path | None = None,
-) -> Report:
-    """Write `out/PLATFORM` for each platform, from an archive, this Python or the addon's."""
-    return _assemble(addon, out, platforms, archives, wheels, is_game=True)
-
-
-def for_editor(
-    addon: Path,
-    out: Path,
-    platforms: Sequence[str],
-    archives: Sequence[Path] = (),
-    wheels: Path | None = None,
-) -> Report:
-    """The same with onnx, and with all that is needed to make games' bundles from it."""
-    return _assemble(addon, out, platforms, archives, wheels, is_game=False)
-
-
 def discard(bundle: Path) -> None:
     """Delete an earlier bundle, whose files would shadow a new one's. Other folders are spared."""
     if (bundle / MANIFEST).is_file():
@@ -68,15 +46,19 @@ def discard(bundle: Path) -> None:
             ) from error
 
 
-def _assemble(
+def assemble(
     addon: Path,
     out: Path,
     platforms: Sequence[str],
-    archives: Sequence[Path],
-    wheels: Path | None,
+    archives: Sequence[Path] = (),
+    wheels: Path | None = None,
     *,
-    is_game: bool,
+    is_game: bool = True,
 ) -> Report:
+    """Write `out/PLATFORM` for each platform, from an archive, this Python or the addon's.
+
+    One that is not for a game is for the editor: it has onnx, and can make games' bundles itself.
+    """
     report = Report()
     try:
         with tempfile.TemporaryDirectory(prefix="kompute-") as name:
@@ -203,7 +185,8 @@ def _describe(
     files = dict(sorted(trimming.files_in(folder)))
     sizes = {name: path.stat().st_size for name, path in files.items()}
     # Signing changes a library's size. Those systems refuse a damaged one by themselves.
-    signed = [] if platform.startswith("linux") else filter(LIBRARY_NAME.search, files)
+    binaries = [interpreter.library.name, *filter(LIBRARY_NAME.search, files)]
+    signed = [] if platform.startswith("linux") else binaries
     manifest = {
         "kpcore": __version__,
         "python": interpreter.release,
@@ -219,7 +202,7 @@ def _describe(
     (folder / ".gdignore").touch()
     summary = f"Python {interpreter.release} for {platform}, {sum(sizes.values()) / 1e6:.0f} MB"
     if platform.startswith("linux"):
-        contents = (read_file(files[name]) for name in filter(LIBRARY_NAME.search, files))
+        contents = (read_file(files[name]) for name in binaries)
         needed = [int(minor) for it in contents for minor in re.findall(rb"GLIBC_2\.(\d+)\0", it)]
         summary += f", needing glibc 2.{max([28, *needed])} or later"
     report.summaries.append(f"{summary}.")
