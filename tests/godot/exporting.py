@@ -114,7 +114,8 @@ class Session:
 
 def play(game, *arguments, **variables):
     """Run a game with these variables alone, noting each file that it maps into memory."""
-    drivers = ["--audio-driver", "Dummy"] if "DISPLAY" in variables else ["--headless"]
+    window = ["--audio-driver", "Dummy", "--resolution", "160x90"]
+    drivers = window if "DISPLAY" in variables else ["--headless"]
     mapped, ended = set(), threading.Event()
 
     def watch():
