@@ -10,7 +10,7 @@ from kpcore.errors import KomputeError
 
 # The dependencies in pyproject.toml. A checkout on PYTHONPATH has no metadata to read them from.
 REQUIREMENTS = ("numpy>=1.26", "safetensors>=0.4", "vulkan>=1.3.275")
-ONNX = "onnx>=1.17"
+ONNX = "onnx>=1.19"
 
 
 def run(arguments: Sequence[str], purpose: str, advice: str) -> None:
