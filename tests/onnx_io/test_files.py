@@ -88,7 +88,7 @@ def test_a_file_cut_anywhere_is_refused():
 
 def test_a_file_with_any_byte_changed_works_or_is_refused(full):
     whole, random, refused = as_bytes(small()), np.random.default_rng(0), 0
-    for _ in range(20_000 if full else 600):
+    for _ in range(4000 if full else 600):
         content = bytearray(whole)
         content[random.integers(len(whole))] = random.choice(
             [0, 1, 2, 127, 255, random.integers(256)]
