@@ -22,7 +22,7 @@ Table = tuple[str, list[Row]]
 
 def start(_project: Path, _options: Namespace, play: Play) -> Table:
     rows = []
-    for node in ("logistic_regression", "network"):
+    for node in ("logistic_regression", "network", "brain"):
         times = [play("start", node=node)["start_up"] for _ in range(START_UP_RUNS)]
         rows.append(timed("G5", f"Loading the extension and making a {node} node", times, 10))
     return "Start-up", rows

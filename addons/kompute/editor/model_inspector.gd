@@ -4,6 +4,7 @@ extends EditorInspectorPlugin
 
 const Model := preload("../nodes/model.gd")
 const MOST_ROWS := 22
+const ROW_HEIGHT := 22.0
 
 
 func _can_handle(object: Object) -> bool:
@@ -18,8 +19,6 @@ func _parse_begin(object: Object) -> void:
 	tree.hide_root = true
 	tree.hide_folding = true
 	tree.scroll_horizontal_enabled = false
-	tree.set_column_expand_ratio(0, 3)
-	tree.set_column_expand_ratio(1, 2)
 	for column in 2:
 		tree.set_column_clip_content(column, true)
 	add_custom_control(tree)
@@ -46,8 +45,10 @@ static func _fill(tree: Tree, model: Model) -> void:
 	var rows := root.get_child_count()
 	for heading in root.get_children():
 		rows += heading.get_child_count()
-	var row_height := 28.0 * EditorInterface.get_editor_scale()
-	tree.custom_minimum_size.y = (mini(rows, MOST_ROWS) + 0.5) * row_height
+	# A tree that cannot scroll is as tall as its rows.
+	tree.scroll_vertical_enabled = rows > MOST_ROWS
+	if rows > MOST_ROWS:
+		tree.custom_minimum_size.y = MOST_ROWS * ROW_HEIGHT * EditorInterface.get_editor_scale()
 
 
 static func _add_heading(root: TreeItem, title: String, value: String) -> TreeItem:
@@ -65,6 +66,4 @@ static func _add(parent: TreeItem, title: String, value: String) -> TreeItem:
 
 
 static func _spelt(shape: Array) -> String:
-	return " × ".join(
-		shape.map(func(axis: int) -> String: return str(axis) if axis >= 0 else "any")
-	)
+	return "×".join(shape.map(func(axis: int) -> String: return str(axis) if axis >= 0 else "N"))

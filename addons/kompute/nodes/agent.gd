@@ -86,7 +86,7 @@ func _demonstrate() -> Variant:
 func get_action(action_name: String) -> Variant:
 	if not is_instance_valid(_joined):
 		return 0
-	var actions: RefCounted = _joined._declared().actions
+	var actions: RefCounted = _joined._driver.declared().actions
 	if action_name not in actions.starts:
 		_joined._fail('It has no action "%s". It has %s.' % [action_name, actions.starts.keys()])
 		return 0
@@ -115,7 +115,7 @@ func end_episode(timed_out := false) -> void:
 	if _slot >= 0:
 		_crowd.end_episode(self, timed_out)
 		if is_instance_valid(_joined):
-			_joined._count_episode(total)
+			_joined._driver.count_episode(total)
 	episode_ended.emit(total)
 
 
@@ -135,7 +135,7 @@ func _update_membership(is_present: bool) -> void:
 	if _crowd:
 		_crowd.remove(self)
 	_joined = _find_brain() if is_present and not _is_disabled() else null
-	_crowd = _joined._gathered() if _joined else null
+	_crowd = _joined._driven().crowd if _joined else null
 	if _crowd:
 		_crowd.add(self)
 

@@ -39,10 +39,11 @@ const LAYER_KINDS := {
 }
 # Loaded on first use, to keep them out of the game's start-up.
 const _FILES := "res://addons/kompute/files/files.gd"
+const _LAYERS := "res://addons/kompute/nodes/layers.gd"
 const _SUMMARY := "res://addons/kompute/files/model_summary.gd"
 
 ## The shape of one row: [code][features][/code], or [code][channels, height, width][/code].
-@export var input_shape := PackedInt32Array():
+@export var input_shape: PackedInt32Array:
 	set(value):
 		input_shape = value.duplicate()
 		clear_weights()
@@ -58,7 +59,7 @@ const _SUMMARY := "res://addons/kompute/files/model_summary.gd"
 		layers = value.duplicate(true)
 		clear_weights()
 ## The bytes of a [code].kpmodel[/code] file. It is empty until the model is trained or loaded.
-@export_storage var content := PackedByteArray():
+@export_storage var content: PackedByteArray:
 	set(value):
 		var was_empty := content.is_empty()
 		content = value
@@ -153,22 +154,12 @@ func _described() -> RefCounted:
 
 # The values in one row, or 0 if that is not known.
 func _row_size() -> int:
-	if content:
-		return _described().row_size
-	var size := 1
-	for length in input_shape:
-		size *= length
-	return maxi(size, 0)
+	return _described().row_size if content else load(_LAYERS).row_size(self)
 
 
 # What a back end makes the network from.
 func _source() -> Dictionary:
-	if content:
-		return {"content": content}
-	var filled := layers.map(
-		func(layer: Dictionary) -> Dictionary: return {}.merged(layer).merged(_defaults(layer))
-	)
-	return {"input_shape": input_shape, "layers": filled, "seed": seed}
+	return {"content": content} if content else load(_LAYERS).source(self)
 
 
 func _learn(trained: PackedByteArray) -> void:
@@ -179,35 +170,7 @@ func _learn(trained: PackedByteArray) -> void:
 
 # Why no network can be made from this, as far as that is known without working out shapes.
 func _problem() -> String:
-	if content:
-		return ""
-	if layers.is_empty():
-		return "The model has no layers. Add some, or load a file."
-	if input_shape.is_empty() or Array(input_shape).min() < 1:
-		return (
-			"The model's input_shape is %s. Give the shape of a row, such as [8]." % [input_shape]
-		)
-	for index in layers.size():
-		var problem := _problem_of(layers[index])
-		if problem:
-			return "Layer %d %s" % [index, problem]
-	return ""
-
-
-func _problem_of(layer: Variant) -> String:
-	if layer is not Dictionary or layer.get("kind") not in LAYER_KINDS:
-		return "is %s. Give it one of these kinds: %s." % [layer, ", ".join(LAYER_KINDS.keys())]
-	var known := _defaults(layer)
-	for key: Variant in layer:
-		if str(key) != "kind" and key not in known:
-			return '(%s) has no setting "%s". It has %s.' % [layer.kind, key, known.keys()]
-		if key in known and not (layer[key] is int or layer[key] is float):
-			return "(%s) has %s = %s. Give a number." % [layer.kind, key, var_to_str(layer[key])]
-	return ""
-
-
-func _defaults(layer: Dictionary) -> Dictionary:
-	return LAYER_KINDS.get(layer.get("kind"), {})
+	return "" if content else load(_LAYERS).problem(self)
 
 
 func _refuse(cause: String, code: Error) -> Error:
@@ -226,58 +189,12 @@ func _validate_property(property: Dictionary) -> void:
 
 # The inspector shows the layers as a list, each with a menu of kinds and that kind's settings.
 func _get_property_list() -> Array[Dictionary]:
-	var list: Array[Dictionary] = []
-	if _is_from_file():
-		return list
-	list.append({"name": "layer_count", "type": TYPE_INT, "class_name": "Layers,layer_"})
-	for index in layers.size():
-		var kind := {"name": "layer_%d/kind" % index, "type": TYPE_STRING}
-		list.append(kind.merged({"hint": PROPERTY_HINT_ENUM, "hint_string": _kinds()}))
-		var settings := _defaults(layers[index]) if layers[index] is Dictionary else {}
-		for key: String in settings:
-			list.append({"name": "layer_%d/%s" % [index, key], "type": typeof(settings[key])})
-	for property in list:
-		property.usage = PROPERTY_USAGE_EDITOR
-	list[0].usage |= PROPERTY_USAGE_ARRAY
-	return list
+	return load(_LAYERS).properties(self)
 
 
 func _get(property: StringName) -> Variant:
-	if property == &"layer_count":
-		return layers.size()
-	var index := _layer_of(property)
-	if index < 0:
-		return null
-	var key := property.get_slice("/", 1)
-	return layers[index].get(key, _defaults(layers[index]).get(key))
+	return load(_LAYERS).read(self, property) if property.begins_with("layer_") else null
 
 
 func _set(property: StringName, value: Variant) -> bool:
-	var index := _layer_of(property)
-	if index < 0 and property != &"layer_count":
-		return false
-	var key := property.get_slice("/", 1)
-	var changed_layers := layers.duplicate(true)
-	if index < 0:
-		changed_layers = changed_layers.slice(0, value)
-		while changed_layers.size() < value:
-			changed_layers.append({"kind": "linear"})
-	elif key == "kind":
-		changed_layers[index] = {"kind": value}
-	else:
-		changed_layers[index][key] = value
-	layers = changed_layers
-	if index < 0 or key == "kind":
-		notify_property_list_changed()
-	return true
-
-
-func _layer_of(property: String) -> int:
-	var number := property.get_slice("/", 0).trim_prefix("layer_")
-	if not (property.begins_with("layer_") and "/" in property and number.is_valid_int()):
-		return -1
-	return int(number) if int(number) < layers.size() else -1
-
-
-func _kinds() -> String:
-	return ",".join(LAYER_KINDS.keys())
+	return property.begins_with("layer_") and load(_LAYERS).write(self, property, value)

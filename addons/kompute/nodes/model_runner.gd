@@ -13,21 +13,10 @@ const _NO_MODEL := "It has no model. Set its model to a KomputeModel."
 		model = value
 		if model:
 			model.changed.connect(_on_model_changed)
-		if not _is_storing:
-			_forget_model()
+		_on_model_changed()
 
-# Counts the times that the model was sent to the back end, where the latest one wins.
-var _revision := 0
-var _trained_revision := 0
-var _is_sent := false
-var _is_open := false
-var _opened_on := ""
-# Whether the back end has learned something that the model lacks.
-var _has_news := false
-var _is_storing := false
-# A service/shortcut.gd to the node's hottest operation, while Python holds the model.
-var _shortcut: RefCounted
-var _monitors: RefCounted
+# One of drivers/, made on first use. Godot compiles this script at start-up, and that one later.
+var _driver: RefCounted
 
 
 func _get_configuration_warnings() -> PackedStringArray:
@@ -40,57 +29,27 @@ func _get_configuration_warnings() -> PackedStringArray:
 ## Starts Python and hands it the model, off the main thread, so that the first blocking call does
 ## not wait for that. Await the result, which is whether the model can be used.
 func prepare_async() -> Signal:
-	var refusal: Variant = _open_later()
-	return _link.request_async(_family() + ".prepare", [refusal], false)
+	return _driven().prepare()
 
 
 ## Writes a [code].kpmodel[/code] file with the latest weights, even during training. A failure
 ## leaves an earlier file as it was. This blocks.
 func save_model(path: String) -> Error:
-	var content: Variant = model.content if model else null
-	if _has_news or not content:
-		content = _request(_family() + ".content", [], null) if _open_now() else null
-	if content == null:
-		return FAILED
-	var problem: RefCounted = load(_FILES).write(path, content)
-	if problem:
-		_fail(problem.message)
-	return problem.code if problem else OK
+	return _driven().save_model(path)
 
 
 ## Sets [member model] to a new one from a [code].kpmodel[/code] or ONNX file, and cancels training.
 ## A failure changes nothing. This blocks, and starts Python if it is not running yet.
 func load_model(path: String) -> Error:
-	var found: RefCounted = _read_model(path, _python())
-	if found is not Model:
-		_fail(found.message)
-		return found.code
-	var problem := _problem(found)
-	if not problem:
-		_revision += 1
-		var arguments := [_revision, _source(found), device]
-		var reply: RefCounted = _link.replace(_family() + ".open", arguments)
-		problem = reply.value if reply.has_failed() else ""
-	if problem:
-		_fail("Could not load %s. %s" % [path, problem])
-		return FAILED
-	model = found
-	_is_sent = true
-	_is_open = true
-	_opened_on = device
-	return OK
+	return _driven().load_model(path)
 
 
 ## Like [method load_model], off the main thread. Await the result, which is whether it succeeded.
 func load_model_async(path: String) -> Signal:
-	var answer: RefCounted = load(_ADDON + "nodes/shader_answer.gd").new()
-	var read: Signal = _linked().request_async("", [_read_model.bind(path, _python())], null)
-	# Static, so that an await ends even if the node is freed.
-	read.connect(_on_model_read.bind(weakref(self), answer))
-	return answer.given
+	return _driven().load_model_async(path)
 
 
-# Overridden to name the bridge's module.
+# Overridden to name the driver, and the module of each back end.
 func _family() -> String:
 	return ""
 
@@ -104,11 +63,6 @@ func _source(of: Model = model) -> Dictionary:
 	return of._source()
 
 
-# Overridden to count something else than epochs for the debugger.
-func _steps() -> int:
-	return _report.get("iteration", 0)
-
-
 func _properties(names: Array) -> Dictionary:
 	var values := {}
 	for property: String in names:
@@ -116,145 +70,24 @@ func _properties(names: Array) -> Dictionary:
 	return values
 
 
-func _python() -> RefCounted:
-	return _linked()._service.backends.python
-
-
-# Whether the back end has the model where it should be. What it is learning is not moved.
-func _is_current() -> bool:
-	return _is_sent and (device == _opened_on or _has_news or is_training())
-
-
-# Whether the back end holds the model. If it cannot, the failure has been reported.
-func _open_now() -> bool:
-	if _is_open and _is_current():
-		return true
-	if _problem():
-		_fail(_problem())
-		return false
-	_is_open = _request(_family() + ".open", _opening(), false)
-	_is_sent = _is_open
-	return _is_open
-
-
-# Queues the model ahead of the next job. Returns null, or an argument that makes that job fail.
-func _open_later() -> Variant:
-	_linked()
-	if _is_current():
-		return null
-	if _problem():
-		return str.bind(_problem())
-	# It is quiet, because the job that follows reports the same failure.
-	var answer: Signal = _link.request_async(_family() + ".open", _opening(), false, true)
-	answer.connect(_on_opened.bind(_revision))
-	return null
-
-
-func _opening() -> Array:
-	if not _is_current():
-		_revision += 1
-		_opened_on = device
-		_close()
-		_is_sent = true
-	return [_revision, _source(), _opened_on]
-
-
-func _close() -> void:
-	_is_sent = false
-	_is_open = false
-	_shortcut = null
-
-
-func _on_opened(ok: bool, revision: int) -> void:
-	if revision == _revision and _is_sent and not _is_open:
-		_is_open = ok
-		_is_sent = ok
+func _driven() -> RefCounted:
+	if not _driver:
+		_driver = load(_ADDON + "drivers/%s.gd" % _family()).new(self)
+	return _driver
 
 
 func _on_model_changed() -> void:
 	# Of two nodes that train one model, the last to end wins.
-	if not (_is_storing or (model._is_learning and is_training())):
-		_forget_model()
-
-
-func _forget_model() -> void:
-	cancel()
-	_close()
-	_has_news = false
-	_report = {}
+	if _driver and not (_driver.is_storing or (model and model._is_learning and is_training())):
+		_driver.forget()
 	update_configuration_warnings()
 
 
-func _store(content: PackedByteArray) -> void:
-	_has_news = false
-	_is_storing = true
-	if not model:
-		model = Model.new()
-	model._learn(content)
-	_is_storing = false
-
-
-func _fetch_news() -> void:
-	var content: Variant = _request(_family() + ".content", [], null) if _has_news else null
-	if content:
-		_store(content)
-
-
-func _begin_training(operation: String, settings: Dictionary, data: Array) -> void:
-	_trained_revision = _revision
-	if not _monitors and OS.is_debug_build():
-		_monitors = load(_ADDON + "nodes/monitors.gd").new(self)
-	super(operation, settings, data)
-
-
 func _on_progressed(report: Dictionary) -> void:
-	_has_news = true
-	if "content" in report:
-		_store(report.content)
-		report.erase("content")
+	_driver.on_progressed(report)
 	super(report)
 
 
 func _on_ended(ok: bool, error: String) -> void:
-	# A run that is cut short sends no weights, but what it learned counts.
-	if _has_news and not is_training():
-		_fetch_news()
-	elif not (ok or is_training()) and _revision == _trained_revision:
-		# It may have learned something that was never reported, so the model is sent again.
-		_close()
+	_driver.on_ended(ok)
 	super(ok, error)
-
-
-# The reader is loaded here, so that the worker compiles it.
-static func _read_model(path: String, python: RefCounted) -> RefCounted:
-	return load(_ADDON + "files/model_reader.gd").read(path, python)
-
-
-static func _on_model_read(found: RefCounted, weak_node: WeakRef, answer: RefCounted) -> void:
-	var node: Node = weak_node.get_ref()
-	var problem := ""
-	if node:
-		problem = node._problem(found) if found is Model else found.message
-	if problem:
-		node._fail(problem)
-	if problem or not node:
-		answer.given.emit(false)
-		return
-	node._fetch_news()
-	var models := [node.model, found]
-	node.model = found
-	node.prepare_async().connect(_on_model_tried.bind(weak_node, answer, models))
-
-
-static func _on_model_tried(
-	ok: bool, weak_node: WeakRef, answer: RefCounted, models: Array
-) -> void:
-	var node: Node = weak_node.get_ref()
-	if node and not ok and node.model == models[1]:
-		node.model = models[0]
-	elif node and models[0]:
-		# Freeing large weights takes milliseconds, so the worker is left with the last reference.
-		var discarded := [models[0].content.duplicate()]
-		models.clear()
-		node._link.request_async("", [func() -> void: discarded.clear()], null)
-	answer.given.emit(ok)

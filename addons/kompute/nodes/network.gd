@@ -14,9 +14,6 @@ extends "model_runner.gd"
 ## a vector, or a packed array. A flat [PackedFloat32Array] is the fastest. Results come flat, row
 ## after row, and are empty on failure. During training they use the latest weights.
 
-const _DATASET := _ADDON + "nodes/dataset.gd"
-const _SAMPLES := _ADDON + "nodes/samples.gd"
-
 @export_group("Training")
 ## The passes over the samples that [method train] makes. At 0 it goes on until [method cancel].
 @export_range(0, 10000, 1, "or_greater") var epochs := 100
@@ -42,12 +39,7 @@ const _SAMPLES := _ADDON + "nodes/samples.gd"
 ## At 0 it never stops early.
 @export_range(0, 100, 1, "or_greater") var patience := 0
 ## The layers that keep their weights, by names such as [code]"linear_1"[/code].
-@export var frozen_layers := PackedStringArray()
-
-# The data set that training follows, and how much of it has been sent.
-var _dataset: Resource
-var _sent := 0
-var _generation := 0
+@export var frozen_layers: PackedStringArray
 
 
 func _get_configuration_warnings() -> PackedStringArray:
@@ -63,56 +55,39 @@ func _get_configuration_warnings() -> PackedStringArray:
 ## It goes on from the model's weights: call [method KomputeModel.clear_weights] to start afresh.
 ## When training ends, [member model] holds the new weights.
 func train(data: Variant, targets: Variant = null) -> void:
-	var samples: Variant = _open_later()
-	_follow(null)
-	var is_dataset := data is Resource and is_instance_of(data, load(_DATASET))
-	if is_dataset and targets != null:
-		samples = str.bind("A KomputeDataset has its own targets. Leave the second argument out.")
-	elif samples == null and is_dataset:
-		_follow(data)
-		samples = data._latest(data.size())
-	elif samples == null:
-		samples = load(_SAMPLES).pack.bind(_copy(data), _copy(targets), model._row_size())
-	_begin_training("network.train", _settings(), [samples])
+	_driven().train(data, targets)
 
 
 ## The model's outputs. This blocks: use [method predict_async] for large batches.
 func predict(rows: Variant) -> PackedFloat32Array:
-	var outputs: PackedFloat32Array
-	if _shortcut and rows is PackedFloat32Array and device == _opened_on:
-		outputs = _shortcut.run(rows)
-	if outputs.is_empty():
-		outputs = _predict_now("network.predict", rows, outputs)
-		if outputs and not _shortcut:
-			_shortcut = _link.shortcut("network.predict")
-	return outputs
+	return _driven().predict(rows)
 
 
 ## Like [method predict], on the worker: [code]var y = await network.predict_async(rows)[/code].
 func predict_async(rows: Variant) -> Signal:
-	return _predict_later("network.predict", rows, PackedFloat32Array())
+	return _driven().ask_async("network.predict", rows, PackedFloat32Array())
 
 
 ## The likeliest class of each row: a [PackedStringArray] if the model has string labels, and
 ## otherwise a [PackedInt32Array] of the largest outputs' indices. This blocks.
 func predict_classes(rows: Variant) -> Variant:
-	return _predict_now("network.predict_classes", rows, _no_classes())
+	return _driven().ask("network.predict_classes", rows, _driven().no_classes())
 
 
 ## Like [method predict_classes], on the worker. Await the result.
 func predict_classes_async(rows: Variant) -> Signal:
-	return _predict_later("network.predict_classes", rows, _no_classes())
+	return _driven().ask_async("network.predict_classes", rows, _driven().no_classes())
 
 
 ## Each row's probability of each class, in the order of [method get_labels]. It takes the outputs
 ## as scores, so the model should not end in a softmax of its own. This blocks.
 func predict_proba(rows: Variant) -> PackedFloat32Array:
-	return _predict_now("network.predict_proba", rows, PackedFloat32Array())
+	return _driven().ask("network.predict_proba", rows, PackedFloat32Array())
 
 
 ## Like [method predict_proba], on the worker. Await the result.
 func predict_proba_async(rows: Variant) -> Signal:
-	return _predict_later("network.predict_proba", rows, PackedFloat32Array())
+	return _driven().ask_async("network.predict_proba", rows, PackedFloat32Array())
 
 
 ## Runs a model that has several inputs or outputs, as ONNX models do. It takes rows for each name
@@ -120,31 +95,22 @@ func predict_proba_async(rows: Variant) -> Signal:
 ## with several axes of any length goes as [code]{"values": rows, "shape": [1, 3, 64, 48]}[/code].
 ## This blocks.
 func run(inputs: Dictionary) -> Dictionary:
-	if not _open_now():
-		return {}
-	return _request("network.run", [load(_SAMPLES).named.bind(inputs)], {})
+	return _driven().run(inputs)
 
 
 ## Like [method run], on the worker. Await the result.
 func run_async(inputs: Dictionary) -> Signal:
-	var packed: Variant = _open_later()
-	if packed == null:
-		packed = load(_SAMPLES).named.bind(_copy(inputs))
-	return _link.request_async("network.run", [packed], {})
+	return _driven().run_async(inputs)
 
 
 ## The string labels that the network knows, in the order in which it met them.
 func get_labels() -> PackedStringArray:
-	if is_training() and _report:
-		return _report.labels
-	return model.get_labels() if model else PackedStringArray()
+	return _driven().labels()
 
 
 ## The mean loss of each epoch of the latest training.
 func get_loss_history() -> PackedFloat32Array:
-	if _report.is_empty():
-		return PackedFloat32Array()
-	return _request("network.loss_history", [], PackedFloat32Array())
+	return _driven().loss_history()
 
 
 func _family() -> String:
@@ -157,61 +123,3 @@ func _settings() -> Dictionary:
 	settings.merge(_properties(["optimizer", "normalize", "weight_decay", "clip_norm"]))
 	settings.merge(_properties(["validation_share", "patience"]))
 	return settings
-
-
-func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Variant:
-	if not _open_now():
-		return fallback
-	if rows is not PackedFloat32Array:
-		rows = load(_SAMPLES).floats.bind(rows, model._row_size())
-	return _request(operation, [rows], fallback)
-
-
-func _predict_later(operation: String, rows: Variant, fallback: Variant) -> Signal:
-	var values: Variant = _open_later()
-	if values == null:
-		values = load(_SAMPLES).floats.bind(_copy(rows), model._row_size())
-	return _link.request_async(operation, [values], fallback)
-
-
-func _copy(data: Variant) -> Variant:
-	if data is not Dictionary:
-		return _link.Rows.snapshot(data)
-	var copies := {}
-	for key: Variant in data:
-		copies[key] = _copy(data[key])
-	return copies
-
-
-# Of the type that a success would have, so that a typed variable can take it.
-func _no_classes() -> Variant:
-	if get_labels():
-		return PackedStringArray()
-	return PackedInt32Array()
-
-
-func _follow(dataset: Resource) -> void:
-	if _dataset:
-		_dataset.changed.disconnect(_send_new_samples)
-	_dataset = dataset
-	if dataset:
-		_sent = dataset._added
-		_generation = dataset._generation
-		# Deferred, so that all the samples of a frame travel together.
-		dataset.changed.connect(_send_new_samples, CONNECT_DEFERRED)
-
-
-func _send_new_samples() -> void:
-	if not (_dataset and is_training()):
-		return
-	if _dataset._generation != _generation:
-		cancel()
-	elif _dataset._added > _sent:
-		_link.request_async("network.add", [_dataset._latest(_dataset._added - _sent)], null)
-		_sent = _dataset._added
-
-
-func _on_ended(ok: bool, error: String) -> void:
-	if not is_training():
-		_follow(null)
-	super(ok, error)

@@ -83,14 +83,22 @@ static func _input(rows: Variant) -> Variant:
 
 
 static func _pack(rows: Variant) -> Variant:
-	if _is_number(rows):
-		return Rows.pack([[rows]], 1)
-	return Rows.pack([rows] if _is_one_row(rows) else rows, 1)
+	if not _is_one_row(rows):
+		return Rows.pack(rows, 1)
+	var row := []
+	for item: Variant in rows if rows is Array else [rows]:
+		var axes: int = Rows.VECTOR_SIZES.get(typeof(item), 0)
+		for axis in axes:
+			row.append(item[axis])
+		if axes == 0:
+			row.append(item)
+	return Rows.pack([row], 1)
 
 
 static func _is_one_row(rows: Variant) -> bool:
 	if rows is Array:
-		return not rows.is_empty() and _is_number(rows[0])
+		# Vectors alone are a row each, but with a number among them they are one row.
+		return not rows.is_empty() and typeof(rows[0]) < TYPE_ARRAY and rows.any(_is_number)
 	return typeof(rows) in Rows.VECTOR_SIZES or _is_number(rows)
 
 

@@ -25,6 +25,10 @@ func that_rows_come_in_any_shape():
 	var answer := network.predict_async(rows)
 	rows[0] = 7.0
 	check_equal(await answer, one)
+	check_close(network.predict([Vector2(1, 2), Vector2(1, 2)]), one + one)
+	var mixed := Dataset.new()
+	mixed.add([Vector2(1, 2), 3, Vector3i(4, 5, 6)], 0)
+	check_equal(mixed.get_row(0), PackedFloat32Array([1, 2, 3, 4, 5, 6]))
 	check_equal(network.run({"x": [1, 2]}).values(), [one])
 	check_equal((await network.run_async({&"x": [1, 2]})).values(), [one])
 

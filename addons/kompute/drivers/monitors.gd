@@ -10,7 +10,7 @@ var _counted_at := Time.get_ticks_usec()
 
 func _init(node: Node) -> void:
 	_node = node
-	_steps = node._steps()
+	_steps = node._driver.steps()
 	var group := "Kompute %s" % node.name
 	if Performance.has_custom_monitor(group + "/Loss"):
 		group += " %d" % node.get_instance_id()
@@ -38,7 +38,7 @@ func _loss() -> float:
 
 func _rate() -> float:
 	var now := Time.get_ticks_usec()
-	var rate := maxi(_node._steps() - _steps, 0) * 1e6 / maxi(now - _counted_at, 1)
-	_steps = _node._steps()
+	var rate := maxi(_node._driver.steps() - _steps, 0) * 1e6 / maxi(now - _counted_at, 1)
+	_steps = _node._driver.steps()
 	_counted_at = now
 	return rate
