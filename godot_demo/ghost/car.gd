@@ -63,9 +63,9 @@ func _draw() -> void:
 	draw_rect(Rect2(1, -6, 6, 12), Color(0, 0, 0, 0.55))
 
 
-func put_back() -> void:
+func put_back(new_speed := 0.0) -> void:
 	transform = track.pose_at(travelled)
-	speed = 0.0
+	speed = new_speed
 	_trail.clear()
 
 

@@ -3,7 +3,7 @@ extends Control
 
 const Car := preload("car.gd")
 
-const LONGEST_STANDSTILL := 2.0
+const LONGEST_STANDSTILL := 1.0
 
 var _watched := 0.0
 var _standstill := 0.0
@@ -23,7 +23,8 @@ func _physics_process(delta: float) -> void:
 	_standstill = _standstill + delta if _ghost.speed < 1.0 else 0.0
 	if _standstill > LONGEST_STANDSTILL:
 		_standstill = 0.0
-		_ghost.put_back()
+		# The player is seldom at a standstill, so the ghost may never have seen how to pull away.
+		_ghost.put_back(Car.TOP_SPEED / 2.0)
 
 
 func _on_player_lap_ended(seconds: float) -> void:

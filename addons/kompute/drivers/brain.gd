@@ -122,7 +122,7 @@ func _begin_decision(on_thread: bool) -> bool:
 	var mode: String = _node.mode
 	if _should_learn and mode != "play":
 		_should_learn = false
-		_begin_training("learn", [])
+		_node._begin_training("brain.learn", _node._settings(), [])
 	var spaces := _spaces
 	_is_deciding = true
 	var step: Dictionary = crowd.step(mode == "reinforce" and _link.is_busy(), mode == "imitate")

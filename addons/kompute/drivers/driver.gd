@@ -94,6 +94,12 @@ func forget() -> void:
 	_node._report = {}
 
 
+func on_training_begun() -> void:
+	_trained_revision = _revision
+	if not _monitors and OS.is_debug_build():
+		_monitors = load(MONITORS).new(_node)
+
+
 func on_progressed(report: Dictionary) -> void:
 	_has_news = true
 	if "content" in report:
@@ -159,13 +165,6 @@ func _opening() -> Array:
 func _close() -> void:
 	_is_sent = false
 	_is_open = false
-
-
-func _begin_training(verb: String, data: Array) -> void:
-	_trained_revision = _revision
-	if not _monitors and OS.is_debug_build():
-		_monitors = load(MONITORS).new(_node)
-	_node._begin_training(_operation(verb), _node._settings(), data)
 
 
 func _fetch_news() -> void:

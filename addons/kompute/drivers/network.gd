@@ -24,7 +24,7 @@ func train(data: Variant, targets: Variant) -> void:
 		samples = data._latest(data.size())
 	elif samples == null:
 		samples = Samples.pack.bind(_copy(data), _copy(targets), _node.model._row_size())
-	_begin_training("train", [samples])
+	_node._begin_training("network.train", _node._settings(), [samples])
 
 
 func predict(rows: Variant) -> PackedFloat32Array:

@@ -68,7 +68,9 @@ static func write(path: String, content: PackedByteArray) -> Problem:
 		if error == OK:
 			return null
 		DirAccess.remove_absolute(draft)
-	var cure := "Check that its folder exists, may be written to and has room."
+	if not DirAccess.dir_exists_absolute(draft.get_base_dir()):
+		return Problem.new(error, "Could not write %s: its folder does not exist." % path)
+	var cure := "Check that it may be written to, and that the disk has room."
 	return Problem.new(error, "Could not write %s: %s. %s" % [path, error_string(error), cure])
 
 

@@ -76,6 +76,11 @@ func _driven() -> RefCounted:
 	return _driver
 
 
+func _begin_training(operation: String, settings: Dictionary, data: Array) -> void:
+	_driven().on_training_begun()
+	super(operation, settings, data)
+
+
 func _on_model_changed() -> void:
 	# Of two nodes that train one model, the last to end wins.
 	if _driver and not (_driver.is_storing or (model and model._is_learning and is_training())):

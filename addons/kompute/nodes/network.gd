@@ -71,12 +71,12 @@ func predict_async(rows: Variant) -> Signal:
 ## The likeliest class of each row: a [PackedStringArray] if the model has string labels, and
 ## otherwise a [PackedInt32Array] of the largest outputs' indices. This blocks.
 func predict_classes(rows: Variant) -> Variant:
-	return _driven().ask("network.predict_classes", rows, _driven().no_classes())
+	return _driven().ask("network.predict_classes", rows, _no_classes())
 
 
 ## Like [method predict_classes], on the worker. Await the result.
 func predict_classes_async(rows: Variant) -> Signal:
-	return _driven().ask_async("network.predict_classes", rows, _driven().no_classes())
+	return _driven().ask_async("network.predict_classes", rows, _no_classes())
 
 
 ## Each row's probability of each class, in the order of [method get_labels]. It takes the outputs
@@ -123,3 +123,15 @@ func _settings() -> Dictionary:
 	settings.merge(_properties(["optimizer", "normalize", "weight_decay", "clip_norm"]))
 	settings.merge(_properties(["validation_share", "patience"]))
 	return settings
+
+
+func _no_classes() -> Variant:
+	return _driven().no_classes()
+
+
+func _open_later() -> Variant:
+	return _driven()._open_later()
+
+
+func _follow(dataset: Resource) -> void:
+	_driven()._follow(dataset)

@@ -81,7 +81,7 @@ func drive(car: Node2D):
 
 
 func pace(car: Node2D, is_random: bool) -> float:
-	car.put_back()
+	car.put_back(car.TOP_SPEED / 2.0)
 	var start: float = car.travelled
 	for tick in 20 * SECOND:
 		if is_random and tick % 2 == 0:

@@ -2,7 +2,7 @@ extends "network_case.gd"
 ## KomputeNetwork's training. Each `that_` function runs once for each device.
 
 
-func test_all(chosen, pattern):
+func test_all(chosen, pattern := "that_"):
 	device = chosen
 	await run_all(pattern)
 	renew()

@@ -149,7 +149,7 @@ func that_files_cross_to_python_and_back():
 	await learn()
 	check_equal(network.model.save_file("res://from_godot.kpmodel"), OK)
 	check(network.save_model("user://no/folder.kpmodel") != OK, "a missing folder is refused")
-	check_logged(network, "folder exists")
+	check_logged(network, "folder does not exist")
 	var dataset := Dataset.new()
 	dataset.add_batch(CORNERS, PARITY)
 	dataset.add([2, 2], 'é "\t\u000b\u0001')
