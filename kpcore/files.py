@@ -12,12 +12,16 @@ from pathlib import Path
 
 from kpcore.errors import MissingFileError, StorageError
 
+LARGEST_FILE = 16 << 30
+
 
 def read_file(path: Path) -> bytes:
     try:
+        if (size := path.stat().st_size) > LARGEST_FILE:
+            raise OSError(f"its {size:,} bytes are beyond the limit of {LARGEST_FILE >> 30} GiB")
         return path.read_bytes()
     except OSError as error:
-        raise _storage_error("read", path, error) from error
+        raise storage_error("read", path, error) from error
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -33,7 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
-        raise _storage_error("write", path, error) from error
+        raise storage_error("write", path, error) from error
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -65,7 +69,7 @@ def write_cached(path: Path, content: bytes) -> None:
         write_atomically(path, hashlib.sha256(content).digest() + content)
 
 
-def _storage_error(action: str, path: Path, error: OSError) -> StorageError:
+def storage_error(action: str, path: Path | str, error: OSError) -> StorageError:
     if isinstance(error, FileNotFoundError):
         missing = "it" if action == "read" else "its folder"
         return MissingFileError(f"Could not {action} {path}: {missing} does not exist.")

@@ -5,10 +5,11 @@ docs/formats.md specifies it. Loading runs no code.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,7 +19,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from kpcore.errors import InputError, ModelFileError
-from kpcore.files import read_file, write_atomically
+from kpcore.files import read_file, storage_error, write_atomically
 
 FORMAT = "kpmodel"
 DATA_FORMAT = "kpdata"
@@ -48,16 +49,19 @@ class ModelFile:
 
 def write_content(target: str | os.PathLike[str] | BinaryIO, content: bytes) -> None:
     if hasattr(target, "write"):
-        target.write(content)
+        with _in_use(target, "write", "wb"):
+            target.write(content)
     else:
         write_atomically(_as_path(target), content)
 
 
 def read_content(source: str | os.PathLike[str] | BinaryIO, noun: str) -> bytes:
-    content = source.read() if hasattr(source, "read") else read_file(_as_path(source))
     name = name_of(source)
-    if not isinstance(content, bytes):
-        raise InputError(f'{name} is open as text. Open it with mode "rb".')
+    if hasattr(source, "read"):
+        with _in_use(source, "read", "rb"):
+            content = bytes(source.read())
+    else:
+        content = read_file(_as_path(source))
     if content.startswith(b"version https://git-lfs"):
         raise ModelFileError(f"{name} is a Git LFS pointer, not the {noun}. Run `git lfs pull`.")
     return content
@@ -79,9 +83,9 @@ def read_container(
         raise ModelFileError(f"{name} looks like an ONNX file. Open it with kpcore.onnx.load.")
     try:
         tensors = safetensors.numpy.load(content)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise damaged(name, f"it is cut short, or is not a {noun} file ({error})") from error
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     metadata = header.get("__metadata__") or {}
     if metadata.get("format") != kind:
         raise ModelFileError(f"{name} is a safetensors file, but not a {noun} that kpcore saved.")
@@ -108,9 +112,24 @@ def damaged(name: str, cause: str) -> ModelFileError:
     return ModelFileError(f"{name} is damaged: {cause}. Restore it, or train and save it again.")
 
 
+@contextlib.contextmanager
+def _in_use(file: object, action: str, mode: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:  # It is closed, holds text, or goes the other way.
+        raise InputError(
+            f'{name_of(file)} is not open to {action} bytes. Open it with mode "{mode}".'
+        ) from error
+    except OSError as error:
+        raise storage_error(action, name_of(file), error) from error
+
+
 def _as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise InputError(f"{path!r:.80} is not a path. Give a string or a pathlib.Path.")
+        raise InputError(
+            f"{path!r:.80} is not a path. Give a string, a pathlib.Path, or a binary file such as "
+            "io.BytesIO."
+        )
     return Path(path)
 
 

@@ -58,8 +58,10 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def reshape(self, *shape: int) -> Value:
-        return apply("reshape", self, shape=shape)
+    def reshape(self, *shape: int | Sequence[int]) -> Value:
+        lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
+        plain = tuple(int(n) if isinstance(n, np.integer) else n for n in lengths)
+        return apply("reshape", self, shape=plain)
 
     def transpose(self, *axes: int) -> Value:
         return apply("transpose", self, axes=axes)

@@ -53,7 +53,7 @@ class Predictor:
     ) -> NDArray[np.float32]:
         # It goes back in only after it has worked, so a failed device is not used again.
         loaded = self._loaded.pop(backend.id, None)
-        if loaded is None or loaded.shape != trained.weights.shape or loaded.rows < len(rows):
+        if loaded is None or not loaded.serves(trained, len(rows)):
             loaded = _Loaded(backend, trained, power_of_two_above(len(rows)))
         answers = loaded.answer(trained, rows)
         self._loaded[backend.id] = loaded
@@ -62,12 +62,16 @@ class Predictor:
 
 class _Loaded:
     def __init__(self, backend: backends.Backend, trained: Trained, rows: int) -> None:
-        self.shape, self.rows = trained.weights.shape, rows
+        self._shape, self._rows = trained.weights.shape, rows
         self._plan = compile_prediction(
             rows, trained.features, len(trained.classes), backend.target
         )
         self._executor = backend.load(self._plan)
         self._holds: Trained | None = None
+
+    def serves(self, trained: Trained, rows: int) -> bool:
+        fits = self._shape == trained.weights.shape and rows <= self._rows
+        return fits and not self._executor.lost
 
     def answer(self, trained: Trained, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         layout, capacity, executor = self._plan.layout, self._plan.capacity, self._executor

@@ -17,6 +17,7 @@ from kpcore.modelfile import ModelFile, damaged
 from kpcore.plan.logistic.layout import output_count
 
 KIND = "logistic_regression"
+MOST_LETTERS = 1 << 26
 
 
 def to_file(settings: Settings, trained: Trained) -> ModelFile:
@@ -64,6 +65,11 @@ def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
 def _classes(values: list[Any], type_name: str) -> NDArray[Any]:
     if not re.fullmatch(r"str|bool|(u?int|float)\d+", type_name):
         raise ValueError(f"its classes are of type {type_name!r}")
+    # numpy gives every string the room of the longest.
+    if len(values) * max((len(str(value)) for value in values), default=0) > MOST_LETTERS:
+        raise ValueError(
+            f"the names of its classes are beyond the limit of {MOST_LETTERS:,} letters"
+        )
     classes = inputs.as_labels(np.array(values, type_name))
     if classes.tolist() != values:
         raise ValueError(f"its classes are not of type {type_name}")

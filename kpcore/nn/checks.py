@@ -29,17 +29,22 @@ def as_fraction(name: str, value: object) -> float:
     raise InputError(f"{name} is {value!r}; use a number from 0 up to, but not including, 1.")
 
 
+def as_list(value: object) -> list[Any] | None:
+    """The items of a list or of what users give for one, or else None."""
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    return list(items) if isinstance(items, tuple | list | range) else None
+
+
 def as_shape(name: str, value: object) -> Shape:
-    lengths = value if isinstance(value, tuple | list) else (value,)
+    lengths = [value] if (items := as_list(value)) is None else items
     if not lengths:
         raise InputError(f"{name} is empty; give at least one length, such as (64,).")
     return tuple(inputs.as_count(f"A length in {name}", length) for length in lengths)
 
 
 def as_names(name: str, value: object) -> tuple[str, ...]:
-    items: Any = value.tolist() if isinstance(value, np.ndarray) else value
-    listed = isinstance(items, tuple | list) and all(isinstance(item, str) for item in items)
-    if not listed or len(set(items)) != len(items):
+    items = as_list(value)
+    if items is None or len({item for item in items if isinstance(item, str)}) != len(items):
         raise InputError(f"{name} is {value!r:.80}; give a list of strings, no two alike.")
     return tuple(map(str, items))
 

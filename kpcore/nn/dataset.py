@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +35,14 @@ class Dataset:
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            fields = [field.copy() for field in self._fields]
+            return vars(self) | {"_fields": fields, "_lock": None, "_checks": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock(), _checks=weakref.WeakSet())
 
     def add(self, x: ArrayLike, y: ArrayLike) -> None:
         """Copy in a batch of rows and their targets. If it raises, nothing was added."""
@@ -100,6 +109,11 @@ class Dataset:
 def as_samples(x: ArrayLike, y: ArrayLike | None) -> tuple[Array, Array]:
     if y is None:
         raise InputError("The targets are None. Give one for each row.")
+    if isinstance(first := next(iter(y), None) if np.iterable(y) else None, str):
+        raise InputError(
+            f"The targets are strings, such as {str(first)!r:.40}. Number them, as in "
+            "model.labels, y = np.unique(y, return_inverse=True)."
+        )
     rows, targets = inputs.as_tensor(x, "The rows"), inputs.as_tensor(y, "The targets")
     if len(rows) != len(targets):
         raise InputError(

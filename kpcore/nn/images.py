@@ -7,7 +7,7 @@ from collections.abc import Callable
 from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.value import Value, apply
-from kpcore.nn.checks import as_whole
+from kpcore.nn.checks import as_list, as_whole
 from kpcore.nn.tracing import Layer, Scope, require_shape
 
 Pair = int | tuple[int, int]
@@ -16,7 +16,7 @@ Pair = int | tuple[int, int]
 def _pair(
     name: str, value: object, check: Callable[[str, object], int] = inputs.as_count
 ) -> tuple[int, int]:
-    both = value if isinstance(value, tuple | list) else (value, value)
+    both = [value, value] if (items := as_list(value)) is None else items
     if len(both) != 2:
         raise InputError(f"{name} is {value!r}; use one number, or a height and a width.")
     return check(name, both[0]), check(name, both[1])

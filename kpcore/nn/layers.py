@@ -8,6 +8,7 @@ import numpy as np
 
 from kpcore import inputs
 from kpcore.errors import InputError
+from kpcore.graph.onnx.tensor import require_size
 from kpcore.graph.value import Value, apply
 from kpcore.nn.checks import as_fraction, as_whole
 from kpcore.nn.network import batched
@@ -49,6 +50,7 @@ class Embedding(Layer):
             raise InputError(f"count is {count}; float32 indices allow up to {1 << 24}.")
 
     def forward(self, x: Value, scope: Scope) -> Value:
+        require_size((self.count, self.width), "The table")
         table = scope.parameter("weight", scope.random.normal(size=(self.count, self.width)))
         return apply("gather", table, x)
 
@@ -101,6 +103,7 @@ class FourierFeatures(Layer):
     def forward(self, x: Value, scope: Scope) -> Value:
         _require_width(x, self.in_features)
         size = (self.in_features, self.frequencies)
+        require_size((*size, 2), "The table of waves")
         waves = scope.random.normal(0, 2 * math.pi * self.scale, size)
         # A cosine is a shifted sine, so one product with one epilogue makes both halves.
         phases = np.repeat([0, math.pi / 2], self.frequencies)
@@ -111,6 +114,8 @@ def concatenate(*values: Value, axis: int = 1) -> Value:
     """Join branches of a model. Axis 1 is that of the features, or of an image's channels."""
     if not values or not all(isinstance(value, Value) for value in values):
         raise InputError("concatenate takes layers' results, each as an argument of its own.")
-    if as_whole("axis", axis) == 0:
-        raise InputError("axis is 0, which is the batch's. Use 1 or more.")
-    return apply("concatenate", *values, axis=int(axis))
+    rank = len(values[0].shape)
+    place = axis + rank if isinstance(axis, int | np.integer) and -rank <= axis < 0 else axis
+    if as_whole("axis", place) == 0:
+        raise InputError(f"axis is {axis}, which is the batch's. Use 1 or more.")
+    return apply("concatenate", *values, axis=int(place))

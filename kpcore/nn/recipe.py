@@ -12,7 +12,7 @@ from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.value import Array, Shape, Value, constant
-from kpcore.nn.checks import as_whole, chosen
+from kpcore.nn.checks import as_list, as_whole, chosen
 from kpcore.nn.network import INPUT, Network, Structure, batched, layer_of, require_indices
 from kpcore.nn.optimizers import Adam, Optimizer
 from kpcore.plan.network.training import TrainingPlan, compile_training
@@ -38,9 +38,9 @@ class Recipe:
         self.batch_size = inputs.as_count("batch_size", self.batch_size)
         if self.clip_norm is not None:
             self.clip_norm = inputs.as_amount("clip_norm", self.clip_norm)
-        if not isinstance(self.frozen, tuple | list):
+        if (frozen := as_list(self.frozen)) is None:
             raise InputError(f'frozen is {self.frozen!r}; give a list, such as ["linear_1"].')
-        self.frozen, self.normalize = tuple(self.frozen), bool(self.normalize)
+        self.frozen, self.normalize = tuple(frozen), bool(self.normalize)
         self.seed = as_whole("seed", self.seed)
 
     def trainable(self, structure: Structure) -> dict[str, Shape]:

@@ -19,6 +19,7 @@ from kpcore.graph.onnx.rows import row_form
 from kpcore.graph.onnx.tensor import Tensor
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, ancestry, constant, variable
+from kpcore.nn import limits
 from kpcore.nn.passes import Cost
 
 INPUT = "x"
@@ -41,9 +42,15 @@ class RowGraph:
 
     @classmethod
     def of(
-        cls, graph: Graph, constants: Mapping[str, Array], parameters: Mapping[str, Shape]
+        cls,
+        graph: Graph,
+        constants: Mapping[str, Array],
+        parameters: Mapping[str, Shape],
+        limited: bool = True,
     ) -> RowGraph:
-        """Check that the graph holds together for any batch size."""
+        """Check that the graph holds together for any batch size. ONNX has limits of its own."""
+        if limited:
+            limits.require_brief(graph, constants)
         shape = graph.inputs[INPUT]
         known = {name: constant(data) for name, data in constants.items()}
         known |= {name: variable(name, own) for name, own in parameters.items()}
@@ -56,6 +63,8 @@ class RowGraph:
             raise InputError(f"The model fits only one size of batch. {cure}") from error
         if one.shape[0] != 1 or many.shape != (ANY_BATCH, *one.shape[1:]):
             raise InputError(f"The model does not give one output for each row. {cure}")
+        if limited:
+            limits.require_modest(one, many)
         lookups = tuple(
             (*Graph.of([x], value.inputs[1:]), value.inputs[0].shape[0])
             for value in ancestry([one])
@@ -76,7 +85,7 @@ class RowGraph:
         try:
             form = row_form(program, tensors, INPUT)
             graph, constants = Graph.of([form.rows], [form.output])
-            made = cls.of(graph, {**constants, **named}, parameters)
+            made = cls.of(graph, {**constants, **named}, parameters, limited=False)
         except InputError as error:
             raise InputError(
                 f"The model cannot be taken a row at a time, as training needs. {error} "

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore.errors import InputError
+from kpcore.graph.onnx.tensor import require_size
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, variable
 from kpcore.nn.network import ANY_BATCH, INPUT, LayerInfo, Network, Structure, batched
@@ -29,6 +30,7 @@ class Scope:
         return variable(name, self.weights.setdefault(name, np.asarray(start, np.float32)).shape)
 
     def uniform(self, role: str, shape: Shape, fan_in: int) -> Value:
+        require_size(shape, f"Its {role}")
         bound = 1 / math.sqrt(fan_in)
         return self.parameter(role, self.random.uniform(-bound, bound, shape))
 

@@ -25,7 +25,7 @@ from kpcore.nn.progress_bar import run_to_end
 from kpcore.nn.recipe import Recipe
 from kpcore.nn.training import Job, Training
 from kpcore.plan.sizes import divide_up
-from kpcore.runtime.backends import Backend
+from kpcore.runtime.backends import Backend, choose
 from kpcore.runtime.fit import Fit
 
 # What numpy takes for a step: for each node, and for each forward multiply-add.
@@ -66,6 +66,8 @@ class Trainer:
     ) -> None:
         if not isinstance(model, Model):
             raise InputError(f"model is {model!r:.80}; use nn.mlp, nn.Sequential or nn.Model.")
+        if device is not None:
+            choose(device, seconds_saved=0.0)
         self.model, self.device = model, device
         optimizer = Adam() if optimizer is None else optimizer
         self._recipe = Recipe(loss, optimizer, batch_size, clip_norm, frozen, normalize, seed)

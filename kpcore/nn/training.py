@@ -30,8 +30,10 @@ SLOW_UPLOAD_BYTES_PER_SECOND = 2e9
 UNMEASURED = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
+    """`network` and `progress` follow the run, so that another device can take it over."""
+
     network: Network
     recipe: Recipe
     progress: Progress
@@ -41,6 +43,9 @@ class Job:
     epochs: int
     patience: int
     receive: Callable[[Network, Progress, Backend], None]
+
+    def __post_init__(self) -> None:
+        self.first_epoch = int(self.progress.state["epoch"])
 
 
 class Training:
@@ -56,8 +61,7 @@ class Training:
         self._count = sum(map(math.prod, self._shapes.values()))
         self._digest = zlib.crc32(job.validation.tobytes())
         self._control = self._first_control()
-        self._first_epoch = int(self._control["state"]["epoch"])
-        self._losses = job.progress.losses
+        self._losses = self._room = job.progress.losses
         self._sent = 0
         self._has_news = False
         self._check = partial(job.recipe.check_samples, job.network.structure)
@@ -66,7 +70,7 @@ class Training:
     @property
     def iteration(self) -> int:
         """The epochs that this run has finished."""
-        return int(self._control["state"]["epoch"]) - self._first_epoch
+        return int(self._control["state"]["epoch"]) - self._job.first_epoch
 
     def slices(self) -> Sliced:
         """The whole run. It raises a DivergenceError if the loss stops being finite."""
@@ -104,7 +108,7 @@ class Training:
         settings, state = control["settings"], control["state"]
         values = control_settings(job.recipe.optimizer) | {
             "validation_rows": len(job.validation),
-            "last_epoch": int(state["epoch"]) + job.epochs,
+            "last_epoch": job.first_epoch + job.epochs,
             "patience": job.patience,
             "seed": job.recipe.seed,
             "clip": job.recipe.clip_norm or 0,
@@ -179,14 +183,24 @@ class Training:
         if len(ended):
             if not len(self._job.validation):
                 ended[:, 1] = np.nan
-            self._losses = np.concatenate([self._losses, ended])
+            self._note(ended)
         self.loss, self._has_news = float(state["loss"]), True
+
+    def _note(self, losses: Array) -> None:
+        """Room doubles, since a run in a game may go on for millions of epochs."""
+        count = len(self._losses) + len(losses)
+        if count > len(self._room):
+            self._room = np.concatenate([self._losses, np.empty((count, 2), np.float32)])
+        self._room[len(self._losses) : count] = losses
+        self._losses = self._room[:count]
 
     def _read(self, vector: str) -> Array:
         return self.executor.read(ARENA, np.float32, self._count, self._plan.vectors[vector])
 
     def _hand_over(self, weights: Array, progress: Progress) -> None:
-        self._job.receive(self._job.network.updated(self._shapes, weights), progress, self.backend)
+        job = self._job
+        job.network, job.progress = job.network.updated(self._shapes, weights), progress
+        job.receive(job.network, progress, self.backend)
 
     def _give_up(self) -> None:
         weights = self._read("backup")

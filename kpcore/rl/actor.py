@@ -59,9 +59,9 @@ class Actor:
         # Sizes are powers of two, so a crowd that changes each frame meets only a few plans.
         size = clamp(power_of_two_above(len(rows)), FEWEST_ROWS, MOST_ROWS)
         # It goes back in only after it has worked, so a failed device is not used again.
-        planned = self._planned.pop((backend.id, size), None) or Planned(
-            state.design, size, backend
-        )
+        planned = self._planned.pop((backend.id, size), None)
+        if planned is None or planned.executor.lost:
+            planned = Planned(state.design, size, backend)
         passes = [
             planned.decide(state, rows[top : top + size], random.random() if random else None)
             for top in range(0, len(rows), size)
@@ -93,11 +93,11 @@ class OnCpu:
 class Planned:
     def __init__(self, design: Design, rows: int, backend: backends.Backend) -> None:
         self._plan = compile_acting(design, rows, backend.target)
-        self._executor = backend.load(self._plan)
+        self.executor = backend.load(self._plan)
         self._holds: State | None = None
 
     def decide(self, state: State, rows: Array, key: float | None) -> tuple[Array, Array]:
-        executor, places, design = self._executor, self._plan.places, state.design
+        executor, places, design = self.executor, self._plan.places, state.design
         if self._holds is not state:
             executor.write(ARENA, state.weights, places["weights"])
             executor.write(ARENA, state.statistics, places["statistics"])

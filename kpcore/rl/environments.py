@@ -2,28 +2,91 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.graph.value import Array
+from kpcore.graph.value import Array, Shape
 from kpcore.rl.spaces import Action, Continuous, Discrete, Spaces
 
+Path = tuple[Any, ...]
+"""The keys that lead to a part of a Dict or a Tuple."""
 
-def spaces_of(envs: Any) -> Spaces:
-    if not hasattr(envs, "single_action_space") or not hasattr(envs, "num_envs"):
-        raise InputError(
-            f"envs is {envs!r:.80}; give a Gymnasium vector environment, such as "
-            'gymnasium.make_vec("CartPole-v1", num_envs=8).'
-        )
-    spaces = Spaces(
-        _observations(envs.single_observation_space), _actions(envs.single_action_space)
-    )
-    spaces.action_shape = tuple(envs.single_action_space.shape)
-    return spaces
+
+@dataclass(frozen=True)
+class _Part:
+    """A space that is one array."""
+
+    path: Path
+    space: Any
+    shape: Shape
+    ranges: tuple[tuple[int, int], ...] | None
+    """The count and the first of each number's choices, if it is discrete."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def name(self, default: str) -> str:
+        named = self.path and isinstance(self.path[0], str)
+        return ".".join(map(str, self.path if named else (default, *self.path)))
+
+    def within(self, item: Any) -> Array:
+        return np.asarray(functools.reduce(operator.getitem, self.path, item))
+
+
+class Translator:
+    """Between a vector environment's spaces and a policy's flat rows.
+
+    Observations are laid out as by `gymnasium.spaces.flatten`, so a discrete one is one-hot.
+    """
+
+    def __init__(self, envs: Any) -> None:
+        if not hasattr(envs, "single_action_space") or not hasattr(envs, "num_envs"):
+            raise InputError(
+                f"envs is {envs!r:.80}; give a Gymnasium vector environment, such as "
+                'gymnasium.make_vec("CartPole-v1", num_envs=8).'
+            )
+        self._seen = list(_parts(envs.single_observation_space, "observation"))
+        self._done = list(_parts(envs.single_action_space, "action"))
+        sizes = {
+            part.name("observation"): sum(n for n, _ in part.ranges) if part.ranges else part.size
+            for part in self._seen
+        }
+        self.spaces = Spaces(sizes, dict(pair for part in self._done for pair in _actions(part)))
+        if not self._done[0].path:
+            self.spaces.action_shape = self._done[0].shape
+
+    def is_lone(self, observations: Any) -> bool:
+        """Whether it is one observation rather than a batch."""
+        try:
+            return self._seen[0].within(observations).shape == self._seen[0].shape
+        except (LookupError, TypeError, ValueError):
+            return False
+
+    def rows(self, observations: Any, lone: bool = False) -> Any:
+        first = self._seen[0]
+        if not first.path and not first.ranges:  # The policy itself says what is wrong with these.
+            return np.asarray(observations)[None] if lone else observations
+        return _joined(self._seen, observations, "observation", lone)
+
+    def action_rows(self, actions: Any) -> Any:
+        return _joined(self._done, actions, "action") if self._done[0].path else actions
+
+    def actions(self, rows: Array, lone: bool = False) -> Any:
+        """What `step` takes, in arrays of its own."""
+        found, start = [], 0
+        for part in self._done:
+            own = rows[:, start : (start := start + part.size)].astype(part.space.dtype)
+            own = own.reshape(len(rows), *part.shape)
+            found.append((part.path, own[0] if lone else own))
+        return _nested(found)
 
 
 def autoreset_mode(envs: Any) -> str:
@@ -35,48 +98,39 @@ def autoreset_mode(envs: Any) -> str:
     return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", stated)).name
 
 
-def picked(observations: Any, rows: Any) -> Any:
-    if isinstance(observations, Mapping):
-        return {name: part[rows] for name, part in observations.items()}
-    return observations[rows]
-
-
-def final_observations(infos: Mapping[str, Any], rows: Any) -> Any:
-    items = list(infos["final_obs"][rows])
-    if isinstance(items[0], Mapping):
-        return {name: [item[name] for item in items] for name in items[0]}
-    return items
-
-
-def _observations(space: Any) -> dict[str, int]:
+def _parts(space: Any, noun: str, path: Path = ()) -> Iterator[_Part]:
     from gymnasium import spaces
 
-    parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
-    if not all(isinstance(part, spaces.Box | spaces.MultiBinary) for part in parts.values()):
+    if isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
+        inner = space.spaces
+        for key, own in inner.items() if isinstance(inner, Mapping) else enumerate(inner):
+            yield from _parts(own, noun, (*path, key))
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        pairs = zip(np.ravel(counts).tolist(), np.ravel(space.start).tolist(), strict=True)
+        yield _Part(path, space, np.shape(counts), tuple(pairs))
+    elif isinstance(space, spaces.Box | spaces.MultiBinary):
+        yield _Part(path, space, space.shape, None)
+    else:
         raise InputError(
-            f"The observation space is {space}, and a Box or a Dict of them is expected. Wrap the "
-            "environments in gymnasium.wrappers.vector.FlattenObservation."
+            f"The {noun} space holds {space}, and Box, Discrete, MultiDiscrete, MultiBinary, or a "
+            f"Dict or Tuple of them is expected. Convert it with gymnasium.wrappers.Transform"
+            f"{noun.title()}."
         )
-    return {name: math.prod(part.shape or ()) for name, part in parts.items()}
 
 
-def _actions(space: Any) -> Action | dict[str, Action]:
-    from gymnasium import spaces
-
-    if isinstance(space, spaces.Discrete):
-        return Discrete(int(space.n), int(space.start))
-    if isinstance(space, spaces.MultiDiscrete):
-        pairs = zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True)
-        return {f"action_{index}": Discrete(*pair) for index, pair in enumerate(pairs)}
-    if isinstance(space, spaces.MultiBinary):
-        return {f"action_{index}": Discrete(2) for index in range(math.prod(space.shape))}
-    if isinstance(space, spaces.Box) and np.issubdtype(space.low.dtype, np.floating):
+def _actions(part: _Part) -> Iterator[tuple[str, Action]]:
+    name, space = part.name("action"), part.space
+    if np.issubdtype(space.dtype, np.floating):
         low, high = _inward(space.low, +1), _inward(space.high, -1)
-        return Continuous(low.size, np.minimum(low, high), high)
-    raise InputError(
-        f"The action space is {space}, and Discrete, MultiDiscrete, MultiBinary or a Box of floats "
-        "is expected. Convert it with gymnasium.wrappers.vector.TransformAction."
-    )
+        yield name, Continuous(low.size, np.minimum(low, high), high)
+        return
+    ranges = part.ranges or [(2, 0)] * part.size
+    if hasattr(space, "low"):
+        bounds = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
+        ranges = [(high - low + 1, int(low)) for low, high in bounds]
+    for index, pair in enumerate(ranges):
+        yield f"{name}_{index}" if part.shape else name, Discrete(*pair)
 
 
 def _inward(bounds: Array, way: int) -> Array:
@@ -84,3 +138,41 @@ def _inward(bounds: Array, way: int) -> Array:
     exact = bounds.ravel().astype(float).clip(-1e30, 1e30)
     near = exact.astype(np.float32)
     return np.where(way * (near - exact) < 0, np.nextafter(near, np.float32(way * np.inf)), near)
+
+
+def _joined(parts: Sequence[_Part], batch: Any, noun: str, lone: bool = False) -> Array:
+    columns: list[Array] = []
+    try:
+        for part in parts:
+            own = part.within(batch).astype(float)
+            own = own.reshape(1 if lone else len(own), part.size)
+            encodes = part.ranges and noun == "observation"
+            columns += _one_hot(own, part.ranges or ()) if encodes else [own]
+        return np.hstack(columns)
+    except (LookupError, TypeError, ValueError) as error:
+        wanted = ", ".join(f"{part.name(noun)} in {part.space}" for part in parts)
+        raise InputError(
+            f"The {noun}s are {batch!r:.80}, and each must have {wanted}. Give a batch as the "
+            "vector environment lays it out."
+        ) from error
+
+
+def _one_hot(numbers: Array, ranges: Sequence[tuple[int, int]]) -> list[Array]:
+    found = [
+        numbers[:, column, None] == np.arange(start, start + count)
+        for column, (count, start) in enumerate(ranges)
+    ]
+    if not all(marks.any(1).all() for marks in found):
+        raise ValueError("A number is not one of its choices.")
+    return found
+
+
+def _nested(leaves: Sequence[tuple[Path, Any]]) -> Any:
+    path, leaf = leaves[0]
+    if not path:
+        return leaf
+    inner = {
+        key: _nested([(own[1:], item) for own, item in leaves if own[0] == key])
+        for key in dict.fromkeys(own[0] for own, _ in leaves)
+    }
+    return inner if isinstance(path[0], str) else tuple(inner.values())

@@ -61,6 +61,13 @@ class Learner:
         self._returns: dict[int, float] = {}
         self._reported: dict[int, set[str]] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no update under way, and starts Adam afresh."""
+        return vars(self) | {"_lock": None, "_update": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     @property
     def policy(self) -> Policy:
         return self._policy

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
 from kpcore.errors import InputError
@@ -19,6 +18,7 @@ from kpcore.rl import environments
 from kpcore.rl.learner import Learner
 from kpcore.rl.policy import Policy, require_sound
 from kpcore.rl.settings import Settings
+from kpcore.runtime import backends
 
 RECENT_EPISODES = 20
 STEPS_EACH = 32
@@ -46,7 +46,8 @@ class PPO:
         hidden: Sequence[int] = (64, 64),
         **settings: Any,
     ) -> None:
-        spaces = environments.spaces_of(envs)
+        self._translator = environments.Translator(envs)
+        spaces = self._translator.spaces
         if policy is None:
             policy = Policy(
                 spaces.observations, spaces.actions, hidden=hidden, seed=seed, device=device
@@ -60,6 +61,7 @@ class PPO:
                 f"{spaces.actions}. Give a policy that was made for them."
             )
         if device != "auto":
+            backends.choose(device, seconds_saved=0.0)
             policy.device = device
         self._envs, self._mode = envs, environments.autoreset_mode(envs)
         self._seed: int | None = int(seed)
@@ -95,10 +97,11 @@ class PPO:
             draw(1, self._standing())
         return self
 
-    def imitate(self, observations: Any, actions: ArrayLike, epochs: int = 30) -> Self:
+    def imitate(self, observations: Any, actions: Any, epochs: int = 30) -> Self:
         """Clone recorded play, given as an action for each observation. `learn` can follow it."""
         spaces, epochs = self.policy._spaces, inputs.as_count("epochs", epochs)
-        (rows, unseen), (done, undone) = spaces.rows(observations), spaces.action_rows(actions)
+        rows, unseen = spaces.rows(self._translator.rows(observations))
+        done, undone = spaces.action_rows(self._translator.action_rows(actions))
         require_sound(unseen | undone)
         if not len(rows) or len(rows) != len(done):
             raise InputError(
@@ -112,9 +115,13 @@ class PPO:
             self.device_, self.device_reason_ = run.device, run.device_reason
         return self
 
-    def predict(self, observations: Any, deterministic: bool = True) -> NDArray[Any]:
-        """The actions for a batch of observations, ready for the environments' `step`."""
-        return self.policy.predict(observations, deterministic)
+    def predict(self, observations: Any, deterministic: bool = True) -> Any:
+        """The actions for a batch of observations, or for one, ready for `step`."""
+        translator, spaces = self._translator, self.policy._spaces
+        lone = translator.is_lone(observations)
+        rows = translator.rows(observations, lone)
+        chosen = self.policy.predict(rows, deterministic).reshape(-1, len(spaces.whole))
+        return translator.actions(chosen, lone or spaces.is_one_row(rows))
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write the policy to a `.kpmodel` file, atomically. `kpcore.load` opens it."""
@@ -131,17 +138,16 @@ class PPO:
 
     def _play(self) -> Iterator[None]:
         """Yields after each step of the environments."""
-        envs, learner = self._envs, self._learner
+        envs, learner, translator = self._envs, self._learner, self._translator
         learner.truncate(self._agents)
         observations, _ = envs.reset(seed=self._seed)
-        self._seed, space = None, envs.action_space
-        actions, acting = np.zeros(space.shape, space.dtype), self._agents
+        self._seed, acting = None, self._agents
+        actions = np.zeros((len(acting), len(translator.spaces.whole)), np.float32)
         while True:
-            decided = learner.decide(acting, environments.picked(observations, acting))
-            # An environment may keep the array that it was given.
-            actions = actions.copy()
-            actions[acting] = decided.reshape(len(acting), *space.shape[1:])
-            observations, rewards, terminated, truncated, infos = envs.step(actions)
+            decided = learner.decide(acting, translator.rows(observations)[acting])
+            actions[acting] = decided.reshape(len(acting), actions.shape[1])
+            outcome = envs.step(translator.actions(actions))
+            observations, rewards, terminated, truncated, infos = outcome
             learner.reward(acting, rewards[acting])
             self.timesteps_ += len(self._agents)
             acting = self._agents
@@ -158,7 +164,9 @@ class PPO:
         self.episode_returns_ += self._learner.terminate(self._agents[terminated]).tolist()
         if len(cut := self._agents[ended & ~terminated]):
             if self._mode == "SAME_STEP":
-                final = environments.final_observations(infos, cut)
+                final = [
+                    self._translator.rows(one, lone=True)[0] for one in infos["final_obs"][cut]
+                ]
             else:
-                final = environments.picked(observations, cut)
+                final = self._translator.rows(observations)[cut]
             self.episode_returns_ += self._learner.truncate(cut, final).tolist()

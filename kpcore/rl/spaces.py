@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, Shape
-from kpcore.nn.checks import as_names
+from kpcore.nn.checks import as_list, as_names
 from kpcore.plan.rl.heads import LARGEST, Choice, Head, Range
 
 MOST_CHOICES = 1 << 16
@@ -45,7 +45,7 @@ class Continuous:
     high: ArrayLike = 1.0
 
     def __post_init__(self) -> None:
-        size = _as_size("size", self.size)
+        size = _as_size("size", self.size, MOST_CHOICES)
         try:
             low, high = (np.broadcast_to(np.array(b, float), size) for b in (self.low, self.high))
             fits = bool((low <= high).all())
@@ -64,9 +64,9 @@ Action = Discrete | Continuous
 Observations = int | Sequence[str] | Mapping[str, int]
 
 
-def _as_size(name: str, value: object) -> int:
-    if (size := inputs.as_count(name, value)) > MOST_COLUMNS:
-        raise InputError(f"{name} is {size}; use at most {MOST_COLUMNS}.")
+def _as_size(name: str, value: object, most: int = MOST_COLUMNS) -> int:
+    if (size := inputs.as_count(name, value)) > most:
+        raise InputError(f"{name} is {size}; use at most {most}.")
     return size
 
 
@@ -74,7 +74,7 @@ class Spaces:
     def __init__(self, observations: Observations, actions: Action | Mapping[str, Action]) -> None:
         if isinstance(observations, Mapping):
             sizes = dict(observations)
-        elif isinstance(observations, tuple | list):
+        elif as_list(observations) is not None:
             sizes = dict.fromkeys(as_names("observations", observations), 1)
         else:
             sizes = {"observation": _as_size("observations", observations)}
@@ -143,6 +143,8 @@ class Spaces:
         kinds, actions = {"discrete": Discrete, "continuous": Continuous}, {}
         for item in map(dict, data["actions"]):
             name, kind = item.pop("name"), item.pop("kind")
+            if kind == "continuous" and len(item["low"]) != item["size"]:
+                raise ValueError(f"the action {name!r:.40} lacks a bound for each number")
             actions[name] = kinds[kind](**item)
         spaces = cls({item["name"]: item["size"] for item in data["observations"]}, actions)
         spaces.action_shape = spaces.idle.reshape(tuple(data["action_shape"])).shape

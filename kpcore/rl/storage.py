@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from kpcore.graph.onnx.tensor import require_size
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import variable
 from kpcore.modelfile import ModelFile
@@ -17,7 +20,9 @@ KIND = "policy"
 
 
 def design_for(spaces: Spaces, hidden: object) -> Design:
-    return Design(spaces.inputs, spaces.heads, as_shape("hidden", hidden))
+    design = Design(spaces.inputs, spaces.heads, as_shape("hidden", hidden))
+    require_size([sum(map(math.prod, design.parameters.values()))], "The policy's list of weights")
+    return design
 
 
 def to_file(spaces: Spaces, state: State) -> ModelFile:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,9 @@ class Updater:
         self.loaded: _Loaded | None = None
         self._settings, self._compile = settings, compile_plan
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Updater, (self.policy, self._settings, self.sizes, self._compile)
+
     def begin(
         self, given: Mapping[str, Array], rows: int, epochs: int, budget_ms: float | None
     ) -> Fit:
@@ -64,7 +68,7 @@ class Updater:
         )
 
     def load(self, backend: Backend) -> _Loaded:
-        if self.loaded is None or self.loaded.backend.id != backend.id:
+        if self.loaded is None or self.loaded.backend.id != backend.id or self.loaded.executor.lost:
             plan = self._compile(self.policy._state.design, self.sizes, backend.target)
             executor = backend.load(plan)
             executor.write("control", self._settings.control(self.sizes.rows))

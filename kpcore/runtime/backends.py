@@ -28,6 +28,8 @@ _NUMPY = Target(1 << 30, products_per_second=1e9, longest_dispatch=1e-3, runs_sh
 
 _lock = threading.Lock()
 _opened: dict[str, PipelineCache] = {}
+_lost: list[Device] = []
+"""Each stays until its last object goes, since another thread may still be using it."""
 
 T = TypeVar("T")
 
@@ -70,8 +72,11 @@ class Backend:
     def load_on_gpu(self, plan: Plan) -> VulkanExecutor:
         assert self.adapter is not None
         with _lock:
-            if self.id not in _opened or _opened[self.id].device.lost:
-                _opened[self.id] = PipelineCache(Device.open(self.adapter))
+            if self.id in _opened and _opened[self.id].device.lost:
+                _lost.append(_opened.pop(self.id).device)
+            _close_lost()
+            if self.id not in _opened:
+                _opened[self.id] = _open(self.adapter)
             pipelines = _opened[self.id]
         return VulkanExecutor(plan, pipelines)
 
@@ -128,15 +133,23 @@ def start_on(device: object, seconds_saved: float, start: Callable[[Backend], T]
     try:
         return start(backend)
     except DeviceError as error:
-        if device != "auto":
+        if device != "auto" or backend.adapter is None:
             raise
-        return start(Backend("cpu", f"numpy, because {backend.id} could not be used: {error}"))
+        fallback = instead_of(backend, error)
+    return start(fallback)
+
+
+def instead_of(backend: Backend, error: DeviceError) -> Backend:
+    return Backend("cpu", f"numpy, because {backend.id} could not be used: {error}")
 
 
 def collect() -> None:
     """Give back the device memory of executors that are gone."""
     for pipelines in list(_opened.values()):
         pipelines.device.collect()
+    if _lost:
+        with _lock:
+            _close_lost()
 
 
 def target_of(adapter: Adapter) -> Target:
@@ -152,6 +165,23 @@ def target_of(adapter: Adapter) -> Target:
         # A software driver takes seconds to compile the fused kernel, and gains nothing from it.
         fused_bytes=0 if adapter.kind == "software" else limits.shared_memory,
     )
+
+
+def _open(adapter: Adapter) -> PipelineCache:
+    device = Device.open(adapter)
+    try:
+        return PipelineCache(device)
+    except DeviceError:
+        device.close()
+        raise
+
+
+def _close_lost() -> None:
+    for device in list(_lost):
+        device.collect()
+        if not device.object_count:
+            _lost.remove(device)
+            device.close()
 
 
 def _within_budgets(budgets: Mapping[object, object]) -> Backend:

@@ -17,6 +17,10 @@ class Executor(Protocol):
     def busy_seconds(self) -> float:
         """The device's working time so far."""
 
+    @property
+    def lost(self) -> bool:
+        """Whether its device is known to have been reset. Then the plan must be loaded again."""
+
     def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> None:
         """Copy `data` into a buffer, `offset` bytes from its start."""
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from kpcore import inputs
+from kpcore.errors import DeviceError, DeviceLostError
 from kpcore.runtime import backends
 from kpcore.runtime.executor import Executor
 from kpcore.runtime.pacer import Pacer, Sliced
@@ -46,18 +47,19 @@ class Fit:
         seconds_saved: float,
         budget_ms: float | None,
     ) -> None:
-        """`start` takes the back end and the budget in seconds."""
+        """`start` takes the back end and the budget in seconds.
+
+        With "auto" it is called again whenever a GPU fails, to do what is left of the work.
+        """
         self.done = False
         self.iteration = 0
         self.loss = math.nan
         self.device_ms = 0.0
         """The device time that the last `advance` took."""
         self.budget_ms = budget_ms
-        self._run = backends.start_on(
-            device, seconds_saved, lambda backend: start(backend, self._budget_seconds)
-        )
-        self._slices = self._run.slices()
-        self.device, self.device_reason = self._run.backend.id, self._run.backend.reason
+        self._start, self._seconds_saved = start, seconds_saved
+        self._may_move = self._may_reopen = device == "auto"
+        backends.start_on(device, seconds_saved, self._begin_on)
 
     @property
     def budget_ms(self) -> float | None:
@@ -72,12 +74,12 @@ class Fit:
         """Train for one slice, and give the model the latest finished weights.
 
         If this raises, the run is over. A logistic regression is then as it was before the run,
-        and a network keeps its last good weights.
+        and a network keeps its last good weights. With "auto", a failed GPU does not raise.
         """
         if self.done:
             return
         try:
-            finished = self._run_slice()
+            finished = self._run_anywhere()
         except BaseException:
             self._run.abandon()
             self.cancel()
@@ -89,12 +91,36 @@ class Fit:
         """End the run and free its memory. The model keeps the latest finished weights."""
         if not self.done:
             self.done = True
-            del self._slices, self._run
+            del self._slices, self._run, self._start
             backends.collect()
 
     @property
     def _budget_seconds(self) -> float:
         return math.inf if self._budget_ms is None else self._budget_ms / 1000
+
+    def _begin_on(self, backend: backends.Backend) -> None:
+        self._run = self._start(backend, self._budget_seconds)
+        self._slices = self._run.slices()
+        self.device, self.device_reason = self._run.backend.id, self._run.backend.reason
+
+    def _run_anywhere(self) -> bool:
+        while True:
+            try:
+                return self._run_slice()
+            except DeviceError as error:
+                if not self._may_move or self._run.backend.adapter is None:
+                    raise
+                self._move(error)
+
+    def _move(self, error: DeviceError) -> None:
+        """A GPU gets one more chance. If it is reset again, this work may be the cause."""
+        self._slices.close()
+        self._run.abandon()
+        if self._may_reopen and isinstance(error, DeviceLostError):
+            self._may_reopen = False
+            backends.start_on("auto", self._seconds_saved, self._begin_on)
+        else:
+            self._begin_on(backends.instead_of(self._run.backend, error))
 
     def _run_slice(self) -> bool:
         run = self._run

@@ -9,15 +9,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from kpcore.errors import OutOfMemoryError
 from kpcore.plan.format import Plan
 from kpcore.runtime.executor import as_bytes
 from kpcore.runtime.reference import bind
 
 
 class NumpyExecutor:
+    lost = False
+
     def __init__(self, plan: Plan) -> None:
         self.busy_seconds = 0.0
-        self._buffers = {name: np.zeros(size, np.uint8) for name, size in plan.buffers.items()}
+        try:
+            self._buffers = {name: np.zeros(size, np.uint8) for name, size in plan.buffers.items()}
+        except MemoryError as error:
+            raise OutOfMemoryError(
+                f"The work needs {sum(plan.buffers.values()) >> 20:,} MiB, which this machine "
+                "does not have free. Use less data at once."
+            ) from error
         self._programs = {
             name: [bind(step, [self._buffers[key] for key in step.buffers]) for step in program]
             for name, program in plan.programs.items()

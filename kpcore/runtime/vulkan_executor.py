@@ -43,6 +43,10 @@ class VulkanExecutor:
     def busy_seconds(self) -> float:
         return self._stream.busy_seconds
 
+    @property
+    def lost(self) -> bool:
+        return self._stream.device.lost
+
     def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> None:
         self._stream.upload(self._buffers[buffer], offset, as_bytes(data))
 

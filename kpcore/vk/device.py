@@ -252,6 +252,8 @@ class Batch(Resource):
         except DeviceLostError:
             self.device.lost = True
             return True
+        except DeviceError:
+            return False  # The driver could not tell, so what the batch uses must stay.
 
     def _follow_other_queues(self) -> None:
         # An empty submission signals once all before it on its queue is done. So only batches

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kpcore.errors import DeviceLostError
 from kpcore.vk.api import vk
 from kpcore.vk.device import Device, Resource
 
@@ -18,7 +19,11 @@ class Timestamps(Resource):
         """The first `count` values, in ticks. The batch that wrote them must have finished."""
         ticks = vk.ffi.new("uint64_t[]", count)
         flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
-        vk.vkGetQueryPoolResults(
-            self.device.handle, self.handle, 0, count, 8 * count, ticks, 8, flags
-        )
+        try:
+            vk.vkGetQueryPoolResults(
+                self.device.handle, self.handle, 0, count, 8 * count, ticks, 8, flags
+            )
+        except DeviceLostError:
+            self.device.lost = True
+            raise
         return list(ticks)

@@ -1,5 +1,7 @@
 """PPO on Gymnasium's vector environments."""
 
+import copy
+import pickle
 import re
 
 import gymnasium as gym
@@ -83,6 +85,71 @@ def test_actions_fit_their_space_also_after_loading(actions, tmp_path):
     assert ppo.predict(seen[0]).shape == actions.shape
 
 
+class Anything(gym.Env):
+    def __init__(self, space):
+        self.observation_space = self.action_space = space
+        self._steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self._steps += 1
+        return self.observation_space.sample(), 1.0, False, self._steps % 5 == 0, {}
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Discrete(4, start=2),
+        spaces.Box(1, 5, (2, 3), np.uint8),
+        spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))]),
+        spaces.Dict(a=spaces.MultiDiscrete([2, 3]), b=spaces.Tuple([spaces.MultiBinary(2)])),
+    ],
+    ids=lambda space: type(space).__name__,
+)
+def test_any_nesting_of_spaces_can_be_seen_and_done(space, mode):
+    envs = SyncVectorEnv([lambda: Anything(space)] * 3, autoreset_mode=mode)
+    ppo = rl.PPO(envs, rollout=32, epochs=1, hidden=[4]).learn(60)
+    seen = envs.reset()[0]
+    assert envs.action_space.contains(ppo.imitate(seen, seen, epochs=1).predict(seen))
+    one = space.sample()
+    assert space.contains(ppo.predict(one))
+    assert np.array_equal(ppo._translator.rows(one, lone=True).ravel(), spaces.flatten(space, one))
+
+
+def test_the_defaults_cross_the_frozen_lake():
+    envs = gym.make_vec("FrozenLake-v1", 8, is_slippery=False)
+    ppo, env = rl.PPO(envs).learn(16_000), gym.make("FrozenLake-v1", is_slippery=False)
+    place, rewards = env.reset()[0], []
+    for _ in range(6):
+        place, reward, *_ = env.step(ppo.predict(place))
+        rewards.append(reward)
+    assert rewards[-1] == 1
+
+
+def test_environments_in_other_processes_teach_the_same():
+    def weights(mode):
+        envs = gym.make_vec("CartPole-v1", 2, vectorization_mode=mode)
+        ppo = rl.PPO(envs, np.int64(1), rollout=np.int64(64), hidden=np.array([4])).learn(200)
+        envs.close()
+        return ppo.policy._state.weights
+
+    assert np.array_equal(weights("async"), weights("sync"))
+
+
+def test_a_copy_or_a_pickle_learns_on_alone():
+    ppo = rl.PPO(SyncVectorEnv([Corridor]), rollout=16, hidden=[4]).learn(40)
+    before = ppo.policy._state.weights.copy()
+    twins = [copy.deepcopy(ppo), pickle.loads(pickle.dumps(ppo))]
+    first, second = (twin.learn(40).policy._state.weights for twin in twins)
+    assert np.array_equal(first, second)
+    assert not np.array_equal(first, before)
+    assert np.array_equal(ppo.policy._state.weights, before)
+
+
 def test_the_defaults_solve_cartpole():
     ppo = rl.PPO(gym.make_vec("CartPole-v1", 8), seed=0).learn(25_000)
     assert benchmark.mean_return(ppo.predict, "CartPole-v1", 20) >= 475
@@ -147,7 +214,14 @@ def test_a_nan_from_one_environment_warns_once_and_the_others_learn():
 
 MISTAKES = [
     (lambda: rl.PPO(gym.make("CartPole-v1")), "make_vec"),
-    (lambda: rl.PPO(gym.make_vec("FrozenLake-v1")), "FlattenObservation"),
+    (lambda: rl.PPO(gym.make_vec("FrozenLake-v1")).predict([3, 16]), r"in Discrete\(16\)"),
+    (lambda: rl.PPO(gym.make_vec("Blackjack-v1")).predict(([3], [4])), "observation.2 in"),
+    (
+        lambda: rl.PPO(
+            SyncVectorEnv([Corridor]), device="gpu", policy=rl.Policy(1, rl.Discrete(2))
+        ),
+        "'gpu'",
+    ),
     (lambda: rl.PPO(SyncVectorEnv([lambda: Corridor(0, spaces.Text(3))])), "action space"),
     (lambda: rl.PPO(SyncVectorEnv([Corridor]), policy=mixed("cpu")), "made for them"),
     (lambda: rl.PPO(SyncVectorEnv([Corridor]), n_steps=5), "'rollout'"),

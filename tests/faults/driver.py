@@ -1,0 +1,80 @@
+"""A real driver that fails when it is told to."""
+
+import inspect
+import re
+
+from support import ROOT
+
+from kpcore.runtime import backends
+from kpcore.vk import api
+from kpcore.vk.api import vk
+
+LOST, FULL = "VK_ERROR_DEVICE_LOST", "VK_ERROR_OUT_OF_DEVICE_MEMORY"
+# However a device is lost, Vulkan tells only through these.
+TELLING = {"vkQueueSubmit", "vkWaitForFences", "vkGetFenceStatus", "vkGetQueryPoolResults"}
+
+
+def fallible_functions():
+    """All that kpcore.vk calls and that have a result, by name or through `create`."""
+    text = "".join(path.read_text() for path in (ROOT / "kpcore" / "vk").glob("*.py"))
+    names = {*re.findall(r"vk\.(vk\w+)[(,]", text)}
+    names |= {f"vkCreate{kind}" for kind in re.findall(r'create\(\s*"(\w+)"', text)}
+    return sorted(name for name in names if inspect.isfunction(getattr(vk, name)))
+
+
+class Driver:
+    def __init__(self, monkeypatch):
+        self.created = self.destroyed = 0
+        """Devices."""
+        self._dead = []
+        self.mend()
+        self._wait_idle = vk.vkDeviceWaitIdle
+        for name in [*fallible_functions(), "vkDestroyDevice"]:
+            monkeypatch.setattr(vk, name, self._wrapped(name, getattr(vk, name)))
+
+    def fail(self, result, at, lasting=False):
+        """From the call with this index on. While a fault lasts, no new device opens either."""
+        self.calls, self.struck = [], False
+        self._result, self._at, self._lasting = result, at, lasting
+
+    def mend(self):
+        self.fail(None, -1)
+
+    def revive(self):
+        """Pretend that nothing was lost, since a new device takes seconds to compile for."""
+        self._dead.clear()
+        for pipelines in backends._opened.values():
+            pipelines.device.lost = False
+
+    def lose_devices(self):
+        for pipelines in backends._opened.values():
+            if pipelines.device.handle not in self._dead:
+                # A lost device runs nothing, so its objects may be destroyed at once.
+                self._wait_idle(pipelines.device.handle)
+                self._dead += [pipelines.device.handle, pipelines.device.queues[0].handle]
+
+    def _wrapped(self, name, real):
+        def call(first, *rest):
+            if name == "vkDestroyDevice":
+                self.destroyed += 1
+                # The next device may get the same addresses.
+                if first in self._dead:
+                    del self._dead[(place := self._dead.index(first)) : place + 2]
+                return real(first, *rest)
+            now = len(self.calls) == self._at
+            self.calls.append(name)
+            self.struck |= now
+            if now and self._result == LOST:
+                self.lose_devices()
+            lasts = self.struck and self._lasting
+            if self._result == FULL and (now or lasts):
+                raise api.failure(name, getattr(vk, FULL))
+            if (name in TELLING and first in self._dead) or (lasts and name == "vkCreateDevice"):
+                raise api.failure(name, getattr(vk, LOST))
+            if name == "vkGetFenceStatus":  # Or the number of calls would depend on the load.
+                self._wait_idle(first)
+            result = real(first, *rest)
+            self.created += name == "vkCreateDevice"
+            return result
+
+        return call

@@ -1,0 +1,153 @@
+"""The least that Vulkan 1.1 guarantees, and devices that lack each optional feature."""
+
+import gc
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from faults import work
+from faults.plans import assert_in_bounds, dispatches, shader_of
+from nn.kit import flat, normal
+from support import ROOT
+
+from kpcore import nn, rl
+from kpcore.plan.logistic import prediction, training
+from kpcore.plan.network.inference import compile_inference
+from kpcore.plan.rl.acting import compile_acting
+from kpcore.plan.rl.learning import Sizes, compile_imitating, compile_reinforcing
+from kpcore.plan.target import Target
+from kpcore.runtime import backends
+from kpcore.vk.reflect import reflect
+
+KERNELS = sorted((ROOT / "kpcore" / "spirv").rglob("*.spv"))
+SHADER, SUBGROUPS = 1, {61, 65}
+"""SPIR-V's capabilities."""
+LEAST = {
+    "buffer_range": 1 << 27,
+    "allocation_size": 1 << 30,
+    "group_count": (65535,) * 3,
+    "group_size": (128, 128, 64),
+    "group_invocations": 128,
+    "shared_memory": 16384,
+    "subgroup_size": 0,
+    "push_bytes": 128,
+    "bound_buffers": 4,
+}
+
+
+def assert_portable(shader, name):
+    assert shader.version <= (1, 3), name
+    assert shader.capabilities <= {SHADER, 50}, name  # 50 asks for an image's size.
+    assert not shader.extensions, name
+    assert math.prod(shader.local_size) <= 128, name
+    assert shader.local_size[2] <= 64, name
+    assert shader.shared_bytes <= 16384, name
+    assert shader.push is None or shader.push.size <= 128, name
+    assert len({(slot.descriptor_set, slot.binding) for slot in shader.slots}) <= 4, name
+
+
+def test_every_kernel_keeps_to_the_guarantees_unless_it_is_a_variant_that_needs_more():
+    assert len(KERNELS) > 30
+    for path in KERNELS:
+        shader = reflect(path.read_bytes())
+        if "subgroups" in path.name or "wide" in path.name:
+            assert math.prod(shader.local_size) <= 256, path.name
+            shader = replace(
+                shader, capabilities=shader.capabilities - SUBGROUPS, local_size=(1, 1, 1)
+            )
+        assert_portable(shader, path.name)
+
+
+def every_layer(device="auto"):
+    def forward(x):
+        image = nn.Embedding(5, 6)(x).reshape(-1, 1, 6, 6)
+        image = nn.MaxPool2d()(nn.Conv2d(1, 2, 3, padding=1)(image))
+        return nn.Linear(18, 3)(nn.Dropout(0.1)(nn.LayerNorm(18)(nn.Flatten()(image))))
+
+    return nn.Model(forward, 6, device=device)
+
+
+def plans_for(target):
+    sizes = itertools.product((1, 3_000_000), (1, 7, 64, 3000), (2, 3, 10, 300))
+    for rows, features, classes in sizes:
+        yield prediction.compile_prediction(rows, features, classes, target)
+        for solver in ("gd", "auto") * (rows * features < 1e9):
+            yield training.compile_training(
+                rows, features, classes, target, solver=solver, weighted=True, dispatch_seconds=1
+            )
+    networks = [(every_layer(), 64), (nn.mlp([64, 128, 128, 10]), 4096), (nn.mlp([1, 2]), 2**21)]
+    for model, batch in [*networks, (nn.mlp([2000, 2000, 2]), 3)]:
+        recipe = nn.Trainer(model, "cross_entropy", batch_size=batch, clip_norm=1)._recipe
+        yield recipe.compile(model._network, target, 3_000_000, 100)
+        yield compile_inference([model._network.structure.output_for(batch)], target)
+    design = rl.Policy(9, {"a": rl.Discrete(5), "b": rl.Continuous(2)})._state.design
+    yield compile_acting(design, 4096, target)
+    yield compile_reinforcing(design, Sizes(2048, 256), target)
+    yield compile_imitating(design, Sizes(8192, 256), target)
+
+
+def least_gpu():
+    adapter = backends.choose("vulkan", 0).adapter
+    return replace(adapter, kind="integrated", limits=replace(adapter.limits, **LEAST))
+
+
+@pytest.mark.parametrize("portable", [True, False], ids=["portable", "the least GPU"])
+def test_every_dispatch_keeps_to_the_guarantees_once_it_is_specialised(portable, full):
+    target, kernels = Target() if portable else backends.target_of(least_gpu()), {}
+    for plan in plans_for(target):
+        assert_in_bounds(plan, target)
+        for dispatch in dispatches(plan):
+            assert len(dispatch.buffers) <= 4
+            assert len(dispatch.push) <= 32
+            own = kernels.setdefault((dispatch.kernel, dispatch.variant), {})
+            own[*dispatch.constants.values(), len(dispatch.calls)] = dispatch
+    for name, own in kernels.items():
+        for index in np.random.default_rng(0).permutation(len(own))[: None if full else 4]:
+            assert_portable(shader_of(list(own.values())[index]), name)
+    built = {f"{path.parent.name}/{path.name.partition('.')[0]}" for path in KERNELS}
+    unseen = {name for name in built if name.startswith(("logistic", "network"))}
+    assert unseen - {kernel for kernel, _ in kernels} == ({"network/rows"} if portable else set())
+
+
+def without_clock(adapter):
+    families = tuple(replace(family, timestamp_bits=0) for family in adapter.families)
+    return replace(adapter, families=families)
+
+
+LACKS = {
+    "subgroups": lambda own: replace(own, limits=replace(own.limits, subgroup_size=0)),
+    "timestamps": without_clock,
+    "extensions": lambda own: replace(
+        LACKS["subgroups"](own), extensions=own.extensions & {"VK_KHR_portability_subset"}
+    ),
+    # Of a memory type's properties, 8 is being cached on the host.
+    "cached memory": lambda own: replace(
+        own, memory_types=tuple(flags & ~8 for flags in own.memory_types)
+    ),
+    "everything": lambda own: replace(
+        LACKS["cached memory"](without_clock(LACKS["extensions"](least_gpu()))), kind=own.kind
+    ),
+}
+
+
+def layered_fit(device):
+    x = np.random.default_rng(0).integers(0, 5, (20, 6))
+    trainer = nn.Trainer(every_layer(device), "mse", nn.SGD(0.1), 8)
+    return lambda: flat(trainer.fit(x, normal(20, 3), 2).model)
+
+
+@pytest.mark.parametrize("lack", LACKS)
+def test_a_device_that_lacks_a_feature_gives_the_same_answers(lack, monkeypatch, full):
+    adapter = LACKS[lack](backends.choose("vulkan", 0).adapter)
+    monkeypatch.setattr(backends, "adapters", lambda: [adapter])
+    monkeypatch.setattr(backends, "_opened", {})
+    jobs = [work.logistic_fit]
+    if lack == "everything":
+        monkeypatch.setattr(backends, "target_of", lambda _: Target())
+        jobs += [work.network_fit, work.onnx_run]
+    for job in [*work.JOBS, layered_fit] if full else jobs:
+        np.testing.assert_allclose(job("vulkan")(), job("cpu")(), 2e-3, 2e-4, err_msg=job.__name__)
+    gc.collect()
+    backends._opened["vulkan:0"].device.close()
