@@ -10,7 +10,7 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
-from kpcore.graph.value import Array, Shape, Value, ancestry
+from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
 
 MOST_NODES = 10_000
 WIDEST_ROW = 1 << 27
@@ -19,10 +19,16 @@ MOST_PRODUCTS = 1 << 40
 """Multiply-adds for one row."""
 MOST_TAPS = 1 << 31
 """The pixels under all places of a convolution's filter, which numpy lays out at once."""
+_MOST_INPUTS = {"view": 1, "reduce": 1, "concatenate": MOST_NODES}
 
 
-def require_brief(graph: Graph, constants: Mapping[str, Array]) -> None:
+def require_sound(graph: Graph, constants: Mapping[str, Array]) -> None:
     _require("operators", len(graph.nodes), MOST_NODES)
+    for node in graph.nodes:
+        # One more would be taken for an attribute.
+        most = _MOST_INPUTS.get(OPERATORS[node.op].kernel, 2) if node.op in OPERATORS else math.inf
+        if len(node.inputs) > most:
+            raise InputError(f"{node.op} is given {len(node.inputs)} inputs, and takes {most}.")
     if not all(np.isfinite(data).all() for data in constants.values()):
         raise InputError("A constant of the model is NaN or infinite. Use finite numbers.")
 

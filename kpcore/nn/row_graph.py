@@ -50,7 +50,7 @@ class RowGraph:
     ) -> RowGraph:
         """Check that the graph holds together for any batch size. ONNX has limits of its own."""
         if limited:
-            limits.require_brief(graph, constants)
+            limits.require_sound(graph, constants)
         shape = graph.inputs[INPUT]
         known = {name: constant(data) for name, data in constants.items()}
         known |= {name: variable(name, own) for name, own in parameters.items()}

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
 
 import onnx.inliner
-from onnx import ModelProto
+from onnx import ModelProto, NodeProto
 from onnx.shape_inference import InferenceError
+
+from kpcore.graph.onnx.program import require_node_count
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 EXPANDED = (
@@ -34,8 +37,26 @@ def opset_of(model: ModelProto) -> int:
     return next((item.version for item in model.opset_import if item.domain in DEFAULT_DOMAINS), 0)
 
 
+def _count_inlined(model: ModelProto) -> int:
+    """Functions that call functions can stand for any number of nodes. A cycle is too deep."""
+    bodies = {(item.domain, item.name, item.overload): item.node for item in model.functions}
+    counts: dict[tuple[str, str, str], int] = {}
+
+    def count(nodes: Iterable[NodeProto]) -> int:
+        total = 0
+        for node in nodes:
+            key = node.domain, node.op_type, node.overload
+            if key in bodies and key not in counts:
+                counts[key] = count(bodies[key])
+            total += 1 + counts.get(key, 0) + sum(count(item.g.node) for item in node.attribute)
+        return total
+
+    return count(model.graph.node)
+
+
 def expanded(model: ModelProto) -> ModelProto:
     """What cannot be expanded stays, to be named among the unsupported operators."""
+    require_node_count(_count_inlined(model))
     with contextlib.suppress(RuntimeError, onnx.checker.ValidationError, InferenceError):
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)

@@ -13,10 +13,12 @@ from kpcore.modelfile import ModelFile
 from kpcore.nn.checks import as_shape
 from kpcore.nn.storage import reading
 from kpcore.plan.rl.design import Design
+from kpcore.plan.rl.heads import LARGEST
 from kpcore.rl.spaces import Spaces
 from kpcore.rl.state import State
 
 KIND = "policy"
+WIDEST_SPREAD = 50
 
 
 def design_for(spaces: Spaces, hidden: object) -> Design:
@@ -52,4 +54,8 @@ def from_file(file: ModelFile, name: str) -> tuple[Spaces, State]:
                 raise ValueError(f"{key} is not a finite float32 tensor of shape {shape}")
             if key.endswith((".count", ".variance", ".scale")) and (tensor < 0).any():
                 raise ValueError(f"{key} is negative")
+            # Beyond these, an action could come out as NaN.
+            most = WIDEST_SPREAD if key == "spread" else LARGEST
+            if key in design.parameters and (tensor.max() > most or tensor.min() < -LARGEST):
+                raise ValueError(f"{key} holds a number far too large")
         return spaces, State.of(design, file.tensors)

@@ -90,6 +90,9 @@ def reflect(spirv: bytes, constants: tuple[bytes, ...] = ()) -> Shader:
 class _Reflection:
     def __init__(self, module: Module) -> None:
         self.module = module
+        # Types nest, so a few dozen can describe more members than could ever be visited.
+        self._scalars = functools.cache(self._find_scalars)
+        self._sizes: dict[tuple[object, ...], int] = {}
         self.variables = {
             result: (storage, module.types[pointer][1][1])
             for pointer, result, storage, *_ in module.declarations[Op.VARIABLE]
@@ -225,7 +228,7 @@ class _Reflection:
         x, y, z = (module.values.get(part, 1) for part in ids) if ids else modes[_LOCAL_SIZE]
         return x, y, z
 
-    def _scalars(self, kind: int) -> frozenset[str]:
+    def _find_scalars(self, kind: int) -> frozenset[str]:
         op, operands = self.module.types.get(kind, (0, ()))
         if op == Op.TYPE_BOOL:
             return frozenset({"bool"})
@@ -240,7 +243,13 @@ class _Reflection:
 
     def _size(self, kind: int, layout: dict[int, int] | None = None) -> int:
         """The bytes from the start of a value to the end of its last number."""
-        module, layout = self.module, layout or {}
+        key = kind, *(layout or {}).items()
+        if key not in self._sizes:
+            self._sizes[key] = self._find_size(kind, layout or {})
+        return self._sizes[key]
+
+    def _find_size(self, kind: int, layout: dict[int, int]) -> int:
+        module = self.module
         op, operands = module.types.get(kind, (0, ()))
         if op in (Op.TYPE_INT, Op.TYPE_FLOAT):
             return operands[0] // 8

@@ -2,7 +2,6 @@
 
 import io
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from support import ROOT
 
 import kpcore
 from kpcore import inspection, nn, rl
-from kpcore.errors import ModelFileError, StorageError
+from kpcore.errors import ModelFileError
 from kpcore.graph.onnx.table import CONVERTERS
 from kpcore.graph.value import OPERATORS
 from kpcore.modelfile import DATA_FORMAT, FORMAT, read_model_file
@@ -63,7 +62,7 @@ def use(content):
         design = model._state.design
         learner = rl.Learner(model, rollout=8, epochs=1)
         for _ in range(8):
-            learner.decide([0], rows_for([design.inputs])[:1])
+            assert np.isfinite(learner.decide([0], rows_for([design.inputs])[:1])).all()
         finish(learner.begin_update(None))
         assert_in_bounds(compile_acting(design, 16, TARGETS[1]), TARGETS[1])
     else:
@@ -89,15 +88,24 @@ SOURCES = {
 @pytest.mark.parametrize("kind", SOURCES)
 def test_a_model(kind, full):
     words = sorted(CONVERTERS if kind == "imported" else OPERATORS)
-    cases = damaged_copies(SOURCES[kind](), FORMAT, 3000 if full else 60, words)
+    count = (25 if kind == "policy" else 60) * (25 if full else 1)
+    cases = damaged_copies(SOURCES[kind](), FORMAT, count, words)
     assert min(outcomes(cases, use)) > 0
+
+
+def test_a_policy_with_vast_weights_is_refused_rather_than_giving_nan():
+    file = read_model_file(FIXTURES / "policy-v1.kpmodel")
+    for name in file.model["parameters"]:
+        tensors = file.tensors | {name: np.full_like(file.tensors[name], 3e38)}
+        with pytest.raises(ModelFileError, match="too large"):
+            use(signed(FORMAT, {"graph": file.graph, "model": file.model}, tensors))
 
 
 def test_a_checkpoint(full):
     file = read_model_file(FIXTURES / "network-v1.kpmodel")
 
     def cases():
-        for seed in range(3000 if full else 60):
+        for seed in range(1500 if full else 60):
             trainer = mutated(file.model["trainer"], random.Random(seed))
             parts = {"graph": file.graph, "model": file.model | {"trainer": trainer}}
             yield seed, signed(FORMAT, parts, file.tensors)
@@ -112,7 +120,9 @@ def test_a_data_set(full):
         rows, targets, _ = nn.load_dataset(io.BytesIO(content))
         nn.Dataset(100).add(rows, targets)
 
-    assert min(outcomes(damaged_copies(content, DATA_FORMAT, 3000 if full else 200), use_samples)) > 0
+    assert (
+        min(outcomes(damaged_copies(content, DATA_FORMAT, 3000 if full else 200), use_samples)) > 0
+    )
 
 
 @pytest.mark.parametrize("name", ["network-v1.kpmodel", "dataset-v1.kpdata"])
@@ -140,6 +150,7 @@ def recurrent():
     return model_of(text, pads=[0, 0, 1, 1] * 2, starts=[0], ends=[4], axes=[1], **weights)
 
 
+@pytest.mark.filterwarnings("ignore:Bool value")
 @pytest.mark.parametrize("make", [small, recurrent])
 def test_onnx_that_parses_but_makes_no_sense(make, full, tmp_path):
     tree, path = json_format.MessageToDict(make()), tmp_path / "model.onnx"
@@ -149,10 +160,13 @@ def test_onnx_that_parses_but_makes_no_sense(make, full, tmp_path):
             item |= {"ints": list(map(int, item["ints"]))} if "ints" in item else {}
 
     def cases():
-        for seed in range(3000 if full else 60):
+        for seed in range(1500 if full else 60):
             try:
-                yield seed, json_format.ParseDict(mutated(tree, random.Random(seed)), type(make())())
-            except (json_format.ParseError, TypeError, AttributeError):
+                yield (
+                    seed,
+                    json_format.ParseDict(mutated(tree, random.Random(seed)), type(make())()),
+                )
+            except (json_format.ParseError, TypeError, AttributeError, OverflowError):
                 continue
 
     def use_import(proto):

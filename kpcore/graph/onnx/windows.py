@@ -16,7 +16,7 @@ from kpcore.graph.onnx.arithmetic import power
 from kpcore.graph.onnx.indexing import take
 from kpcore.graph.onnx.reductions import largest, limit
 from kpcore.graph.onnx.table import CONVERTERS, converts
-from kpcore.graph.onnx.tensor import INDEX, Tensor, known, op, padded, resized, where
+from kpcore.graph.onnx.tensor import INDEX, Tensor, known, op, padded, require_size, resized, where
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Ints = Sequence[int]
@@ -87,6 +87,12 @@ def _flat_image(x: Tensor) -> Tensor:
     return x.reshape(*x.shape[:2], 1, x.shape[2])
 
 
+def _require_room(shape: Ints, windows: Sequence[Window]) -> None:
+    """numpy lays an image out with its padding, however little of that the filter meets."""
+    sides = (n + 2 * window.before for n, window in zip(shape[2:], windows, strict=True))
+    require_size((shape[1], *sides), "A padded image")
+
+
 def _convolved(x: Tensor, w: Tensor, windows: list[Window], groups: int) -> Tensor:
     if len(windows) == 1:
         y = _convolved(_flat_image(x), _flat_image(w), [Window(1), *windows], groups)
@@ -99,6 +105,7 @@ def _convolved(x: Tensor, w: Tensor, windows: list[Window], groups: int) -> Tens
             x = padded(x, 2 + index, window.before, window.after)
             windows[index] = window._replace(before=0, after=0)
     if len(windows) == 2:
+        _require_room(x.shape, windows)
         return op("conv2d", x, w, **_geometry(windows, groups))
     # A volume is a batch of planes, and each plane of the filter meets some of them.
     depth, count, parts = windows[0], windows[0].stops(x.shape[2]), []
@@ -140,6 +147,7 @@ def _spread(x: Tensor, w: Tensor, windows: list[Window], groups: int) -> Tensor:
             (n - 1) * v.stride + v.reach - v.before - v.after
             for n, v in zip(x.shape[2:], used, strict=True)
         )
+        _require_room((1, w.shape[1] * groups, *size), used)
         y = op("conv2d_images", x, w, size=size, **_geometry(used, groups))
         for axis, window in enumerate([] if all(direct) else windows, 2):
             y = padded(y, axis, -window.before, -window.after)
