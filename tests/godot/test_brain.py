@@ -8,9 +8,9 @@ import kpcore
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_learning(project, device, full):
-    project.case(
-        "brain", "learning", device, "learns_" if full or device == "cpu" else "learns_all"
-    )
+    if device == "vulkan" and not full:
+        pytest.skip("it takes most of a minute on a software driver: use --full")
+    project.case("brain", "learning", device, "learns_")
     policy = kpcore.load(next(project.folder.parent.rglob("doors.kpmodel")))
     assert policy.observations == {"cue": 1, "place": 2}
     assert list(policy.actions) == ["move", "door"]

@@ -38,7 +38,6 @@ var _joined: Brain
 var _crowd: RefCounted
 # Its place in the crowd, or -1 if the brain does not decide for it.
 var _slot := -1
-var _action := PackedFloat32Array()
 var _total_reward := 0.0
 # The kinds of bad input that have been reported.
 var _reported := PackedStringArray()
@@ -91,9 +90,7 @@ func get_action(action_name: String) -> Variant:
 		_joined._fail('It has no action "%s". It has %s.' % [action_name, actions.starts.keys()])
 		return 0
 	var part: Array = actions.by_name[action_name]
-	var start: int = actions.starts[action_name]
-	var values := _action.slice(start, start + part[1])
-	values.resize(part[1])
+	var values: PackedFloat32Array = _crowd.actions_of(_slot, actions.starts[action_name], part[1])
 	if part[1] > 1:
 		return values
 	return int(values[0]) if part[2] else values[0] as Variant

@@ -21,6 +21,8 @@ var demonstrators: Array[Node] = []
 var _agents: Array[Node] = []
 var _ids := PackedInt64Array()
 var _gaps := PackedInt32Array()
+# The latest actions, by slot. Agents that have joined since lie beyond its end.
+var _actions := PackedFloat32Array()
 var _events := _no_events()
 
 
@@ -98,21 +100,29 @@ func act(answer: Dictionary) -> void:
 	for fault: Array in answer.faults:
 		_report(instance_from_id(fault[0]), fault[1])
 	var actions: PackedFloat32Array = answer.actions
+	_actions = actions
 	var width := spaces.actions.width
 	var start := 0
 	@warning_ignore("integer_division")
 	for slot in actions.size() / width:
 		var agent := _agents[slot]
 		if agent:
-			var action := actions.slice(start, start + width)
-			agent._action = action
-			agent._act(action)
+			agent._act(actions.slice(start, start + width))
 		start += width
+
+
+## Some of a slot's latest actions, or zeros if it has had none.
+func actions_of(slot: int, first: int, count: int) -> PackedFloat32Array:
+	var start := slot * spaces.actions.width + first if spaces else -1
+	if slot < 0 or start < 0 or start + count > _actions.size():
+		return _blank(count, 0.0)
+	return _actions.slice(start, start + count)
 
 
 ## Forgets what happened, for a back end that starts afresh.
 func restart(new_spaces: Spaces) -> void:
 	spaces = new_spaces
+	_actions = PackedFloat32Array()
 	_events = _no_events()
 	_close_gaps()
 
@@ -129,13 +139,18 @@ func _record(agent: Node) -> void:
 func _close_gaps() -> void:
 	_gaps.sort()
 	_gaps.reverse()
+	var width := spaces.actions.width
 	for slot in _gaps:
+		_actions.resize(_agents.size() * width)
 		var last := _agents.size() - 1
 		if slot < last:
 			_agents[slot] = _agents[last]
 			_agents[slot]._slot = slot
 			_ids[slot] = _ids[last]
 			rewards[slot] = rewards[last]
+			for column in width:
+				_actions[slot * width + column] = _actions[last * width + column]
+		_actions.resize(last * width)
 		_agents.resize(last)
 		_ids.resize(last)
 		rewards.resize(last)

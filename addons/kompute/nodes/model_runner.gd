@@ -26,6 +26,12 @@ func _get_configuration_warnings() -> PackedStringArray:
 	return warnings
 
 
+## The devices that can be asked for. Await the result. It also serves as a warm-up.
+func list_devices_async() -> Signal:
+	_driven()
+	return super()
+
+
 ## Starts Python and hands it the model, off the main thread, so that the first blocking call does
 ## not wait for that. Await the result, which is whether the model can be used.
 func prepare_async() -> Signal:

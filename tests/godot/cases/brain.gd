@@ -15,11 +15,13 @@ class Puppet:
 	var shown: Variant
 	var rule := func(_puppet): pass
 	var acted := 0
+	var row := PackedFloat32Array()
 
 	func _observe() -> Variant:
 		return seen
 
-	func _act(_row: PackedFloat32Array) -> void:
+	func _act(new_row: PackedFloat32Array) -> void:
+		row = new_row
 		acted += 1
 		rule.call(self)
 
@@ -95,9 +97,13 @@ func update(count := 1):
 	var note := func(iteration, _loss): updates.append(iteration)
 	brain.progress.connect(note)
 	while updates.size() < count:
-		for turn in 4:
+		for turn in 10:
 			brain.decide()
-		await frames(1)
+		# Deciding on and on would starve the update of a software device.
+		var before := updates.size()
+		for frame in 20:
+			if updates.size() == before:
+				await frames(1)
 	brain.progress.disconnect(note)
 
 
@@ -138,7 +144,7 @@ func learns_all_three_choices_and_keeps_them_by_name():
 		var puppet: Puppet = crowd(1)[0]
 		check_equal(doors_for_each_cue(puppet), [0, 1, 2])
 		check_close(puppet.get_action("move"), move)
-		check_equal(puppet._action[0 if is_declared else 2], 2.0)
+		check_equal(puppet.row[0 if is_declared else 2], 2.0)
 	check(Performance.get_custom_monitor_names().is_empty(), "monitors go with their node")
 	brain.actions = ["door: 2 choices", "move[2]"]
 	check(not brain.decide(), "other actions are refused")
@@ -195,7 +201,7 @@ func that_a_bad_agent_is_reported_once_and_the_rest_learn():
 	odd[5].seen = {"cue": "up", "place": Vector2.ONE}
 	while brain.get_mean_reward() < 0.8:
 		await update()
-	check_equal(odd[1]._action, PackedFloat32Array([0, 0, 0]))
+	check_equal(odd[1].row, PackedFloat32Array([0, 0, 0]))
 	await check_failures(
 		[
 			"^KomputeBrain /root/Case/Brain: Agent /root/Case/Brain/Puppet32: .* 2 values, and 3",
@@ -224,6 +230,10 @@ func that_agents_come_and_go_and_keep_their_own_actions():
 		for puppet in crowd(3, rule):
 			puppet.seen = PackedFloat32Array([randf(), randf(), 0, 0, 0])
 		await ticks(1)
+		for puppet in brain.get_children():
+			check_close(
+				puppet.get_action("move"), puppet.row.slice(0, 2) if puppet.acted else [0, 0]
+			)
 		while brain.get_decision_count() == 0:
 			await ticks(1)
 	check_equal(brain.get_agent_count(), brain.get_child_count())
@@ -265,7 +275,7 @@ func that_it_plays_a_godot_rl_agents_policy():
 			puppet.seen = PackedFloat32Array([0.5, -7, 0, 0, 0])
 			puppet.seen[2 + door] = 1.0
 			brain.decide()
-			check_equal(puppet._action, PackedFloat32Array([0.5, -1, door]))
+			check_equal(puppet.row, PackedFloat32Array([0.5, -1, door]))
 	brain.actions = ["throttle", "gear: 3 choices"]
 	puppet.seen = PackedFloat32Array([0.25, 9, 0, 1, 0])
 	brain.decide()
