@@ -58,29 +58,41 @@ func _measure(settings: Dictionary) -> Dictionary:
 	for run: String in ["threaded", "blocking"]:
 		brain.threaded = run == "threaded"
 		readings[run] = await _time_decisions(ceili(settings.frames / INTERVAL))
+	brain.decision_interval = 0
+	readings.callbacks = await _time_callbacks()
 	return readings.merged({"main_thread": _main_thread, "device": brain.get_device_reason()})
 
 
-func _time_decisions(count: int) -> Dictionary:
-	var times := {"whole": [], "callbacks": []}
+func _time_decisions(count: int) -> PackedFloat64Array:
+	var times := PackedFloat64Array()
 	for decision in count:
 		_ticks.clear()
 		while _ticks.size() < INTERVAL:
 			await get_tree().physics_frame
-		times.whole.append(Array(_ticks).reduce(func(a: float, b: float) -> float: return a + b))
+		times.append(Array(_ticks).reduce(func(a: float, b: float) -> float: return a + b))
 		for walker in _walkers:
 			walker.add_reward(walker.turn * walker.seen[0])
 			if randf() < 0.01:
 				walker.end_episode()
-		times.callbacks.append(_time(_call_back))
 	return times
 
 
-func _call_back() -> void:
+# Each loop has a tick to itself, as in the brain, so that it meets caches that are as cold.
+func _time_callbacks() -> PackedFloat64Array:
+	var times := PackedFloat64Array()
 	var row := PackedFloat32Array([0.0, 0.0, 0.0])
-	for walker in _walkers:
-		walker._observe()
-		walker._act(row)
+	for turn in 30:
+		await get_tree().physics_frame
+		var began := Time.get_ticks_usec()
+		for walker in _walkers:
+			walker._observe()
+		times.append(_since(began))
+		await get_tree().physics_frame
+		began = Time.get_ticks_usec()
+		for walker in _walkers:
+			walker._act(row)
+		times[-1] += _since(began)
+	return times
 
 
 func _add_probe(on_tick: Callable) -> void:

@@ -95,7 +95,7 @@ def loading(project: Path, _options: Namespace, play: Play) -> Table:
 def agents(_project: Path, _options: Namespace, play: Play) -> Table:
     found, rows = play("agents"), []
     for run, most in (("threaded", 1.0), ("blocking", 0.0)):
-        whole, callbacks = np.array(found[run]["whole"]), np.median(found[run]["callbacks"])
+        whole, callbacks = np.array(found[run]), np.median(found["callbacks"])
         beyond = whole - callbacks
         rows += [
             timed("", f"A decision, {run}: main thread, callbacks included", whole),
