@@ -14,7 +14,7 @@ import kpcore
 from benchmarks.game_parts import Row, Table
 from kpcore import nn
 from kpcore.bake import Replay, bake
-from kpcore.bake.network import requests
+from kpcore.bake.project import requests
 from kpcore.modelfile import read_model_file
 from kpcore.runtime.backends import choose
 

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
-import io
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kpcore import inputs
-from kpcore.bake import prediction
+from kpcore.bake import prediction, source
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import add_plan, fields_of
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.onnx.program import Program
 from kpcore.graph.value import Shape, Value, variable
-from kpcore.loading import load
-from kpcore.modelfile import ModelFile, read_model_file
+from kpcore.modelfile import ModelFile
 from kpcore.nn.model import Model
-from kpcore.nn.network import INPUT, MEAN, OUTPUT, SCALE, Network, Structure
+from kpcore.nn.network import INPUT, MEAN, OUTPUT, SCALE, Structure
 from kpcore.nn.optimizers import SGD, Adam, AdamW, Optimizer, control_settings
 from kpcore.nn.recipe import Recipe
 from kpcore.plan.network.control import CONTROL, HISTORY, Phase
@@ -39,34 +35,9 @@ OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
 }
 
 
-def requests(file: ModelFile, batch_sizes: Sequence[int]) -> Iterator[dict[str, str]]:
-    """What the player asks for to predict with a model, and to train all its layers."""
-    yield {"kind": "predict", "model": architecture(file)}
-    for size in batch_sizes:
-        batch = str(inputs.as_count("A batch size", size))
-        yield {"kind": "train", "model": architecture(file), "batch_size": batch, "frozen": ""}
-
-
-def architecture(file: ModelFile) -> str:
-    """A digest of all that a model's plans depend on. player/network_model.gd finds the same."""
-    names = sorted(name for name in file.tensors if not name.startswith("trainer."))
-    shapes = "".join(f"{name}{list(file.tensors[name].shape)}" for name in names)
-    digest = hashlib.sha256((json.dumps(file.graph) + shapes).encode())
-    for name in names:
-        if name not in (*file.model.get("parameters", ()), MEAN, SCALE):
-            digest.update(name.encode() + file.tensors[name].tobytes())
-    return digest.hexdigest()
-
-
-def add_start(baked: Baked, model: bytes) -> None:
-    """The first weights of a network that a scene describes only by its layers."""
-    _open(model)
-    baked.blobs["model"] = _in_order(model)
-
-
 def add_prediction(baked: Baked, model: bytes) -> None:
     """The plans behind `predict` and, for an imported model, behind `run`."""
-    structure = _keep_source(baked, model).structure
+    structure = _open(baked, model)
     baked.facts["predict"] = prediction.family(baked, "predict", structure, _add_row_form)
     if isinstance(structure.source, Program):
         baked.facts["run"] = prediction.family(baked, "run", structure, prediction.add_named)
@@ -84,7 +55,7 @@ def _add_row_form(baked: Baked, name: str, structure: Structure) -> dict[str, An
     if graph is not structure.source and all("conv" not in node.op for node in graph.nodes):
         # Plain GDScript knows the table's operators, and not ONNX's.
         constants = {k: v for k, v in structure.rows.constants.items() if k not in (MEAN, SCALE)}
-        baked.blobs["dense"] = _content(ModelFile(graph.to_json(), {}, constants))
+        baked.blobs["dense"] = source.content(ModelFile(graph.to_json(), {}, constants))
     return prediction.add_rungs(
         baked, name, [INPUT], lambda rows: {OUTPUT: _output(structure, rows)}, structure.widest
     )
@@ -92,7 +63,7 @@ def _add_row_form(baked: Baked, name: str, structure: Structure) -> dict[str, An
 
 def add_training(baked: Baked, model: bytes) -> None:
     """One plan for each loss and kind of optimiser, with and without validation."""
-    structure = _keep_source(baked, model).structure
+    structure = _open(baked, model)
     frozen = [name for name in baked.request["frozen"].split(",") if name]
     recipe = Recipe("mse", Adam(), int(baked.request["batch_size"]), None, frozen, False, 0)
     trainable, problems = recipe.trainable(structure), {}
@@ -184,30 +155,8 @@ def _output(structure: Structure, rows: int) -> Value:
     return structure.output({name: variable(name, shape) for name, shape in shapes.items()})
 
 
-def _keep_source(baked: Baked, model: bytes) -> Network:
-    """Open the model, and store it without its weights, which is enough to bake again."""
-    network, file = _open(model), read_model_file(io.BytesIO(model))
-    blank = {name: np.zeros_like(file.tensors[name]) for name in _variables(network.structure)}
-    kept = {name: data for name, data in file.tensors.items() if not name.startswith("trainer.")}
-    baked.blobs["model"] = _content(replace(file, tensors=kept | blank))
-    return network
-
-
-def _content(file: ModelFile) -> bytes:
-    stored = io.BytesIO()
-    file.write(stored)
-    return _in_order(stored.getvalue())
-
-
-def _in_order(model: bytes) -> bytes:
-    """safetensors shuffles its metadata, and a file that is baked again should not change."""
-    end = 8 + int.from_bytes(model[:8], "little")
-    header = json.dumps(json.loads(model[8:end]), sort_keys=True).encode()
-    return len(header).to_bytes(8, "little") + header + model[end:]
-
-
-def _open(model: bytes) -> Network:
-    opened = load(io.BytesIO(model), device="cpu")
+def _open(baked: Baked, model: bytes) -> Structure:
+    opened = source.keep(baked, model)
     if not isinstance(opened, Model):
         raise InputError(f"The model is a {type(opened).__name__}, not a network.")
-    return opened._network
+    return opened._network.structure

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from kpcore.bake import network
+from kpcore import inputs
+from kpcore.bake import network, policy, source
 from kpcore.bake.file import Baked
 from kpcore.bake.logistic import add_logistic
 from kpcore.bake.vision import add_vision
 from kpcore.errors import InputError, StorageError
 from kpcore.files import read_file, write_atomically
 from kpcore.linear.storage import KIND as LOGISTIC
-from kpcore.modelfile import read_model_file
+from kpcore.modelfile import ModelFile, read_model_file
+from kpcore.rl.settings import Settings
+from kpcore.rl.storage import KIND as POLICY
 
 FOLDER = "kompute_plans"
 BUILT_IN = {"kind": "builtin"}
@@ -27,9 +30,11 @@ def _add_built_in(baked: Baked, _model: bytes) -> None:
 
 _BAKERS: dict[str, Callable[[Baked, bytes], None]] = {
     "builtin": _add_built_in,
-    "start": network.add_start,
+    "start": source.add_start,
     "predict": network.add_prediction,
     "train": network.add_training,
+    "act": policy.add_acting,
+    "learn": policy.add_learning,
 }
 
 
@@ -56,7 +61,7 @@ def bake_project(
 ) -> list[Path]:
     """Bake the built-in plans and each model's, and bring those already there up to date.
 
-    A network gets plans that predict, and plans that train for each of `batch_sizes`. It returns
+    A model gets plans that predict, and plans that train for each of `batch_sizes`. It returns
     the files, and writes none unless all could be baked.
     """
     if not os.path.isfile(Path(project, "project.godot")):
@@ -64,11 +69,8 @@ def bake_project(
     folder = Path(project, FOLDER)
     files = {folder / name_of(BUILT_IN): bake(BUILT_IN)}
     for path in map(Path, models):
-        file = read_model_file(path)
-        if not isinstance(file.model, dict) or file.model.get("kind") not in (LOGISTIC, "policy"):
-            content = read_file(path)
-            for request in network.requests(file, batch_sizes):
-                files[folder / name_of(request)] = bake(request, content)
+        for request in requests(read_model_file(path), batch_sizes):
+            files[folder / name_of(request)] = bake(request, read_file(path))
     for path in sorted(set(folder.glob("*.kpplan")) - files.keys()):
         files[path] = bake_again(read_file(path), str(path))
     try:
@@ -78,6 +80,18 @@ def bake_project(
     for path, content in files.items():
         write_atomically(path, content)
     return list(files)
+
+
+def requests(file: ModelFile, batch_sizes: Sequence[int]) -> Iterator[dict[str, str]]:
+    """What the player asks for to use a model, and to train it with otherwise usual settings."""
+    if not isinstance(file.model, dict) or file.model.get("kind") == LOGISTIC:
+        return
+    is_policy, model = file.model.get("kind") == POLICY, {"model": source.architecture(file)}
+    yield {"kind": "act" if is_policy else "predict"} | model
+    usual = {name: str(getattr(Settings, name)) for name in policy.SIZES}
+    for size in batch_sizes:
+        rest = {"kind": "learn", **usual} if is_policy else {"kind": "train", "frozen": ""}
+        yield rest | model | {"batch_size": str(inputs.as_count("A batch size", size))}
 
 
 def name_of(request: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ import pytest
 import kpcore
 from kpcore import nn
 from kpcore.bake import Replay, bake, bake_again, bake_project, file
-from kpcore.bake.network import requests
+from kpcore.bake.project import requests
 from kpcore.cli import main
 from kpcore.errors import InputError, ModelFileError
 from kpcore.modelfile import read_model_file

@@ -6,6 +6,7 @@ THREADED = [*SMALL_WINDOW, "--render-thread", "separate"]
 # Godot 4.6 logs these with that option, even in an empty project.
 THREADED_NOISE = [
     "separate rendering thread",
+    "lead to project crashes",
     r"function \(finalize\)",
     "ObjectDB instances leaked",
 ]

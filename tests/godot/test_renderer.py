@@ -8,14 +8,13 @@ import numpy as np
 import onnx
 import pytest
 from devkit.shell import ROOT
-from godot.renderer import SMALL_WINDOW, VALIDATED, without_python
+from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE, VALIDATED, without_python
 
 import kpcore
 import kpcore.onnx
 from kpcore import nn
 from kpcore.bake import Replay, bake_project
-from kpcore.bake.network import requests
-from kpcore.bake.project import name_of
+from kpcore.bake.project import name_of, requests
 from kpcore.modelfile import read_model_file
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -132,17 +131,15 @@ def test_dense_models_predict_with_neither_python_nor_a_device(stocked, renderer
 
 
 @pytest.mark.usefixtures("xvfb")
-@pytest.mark.parametrize("threads", ["safe", "separate"])
-def test_the_logistic_node_behaves_as_it_does_with_python(project, threads, full):
+def test_the_logistic_node_behaves_as_it_does_with_python(project, full):
     bake_project(project.folder)
-    engine = [*SMALL_WINDOW, "--render-thread", threads]
-    options = {"engine": engine, "window": True, "tolerated": ["separate rendering thread"]}
-    without_python(project)
-    if threads == "safe":
-        project.case("data", "each", "auto", "bad_settings" if full else "bad_s|every_s", **options)
-    if threads == "separate" or full:
-        project.case("training", "each", "renderer", "quitting", **options)
-        project.case("training", "quitting_during_training", "renderer", **options)
+    small = {"engine": SMALL_WINDOW, "window": True}
+    threaded = {"engine": THREADED, "window": True, "tolerated": THREADED_NOISE}
+    without_python(project).case("training", "each", "renderer", "quitting", **threaded)
+    if full:
+        project.case("training", "each", "renderer", "quitting", **small)
+        project.case("training", "quitting_during_training", "renderer", **small)
+        project.case("data", "each", "auto", "nothing", **small)
 
 
 @pytest.mark.usefixtures("xvfb")

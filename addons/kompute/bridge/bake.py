@@ -6,12 +6,13 @@ from typing import Any
 
 from kpcore.bake import bake, bake_again
 
-from . import layers
+from . import brain, layers
 
 
 def plans(_handle: int, request: dict[str, str], source: dict[str, Any]) -> memoryview:
-    """`source` is a KomputeModel's, if the request is about a network."""
-    model = bytes(layers.content_of(layers.build(source, "cpu"))) if source else b""
+    """`source` is a node's, if the request is about a model."""
+    build = brain.build if "observations" in source else layers.build
+    model = bytes(layers.content_of(build(source, "cpu"))) if source else b""
     return memoryview(bake(request, model))
 
 

@@ -8,6 +8,7 @@ const Library := preload("../player/library.gd")
 const Model := preload("../player/network_model.gd")
 const Python := preload("../service/python.gd")
 const Survey := preload("survey.gd")
+const KINDS := [Model.NETWORK, Model.POLICY]
 
 var _library := Library.new(Python.new())
 
@@ -21,7 +22,7 @@ func bake_project() -> PackedStringArray:
 	var survey := Survey.new()
 	for path in survey.model_files():
 		var content := survey.content_of(path)
-		var model: Variant = Model.from_content(content)
+		var model: Variant = Model.from_content(content, KINDS)
 		var plans: Variant = model.prediction_plans(_library) if model is Model else null
 		if plans is String:
 			problems.append("%s: %s" % [path, plans])
@@ -63,9 +64,11 @@ func _can_play(path: String) -> bool:
 
 # A node's network, a String that says why there is none, or null if it is to have none yet.
 func _network_of(node: Node) -> Variant:
-	if not node.has_method("_family") or node._family() != "network" or node._problem():
+	if not node.has_method("_family") or node._problem():
 		return null
-	return Model.from_source(node._source(), _library)
+	return Model.from_source(
+		node._source(), _library, KINDS if node._family() == "brain" else [Model.NETWORK]
+	)
 
 
 func _bake_node(node: Node) -> String:
@@ -73,7 +76,9 @@ func _bake_node(node: Node) -> String:
 	if model is not Model:
 		return model if model else ""
 	var plans: Variant = model.prediction_plans(_library)
-	if plans is String or "problem" in plans.facts.predict:
+	if plans is Baked and model.kind == Model.POLICY:
+		plans = model.learning_plans(_library, node._settings())
+	if plans is String or node._family() == "brain" or "problem" in plans.facts.predict:
 		return plans if plans is String else ""
 	if node.normalize and plans.facts.normalized is Dictionary and plans.facts.normalized:
 		model = model.normalized(plans.facts.normalized)
@@ -93,11 +98,9 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 	var plans: Variant = model.prediction_plans(_library) if model is Model else model
 	if plans is String:
 		return plans
-	if (
-		plans
-		and "problem" in plans.facts.predict
-		and "problem" in plans.facts.get("run", {"problem": ""})
-	):
+	var facts: Dictionary = plans.facts if plans else {}
+	# An imported model that cannot predict may yet run.
+	if "problem" in facts.get("predict", {}) and "problem" in facts.get("run", facts.predict):
 		return "The renderer cannot play its model. " + plans.facts.predict.problem
 	if has_renderer:
 		return ""

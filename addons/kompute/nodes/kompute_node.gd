@@ -61,7 +61,7 @@ func _is_ready() -> bool:
 
 # Overridden by nodes that the renderer can serve. It is empty if this one works without Python.
 func _why_python_is_needed() -> String:
-	return "It runs only in Python."
+	return "It runs only in Python. Set the preset's Kompute > Runtime to Python, or leave it out."
 
 
 func _why_device_needs_python(device: String) -> String:

@@ -12,6 +12,8 @@ var obstacle := ""
 var work := 0
 ## How many numbers a row has.
 var width: int
+## Of one row.
+var output_shape := []
 
 # While the graph is read, each value has a shape for one row and a slot in this list. The first is
 # the input's, and those that do not depend on the input are filled at once.
@@ -38,6 +40,7 @@ func _init(graph: Dictionary, tensors: Dictionary, shape: Array) -> void:
 			return
 	if _lists(graph, "outputs", TYPE_STRING) and graph.outputs[0] in _values:
 		_output = _values[graph.outputs[0]].slot
+		output_shape = _values[graph.outputs[0]].shape.slice(1)
 		obstacle = ""
 
 

@@ -2,15 +2,14 @@
 extends RefCounted
 ## A [RenderingDevice], its pipelines, and the executors that have work for it.
 ##
-## Any thread may make objects on it and queue work. The renderer's device plays that work on the
-## render thread, once a frame. A local device plays it in [method finish], on the main thread.
+## Any thread may make objects on it and queue work. That is played on the render thread, once a
+## frame.
 
 const Baked := preload("baked.gd")
 ## Godot draws nothing while its window is hidden, and only drawing submits our work.
 const LONGEST_IDLE_MS := 100
 
 var rd: RenderingDevice
-var is_local: bool
 ## Readbacks that have been recorded and have not arrived. It belongs to the playing thread.
 var open_reads := 0
 
@@ -25,11 +24,6 @@ var _made: Dictionary[Variant, RID] = {}
 var _owned: Dictionary[RID, bool] = {}
 var _discarded: Array[RID] = []
 var _players: Dictionary[Callable, RefCounted] = {}
-
-
-func _init(device: RenderingDevice, local: bool) -> void:
-	rd = device
-	is_local = local
 
 
 ## Notes an object that is to be freed by [method discard] or [method close].
@@ -98,12 +92,9 @@ func tick() -> void:
 		RenderingServer.call_on_render_thread(_play)
 
 
-## Plays all that is queued on a local device, and waits for it.
+## Only a local device can be waited for. Here the work comes with the frames.
 func finish() -> void:
-	while not _players.is_empty() or not _discarded.is_empty():
-		_play()
-		rd.submit()
-		rd.sync()
+	pass
 
 
 ## Waits for the readbacks that have been recorded. Call it on the playing thread.
@@ -115,12 +106,8 @@ func flush() -> void:
 
 ## Frees everything. Call it on the main thread, once no other thread makes objects.
 func close() -> void:
-	if is_local:
-		_free_all()
-		rd.free()
-	else:
-		RenderingServer.call_on_render_thread(_free_all)
-		RenderingServer.force_sync()
+	RenderingServer.call_on_render_thread(_free_all)
+	RenderingServer.force_sync()
 
 
 func _play() -> void:

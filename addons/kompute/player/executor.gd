@@ -23,6 +23,7 @@ var _programs: Dictionary[String, Array] = {}
 # These belong to the playing thread.
 var _steps := []
 var _cursor := 0
+var _end := 0
 var _cycle := []
 var _stage := 0
 var _stage_turns := 0
@@ -103,8 +104,8 @@ func read(regions: Array) -> Reading:
 	return reading
 
 
-func run(program: String) -> void:
-	_call_in_turn(_begin.bind(_programs[program]))
+func run(program: String, turns := 1) -> void:
+	_call_in_turn(_begin.bind(_programs[program], turns))
 
 
 ## Runs a dispatch that is not the plan's own.
@@ -177,8 +178,10 @@ func _play() -> bool:
 func _record_steps() -> bool:
 	var rd := _device.rd
 	var list := -1
-	while _cursor < _steps.size() and pacer.admit(_steps[_cursor]):
-		var step: Step = _steps[_cursor]
+	while _cursor < _end:
+		var step: Step = _steps[_cursor % _steps.size()]
+		if not pacer.admit(step):
+			break
 		if list >= 0 and step.waits:
 			rd.compute_list_end()
 		if list < 0 or step.waits:
@@ -187,12 +190,13 @@ func _record_steps() -> bool:
 		_cursor += 1
 	if list >= 0:
 		rd.compute_list_end()
-	return _cursor == _steps.size()
+	return _cursor == _end
 
 
-func _begin(steps: Array) -> void:
+func _begin(steps: Array, turns := 1) -> void:
 	_steps = steps
 	_cursor = 0
+	_end = turns * steps.size()
 
 
 func _allow(cycle: Array, most: int) -> void:

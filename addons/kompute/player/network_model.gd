@@ -1,6 +1,6 @@
 @tool
 extends RefCounted
-## A network, as its file holds it. It never changes, so threads can share it.
+## A network or a policy, as its file holds it. It never changes, so threads can share it.
 
 const Baked := preload("baked.gd")
 const Dense := preload("dense.gd")
@@ -9,12 +9,15 @@ const Floats := preload("floats.gd")
 const Library := preload("library.gd")
 const Safetensors := preload("../files/safetensors.gd")
 const Summary := preload("../files/model_summary.gd")
-const KIND := "network"
+const NETWORK := "network"
+const POLICY := "policy"
 ## The tensors that standardise the input, and those of a checkpoint, have these prefixes.
 const STATISTICS := "input."
 const CHECKPOINT := "trainer."
 
+var kind: String
 var tensors: Dictionary
+var input_names: Array
 var labels: PackedStringArray
 var is_imported: bool
 ## Of one row. It is empty if the file leaves a length open.
@@ -22,7 +25,8 @@ var input_shape: Array
 
 var _graph: String
 var _description: Dictionary
-# Each of these is worked out when it is first needed.
+# Each of these is worked out when it is first needed, under the mutex.
+var _mutex := Mutex.new()
 var _content := PackedByteArray()
 var _architecture := ""
 var _dense: Dense
@@ -30,36 +34,34 @@ var _has_baked_graph := false
 var _plans: Baked
 
 
-## The model that a KomputeModel's source describes, or a [String] that says why there is none.
-static func from_source(given: Dictionary, library: Library) -> Variant:
+## The model that a node's source describes, or a [String] that says why there is none.
+static func from_source(given: Dictionary, library: Library, kinds := [NETWORK]) -> Variant:
 	if "content" in given:
-		return from_content(given.content)
-	var what := "this network's layers and seed"
-	var baked: Variant = library.find(
-		start_request(given), what, func() -> Dictionary: return given
-	)
-	return baked if baked is String else from_content(baked.blob("model"))
-
-
-static func start_request(given: Dictionary) -> Dictionary:
-	var layers := JSON.stringify(_with_integers(given.layers), "", true, true)
-	var shape := str(Array(given.input_shape))
-	return {"kind": "start", "input_shape": shape, "layers": layers, "seed": str(given.seed)}
+		return from_content(given.content, kinds)
+	var request := {"kind": "start"}
+	for key: String in ["input_shape", "layers", "observations", "actions", "hidden", "seed"]:
+		if key in given:
+			request[key] = JSON.stringify(_with_integers(given[key]), "", true, true)
+	var what := "this %s's layers and seed" % kinds[0]
+	var baked: Variant = library.find(request, what, func() -> Dictionary: return given)
+	return baked if baked is String else from_content(baked.blob("model"), kinds)
 
 
 ## The model in a file's bytes, or a [String] that says why there is none.
-static func from_content(content: PackedByteArray) -> Variant:
+static func from_content(content: PackedByteArray, kinds := [NETWORK]) -> Variant:
 	var file: Variant = Files.unpack(Files.MODEL, content, "The file")
 	if file is not Dictionary:
 		return file.message
-	if str(file.model.get("kind")) != KIND:
-		return (
-			"The model is a %s, not a network. Give it to its own node." % [file.model.get("kind")]
-		)
+	var found := str(file.model.get("kind"))
+	if found not in kinds:
+		return "The model is a %s, not a %s. Give it to its own node." % [found, kinds[0]]
 	var summary := Summary.new(content)
-	if file.model.get("parameters") is not Array or summary.inputs.is_empty():
+	var names := [file.model.get("parameters"), file.model.get("statistics", [])]
+	if names[0] is not Array or names[1] is not Array or summary.inputs.is_empty():
 		return Files.damaged("The file", "it lacks its parameters or its inputs").message
 	var model := new()
+	model.kind = found
+	model.input_names = summary.inputs.keys()
 	model._content = content
 	model._graph = file.metadata.graph
 	model._description = _with_integers(file.model)
@@ -80,10 +82,40 @@ static func from_content(content: PackedByteArray) -> Variant:
 
 
 func to_content() -> PackedByteArray:
+	_mutex.lock()
 	if _content.is_empty():
-		var description := _description.merged({"labels": Array(labels)}, true)
+		var description := _description.merged({"labels": Array(labels)} if labels else {}, true)
 		_content = Files.pack(Files.MODEL, [_graph, Safetensors.to_json(description)], tensors)
+	_mutex.unlock()
 	return _content
+
+
+## Tensors as one vector. [param layout] has the name and the size in bytes of each.
+func flattened(layout: Array) -> PackedByteArray:
+	var vector := PackedByteArray()
+	for item: Array in layout:
+		vector.append_array(tensors[item[0]].data)
+	return vector
+
+
+## A copy with those tensors taken from a vector.
+func unflattened(layout: Array, vector: PackedByteArray) -> RefCounted:
+	var replaced := {}
+	var offset := 0
+	for item: Array in layout:
+		var data := vector.slice(offset, offset + item[1])
+		replaced[item[0]] = tensors[item[0]].merged({"data": data}, true)
+		offset += data.size()
+	return changed(replaced, labels)
+
+
+## What an agent does when its observation cannot be used.
+func idle_action(width: int) -> PackedFloat32Array:
+	return (
+		_plans.facts.idle
+		if _plans and kind == POLICY
+		else Floats.zeros(4 * width).to_float32_array()
+	)
 
 
 ## A copy that standardises its input. The plans that predict give [param facts]. Without
@@ -103,19 +135,22 @@ func normalized(facts: Dictionary, statistics: Array[PackedFloat32Array] = []) -
 func changed(new_tensors: Dictionary, new_labels: PackedStringArray, graph := "") -> RefCounted:
 	var model := new()
 	model.tensors = tensors.merged(new_tensors, true)
+	model.kind = kind
+	model.input_names = input_names
 	model.labels = new_labels
 	model.is_imported = is_imported
 	model.input_shape = input_shape
 	model._graph = graph if graph else _graph
 	model._description = _description
 	if not graph:
-		model._architecture = _architecture
+		model._architecture = architecture()
 		model._plans = _plans
 	return model
 
 
 ## A digest of all that its plans depend on. kpcore/bake/network.py finds the same.
 func architecture() -> String:
+	_mutex.lock()
 	if _architecture.is_empty():
 		var names := PackedStringArray(tensors.keys())
 		names.sort()
@@ -126,11 +161,13 @@ func architecture() -> String:
 			if not _is_variable(name):
 				fixed[name] = tensors[name]
 		_architecture = Safetensors.digest(text, fixed)
+	_mutex.unlock()
 	return _architecture
 
 
 ## An imported model's plans hold its graph as plain GDScript takes it, so pass them if they exist.
 func dense(plans: Baked = null) -> Dense:
+	_mutex.lock()
 	if plans and plans.has_blob("dense") and not _has_baked_graph:
 		var file: Dictionary = Files.unpack(Files.MODEL, plans.blob("dense"), "")
 		var shape := Array(PackedInt64Array(plans.facts.input_shape))
@@ -138,14 +175,16 @@ func dense(plans: Baked = null) -> Dense:
 		_has_baked_graph = true
 	if not _dense:
 		_dense = Dense.new(JSON.parse_string(_graph), tensors, input_shape)
-	return _dense
+	var found := _dense
+	_mutex.unlock()
+	return found
 
 
-## Its plans that predict, or a [String] that says why there are none.
+## Its plans that predict or act, or a [String] that says why there are none.
 func prediction_plans(library: Library) -> Variant:
 	if not _plans:
-		var request := {"kind": "predict", "model": architecture()}
-		var found: Variant = library.find(request, "predicting with this network", _source)
+		var request := {"kind": "act" if kind == POLICY else "predict", "model": architecture()}
+		var found: Variant = library.find(request, "predicting with this " + kind, _source)
 		if found is String:
 			return found
 		_plans = found
@@ -162,12 +201,25 @@ func training_plans(library: Library, settings: Dictionary) -> Variant:
 	return library.find(request, what + (" and %s frozen" % [frozen] if frozen else ""), _source)
 
 
+## A policy's plans that learn with a brain's settings, or a [String] that says why there are none.
+func learning_plans(library: Library, settings: Dictionary) -> Variant:
+	var request := {"kind": "learn", "model": architecture()}
+	var sizes := []
+	for name: String in ["rollout", "batch_size", "examples"]:
+		request[name] = str(settings[name])
+		sizes.append("%s %d" % [name, settings[name]])
+	return library.find(request, "training this policy with " + ", ".join(sizes), _source)
+
+
 func _source() -> Dictionary:
 	return {"content": to_content()}
 
 
 func _is_variable(name: String) -> bool:
-	return name in _description.parameters or name in [STATISTICS + "mean", STATISTICS + "scale"]
+	var is_listed: bool = (
+		name in _description.parameters or name in _description.get("statistics", [])
+	)
+	return is_listed or name in [STATISTICS + "mean", STATISTICS + "scale"]
 
 
 # Godot reads every number in JSON as a float, and would write a shape back as such.

@@ -15,13 +15,14 @@ var loss: String
 var facts: Dictionary
 ## It is null once the run is over.
 var executor: Executor
-## The mean loss of each finished epoch.
+## The mean loss of each finished epoch. Other threads than the worker use [method history].
 var losses := PackedFloat32Array()
 var capacity: int
 var is_ring: bool
 ## If the records come from the device, it brings them up to date. It takes the executor.
 var refresh: Callable
 
+var _mutex := Mutex.new()
 var _added := 0
 var _held_out := 0
 var _record_bytes := 0
@@ -51,9 +52,7 @@ func first_contents(records: PackedByteArray, count: int, held_out: int) -> Dict
 
 
 func write_weights() -> void:
-	var weights := PackedByteArray()
-	for item: Array in facts.trainable:
-		weights.append_array(start.tensors[item[0]].data)
+	var weights := start.flattened(facts.trainable)
 	for vector: String in ["weights", "backup"]:
 		executor.write(facts.buffer, weights, facts.vectors[vector])
 	for name: String in facts.variables:
@@ -91,7 +90,7 @@ func go_on() -> void:
 	executor.repeat(cycle, steps * int(facts.history) >> 1)
 
 
-## What to read back, for [method note] and [method model].
+## What to read back, for [method note]: the control buffer, the weights and perhaps the best.
 func regions() -> Array:
 	var size: int = facts.trainable.reduce(
 		func(sum: int, item: Array) -> int: return sum + item[1], 0
@@ -106,21 +105,20 @@ func note(control: PackedByteArray) -> Dictionary:
 	state.phase = facts.phases[state.phase]
 	_steps = state.step
 	var ring: int = facts.control.history[0]
+	_mutex.lock()
 	for epoch in range(losses.size(), state.epoch):
 		losses.append(
 			control.decode_float(ring + facts.history_pitch * (epoch % int(facts.history)))
 		)
+	_mutex.unlock()
 	return state
 
 
-func model(weights: PackedByteArray) -> Model:
-	var tensors := {}
-	var offset := 0
-	for item: Array in facts.trainable:
-		var data := weights.slice(offset, offset + item[1])
-		tensors[item[0]] = start.tensors[item[0]].merged({"data": data}, true)
-		offset += data.size()
-	return start.changed(tensors, start.labels)
+func history() -> PackedFloat32Array:
+	_mutex.lock()
+	var copy := losses.duplicate()
+	_mutex.unlock()
+	return copy
 
 
 func _split(records: PackedByteArray, count: int) -> PackedByteArray:

@@ -5,9 +5,9 @@ extends RefCounted
 ## The operation "logistic.train" is the function "do_train" of operations/logistic.gd. It gets a
 ## task and then the same arguments as its twin in the bridge.
 
-const Backends := preload("../service/backends.gd")
 const Device := preload("device.gd")
 const Library := preload("library.gd")
+const LocalDevice := preload("local_device.gd")
 const Python := preload("../service/python.gd")
 const Reply := preload("../service/reply.gd")
 const Task := preload("task.gd")
@@ -17,7 +17,8 @@ var library: Library
 ## The renderer's own device, or null.
 var renderer: Device
 
-var _local: Device
+var _local: LocalDevice
+var _local_use := Mutex.new()
 # Only the worker uses it.
 var _tasks: Dictionary[int, Task] = {}
 
@@ -30,7 +31,8 @@ var _objects: Dictionary[int, RefCounted] = {}
 func _init(python: Python) -> void:
 	library = Library.new(python)
 	if RenderingServer.get_rendering_device():
-		renderer = Device.new(RenderingServer.get_rendering_device(), false)
+		renderer = Device.new()
+		renderer.rd = RenderingServer.get_rendering_device()
 
 
 ## Runs an operation, or its next slice. A [param job] of 0 marks a blocking call.
@@ -46,6 +48,8 @@ func request(operation: String, arguments: Array, job := 0, device := "auto") ->
 		task.is_blocking = job == 0
 		var module := _module(operation.get_slice(".", 0))
 		task.begin(Callable(module, "do_" + operation.get_slice(".", 1)), arguments)
+	if task.has_local_device:
+		_local_use.unlock()
 	var reply := task.reply()
 	if job and reply.is_final():
 		_tasks.erase(job)
@@ -71,23 +75,16 @@ func hold(handle: int, object: RefCounted) -> void:
 	_mutex.unlock()
 
 
-## Where a task's work can run, or null. Only the main thread may use the local device.
+## Where a task's work can run, or null.
 func device_for(task: Task) -> Device:
 	if not (renderer and task.is_blocking):
 		return renderer
-	if not Thread.is_main_thread():
-		return null
+	if not task.has_local_device:
+		task.has_local_device = true
+		_local_use.lock()
 	if not _local:
-		var local := RenderingServer.create_local_rendering_device()
-		_local = Device.new(local, true) if local else null
-	return _local
-
-
-## Why [method device_for] gave null.
-func why_no_device() -> String:
-	if renderer:
-		return "A blocking call reaches the renderer only from the main thread. Await an _async one."
-	return Backends.NO_RENDERER
+		_local = LocalDevice.new()
+	return _local if _local.rd else null
 
 
 ## What a training report says of the device.
@@ -103,8 +100,6 @@ func describe(task: Task) -> Dictionary:
 func tick() -> void:
 	if renderer:
 		renderer.tick()
-	if _local:
-		_local.finish()
 
 
 ## Call it on the main thread, once the worker has ended.

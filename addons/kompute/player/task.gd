@@ -14,6 +14,8 @@ var wanted_device: String
 ## A blocking call must never pause, so it has the local device and not the renderer's.
 var is_blocking: bool
 var is_cancelled := false
+## Whether it has the use of the local device, until it ends.
+var has_local_device := false
 ## The job's controls, as they are now.
 var controls := {}
 ## What the node hears at each pause.
@@ -42,7 +44,7 @@ func has_failed() -> bool:
 
 ## Returns whether the bytes have come. They have unless the call was cancelled.
 func wait_for(reading: Reading, device: Device) -> bool:
-	if device.is_local:
+	if not reading.is_ready:
 		device.finish()
 	while not reading.is_ready and not is_cancelled:
 		await resumed

@@ -9,7 +9,7 @@ func test_baking():
 	check_equal(kinds, ["built", "predi", "predi", "predi", "start", "train", "train"])
 	var warnings: PackedStringArray = baker.needs_python()
 	check_equal(warnings.size(), 2)
-	check_equal(warnings[0], "res://level.tscn, node Total: It runs only in Python.")
+	check(warnings[0].begins_with("res://level.tscn, node Total: It runs only in Python"), warnings)
 	check(
 		warnings[1].begins_with('res://level.tscn, node Total/Picky: Its device is "vu'), warnings
 	)

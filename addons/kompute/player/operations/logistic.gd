@@ -7,11 +7,13 @@ const Run := preload("../logistic_run.gd")
 const UNTRAINED := "The model is not trained yet. Call train() and await finished, or load one."
 
 
-## One node's model, and the plans that are loaded to predict with it.
 class Holder:
-	var model: Model
-	## By device and name: an executor, and the model that it holds.
-	var loaded := {}
+	extends Keeper
+	var model: Model:
+		get:
+			return _read(&"model")
+		set(value):
+			_write(&"model", value)
 
 
 func do_train(
@@ -201,9 +203,9 @@ func _in_script(model: Model, values: PackedFloat32Array) -> PackedFloat32Array:
 func _on_gpu(task: Task, holder: Holder, model: Model, values: PackedFloat32Array) -> Variant:
 	var device := _player.device_for(task)
 	if not device:
-		return task.fail(_player.why_no_device())
+		return task.fail(Backends.NO_RENDERER)
 	@warning_ignore("integer_division")
-	var executor := _predictor(task, device, holder, model, values.size() / model.features)
+	var executor := _predictor(task, holder, model, values.size() / model.features)
 	if not executor:
 		return null
 	var facts := executor.facts
@@ -226,7 +228,7 @@ func _on_gpu(task: Task, holder: Holder, model: Model, values: PackedFloat32Arra
 	return chances.to_float32_array()
 
 
-func _predictor(task: Task, device: Device, holder: Holder, model: Model, rows: int) -> Executor:
+func _predictor(task: Task, holder: Holder, model: Model, rows: int) -> Executor:
 	var baked := _built_in(task)
 	if not baked:
 		return null
@@ -237,21 +239,16 @@ func _predictor(task: Task, device: Device, holder: Holder, model: Model, rows: 
 	)
 	if not baked.has_blob("plan/" + name):
 		return task.fail(_too_large(facts, rows, model.features, model.classes.size()))
-	# Only one thread uses each device's executors.
-	var key := [device, name]
-	var loaded: Array = holder.loaded.get(key, [null, null])
-	var executor: Executor = (
-		loaded[0] if loaded[0] else _load(task, device, baked, baked.plan(name))
-	)
-	if executor and loaded[1] != model:
-		var places := executor.facts
-		var parts := [[model.tensors.weights.data, model.features, 0]]
-		parts.append([model.tensors.bias.data, 1, places.bias])
-		executor.write("model", Floats.zeros(places.mean + 4 * places.stride))
-		executor.write("model", Floats.joined(parts, places.pitch))
-		executor.write("model", model.tensors.mean.data, places.mean)
-		holder.loaded[key] = [executor, model]
-	return executor
+	return _holding(task, holder, baked, name, model, _send.bind(model))
+
+
+static func _send(executor: Executor, model: Model) -> void:
+	var places := executor.facts
+	var parts := [[model.tensors.weights.data, model.features, 0]]
+	parts.append([model.tensors.bias.data, 1, places.bias])
+	executor.write("model", Floats.zeros(places.mean + 4 * places.stride))
+	executor.write("model", Floats.joined(parts, places.pitch))
+	executor.write("model", model.tensors.mean.data, places.mean)
 
 
 static func _shape(facts: Dictionary, features: int, classes: Variant) -> Array:

@@ -2,12 +2,14 @@
 extends RefCounted
 ## What every family of operations has.
 
+const Backends := preload("../../service/backends.gd")
 const Baked := preload("../baked.gd")
 const Dense := preload("../dense.gd")
 const Device := preload("../device.gd")
 const Executor := preload("../executor.gd")
 const Files := preload("../../files/files.gd")
 const Floats := preload("../floats.gd")
+const Keeper := preload("../holder.gd")
 const Library := preload("../library.gd")
 const Player := preload("../player.gd")
 const Reading := preload("../reading.gd")
@@ -38,6 +40,28 @@ func _load(task: Task, device: Device, baked: Baked, plan: Dictionary, filled :=
 			+ "Use fewer rows or a smaller model."
 		)
 	)
+
+
+# An executor of a plan, into which `send` has put this model.
+func _holding(
+	task: Task,
+	holder: Keeper,
+	baked: Baked,
+	name: String,
+	model: RefCounted,
+	send: Callable,
+	user := ""
+) -> Executor:
+	var device := _player.device_for(task)
+	var key := [baked, name, user]
+	var loaded: Array = holder.loaded(task.is_blocking).get(key, [null, null])
+	var executor: Executor = (
+		loaded[0] if loaded[0] else _load(task, device, baked, baked.plan(name))
+	)
+	if executor and loaded[1] != model:
+		send.call(executor)
+		holder.loaded(task.is_blocking)[key] = [executor, model]
+	return executor
 
 
 func _are_finite(task: Task, values: PackedFloat32Array, width: int, noun := "feature") -> bool:
@@ -91,15 +115,22 @@ func _follow(
 			turn.call()
 		slices += 1
 		await task.resumed
-		var budget: float = task.controls.get("budget_ms", executor.pacer.budget_ms)
-		if task.is_cancelled or task.has_failed() or not _is_amount(task, "gpu_budget_ms", budget):
+		if not _keeps_pace(task, executor):
 			break
-		executor.pacer.budget_ms = budget
-		task.report.device_ms = executor.pacer.device_ms
 		while goes_on and readings and readings[0].is_ready:
 			goes_on = receive.call(readings.pop_front().parts)
 	executor.stop()
 	return not goes_on
+
+
+# Passes the node's budget on, and reports the device's time. Returns whether the call goes on.
+func _keeps_pace(task: Task, executor: Executor) -> bool:
+	var budget: float = task.controls.get("budget_ms", executor.pacer.budget_ms)
+	if task.is_cancelled or task.has_failed() or not _is_amount(task, "gpu_budget_ms", budget):
+		return false
+	executor.pacer.budget_ms = budget
+	task.report.device_ms = executor.pacer.device_ms
+	return true
 
 
 # The floats that the readings bring of one of their regions, or null if the call is cancelled.

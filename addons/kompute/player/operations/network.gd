@@ -11,8 +11,9 @@ var _opening := Mutex.new()
 func do_open(task: Task, handle: int, revision: int, source: Dictionary, _device: String) -> bool:
 	if _is_newer(handle, revision):
 		var holder := Holder.new()
-		var model: Variant = Model.from_source(source, _player.library)
+		var model: Variant = _open(source)
 		holder.revision = revision
+		holder.source = source
 		holder.set(&"problem" if model is String else &"model", model)
 		_opening.lock()
 		if _is_newer(handle, revision):
@@ -62,6 +63,11 @@ func do_content(task: Task, handle: int) -> Variant:
 	return holder.model.to_content() if holder else null
 
 
+# The model, or a String that says why there is none.
+func _open(source: Dictionary) -> Variant:
+	return Model.from_source(source, _player.library)
+
+
 func _is_newer(handle: int, revision: int) -> bool:
 	var holder: Holder = _player.held(handle)
 	return not holder or holder.revision < revision
@@ -104,7 +110,7 @@ func _outputs(task: Task, holder: Holder, model: Model, rows: PackedFloat32Array
 		)
 	if not _player.device_for(task) and not (model.is_imported and plans is String):
 		var cause := "Without Python or a GPU only dense layers run, not %s. " % dense.obstacle
-		return task.fail((cause if dense.obstacle else "") + _player.why_no_device())
+		return task.fail((cause if dense.obstacle else "") + Backends.NO_RENDERER)
 	var baked := _plans(task, model)
 	var width := Floats.count(baked.facts.input_shape) if baked else 0
 	if not (baked and _fit(task, rows, width, baked.facts.index_limit)):
@@ -126,9 +132,7 @@ func _fit(task: Task, rows: PackedFloat32Array, width: int, index_limit := 0) ->
 @warning_ignore("integer_division")
 func _run_imported(task: Task, holder: Holder, model: Model, given: Dictionary) -> Variant:
 	if not _player.device_for(task):
-		return task.fail(
-			"run() needs Python or a GPU; predict() may not. " + _player.why_no_device()
-		)
+		return task.fail("run() needs Python or a GPU; predict() may not. " + Backends.NO_RENDERER)
 	var baked := _plans(task, model, "run")
 	if not baked:
 		return null

@@ -9,13 +9,28 @@ const Samples := preload("../network_samples.gd")
 
 ## One node's model, or the reason why it could not be opened.
 class Holder:
+	extends Keeper
 	var revision := 0
 	var problem := ""
-	var model: Model
+	## What the node opened it with.
+	var source: Dictionary
+	var model: Model:
+		get:
+			return _read(&"model")
+		set(value):
+			_write(&"model", value)
 	## The latest, which may be over.
-	var run: Run
-	## Each is an executor, and the model that it holds. Only one thread uses each.
-	var loaded := {}
+	var run: Run:
+		get:
+			return _read(&"run")
+		set(value):
+			_write(&"run", value)
+	## A brain's.
+	var learner: RefCounted:
+		get:
+			return _read(&"learner")
+		set(value):
+			_write(&"learner", value)
 
 
 func _held(task: Task, handle: int) -> Holder:
@@ -40,22 +55,16 @@ func _predictor(
 	task: Task, holder: Holder, model: Model, family: String, rows: int, user := ""
 ) -> Executor:
 	var baked := _plans(task, model, family)
-	var device := _player.device_for(task)
 	var sizes: Array = baked.facts[family].rows
 	var name := "%s %d" % [family, _rung(sizes, mini(rows, sizes[-1]))]
-	var key := [device, baked, name, user]
-	var loaded: Array = holder.loaded.get(key, [null, null])
-	var executor: Executor = loaded[0]
-	if not executor:
-		executor = _load(task, device, baked, baked.plan(name))
-	if executor and loaded[1] != model:
-		var facts := executor.facts
-		for variable: String in facts.variables:
-			if variable in model.tensors:
-				var data: PackedByteArray = model.tensors[variable].data
-				executor.write(facts.buffer, data, facts.variables[variable])
-		holder.loaded[key] = [executor, model]
-	return executor
+	return _holding(task, holder, baked, name, model, _send.bind(model), user)
+
+
+static func _send(executor: Executor, model: Model) -> void:
+	var facts := executor.facts
+	for variable: String in facts.variables:
+		if variable in model.tensors:
+			executor.write(facts.buffer, model.tensors[variable].data, facts.variables[variable])
 
 
 # Each output by name, or null. Every input has this many rows.

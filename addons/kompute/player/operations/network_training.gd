@@ -7,12 +7,8 @@ func do_train(
 	task: Task, handle: int, settings: Dictionary, budget_ms: float, samples: Dictionary
 ) -> Variant:
 	var holder := _held(task, handle)
-	if not (holder and _are_sound(task, settings, budget_ms)):
+	if not (holder and _can_train(task, settings) and _are_sound(task, settings, budget_ms)):
 		return null
-	if not _player.renderer:
-		return task.fail(
-			"Training needs Python or a GPU. There is no Python. " + _player.why_no_device()
-		)
 	if not samples.count:
 		return task.fail("The data set is empty. Add a sample before training.")
 	var run := Run.new()
@@ -57,16 +53,20 @@ func do_add(task: Task, handle: int, samples: Dictionary) -> Variant:
 
 func do_loss_history(task: Task, handle: int) -> Variant:
 	var holder := _held(task, handle)
-	return holder.run.losses.duplicate() if holder and holder.run else PackedFloat32Array()
+	return holder.run.history() if holder and holder.run else PackedFloat32Array()
+
+
+func _can_train(task: Task, settings: Dictionary) -> bool:
+	if not _player.renderer:
+		task.fail("Training needs Python or a GPU. There is no Python. " + Backends.NO_RENDERER)
+		return false
+	var is_here: bool = settings.device in ["auto", "renderer"]
+	return _require(task, is_here, "device", settings.device, "it once this training has finished")
 
 
 func _are_sound(task: Task, settings: Dictionary, budget_ms: float) -> bool:
-	var is_here: bool = settings.device in ["auto", "renderer"]
 	return (
-		_require(
-			task, is_here, "device", settings.device, "it only once this training has finished"
-		)
-		and _is_count(task, "epochs", settings.epochs, 0)
+		_is_count(task, "epochs", settings.epochs, 0)
 		and _is_count(task, "batch_size", settings.batch_size)
 		and _is_count(task, "patience", settings.patience, 0)
 		and _is_count(task, "seed", settings.seed, 0)
@@ -159,7 +159,7 @@ func _receive(parts: Array[PackedByteArray], task: Task, run: Run, holder: Holde
 	var is_finite := Floats.are_finite(weights)
 	var goes_on: bool = state.phase in ["training", "validating"]
 	if is_finite and state.step > 0 and holder.run == run:
-		holder.model = run.model(weights)
+		holder.model = run.start.unflattened(run.facts.trainable, weights)
 		var loss: float = run.losses[-1] if run.losses else state.loss
 		task.report.merge(
 			{"iteration": state.epoch, "loss": loss, "labels": run.start.labels}, true

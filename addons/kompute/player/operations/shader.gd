@@ -76,7 +76,7 @@ func do_clear(_task: Task, handle: int, clearings: int) -> void:
 
 func _session(task: Task, handle: int, clearings: int, uploads: Array) -> Session:
 	if task.is_blocking and not Thread.is_main_thread():
-		return task.fail(_player.why_no_device())
+		return task.fail("A shader blocks only on the main thread. Await an _async call instead.")
 	do_clear(task, handle, clearings)
 	var session: Session = _player.held(handle)
 	if not session:

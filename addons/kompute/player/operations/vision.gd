@@ -145,11 +145,11 @@ func _lens(task: Task, holder: Holder, sight: Dictionary) -> Lens:
 		return null
 	executor.pacer.budget_ms = sight.budget_ms
 	var key := [executor, sight.merged({"texture": null, "budget_ms": 0}, true)]
-	var lens: Lens = holder.loaded.get("lens")
+	var lens: Lens = holder.loaded(false).get("lens")
 	if not lens or lens.key != key:
 		lens = _new_lens(task, executor, picture, sight)
 		lens.key = key
-		holder.loaded.lens = lens
+		holder.loaded(false).lens = lens
 	return lens
 
 
@@ -182,10 +182,10 @@ func _add_canvas(task: Task, holder: Holder, lens: Lens, sight: Dictionary) -> b
 			)
 		)
 		return false
-	lens.canvas = holder.loaded.get("canvas")
+	lens.canvas = holder.loaded(false).get("canvas")
 	if not lens.canvas or lens.canvas.size != picture.size:
 		lens.canvas = Canvas.new(_player.renderer, picture.size)
-		holder.loaded.canvas = lens.canvas
+		holder.loaded(false).canvas = lens.canvas
 	var facts := lens.executor.facts
 	var gain: Vector4 = Vector4.ONE / (sight.output_range.y - sight.output_range.x)
 	for turn in lens.feeds.size():

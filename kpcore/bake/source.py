@@ -1,0 +1,64 @@
+"""The model that plans are baked from: what identifies it, and what a baked file keeps of it."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from kpcore.bake.file import Baked
+from kpcore.loading import load
+from kpcore.modelfile import ModelFile, read_model_file
+from kpcore.nn.network import MEAN, SCALE
+
+CHECKPOINT = "trainer."
+
+
+def architecture(file: ModelFile) -> str:
+    """A digest of all that a model's plans depend on. player/network_model.gd finds the same."""
+    names = sorted(name for name in file.tensors if not name.startswith(CHECKPOINT))
+    shapes = "".join(f"{name}{list(file.tensors[name].shape)}" for name in names)
+    digest, learned = hashlib.sha256((json.dumps(file.graph) + shapes).encode()), _learned(file)
+    for name in names:
+        if name not in learned:
+            digest.update(name.encode() + file.tensors[name].tobytes())
+    return digest.hexdigest()
+
+
+def add_start(baked: Baked, model: bytes) -> None:
+    """The first weights of a model that a scene describes only by its layers."""
+    load(io.BytesIO(model), device="cpu")
+    baked.blobs["model"] = _in_order(model)
+
+
+def keep(baked: Baked, model: bytes) -> object:
+    """Open the model, and store it without what it learned, which is enough to bake again."""
+    opened, file = load(io.BytesIO(model), device="cpu"), read_model_file(io.BytesIO(model))
+    learned = _learned(file)
+    tensors = {
+        name: np.zeros_like(data) if name in learned else data
+        for name, data in file.tensors.items()
+        if not name.startswith(CHECKPOINT)
+    }
+    baked.blobs["model"] = content(replace(file, tensors=tensors))
+    return opened
+
+
+def content(file: ModelFile) -> bytes:
+    stored = io.BytesIO()
+    file.write(stored)
+    return _in_order(stored.getvalue())
+
+
+def _learned(file: ModelFile) -> set[str]:
+    return {*file.model.get("parameters", ()), *file.model.get("statistics", ()), MEAN, SCALE}
+
+
+def _in_order(model: bytes) -> bytes:
+    """safetensors shuffles its metadata, and a file that is baked again should not change."""
+    end = 8 + int.from_bytes(model[:8], "little")
+    header = json.dumps(json.loads(model[8:end]), sort_keys=True).encode()
+    return len(header).to_bytes(8, "little") + header + model[end:]

@@ -1,0 +1,43 @@
+extends "brain.gd"
+## KomputeBrain from baked plans. The cases that it runs are those of brain.gd.
+
+
+## With Python: saves the brain of those cases as a scene, and bakes the project.
+func test_baking():
+	device = "auto"
+	renew()
+	var scene := PackedScene.new()
+	scene.pack(brain)
+	ResourceSaver.save(scene, "res://brain.tscn")
+	load_policy().save_file("res://foreign.kpmodel")
+	var baker: RefCounted = load("res://addons/kompute/editor/baker.gd").new()
+	check_equal(baker.bake_project(), PackedStringArray())
+	check_equal(baker.needs_python(), PackedStringArray())
+
+
+func test_the_rest():
+	device = "renderer"
+	await run_all("that_")
+
+
+## With neither Python nor a RenderingDevice.
+func test_playing_in_script():
+	device = "auto"
+	renew()
+	brain.mode = "play"
+	check_equal(brain.load_model("user://doors.kpmodel"), OK)
+	var puppet: Puppet = crowd(1)[0]
+	check_equal(doors_for_each_cue(puppet), [0, 1, 2])
+	brain.mode = "reinforce"
+	brain.decide()
+	await brain.finished
+	await check_failures(["no Python.*no RenderingDevice"])
+	check_equal(doors_for_each_cue(puppet), [0, 1, 2])
+	renew()
+	brain.mode = "play"
+	brain.observations = ["obs[5]"]
+	check_equal(brain.load_model("res://foreign.kpmodel"), OK)
+	puppet = crowd(1)[0]
+	puppet.seen = PackedFloat32Array([0.5, -7, 0, 0, 1])
+	brain.decide()
+	check_equal(puppet._action, PackedFloat32Array([0.5, -1, 2]))
