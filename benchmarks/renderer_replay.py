@@ -19,6 +19,7 @@ from kpcore.modelfile import read_model_file
 from kpcore.runtime.backends import choose
 
 BATCHES = (256, 4096)
+SOFTWARE_BATCHES = (16,)
 STEPS = 8
 """In an epoch."""
 CHECKED_EPOCHS = 2
@@ -28,8 +29,11 @@ SECONDS = 0.3
 
 
 def measure(device: str) -> Table:
-    rows = [row for batch in BATCHES for row in _network(batch, device)] + _logistic(device)
-    return f"A training step, replayed. {choose(device, 0.0).reason}", rows
+    backend = choose(device, 0.0)
+    is_software = backend.adapter is None or backend.adapter.kind == "software"
+    batches = SOFTWARE_BATCHES if is_software else BATCHES
+    rows = [row for batch in batches for row in _network(batch, device)] + _logistic(device)
+    return f"A training step, replayed. {backend.reason}", rows
 
 
 def _network(batch: int, device: str) -> list[Row]:

@@ -1,6 +1,6 @@
 """The `.kpplan` container: a manifest and named blobs, compressed, with a version and a digest.
 
-docs/formats.md specifies it, and addons/kompute/player/baked.gd reads it.
+docs/renderer.md specifies it, and addons/kompute/player/baked.gd reads it.
 """
 
 from __future__ import annotations

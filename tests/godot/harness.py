@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from devkit import engine
+from devkit.shell import ROOT
 
 from kpcore.godot_install import install
 
@@ -82,6 +83,8 @@ class Project:
         """Run Godot to a clean exit, and return its log."""
         home = self.folder.parent / "home"
         variables |= {f"XDG_{kind}_HOME": str(home) for kind in ("DATA", "CONFIG", "CACHE")}
+        # The software driver takes seconds to compile a plan, so the tests share what it compiled.
+        variables["MESA_SHADER_CACHE_DIR"] = str(ROOT / ".cache" / "mesa")
         command = [self.godot, "--path", self.folder]
         if window:
             screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1280x720x24"]

@@ -1,9 +1,6 @@
 """Baking in the editor: what the project's scenes need, and what an export should warn of."""
 
-import shutil
-
 import pytest
-from devkit.shell import ROOT
 from godot.renderer import SMALL_WINDOW, without_python
 
 from kpcore import nn
@@ -35,27 +32,26 @@ script = ExtResource("2")
 script = ExtResource("3")
 device = "vulkan"
 """
+SCALE = """#[compute]
+#version 450
+layout(local_size_x = 1) in;
+layout(binding = 0) buffer Values { float values[]; };
+layout(push_constant) uniform Push { float factor; };
+void main() { values[gl_GlobalInvocationID.x] *= factor; }
+"""
 
 
-@pytest.mark.usefixtures("xvfb")
-def test_a_scene_that_was_baked_trains_without_python(project):
-    (project.folder / "guard.gd").write_text(f'extends "{NODES}/network.gd"\n')
-    (project.folder / "guard.tscn").write_text(GUARD)
-    (project.folder / "level.tscn").write_text(LEVEL)
+@pytest.mark.usefixtures("xvfb", "editor")
+def test_what_the_editor_baked_and_imported_works_without_python(project):
+    files = {"guard.tscn": GUARD, "level.tscn": LEVEL, "scale.glsl": SCALE}
+    for name, text in {"guard.gd": f'extends "{NODES}/network.gd"\n', **files}.items():
+        (project.folder / name).write_text(text)
     nn.mlp([3, 1]).save(project.folder / "loose.kpmodel")
-    project.case("baking", "baking")
-    without_python(project).case("baking", "playing", engine=SMALL_WINDOW, window=True)
-
-
-@pytest.mark.usefixtures("editor")
-def test_the_editor_bakes_stale_plans_again_as_it_opens(project):
-    model = shutil.copy(ROOT / "tests" / "fixtures" / "network-v1.kpmodel", project.folder)
-    plan = bake_project(project.folder, [model])[1]
+    plan = bake_project(project.folder, [project.folder / "loose.kpmodel"])[1]
     current = plan.read_bytes()
     plan.write_bytes(current[:8] + b"\x00" + current[9:])
-    shutil.rmtree(project.folder / "cases")
-    (project.folder / "project.godot").write_text(
-        (project.folder / "project.godot").read_text().replace("run/main_scene", "; ")
-    )
     project.run("--import")
-    assert plan.read_bytes() == current
+    assert plan.read_bytes() == current, "the editor bakes a stale plan again as it opens"
+    plan.unlink()
+    project.case("baking", "baking")
+    without_python(project).case("baking", "playing", engine=SMALL_WINDOW, window=True)

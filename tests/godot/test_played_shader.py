@@ -6,26 +6,11 @@ from kompute.kit import INCREMENT
 
 import kpcore
 
-SCALE = """#[compute]
-#version 450
-layout(local_size_x = 1) in;
-layout(binding = 0) buffer Values { float values[]; };
-layout(push_constant) uniform Push { float factor; };
-void main() { values[gl_GlobalInvocationID.x] *= factor; }
-"""
-
 
 @pytest.mark.usefixtures("xvfb")
 def test_without_python(project):
     (project.folder / "add.spv").write_bytes(kpcore.compile_source(INCREMENT))
     without_python(project).case("played_shader", "all", engine=VALIDATED, window=True)
-
-
-@pytest.mark.usefixtures("xvfb", "editor")
-def test_an_imported_file_runs_without_python(project):
-    (project.folder / "scale.glsl").write_text(SCALE)
-    without_python(project).run("--import")
-    project.case("played_shader", "an_imported_file", engine=SMALL_WINDOW, window=True)
 
 
 @pytest.mark.usefixtures("xvfb")

@@ -95,8 +95,9 @@ def stocked(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_results_match_kpcores_without_python(stocked):
-    stocked.case("renderer", "matching_kpcore", engine=VALIDATED, window=True)
+def test_results_match_kpcores_without_python(stocked, full):
+    kinds = list(RUNS) if full else ["dense"]
+    stocked.case("renderer", "matching_kpcore", ",".join(kinds), engine=VALIDATED, window=True)
     for name, labels, settings in [
         ("many", LABELS, {}),
         ("two", np.where(LABELS > 0, "ü", "a"), {}),
@@ -108,7 +109,8 @@ def test_results_match_kpcores_without_python(stocked):
         np.testing.assert_array_equal(found.classes_, wanted.classes_)
         np.testing.assert_allclose(found.predict_proba(ROWS), wanted.predict_proba(ROWS), atol=2e-3)
         np.testing.assert_allclose(found.loss_history_[:5], wanted.loss_history_[:5], rtol=1e-3)
-    for name, (rows, *_) in RUNS.items():
+    for name in kinds:
+        rows = RUNS[name][0]
         found = kpcore.load(stocked.folder / f"{name}_from_godot.kpmodel", "cpu")
         wanted = kpcore.load(stocked.folder / f"{name}_trained.kpmodel", "cpu")
         assert repr(found) == repr(wanted)
@@ -135,7 +137,8 @@ def test_the_logistic_node_behaves_as_it_does_with_python(project, full):
     bake_project(project.folder)
     small = {"engine": SMALL_WINDOW, "window": True}
     threaded = {"engine": THREADED, "window": True, "tolerated": THREADED_NOISE}
-    without_python(project).case("training", "each", "renderer", "quitting", **threaded)
+    skipped = "quitting" if full else "quitting|every|changing|nodes|predict|a_div"
+    without_python(project).case("training", "each", "renderer", skipped, **threaded)
     if full:
         project.case("training", "each", "renderer", "quitting", **small)
         project.case("training", "quitting_during_training", "renderer", **small)
@@ -143,8 +146,9 @@ def test_the_logistic_node_behaves_as_it_does_with_python(project, full):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_the_network_node_behaves_as_it_does_with_python(project):
-    project.case("network", "all", "renderer", engine=SMALL_WINDOW, window=True)
+def test_the_network_node_behaves_as_it_does_with_python(project, full):
+    chosen = "that_" if full else "that_(samples|a_ring|freeing)"
+    project.case("network", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
 
 
 @pytest.mark.usefixtures("xvfb")

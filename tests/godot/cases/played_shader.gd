@@ -17,14 +17,6 @@ func test_all():
 		await other.call()
 
 
-func test_an_imported_file():
-	make("").code = ""
-	shader.shader_file = load("res://scale.glsl")
-	shader.set_buffer(0, floats([1, 2, 3]))
-	check(await shader.run_async(3, [10.0]), "it runs")
-	check_equal(shader.get_buffer(0), floats([10, 20, 30]))
-
-
 func test_buffers_do_not_follow_a_change_of_back_end():
 	make("a[i] += 1;").set_buffer(0, floats([1]))
 	for next in ["renderer", "vulkan"]:

@@ -4,10 +4,10 @@ extends "network_case.gd"
 var given: Dictionary
 
 
-func test_matching_kpcore():
+func test_matching_kpcore(kinds):
 	given = JSON.parse_string(FileAccess.get_file_as_string("res://given.json"))
 	await _train_logistic_regressions()
-	for kind in ["dense", "seeing"]:
+	for kind in kinds.split(","):
 		renew()
 		network.device = "auto"
 		check_equal(network.load_model("res://%s.kpmodel" % kind), OK)
@@ -113,6 +113,7 @@ func _check_an_imported_model():
 	check_equal(await network.run_async({"sight": [1]}), {})
 	check_logged(network, 'inputs are .*sight.*takes .*"obs", "state"')
 	network.load_model("res://seeing.kpmodel")
+	network.normalize = false
 
 
 func _check_what_needs_python():
