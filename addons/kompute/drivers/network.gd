@@ -14,6 +14,10 @@ var _generation := 0
 
 
 func train(data: Variant, targets: Variant) -> void:
+	# kpcore moves a model between its own devices, but the renderer is another back end.
+	if _node.device != _opened_on and "renderer" in [_node.device, _opened_on]:
+		_node.cancel()
+		_fetch_news()
 	var samples: Variant = _open_later()
 	_follow(null)
 	var is_dataset := data is Resource and is_instance_of(data, load(DATASET))

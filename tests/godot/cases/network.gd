@@ -168,3 +168,16 @@ func that_every_train_finishes_once_in_any_order_of_calls():
 	twin.model = network.model
 	check_equal(twin.predict(CORNERS), outputs)
 	twin.free()
+
+
+func that_a_new_training_may_take_the_model_to_another_back_end():
+	await learn_forever()
+	while network.predict_classes(CORNERS) != PackedStringArray(PARITY):
+		await network.progress
+	network.device = "cpu"
+	network.epochs = 1
+	network.learning_rate = 1e-9
+	network.train(CORNERS, PARITY)
+	await network.trained
+	check_equal(network.get_device_used(), "cpu")
+	check_equal(network.predict_classes(CORNERS), PackedStringArray(PARITY))

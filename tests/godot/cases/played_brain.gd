@@ -40,4 +40,4 @@ func test_playing_in_script():
 	puppet = crowd(1)[0]
 	puppet.seen = PackedFloat32Array([0.5, -7, 0, 0, 1])
 	brain.decide()
-	check_equal(puppet._action, PackedFloat32Array([0.5, -1, 2]))
+	check_equal(puppet.row, PackedFloat32Array([0.5, -1, 2]))

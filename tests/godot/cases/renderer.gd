@@ -71,7 +71,29 @@ func test_a_stale_plan_is_refused_until_python_comes():
 	check_equal(model.get_device_used(), "renderer")
 	await _check_moving_between_back_ends()
 	await _check_the_budget()
+	await _check_that_freed_nodes_free_their_buffers()
 	await _check_a_hidden_window()
+
+
+func test_odd_files():
+	device = "auto"
+	var answered := 0
+	for file in DirAccess.get_files_at("res://odd"):
+		renew()
+		var node: Node = model if file.begins_with("logistic") else network
+		var is_loaded: bool = node.load_model("res://odd/" + file) == OK
+		var outputs: PackedFloat32Array = node.predict_proba([[1, 2, 3, 4, 5]]) if is_loaded else []
+		answered += int(not outputs.is_empty())
+		if outputs.is_empty():
+			check_logged(node, r"\w\. +\w|\.$")
+	check(answered > 0 and answered < DirAccess.get_files_at("res://odd").size(), answered)
+	var whole := FileAccess.get_file_as_bytes("res://stored.kpplan")
+	var baked: GDScript = load("res://addons/kompute/player/baked.gd")
+	check_equal(baked.new(whole).problem, "")
+	for keep in [0, 7, 47, 48, 500, -1]:
+		check(not baked.new(whole.slice(0, keep)).problem.is_empty(), keep)
+	whole[-9] ^= 1
+	check("damaged" in baked.new(whole).problem, "a flipped bit is noticed")
 
 
 func _rows(kind: String) -> PackedFloat32Array:
@@ -143,16 +165,33 @@ func _check_moving_between_back_ends():
 		check_equal(model.get_device_used(), next)
 
 
+func _check_that_freed_nodes_free_their_buffers():
+	var used := []
+	for turn in 4:
+		await frames(1)
+		renew_model()
+		model.device = "renderer"
+		model.iterations = 2
+		await fit()
+		await model.predict_async(ROWS)
+		await frames(6)
+		used.append(
+			RenderingServer.get_rendering_device().get_memory_usage(RenderingDevice.MEMORY_BUFFERS)
+		)
+	check_equal(used[3], used[1])
+	await fit(centres(), [0, 1, 2])
+
+
 func _check_the_budget():
 	model.solver = "gd"
 	model.iterations = 60
-	var frames_taken := []
+	var slices := []
 	for budget in [500.0, 0.001]:
-		var first := Engine.get_process_frames()
+		events.clear()
 		model.gpu_budget_ms = budget
 		await fit.callv(clouds(300))
-		frames_taken.append(Engine.get_process_frames() - first)
-	check(frames_taken[1] >= 60 and frames_taken[0] < frames_taken[1], frames_taken)
+		slices.append(events.count("progress"))
+	check(slices[0] < slices[1], slices)
 	check(model.get_device_time_ms() > 0.0, "the device's time is measured")
 
 

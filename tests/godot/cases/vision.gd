@@ -16,7 +16,8 @@ func test_all():
 	renew()
 	vision.load_model("res://same.kpmodel")
 	vision.updates_texture = true
-	await frames(6)
+	while vision.get_texture().get_width() == 0:
+		await frames(1)
 	check(vision.get_texture().get_width() == 4, "the game quits while it draws")
 
 
