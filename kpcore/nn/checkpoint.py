@@ -59,6 +59,8 @@ def from_file(file: ModelFile, name: str, device: str) -> tuple[Model, Recipe, P
         recipe = Recipe(**settings | {"optimizer": optimizers.from_json(settings["optimizer"])})
         state = np.array(tuple(trainer["state"][key] for key in STATE.names or ()), STATE)
         Phase(int(state["phase"]))
+        if state["epoch"] >= 2**31:
+            raise ValueError(f"it claims {state['epoch']} epochs")
         count = sum(map(math.prod, recipe.trainable(model._network.structure).values()))
         stored = {key: file.tensors.get(f"trainer.{key}") for key in CARRIED}
         vectors = {key: vector for key, vector in stored.items() if vector is not None}

@@ -8,6 +8,7 @@ from support import ROOT
 from kpcore.runtime import backends
 from kpcore.vk import api
 from kpcore.vk.api import vk
+from kpcore.vk.device import FOREVER
 
 LOST, FULL = "VK_ERROR_DEVICE_LOST", "VK_ERROR_OUT_OF_DEVICE_MEMORY"
 # However a device is lost, Vulkan tells only through these.
@@ -28,7 +29,7 @@ class Driver:
         """Devices."""
         self._dead = []
         self.mend()
-        self._wait_idle = vk.vkDeviceWaitIdle
+        self._wait_idle, self._wait_for = vk.vkDeviceWaitIdle, vk.vkWaitForFences
         for name in [*fallible_functions(), "vkDestroyDevice"]:
             monkeypatch.setattr(vk, name, self._wrapped(name, getattr(vk, name)))
 
@@ -72,7 +73,7 @@ class Driver:
             if (name in TELLING and first in self._dead) or (lasts and name == "vkCreateDevice"):
                 raise api.failure(name, getattr(vk, LOST))
             if name == "vkGetFenceStatus":  # Or the number of calls would depend on the load.
-                self._wait_idle(first)
+                self._wait_for(first, 1, [rest[0]], 1, FOREVER)
             result = real(first, *rest)
             self.created += name == "vkCreateDevice"
             return result

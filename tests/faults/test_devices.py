@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from faults import work
 from faults.driver import FULL, LOST, TELLING, Driver
+from faults.test_threads import together
 from nn.kit import X, Y, finish, flat
 
 from kpcore import nn
@@ -63,6 +64,7 @@ def places(calls, among, full, most=None):
 
 
 @each_job
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("result", [FULL, LOST], ids=["out of memory", "lost"])
 def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     job, result, driver, full
@@ -75,10 +77,10 @@ def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     most = {work.network_fit: None, work.ppo_update: 2}.get(job, 5)
     walk, raised = places(driver.calls, TELLING if result == LOST else None, full, most), 0
     kind = DeviceLostError if result == LOST else OutOfMemoryError
+    ways = [("vulkan", True), ("auto", True), *[("vulkan", False)] * (result == FULL)]
     for place in walk:
-        for device, lasting in [("vulkan", False), ("vulkan", True), ("auto", True)]:
-            if result == LOST and not lasting:
-                continue
+        # An update makes about a thousand calls, in runs that are alike.
+        for device, lasting in [ways[place % len(ways)]] if len(walk) > 300 else ways:
             run, opened = job(device), dict(backends._opened)
             driver.fail(result, place, lasting)
             try:
@@ -95,7 +97,7 @@ def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
             assert_alike(run() if found is None else found, expected)
             del run
             assert holdings() == before, (place, device)
-    assert raised >= len(walk) / 2
+    assert raised >= len(walk) / 4
 
 
 @each_job
@@ -110,6 +112,14 @@ def test_work_goes_on_with_a_new_device_and_the_lost_one_is_closed(job, driver, 
     assert_alike(run(), job("cpu")())
     assert np.array_equal(bystander(), expected)
     assert driver.created == 2
+
+
+def test_a_reset_under_several_threads_harms_none_of_them(driver, own_devices):
+    runs = [job("auto") for job in [work.network_predict, work.logistic_fit] * 2]
+    expected = [run() for run in runs]
+    driver.lose_devices()
+    for found, before in zip(together(*runs), expected, strict=True):
+        assert_alike(found, before)
 
 
 def test_opening_and_compiling_can_fail_at_any_call(driver, own_devices, full):

@@ -76,6 +76,13 @@ def test_layers_are_held_to_the_limits_of_their_files():
         nn.Model(lambda x: x @ x, (11000, 11000))
 
 
+def test_a_checkpoint_whose_count_of_epochs_would_wrap():
+    trainer = read_model_file(FIXTURES / "network-v1.kpmodel").model["trainer"]
+    trainer["state"]["epoch"] = 2**32 - 1
+    with pytest.raises(ModelFileError, match="4294967295 epochs"):
+        nn.Trainer.resume(io.BytesIO(changed("network-v1.kpmodel", trainer=trainer)))
+
+
 def test_a_file_beyond_the_limit_is_not_read(tmp_path, monkeypatch):
     monkeypatch.setattr("kpcore.files.LARGEST_FILE", 1 << 20)
     (path := tmp_path / "model").touch()
