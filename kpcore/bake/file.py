@@ -12,6 +12,7 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from kpcore.bake import checks
 from kpcore.errors import ModelFileError
 from kpcore.version import __version__
 
@@ -53,18 +54,22 @@ class Baked:
                 "Bake it again."
             )
         packed = content[_HEADER.size :]
-        body = zlib.decompress(packed) if hashlib.sha256(packed).digest() == digest else b""
-        if not body or len(body) != size:
-            raise ModelFileError(
-                f"{name} is damaged: it does not match its checksum. Bake it again."
-            )
-        start = 4 + int.from_bytes(body[:4], "little")
-        manifest = json.loads(body[4:start])
-        blobs = {
-            key: body[start + offset : start + offset + length]
-            for key, (offset, length) in manifest["blobs"].items()
-        }
-        return cls(manifest["request"], manifest["facts"], blobs)
+        with checks.reading(name):
+            if hashlib.sha256(packed).digest() != digest:
+                raise ValueError("it does not match its checksum")
+            body = checks.inflated(packed, size)
+            start = 4 + int.from_bytes(body[:4], "little")
+            manifest = json.loads(body[4:start])
+            places = manifest["blobs"].values()
+            if sum(length for _, length in places) > size or min(map(min, places), default=0) < 0:
+                raise ValueError("its parts overlap")
+            blobs = {
+                key: body[start + offset : start + offset + length]
+                for key, (offset, length) in manifest["blobs"].items()
+            }
+            if not all(isinstance(value, str) for value in manifest["request"].values()):
+                raise ValueError("its request is not all strings")
+            return cls(manifest["request"], dict(manifest["facts"]), blobs)
 
 
 def as_json(data: object) -> bytes:

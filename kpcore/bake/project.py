@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from kpcore import inputs
-from kpcore.bake import network, policy, source
+from kpcore.bake import checks, network, policy, source
 from kpcore.bake.file import Baked
 from kpcore.bake.logistic import add_logistic
 from kpcore.bake.vision import add_vision
@@ -50,7 +50,8 @@ def bake(request: Mapping[str, str], model: bytes = b"") -> bytes:
 def bake_again(content: bytes, name: str = "The file") -> bytes:
     """A `.kpplan` of any version, as this kpcore would bake it."""
     old = Baked.from_bytes(content, name, any_version=True)
-    return bake(old.request, old.blobs.get("model", b""))
+    with checks.reading(name):
+        return bake(old.request, old.blobs.get("model", b""))
 
 
 def bake_project(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from kpcore.bake import checks
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import plans_in
 from kpcore.errors import InputError
@@ -17,11 +18,14 @@ class Replay:
     """A `.kpplan` file's `plans` by name, and the `facts` that say how to feed them."""
 
     def __init__(self, source: str | os.PathLike[str] | bytes) -> None:
-        if isinstance(source, bytes):
-            baked = Baked.from_bytes(source, "The file")
-        else:
-            baked = Baked.from_bytes(read_file(Path(source)), str(source))
-        self.facts, self.plans = baked.facts, plans_in(baked)
+        name = "The file" if isinstance(source, bytes) else str(source)
+        baked = Baked.from_bytes(
+            source if isinstance(source, bytes) else read_file(Path(source)), name
+        )
+        with checks.reading(name):
+            self.facts, self.plans = baked.facts, plans_in(baked)
+            for plan in self.plans.values():
+                checks.require_in_bounds(plan)
 
     def load(self, name: str, device: str = "vulkan") -> Executor:
         """An executor that runs the file's own SPIR-V."""
