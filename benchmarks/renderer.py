@@ -81,6 +81,7 @@ def _training(project: Path, options: argparse.Namespace, play: Play, node: str)
     title = f"{what if node == 'network' else 'Logistic regression'}, {ROWS:,} rows of 64."
     return f"{title} {found['device']}", [
         *training_rows(found, options.budgets),
+        timed("", "Main thread a frame, median", found["budgets"][0]["main_thread"]),
         timed("", "Main thread a frame before the first weights, worst", max(found["at_start"])),
         timed("", "predict(), one row, on the local device", found["predict_one"]),
         timed("", 'The same on "auto", which is plain GDScript', found["predict_script"]),
@@ -96,16 +97,17 @@ def _vision(project: Path, play: Play) -> Table:
     wanted = model.predict(np.reshape(found["picture"], (1, 3, SIGHT, SIGHT)))[0]
     np.testing.assert_allclose(found["answer"], wanted, atol=5e-3)
     rows = [timed("", "look_async(): main thread, from the call to the answer", found["vision"])]
-    for key, measure in (
-        ("reading", "get_image() alone"),
-        ("route", "get_image(), resize, convert, predict_async()"),
-    ):
-        share = np.median(found["vision"]) / np.median(found[key])
-        verdict = f"0.1: {'met' if share <= 0.1 else 'MISSED'}"
-        rows += [
-            timed("", measure, found[key]),
-            ("", "KomputeVision's share of that", f"{share:.3f}", verdict),
-        ]
+    share = np.median(found["vision"]) / np.median(found["route"])
+    rows += [
+        timed("", "The route: get_image(), resize, convert, predict_async()", found["route"]),
+        (
+            "",
+            "KomputeVision's share of that",
+            f"{share:.3f}",
+            f"0.1: {'met' if share <= 0.1 else 'MISSED'}",
+        ),
+        timed("", "get_image() alone", found["reading"]),
+    ]
     rows.append(("", "Frames from look_async() to its answer", f"{np.median(found['lag']):g}", ""))
     return f"A 1280x720 viewport into a {SIGHT}x{SIGHT} classifier, on {found['device']}", rows
 

@@ -8,6 +8,7 @@ extends RefCounted
 const Baked := preload("baked.gd")
 ## Godot draws nothing while its window is hidden, and only drawing submits our work.
 const LONGEST_IDLE_MS := 100
+const MOST_TIMERS := 256
 
 var rd: RenderingDevice
 ## Readbacks that have been recorded and have not arrived. It belongs to the playing thread.
@@ -15,6 +16,7 @@ var open_reads := 0
 
 var _timers: Dictionary[String, Callable] = {}
 var _last_timer := 0
+var _is_timing := false
 var _drawn := 0
 var _drawn_at := 0
 
@@ -88,7 +90,7 @@ func tick() -> void:
 	else:
 		RenderingServer.force_draw(false)
 	_drawn_at = now
-	if has_work or not _discarded.is_empty():
+	if not (_players.is_empty() and _discarded.is_empty()) or (has_work and _is_timing):
 		RenderingServer.call_on_render_thread(_play)
 
 
@@ -123,6 +125,7 @@ func _play() -> void:
 			wake(play)
 	for object in discarded:
 		_free(object)
+	_is_timing = not _timers.is_empty()
 
 
 func _collect_times() -> void:
@@ -135,8 +138,8 @@ func _collect_times() -> void:
 			# The class reference says microseconds, but these are nanoseconds.
 			var began := rd.get_captured_timestamp_gpu_time(index)
 			receive.call((rd.get_captured_timestamp_gpu_time(index + 1) - began) / 1000.0)
-	# Those of frames in which nothing played were never collected.
-	if _timers.size() > 64:
+	# The times of frames in which nothing played are never collected.
+	if _timers.size() > MOST_TIMERS:
 		_timers.clear()
 
 

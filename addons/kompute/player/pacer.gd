@@ -14,6 +14,8 @@ const UNTIMED_USEC := 60.0
 ## Recording costs the render thread time, which is the main thread's unless the project says not.
 const RECORDING_USEC := 120.0
 const RECORDING_SHARE := 0.03
+## Timing costs it time too. While slices take under half the budget, only one in so many is timed.
+const TIMING_INTERVAL := 8
 
 var budget_ms := INF
 ## The GPU time of the latest slice that was measured.
@@ -26,6 +28,8 @@ var _usual_cost := INF
 var _spent := 0.0
 var _budget := INF
 var _deadline := INF
+var _is_timed := false
+var _slices_to_skip := 0
 
 
 func _init(device: Device) -> void:
@@ -44,19 +48,26 @@ func admit(step: Step) -> bool:
 		return true
 	var cost := step.cost if step.cost > 0.0 else minf(_usual_cost, _budget)
 	if _spent == 0.0:
-		_guesses = {}
-		_device.begin_timing()
+		_is_timed = _slices_to_skip == 0
+		if _is_timed:
+			_guesses = {}
+			_device.begin_timing()
 	elif _spent + cost > _budget or Time.get_ticks_usec() > _deadline:
 		return false
 	step.cost = cost
-	_guesses[step] = cost
+	if _is_timed:
+		_guesses[step] = cost
 	_spent += cost
 	return true
 
 
 func end_slice() -> void:
-	if _spent > 0.0:
+	if _spent == 0.0:
+		return
+	if _is_timed:
 		_device.end_timing(_correct.bind(_spent, _guesses))
+	var has_room := _spent < _budget / 2.0
+	_slices_to_skip = posmod(_slices_to_skip - 1, TIMING_INTERVAL) if has_room else 0
 
 
 func _correct(measured: float, guessed: float, guesses: Dictionary[Step, float]) -> void:

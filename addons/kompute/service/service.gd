@@ -111,9 +111,11 @@ func _work() -> void:
 		if not reply.is_final():
 			job.next_frame = frame + int(reply.status == Reply.Status.MORE_NEXT_FRAME)
 			jobs.append(job)
-		_mutex.lock()
-		_outbox[job] = reply
-		_mutex.unlock()
+		# An empty report is not worth the main thread's time.
+		if reply.is_final() or reply.value:
+			_mutex.lock()
+			_outbox[job] = reply
+			_mutex.unlock()
 	for job in jobs:
 		_cancel(job)
 
