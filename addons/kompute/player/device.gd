@@ -8,7 +8,9 @@ extends RefCounted
 const Baked := preload("baked.gd")
 ## Godot draws nothing while its window is hidden, and only drawing submits our work.
 const LONGEST_IDLE_MS := 100
-const MOST_TIMERS := 256
+## A time that has not come within this many frames is lost, as a blocking read can cause.
+const TIMER_FRAMES := 5
+const TIMER_NAMES := 128
 
 var rd: RenderingDevice
 ## Readbacks that have been recorded and have not arrived. It belongs to the playing thread.
@@ -16,7 +18,7 @@ var open_reads := 0
 
 var _timers: Dictionary[String, Callable] = {}
 var _last_timer := 0
-var _is_timing := false
+var _timer_frames_left := 0
 var _drawn := 0
 var _drawn_at := 0
 
@@ -69,7 +71,8 @@ func wake(play: Callable) -> void:
 
 
 func begin_timing() -> void:
-	_last_timer += 1
+	_last_timer = (_last_timer + 1) % TIMER_NAMES
+	_timer_frames_left = TIMER_FRAMES
 	rd.capture_timestamp("Kompute %d" % _last_timer)
 
 
@@ -90,7 +93,7 @@ func tick() -> void:
 	else:
 		RenderingServer.force_draw(false)
 	_drawn_at = now
-	if not (_players.is_empty() and _discarded.is_empty()) or (has_work and _is_timing):
+	if not (_players.is_empty() and _discarded.is_empty()) or _timer_frames_left > 0:
 		RenderingServer.call_on_render_thread(_play)
 
 
@@ -125,11 +128,10 @@ func _play() -> void:
 			wake(play)
 	for object in discarded:
 		_free(object)
-	_is_timing = not _timers.is_empty()
 
 
 func _collect_times() -> void:
-	if _timers.is_empty():
+	if _timer_frames_left == 0:
 		return
 	for index in rd.get_captured_timestamps_count() - 1:
 		var name := rd.get_captured_timestamp_name(index)
@@ -138,8 +140,8 @@ func _collect_times() -> void:
 			# The class reference says microseconds, but these are nanoseconds.
 			var began := rd.get_captured_timestamp_gpu_time(index)
 			receive.call((rd.get_captured_timestamp_gpu_time(index + 1) - began) / 1000.0)
-	# The times of frames in which nothing played are never collected.
-	if _timers.size() > MOST_TIMERS:
+	_timer_frames_left = _timer_frames_left - 1 if _timers else 0
+	if _timer_frames_left == 0:
 		_timers.clear()
 
 
