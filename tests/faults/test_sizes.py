@@ -16,6 +16,8 @@ from kpcore import nn
 from kpcore.errors import ModelFileError, StorageError
 from kpcore.files import LARGEST_FILE
 from kpcore.modelfile import FORMAT, read_model_file
+from kpcore.plan.network.inference import compile_inference
+from kpcore.plan.target import Target
 from kpcore.vk.reflect import reflect
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -81,6 +83,12 @@ def test_a_checkpoint_whose_count_of_epochs_would_wrap():
     trainer["state"]["epoch"] = 2**32 - 1
     with pytest.raises(ModelFileError, match="4294967295 epochs"):
         nn.Trainer.resume(io.BytesIO(changed("network-v1.kpmodel", trainer=trainer)))
+
+
+def test_a_long_chain_within_the_limit_compiles():
+    model = nn.Sequential(nn.Linear(4, 4), *[nn.Flatten()] * 2000)
+    assert len(nn.Trainer(model, "mse").fit(normal(2, 4), normal(2, 4)).loss_history_) == 1
+    assert compile_inference([model._network.structure.output_for(2)], Target()).programs["predict"]
 
 
 def test_a_file_beyond_the_limit_is_not_read(tmp_path, monkeypatch):

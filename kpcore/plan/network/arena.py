@@ -98,30 +98,29 @@ class Arena:
 def _waves(launches: Sequence[Launch]) -> list[list[Launch]]:
     """Each launch goes in the first wave after all those whose memory it must wait for."""
     waves: defaultdict[int, list[Launch]] = defaultdict(list)
-    uses: list[tuple[int, Block | str | tuple[int, int], bool]] = []
-    for launch in launches:
-        own = [(_extent(view), False) for view in launch.sources]
-        own += [(_extent(view), True) for view in launch.writes]
-        own += [(name, name in launch.changes) for name in launch.buffers]
-        wave = 1 + max(
-            (
-                earlier
-                for earlier, old, wrote in uses
-                for new, writes in own
-                if (wrote or writes) and _overlap(old, new)
-            ),
-            default=-1,
-        )
+    # What has no place yet gets a range of its own, below zero.
+    unplaced: dict[Block | str, tuple[int, int]] = {}
+
+    def extent(item: View | str) -> tuple[int, int]:
+        if isinstance(item, View) and item.block.offset is not None:
+            return item.span
+        key = item.block if isinstance(item, View) else item
+        return unplaced.setdefault(key, (-len(unplaced) - 1, -len(unplaced)))
+
+    uses = [
+        [
+            *((*extent(view), False) for view in launch.sources),
+            *((*extent(view), True) for view in launch.writes),
+            *((*extent(name), name in launch.changes) for name in launch.buffers),
+        ]
+        for launch in launches
+    ]
+    starts, ends, writes = np.array([use for own in uses for use in own], np.int64).reshape(-1, 3).T
+    after, done = np.zeros(len(starts), np.int64), 0
+    for launch, own in zip(launches, uses, strict=True):
+        old, new = slice(done), slice(done, done := done + len(own))
+        overlap = (starts[old] < ends[new, None]) & (starts[new, None] < ends[old])
+        wave = int((overlap * (writes[old] | writes[new, None]) * after[old]).max(initial=0))
         waves[wave].append(launch)
-        uses += [(wave, extent, writes) for extent, writes in own]
+        after[new] = wave + 1
     return [waves[index] for index in range(len(waves))]
-
-
-def _extent(view: View) -> Block | str | tuple[int, int]:
-    return view.block if view.block.offset is None else view.span
-
-
-def _overlap(a: object, b: object) -> bool:
-    if isinstance(a, tuple) and isinstance(b, tuple):
-        return bool(a[0] < b[1] and b[0] < a[1])
-    return a == b

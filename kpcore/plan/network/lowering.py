@@ -83,7 +83,9 @@ def _if_it_fits(
 
 
 def _unshaped(value: Value) -> Value:
-    return _unshaped(value.inputs[0]) if value.op == "reshape" else value
+    while value.op == "reshape":
+        (value,) = value.inputs
+    return value
 
 
 class _Lowering:
