@@ -1,10 +1,15 @@
 """KomputeBrain from baked plans. The cases themselves are in cases/."""
 
+import json
+
+import numpy as np
 import pytest
 from godot import onnx_files
 from godot.renderer import SMALL_WINDOW, without_python
 
 import kpcore
+from kpcore.plan.rl.learning import Sizes
+from kpcore.rl.rollout import Rollouts
 
 
 @pytest.mark.usefixtures("xvfb")
@@ -21,3 +26,23 @@ def test_it_plays_imitates_and_reinforces_without_python(project, full):
     assert policy.observations == {"cue": 1, "place": 2}
     assert [policy.predict([cue, 0.5, 0])[2] for cue in (0, 100, 200)] == [0, 1, 2]
     project.case("played_brain", "playing_in_script")
+
+
+def test_its_rollouts_are_kpcores(project):
+    sizes, random, calls = Sizes(32, 8), np.random.default_rng(0), []
+    rollouts = Rollouts(sizes, record_width=1)
+    for kind in random.choice(["add", "add", "add", "reward", "last", "terminate", "cut"], 400):
+        agents, values = random.permutation(6)[:4].tolist(), random.random(4, np.float32)
+        if kind in ("add", "last"):
+            rollouts.add(agents, values[:, None], last=kind == "last")
+        elif kind == "reward":
+            rollouts.reward(agents, values)
+        else:
+            getattr(rollouts, kind)(agents := agents[:2])
+        full = {name: data.ravel().tolist() for name, data in (rollouts.full or {}).items()}
+        rollouts.full = None
+        calls.append({"kind": kind, "agents": agents, "values": values.tolist(), "full": full})
+    assert sum(bool(call["full"]) for call in calls) > 5
+    named = {name: getattr(sizes, name) for name in ("rows", "followed", "capacity")}
+    (project.folder / "calls.json").write_text(json.dumps({"sizes": named, "calls": calls}))
+    project.case("played_brain", "rollouts")

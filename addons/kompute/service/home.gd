@@ -91,7 +91,8 @@ func _settle(operation: String, values: Array) -> String:
 			)
 		_revision = values[1]
 	if not problem:
-		_played_as = choice.played_as
+		if _played_as != choice.played_as:  # Another thread may be reading it.
+			_played_as = choice.played_as
 		_is_in_python = _played_as.is_empty()
 	if opens:
 		_revision = values[1]

@@ -41,3 +41,24 @@ func test_playing_in_script():
 	puppet.seen = PackedFloat32Array([0.5, -7, 0, 0, 1])
 	brain.decide()
 	check_equal(puppet.row, PackedFloat32Array([0.5, -1, 2]))
+
+
+## test_played_brain.py recorded these calls of kpcore's rollouts, and what came of them.
+func test_rollouts():
+	var given: Dictionary = JSON.parse_string(FileAccess.get_file_as_string("res://calls.json"))
+	var rollouts: RefCounted = load("res://addons/kompute/player/rollouts.gd").new(
+		given.sizes, 1, -1.0
+	)
+	for item in given.calls:
+		var agents := PackedInt64Array(item.agents)
+		match item.kind:
+			"add", "last":
+				rollouts.add(agents, PackedFloat32Array(item.values), {}, item.kind == "last")
+			"reward":
+				rollouts.reward(agents, PackedFloat32Array(item.values), {})
+			_:
+				rollouts.cut(agents, item.kind == "terminate")
+		var full: Dictionary = rollouts.take_rollout()
+		check_equal(full.keys(), item.full.keys())
+		for part in full:
+			check_close(full[part], item.full[part])

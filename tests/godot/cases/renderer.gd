@@ -62,6 +62,7 @@ func test_a_stale_plan_is_refused_until_python_comes():
 	device = "renderer"
 	renew()
 	network.load_model("res://stored.kpmodel")
+	check(await network.prepare_async(), "it warms up")
 	var on_gpu := network.predict([1, 2, 3])
 	network.device = "auto"
 	check_close(on_gpu, network.predict([1, 2, 3]))

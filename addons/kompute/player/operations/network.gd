@@ -32,7 +32,11 @@ func do_prepare(task: Task, handle: int, _refusal: Variant) -> bool:
 		width = Floats.count(plans.facts.input_shape)
 	elif plans is Baked:
 		return _plans(task, holder.model, "run") != null
-	await do_predict(task, handle, Floats.zeros(4 * width).to_float32_array())
+	# The second time is as a blocking call, which has a device and pipelines of its own.
+	for is_blocking: bool in [false, true]:
+		task.is_blocking = is_blocking
+		if not (task.is_cancelled or task.has_failed()):
+			await do_predict(task, handle, Floats.zeros(4 * width).to_float32_array())
 	return true
 
 
