@@ -79,7 +79,7 @@ def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     kind = DeviceLostError if result == LOST else OutOfMemoryError
     ways = [("vulkan", True), ("auto", True), *[("vulkan", False)] * (result == FULL)]
     for place in walk:
-        # An update makes about a thousand calls, in runs that are alike.
+        # An update makes well over a thousand calls, in runs that are alike.
         for device, lasting in [ways[place % len(ways)]] if len(walk) > 300 else ways:
             run, opened = job(device), dict(backends._opened)
             driver.fail(result, place, lasting)
