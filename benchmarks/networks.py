@@ -61,7 +61,10 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     options = parser.parse_args(arguments)
     reason = nn.mlp([1, 1], device=options.device).device_reason_
-    columns = {name: _measure(WORKLOADS[name], options.device) for name in options.only}
+    columns = {}
+    for name in options.only:
+        columns[name] = _measure(WORKLOADS[name], options.device)
+        print(name, columns[name], flush=True)  # The peers take minutes to compile.
     timing.print_table(f"µs a step on {reason}", columns)
 
 

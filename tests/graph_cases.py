@@ -80,7 +80,10 @@ CASES = {
     **{name: unary() + unary(-90, 90) for name in ["sin", "cos", "atan"]},
     **{name: unary() + unary(-200, 200) for name in ["tanh", "sigmoid", "softplus", "erf"]},
     **{name: unary(0.01, 50) for name in ["log", "sqrt"]},
-    "divide": [case(a, uniform(0.3, 3, *b)) for a, b in BROADCASTS],
+    **{
+        name: [case(a, uniform(0.3, 3, *b)) for a, b in BROADCASTS]
+        for name in ["divide", "quotient"]
+    },
     "power": [case(uniform(0.2, 3, *a), b) for a, b in BROADCASTS],
     "equal": [case(whole(0, 3, *a), whole(0, 3, *b)) for a, b in BROADCASTS],
     "mask": [case(a, whole(-1, 2, *b)) for a, b in BROADCASTS],

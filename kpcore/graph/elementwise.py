@@ -52,6 +52,10 @@ def _erf(a: Array) -> Array:
     return np.asarray(np.tanh(a * factor))
 
 
+def _divide_gradient(g: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    return g / b, -g * y / b
+
+
 def _power_gradient(g: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
     by_base = apply("mask", b * apply("power", a, b - 1.0), b)
     return g * by_base, g * apply("mask", y * apply("log", a), _above(a, 0.0))
@@ -95,7 +99,9 @@ TABLE = {
     "add": _binary(2, np.add, lambda g, y, a, b: (g, g)),
     "subtract": _binary(3, np.subtract, lambda g, y, a, b: (g, -g)),
     "multiply": _binary(4, np.multiply, lambda g, y, a, b: (g * b, g * a)),
-    "divide": _binary(5, np.divide, lambda g, y, a, b: (g / b, -g * y / b)),
+    "divide": _binary(5, np.divide, _divide_gradient),
+    # The same, but rounded exactly on every device, for results that may go on to be floored.
+    "quotient": _binary(29, np.divide, _divide_gradient),
     "maximum": _binary(6, np.maximum, lambda g, y, a, b: _either(g, _above(b, a))),
     "minimum": _binary(7, np.minimum, lambda g, y, a, b: _either(g, _above(a, b))),
     "greater": _binary(8, lambda a, b: (a > b).astype(a.dtype), _flat),

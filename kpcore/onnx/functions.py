@@ -54,6 +54,16 @@ def _count_inlined(model: ModelProto) -> int:
     return count(model.graph.node)
 
 
+def _spell_out_defaults(model: ModelProto) -> None:
+    """Before onnx 1.24, the inliner drops an attribute that is left to its default."""
+    for node in (node for node in model.graph.node if node.op_type in EXPANDED):
+        with contextlib.suppress(onnx.defs.SchemaError):
+            schema = onnx.defs.get_schema(node.op_type, opset_of(model), node.domain)
+            given = {item.name for item in node.attribute}
+            defaults = (item.default_value for item in schema.attributes.values())
+            node.attribute.extend(item for item in defaults if item.type and item.name not in given)
+
+
 def expanded(model: ModelProto) -> ModelProto:
     """What cannot be expanded stays, to be named among the unsupported operators."""
     require_node_count(_count_inlined(model))
@@ -67,6 +77,7 @@ def expanded(model: ModelProto) -> ModelProto:
                 break
             # A definition may depend on the types of the inputs.
             typed = onnx.shape_inference.infer_shapes(model)
+            _spell_out_defaults(typed)
             chosen = [("", name) for name in EXPANDED]
             model = onnx.inliner.inline_selected_functions(typed, chosen, False, True)
     return model

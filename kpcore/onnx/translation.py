@@ -18,7 +18,14 @@ from kpcore.linear.trained import Trained
 OPSET = 17
 """Old enough for the runtimes that games ship."""
 _SAME = {
-    **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow"},
+    **{
+        "add": "Add",
+        "subtract": "Sub",
+        "multiply": "Mul",
+        "divide": "Div",
+        "quotient": "Div",
+        "power": "Pow",
+    },
     **{"maximum": "Max", "minimum": "Min", "matmul": "MatMul"},
     **dict.fromkeys(["stop_gradient", "dropout"], "Identity"),
     **{name: name.title() for name in ("exp", "log", "sqrt", "abs", "sin", "cos", "atan", "erf")},

@@ -24,6 +24,16 @@ float power(float base, float exponent) {
     return exponent == 0.0 ? 1.0 : is_nan(base) ? base : base < 0.0 ? turned : size;
 }
 
+// Vulkan lets a division be off by 2.5 in the last place. Halves of 12 bits multiply exactly, so
+// they give the remainder that corrects it.
+float quotient(float a, float b) {
+    vec2 whole = vec2(a / b, b), high = uintBitsToFloat(floatBitsToUint(whole) & 0xfffff000u);
+    precise vec2 low = whole - high;
+    precise float rest = a - high.x * high.y - high.x * low.y - low.x * high.y - low.x * low.y;
+    precise float mended = whole.x + rest / b;
+    return all(bvec2(is_finite(mended), abs(a) > 1e-30)) ? mended : whole.x;
+}
+
 // packHalf2x16() may round either way, so this scales the last place that stays to 1.
 float to_half(float value) {
     uint exponent = max(floatBitsToUint(value) >> 23 & 255u, 113u);
@@ -71,6 +81,7 @@ float operate(uint code, float a, float b) {
     case 24: return roundEven(a);
     case 25: return float(is_nan(a));
     case 26: return to_half(a);
+    case 29: return quotient(a, b);
     default: return atan(a);
     }
 }

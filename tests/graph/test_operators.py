@@ -97,7 +97,7 @@ EXTREMES = np.float32([np.nan, np.inf, -np.inf, 0, 1, -1, 2, -3, 0.5, -2.5, 3.5]
     "op",
     [
         *("maximum", "minimum", "greater", "equal", "mask", "relu", "abs", "exp", "tanh"),
-        *("sigmoid", "softplus", "floor", "round", "is_nan", "half", "erf"),
+        *("sigmoid", "softplus", "floor", "round", "is_nan", "half", "erf", "quotient"),
     ],
 )
 def test_nans_infinities_and_ties_come_out_as_in_numpy(op, device):
@@ -116,6 +116,12 @@ def test_powers_of_zero_and_of_negative_numbers(device):
     numbers = EXTREMES[3:]
     result = apply("power", variable("a", (len(numbers), 1)), variable("b", numbers.shape))
     assert_plan_agrees([result], {"a": numbers[:, None], "b": numbers}, device)
+
+
+def test_quotient_is_rounded_exactly(device):
+    a, b = np.float32([*range(1, 200), -2.5, 5]), np.float32([*range(1, 256), 5 / 255])
+    result = apply("quotient", variable("a", (len(a), 1)), variable("b", b.shape))
+    assert np.array_equal(compiled([result], {"a": a, "b": b}, device)[0], a[:, None] / b)
 
 
 def test_half_rounds_exactly_as_float16_does(device):

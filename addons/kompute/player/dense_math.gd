@@ -98,6 +98,7 @@ static func _binary() -> Dictionary[String, Callable]:
 		"minimum": minf,
 		"multiply": func(a: float, b: float) -> float: return a * b,
 		"power": pow,
+		"quotient": _divide,
 		"subtract": _subtract,
 	}
 

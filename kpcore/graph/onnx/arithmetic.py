@@ -87,7 +87,7 @@ def _sign(x: Tensor, /) -> Tensor:
 @converts("Div")
 def _divide(a: Tensor, b: Tensor, /) -> Tensor:
     if a.dtype.kind == "f":
-        return a / b
+        return op("quotient", a, b)
     return _in_numpy(lambda n, d: (n - np.fmod(n, d)) // d, a, b, reason=INTEGER_WORK)
 
 
@@ -190,7 +190,7 @@ def _quantize(
     precision: Literal[0, 1] = 0,
 ) -> Tensor:
     dtype = TYPES[output_dtype or 2] if zero is None else zero.dtype
-    steps = op("round", cast(x, FLOAT) / _by_block(scale, x, axis, block_size))
+    steps = op("round", op("quotient", cast(x, FLOAT), _by_block(scale, x, axis, block_size)))
     if zero is not None:
         steps = steps + _by_block(cast(zero, FLOAT), x, axis, block_size)
     return clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max).retyped(dtype)
