@@ -1,0 +1,44 @@
+"""Public names and stored formats cannot change unseen."""
+
+import difflib
+import re
+
+import public_names
+from support import ROOT
+
+from kpcore import modelfile
+from kpcore.bake import file as baked
+from kpcore.linear import storage as linear
+from kpcore.nn import storage as networks
+from kpcore.rl import storage as policies
+
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def test_the_public_names_and_signatures_are_those_listed():
+    listed, found = public_names.LISTING.read_text("utf-8"), public_names.listing()
+    changes = difflib.unified_diff(listed.splitlines(), found.splitlines(), n=0, lineterm="")
+    assert not "\n".join(line for line in changes if not line.startswith("@@")), (
+        "A line that goes breaks users. If every change is meant: python tools/public_names.py"
+    )
+
+
+def test_each_format_has_a_fixture_of_every_version():
+    kinds = (linear.KIND, networks.KIND, policies.KIND)
+    for version in range(1, modelfile.VERSION + 1):
+        files = list(map(modelfile.read_model_file, FIXTURES.glob(f"*-v{version}.kpmodel")))
+        found = {(f.model["kind"], "trainer" in f.model, f.graph.get("dialect")) for f in files}
+        assert found >= {(kind, False, None) for kind in kinds}
+        assert found >= {(networks.KIND, True, None), (networks.KIND, False, "onnx")}
+        assert list(FIXTURES.glob(f"*-v{version}.kpdata"))
+    for version in range(1, baked.VERSION + 1):
+        assert list(FIXTURES.glob(f"*-v{version}.kpplan"))
+
+
+def test_godot_and_python_agree_on_the_versions():
+    for script, version in [
+        ("files/files.gd", modelfile.VERSION),
+        ("player/baked.gd", baked.VERSION),
+    ]:
+        text = (ROOT / "addons" / "kompute" / script).read_text("utf-8")
+        assert re.findall(r'const VERSION := "?(\d+)', text) == [str(version)]
