@@ -24,8 +24,9 @@ func _measure(settings: Dictionary) -> Dictionary:
 	_time_first_use(vision.load_model.bind("res://seeing.kpmodel"))
 	for warming in 5:
 		await vision.look_async()
-		await vision.predict_async(_as_planes(_view.get_texture().get_image()))
+		await _by_image(vision)
 
+	var route := _by_image.bind(vision)
 	var readings := {"vision": [], "route": [], "reading": [], "lag": []}
 	for look in LOOKS:
 		var first := Engine.get_process_frames()
@@ -33,9 +34,9 @@ func _measure(settings: Dictionary) -> Dictionary:
 		readings.lag.append(Engine.get_process_frames() - first)
 		readings.reading.append(_time(_view.get_texture().get_image))
 		await get_tree().process_frame
-		var route := func() -> Signal:
-			return vision.predict_async(_as_planes(_view.get_texture().get_image()))
 		readings.route.append(await _main_thread_time(route))
+	readings.vision_each_frame = await _once_a_frame(vision.look_async)
+	readings.route_each_frame = await _once_a_frame(route)
 	readings.answer = await vision.look_async()
 	readings.picture = _as_planes(_view.get_texture().get_image())
 	readings.device = RenderingServer.get_video_adapter_name()
@@ -54,6 +55,20 @@ func _main_thread_time(begin: Callable) -> float:
 	for time in _main_thread:
 		total += time
 	return total
+
+
+# With a call in every frame: that call, and the addon's share of that frame.
+func _once_a_frame(begin: Callable) -> PackedFloat64Array:
+	var times := PackedFloat64Array()
+	for look in LOOKS:
+		await get_tree().process_frame
+		times.append(_main_thread[-1] + _time(begin))
+	await begin.call()
+	return times
+
+
+func _by_image(vision: Node) -> Signal:
+	return vision.predict_async(_as_planes(_view.get_texture().get_image()))
 
 
 func _as_planes(image: Image) -> PackedFloat32Array:

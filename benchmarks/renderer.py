@@ -96,18 +96,17 @@ def _vision(project: Path, play: Play) -> Table:
     found = play("vision", sight=SIGHT)
     wanted = model.predict(np.reshape(found["picture"], (1, 3, SIGHT, SIGHT)))[0]
     np.testing.assert_allclose(found["answer"], wanted, atol=5e-3)
-    rows = [timed("", "look_async(): main thread, from the call to the answer", found["vision"])]
-    share = np.median(found["vision"]) / np.median(found["route"])
-    rows += [
-        timed("", "The route: get_image(), resize, convert, predict_async()", found["route"]),
-        (
-            "",
-            "KomputeVision's share of that",
-            f"{share:.3f}",
-            f"0.1: {'met' if share <= 0.1 else 'MISSED'}",
-        ),
-        timed("", "get_image() alone", found["reading"]),
-    ]
+    rows = []
+    for key, how in (("", "one at a time"), ("_each_frame", "one each frame")):
+        own, route = found[f"vision{key}"], found[f"route{key}"]
+        share = np.median(own) / np.median(route)
+        verdict = f"0.1: {'met' if share <= 0.1 else 'MISSED'}"
+        rows += [
+            timed("", f"Main thread for a look_async(), {how}", own),
+            timed("", "For get_image(), resize, convert and predict_async()", route),
+            ("", "KomputeVision's share of that", f"{share:.3f}", verdict),
+        ]
+    rows.append(timed("", "get_image() alone", found["reading"]))
     rows.append(("", "Frames from look_async() to its answer", f"{np.median(found['lag']):g}", ""))
     return f"A 1280x720 viewport into a {SIGHT}x{SIGHT} classifier, on {found['device']}", rows
 
