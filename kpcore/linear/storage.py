@@ -62,6 +62,7 @@ def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
     return settings, trained
 
 
+@np.errstate(over="ignore")
 def _classes(values: list[Any], type_name: str) -> NDArray[Any]:
     if not re.fullmatch(r"str|bool|(u?int|float)\d+", type_name):
         raise ValueError(f"its classes are of type {type_name!r}")

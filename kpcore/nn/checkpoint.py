@@ -53,7 +53,7 @@ def from_file(file: ModelFile, name: str, device: str) -> tuple[Model, Recipe, P
             "file that save_checkpoint wrote."
         )
     model = model_in(file, name, device)
-    with storage.reading(name):
+    with storage.reading(name), np.errstate(over="ignore"):
         trainer = file.model["trainer"]
         settings = dict(trainer["recipe"])
         recipe = Recipe(**settings | {"optimizer": optimizers.from_json(settings["optimizer"])})
@@ -69,5 +69,6 @@ def from_file(file: ModelFile, name: str, device: str) -> tuple[Model, Recipe, P
                 raise ValueError(f"trainer.{key} is not {count} float32 numbers")
         losses = file.tensors["trainer.losses"].astype(np.float32).reshape(-1, 2)
         digest = as_whole("validation_digest", trainer["validation_digest"])
-        progress = Progress(state, vectors, losses, float(trainer["pending_loss"]), digest)
+        pending = float(np.float32(float(trainer["pending_loss"])))
+        progress = Progress(state, vectors, losses, pending, digest)
     return model, recipe, progress
