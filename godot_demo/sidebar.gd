@@ -43,7 +43,7 @@ func offer_devices(devices: Array) -> String:
 		var is_software: bool = device.kind == "software"
 		var label: String = "Software Vulkan: " + device.name if is_software else device.name
 		var rank: int = {"cpu": 0, "software": 1, "discrete": 3}.get(device.kind, 2)
-		if rank > best_rank:
+		if rank > best_rank and device.id != "renderer":
 			best_rank = rank
 			chosen = _device_ids.size()
 		_device_ids.append(device.id)

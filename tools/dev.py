@@ -45,6 +45,9 @@ def test(arguments: "list[str]") -> int:
     is_whole = set(arguments) <= {"--full"}
     # The tests of one file share projects and exports, so they stay on one worker.
     workers = ("--numprocesses=2", "--dist=loadfile") if is_whole else ()
+    if is_whole:
+        # The workers fill the cores. Threads of their own would only fight over them.
+        os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
     failed = []
     # A failure does not stop the rest, so that one run shows everything there is to mend.
     for tool, *options in [*(LINTERS if is_whole else ()), ("pytest", *workers, *arguments)]:

@@ -57,10 +57,15 @@ def assert_alike(found, expected):
 
 
 def places(calls, among, full, most=None):
-    """All of them, or else the last call of each function, or of `most` functions."""
+    """All, or else the last call of each function, or of `most` functions.
+
+    Of an update's many calls, which come in runs that are alike, it takes every seventh as well.
+    """
     every = [index for index, name in enumerate(calls) if among is None or name in among]
     last = list({calls[index]: index for index in every}.values())
-    return every if full else np.random.default_rng(len(calls)).permutation(last)[:most].tolist()
+    if full:
+        return every if len(every) < 400 else sorted({*last, *every[::7]})
+    return np.random.default_rng(len(calls)).permutation(last)[:most].tolist()
 
 
 @each_job

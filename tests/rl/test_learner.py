@@ -88,9 +88,9 @@ def trained(device, updates, pay=1.0, budget_ms=None):
     return learner.policy
 
 
-def test_discrete_and_continuous_actions_are_learned_together(device):
-    assert score(mixed(device)) > 1.5
-    assert score(trained(device, 15)) < 0.4
+def test_discrete_and_continuous_actions_are_learned_together(slow_device):
+    assert score(mixed(slow_device)) > 1.5
+    assert score(trained(slow_device, 15)) < 0.4
 
 
 @pytest.mark.parametrize("pay", [1e-5, 1e8])

@@ -13,6 +13,10 @@ var waits := true
 ## A guess at its GPU time in microseconds, or 0 before there is one.
 var cost := 0.0
 
+# Godot frees uniform sets with no lock, so only the playing thread may make one.
+var _make_uniforms: Callable
+var _original: RefCounted
+
 
 ## Gives it a shader, the values of its constants, and a storage buffer for each binding.
 func bind(device: Device, shader: RID, constants: Array, buffers: Array) -> void:
@@ -21,7 +25,13 @@ func bind(device: Device, shader: RID, constants: Array, buffers: Array) -> void
 		listed.append(uniform(RenderingDevice.UNIFORM_TYPE_STORAGE_BUFFER, listed.size(), [buffer]))
 	if shader.is_valid():
 		pipeline = device.pipeline(shader, constants)
-		uniforms = device.rd.uniform_set_create(listed, shader, 0)
+		_make_uniforms = device.rd.uniform_set_create.bind(listed, shader, 0)
+
+
+## Takes another step's shader and buffers.
+func bind_like(original: RefCounted) -> void:
+	pipeline = original.pipeline
+	_original = original
 
 
 static func uniform(type: RenderingDevice.UniformType, binding: int, ids: Array[RID]) -> RDUniform:
@@ -34,12 +44,18 @@ static func uniform(type: RenderingDevice.UniformType, binding: int, ids: Array[
 
 
 func is_valid() -> bool:
-	return pipeline.is_valid() and uniforms.is_valid()
+	return pipeline.is_valid()
 
 
 func record(rd: RenderingDevice, list: int) -> void:
 	rd.compute_list_bind_compute_pipeline(list, pipeline)
-	rd.compute_list_bind_uniform_set(list, uniforms, 0)
+	rd.compute_list_bind_uniform_set(list, _uniform_set(), 0)
 	if push:
 		rd.compute_list_set_push_constant(list, push, push.size())
 	rd.compute_list_dispatch(list, groups.x, groups.y, groups.z)
+
+
+func _uniform_set() -> RID:
+	if not uniforms.is_valid():
+		uniforms = _original._uniform_set() if _original else _make_uniforms.call()
+	return uniforms

@@ -138,8 +138,7 @@ func _step(task: Task, session: Session, request: Dictionary) -> Step:
 	if not session.bound.is_valid():
 		return task.fail("The renderer's device refused the shader. Godot's log says why.")
 	var step := Step.new()
-	step.pipeline = session.bound.pipeline
-	step.uniforms = session.bound.uniforms
+	step.bind_like(session.bound)
 	step.push = push + Floats.zeros(posmod(-push.size(), 16))
 	step.groups = Vector3i(request.groups[0], request.groups[1], request.groups[2])
 	return step
