@@ -1,5 +1,6 @@
 """What the tests of kpcore share."""
 
+import re
 import subprocess
 import sys
 from os import environ
@@ -8,6 +9,11 @@ from pathlib import Path
 from kpcore.vk import api
 
 ROOT = Path(__file__).parents[1]
+
+
+def samples(page, language):
+    """The code blocks of a page of the manual."""
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def fail_vulkan(monkeypatch, function, result, *, after=0, times=1 << 30):

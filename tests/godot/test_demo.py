@@ -2,10 +2,12 @@
 
 import re
 import shutil
+import textwrap
 
 import pytest
 from devkit.shell import ROOT
 from godot.harness import Project
+from support import samples
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +56,6 @@ def test_agents_beat_a_random_policy(demo, name):
     play(demo, "agent_demos", name, "--fixed-fps", "60")
 
 
-def samples(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
 def write_scripts(demo, page, *names):
     (demo.folder / "manual").mkdir(exist_ok=True)
     for name, code in zip(names, samples(page, "gdscript"), strict=True):
@@ -76,3 +74,17 @@ def test_the_network_manuals_samples_run(demo, monkeypatch):
     names = {}
     exec(*samples("godot-networks.md", "python"), names)
     assert names["labels"][names["model"].predict([[100, 10]]).argmax()] == "flee"
+
+
+def test_the_first_samples_print_what_they_say(demo):
+    folder = demo.folder / "manual"
+    folder.mkdir(exist_ok=True)
+    for name, page in {"readme": "../README.md", "shader": "shaders.md"}.items():
+        body = textwrap.indent(*samples(page, "gdscript"), "\t")
+        (folder / f"{name}.gd").write_text(f"extends Node\nfunc run():\n{body}")
+    (folder / "guard.gd").write_text("extends Node\n" + samples("godot.md", "gdscript")[0])
+    (demo.folder / "scale.glsl").write_text(*samples("shaders.md", "glsl"))
+    demo.run("--import")
+    log = play(demo, "manual", "the_first_samples")
+    assert log.count('["flee"]') == 2
+    assert "[10.0, 20.0, 30.0]" in log

@@ -1,13 +1,11 @@
 """Whole networks against PyTorch, real data, and each other."""
 
-import re
-
 import numpy as np
 import pytest
 from nn.kit import LABELS, X, flat, normal, small
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
-from support import ROOT
+from support import samples
 
 import kpcore
 from kpcore import nn
@@ -131,7 +129,6 @@ def test_dropout_draws_the_same_masks_on_every_device():
 
 
 def test_the_manuals_python_runs(tmp_path, monkeypatch):
-    text = (ROOT / "docs" / "networks.md").read_text()
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    exec("\n".join(samples("networks.md", "python")), {})
     assert kpcore.load("shapes.kpmodel").input_shape == (2,)

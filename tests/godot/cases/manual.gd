@@ -5,6 +5,20 @@ extends "case.gd"
 const MOST_UPDATES := 22
 
 
+func test_the_first_samples():
+	for script in ["readme", "shader"]:
+		var sample: Node = load("res://manual/%s.gd" % script).new()
+		add_child(sample)
+		await sample.run()
+	var guard: Node = load("res://manual/guard.gd").new()
+	var model := Model.new()
+	model.name = "KomputeLogisticRegression"
+	guard.add_child(model)
+	add_child(guard)
+	check(await model.finished, "it trains")
+	await frames(1)
+
+
 func test_the_network_example():
 	var example: Node = load("res://manual/example.gd").new()
 	add_child(example)
