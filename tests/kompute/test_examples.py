@@ -1,11 +1,11 @@
 """The example, the manual's code and the benchmark all run."""
 
-import re
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import samples
 
 from benchmarks import sequences
 
@@ -26,8 +26,7 @@ def test_closest_pairs_agrees_with_numpy(capsys):
 
 @pytest.mark.parametrize("page", ["kompute.md", "porting.md"])
 def test_the_manuals_python_runs(page):
-    text = (ROOT / "docs" / page).read_text()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    code = "\n".join(samples(page, "python"))
     assert "assert " in code
     exec(code, {})
 

@@ -1,7 +1,7 @@
 import re
 
 import onnx_operators
-from support import ROOT
+from support import samples
 
 import kpcore
 
@@ -13,9 +13,8 @@ def test_the_operator_table_is_current():
 
 
 def test_the_manuals_python_runs(tmp_path, monkeypatch):
-    text = (ROOT / "docs" / "onnx.md").read_text()
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    exec("\n".join(samples("onnx.md", "python")), {})
     before, after = kpcore.load("policy.kpmodel"), kpcore.onnx.load("tuned.onnx")
     changed = [n for n, x in after.get_weights().items() if (x != before.get_weights()[n]).any()]
     assert changed == ["linear_2.weight", "linear_2.bias"]

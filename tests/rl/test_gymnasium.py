@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import re
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from rl.kit import mixed, transitions
-from support import ROOT
+from support import samples
 
 import kpcore
 from benchmarks import rl as benchmark
@@ -238,8 +237,7 @@ def test_a_mistake_is_named(mistake, message):
 
 
 def test_the_manuals_python_runs(tmp_path, monkeypatch):
-    text = (ROOT / "docs" / "rl.md").read_text()
     monkeypatch.chdir(tmp_path)
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    code = "\n".join(samples("rl.md", "python"))
     exec(code.replace("50_000", "2_100"), {})
     assert list(kpcore.load("chaser.kpmodel").actions) == ["move", "shout"]
