@@ -54,7 +54,9 @@ func choose(device: String, needs_gpu: bool, stays: bool) -> Dictionary:
 			push_warning("Kompute goes on without Python. " + problem)
 	elif _player:
 		# If Python cannot start, an object in the player must stay there and go on working.
-		choice.problem = _start_python()
+		var problem := _start_python()
+		if problem:
+			choice.problem = 'device is "%s", which needs Python. %s' % [device, problem]
 	return choice
 
 

@@ -35,7 +35,8 @@ func do_prepare(task: Task, handle: int, _refusal: Variant) -> bool:
 	# The second time is as a blocking call, which has a device and pipelines of its own.
 	for is_blocking: bool in [false, true]:
 		task.is_blocking = is_blocking
-		if not (task.is_cancelled or task.has_failed()):
+		# Loading another model in the meantime releases this one.
+		if _player.held(handle) and not (task.is_cancelled or task.has_failed()):
 			await do_predict(task, handle, Floats.zeros(4 * width).to_float32_array())
 	return true
 
