@@ -186,13 +186,14 @@ func _check_that_freed_nodes_free_their_buffers():
 func _check_the_budget():
 	model.solver = "gd"
 	model.iterations = 60
-	var slices := []
+	var taken := 0
+	# The first turn makes the pipelines. The second's budget leaves one dispatch a frame.
 	for budget in [500.0, 0.001]:
-		events.clear()
+		var began := Engine.get_process_frames()
 		model.gpu_budget_ms = budget
 		await fit.callv(clouds(300))
-		slices.append(events.count("progress"))
-	check(slices[0] < slices[1], slices)
+		taken = Engine.get_process_frames() - began
+	check(taken >= model.iterations, taken)
 	check(model.get_device_time_ms() > 0.0, "the device's time is measured")
 
 
