@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +66,9 @@ def main(argv: list[str] | None = None) -> None:
             show(*PARTS[part](project, options, play))
 
 
-def show(title: str, rows: list[Row]) -> None:
+def show(title: str, rows: Iterable[Row]) -> None:
     print(f"\n{title}\n\n| {'':2} | {'Measure':64} | {'Value':>11} | {'Target':22} |")
-    print(f"|{'-' * 4}|{'-' * 66}|{'-' * 12}:|{'-' * 24}|")
+    print(f"|{'-' * 4}|{'-' * 66}|{'-' * 12}:|{'-' * 24}|", flush=True)
     for name, measure, value, verdict in rows:
         print(f"| {name:2} | {measure:64} | {value:>11} | {verdict:22} |", flush=True)
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import io
 import struct
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 import kpcore
-from benchmarks.game_parts import Row, Table
+from benchmarks import timing
+from benchmarks.game_parts import Row
 from kpcore import nn
 from kpcore.bake import Replay, bake
 from kpcore.bake.project import requests
 from kpcore.modelfile import read_model_file
 from kpcore.runtime.backends import choose
+from kpcore.runtime.executor import Executor
 
 BATCHES = (256, 4096)
 SOFTWARE_BATCHES = (16,)
@@ -25,18 +26,25 @@ STEPS = 8
 CHECKED_EPOCHS = 2
 LOGISTIC = (4096, 64)
 RATE = 1e-3
-SECONDS = 0.3
+SUBMISSION_SECONDS = 0.01
+MOST_TURNS = 512
+OWN = "The same, as kpcore compiles it for this device"
 
 
-def measure(device: str) -> Table:
+def measure(device: str) -> tuple[str, Iterator[Row]]:
+    """The rows are measured one by one, as they are taken."""
     backend = choose(device, 0.0)
     is_software = backend.adapter is None or backend.adapter.kind == "software"
-    batches = SOFTWARE_BATCHES if is_software else BATCHES
-    rows = [row for batch in batches for row in _network(batch, device)] + _logistic(device)
-    return f"A training step, replayed. {backend.reason}", rows
+
+    def rows() -> Iterator[Row]:
+        yield from _logistic(device)
+        for batch in SOFTWARE_BATCHES if is_software else BATCHES:
+            yield from _network(batch, device)
+
+    return f"A training step, replayed. {backend.reason}", rows()
 
 
-def _network(batch: int, device: str) -> list[Row]:
+def _network(batch: int, device: str) -> Iterator[Row]:
     x = np.random.default_rng(0).standard_normal((STEPS * batch, 64), np.float32)
     y, model, stored = np.sin(x[:, :8]), nn.mlp([64, 64, 64, 8], "tanh"), io.BytesIO()
     model.save(stored)
@@ -55,15 +63,13 @@ def _network(batch: int, device: str) -> list[Row]:
     nn.Trainer(model, "mse", nn.Adam(RATE), batch, "cpu").fit(x, y, CHECKED_EPOCHS, progress=False)
     found = executor.read(facts["buffer"], np.float32, weights().size, facts["vectors"]["weights"])
     np.testing.assert_allclose(found, weights(), atol=5e-4)
+    yield _row(f"64-64-64-8, batch {batch:,}: the baked plan", _turn_seconds(executor))
     trainer = nn.Trainer(model, "mse", nn.Adam(RATE), batch, device)
-    return _rows(
-        f"64-64-64-8, batch {batch:,}",
-        _a_step(lambda steps: executor.run("step", steps), 1024),
-        _a_step(lambda steps: trainer.fit(x, y, steps // STEPS, progress=False), 1 << 16),
-    )
+    fit = trainer.begin_fit(x, y, 2**30, budget_ms=timing.SLICE_MS)
+    yield _row(OWN, timing.step_seconds(timing.in_slices(fit)) / STEPS)
 
 
-def _logistic(device: str) -> list[Row]:
+def _logistic(device: str) -> Iterator[Row]:
     count, features = LOGISTIC
     x = np.random.default_rng(0).standard_normal(LOGISTIC, np.float32)
     y = (x[:, 0] > 0).astype(np.float32)
@@ -72,9 +78,6 @@ def _logistic(device: str) -> list[Row]:
         replay.facts["logistic"] | dict(replay.plans[name].facts),
         replay.load(name, device),
     )
-
-    def fit(steps: int, where: str) -> Any:
-        return kpcore.LogisticRegression("gd", RATE, steps, device=where).fit(x, y)
 
     settings = {"rows": count, "classes": 2, "iterations": 2**30, "learning_rate": RATE}
     executor.write("control", _record(facts, settings))
@@ -87,12 +90,13 @@ def _logistic(device: str) -> list[Row]:
     executor.run("step", STEPS)
     passes = int(executor.read("control", np.uint32, 1, facts["control"]["passes"][0])[0])
     found = executor.read("vectors", np.float32, features, facts["model"][1])
-    np.testing.assert_allclose(found, fit(passes - 1, "cpu").coef_[0], atol=1e-6)
-    return _rows(
-        f"Logistic regression, {count:,} x {features}",
-        _a_step(lambda steps: executor.run("step", steps), 1024) * STEPS / passes,
-        _a_step(lambda steps: fit(steps, device), 1 << 16),
-    )
+    wanted = kpcore.LogisticRegression("gd", RATE, passes - 1, device="cpu").fit(x, y)
+    np.testing.assert_allclose(found, wanted.coef_[0], atol=1e-6)
+    what = f"Logistic regression, {count:,} x {features}: the baked plan"
+    yield _row(what, _turn_seconds(executor) * STEPS / passes)
+    endless = kpcore.LogisticRegression("gd", RATE, 2**31 - 1, device=device)
+    fit = endless.begin_fit(x, y, budget_ms=None)
+    yield _row(OWN, timing.step_seconds(timing.in_slices(fit)))
 
 
 def _record(facts: Mapping[str, Any], values: Mapping[str, float]) -> Any:
@@ -103,24 +107,19 @@ def _record(facts: Mapping[str, Any], values: Mapping[str, float]) -> Any:
     return np.frombuffer(data, np.uint8)
 
 
-def _a_step(run: Callable[[int], object], most: int) -> float:
-    """Seconds, from the difference between two lengths of run, so that starting one cancels out."""
+def _turn_seconds(executor: Executor) -> float:
+    """Of the program "step", in submissions long enough that their own cost is lost in them."""
+    before = executor.busy_seconds
+    executor.run("step", STEPS)
+    guess = (executor.busy_seconds - before) / STEPS
+    turns = min(max(round(SUBMISSION_SECONDS / guess), 1), MOST_TURNS)
 
-    def seconds(steps: int) -> float:
-        began = time.perf_counter()
-        run(steps)
-        return time.perf_counter() - began
+    def run() -> int:
+        executor.run("step", turns)
+        return turns
 
-    steps = 2 * STEPS
-    seconds(steps)
-    while steps < most and seconds(steps) < SECONDS:
-        steps *= 2
-    gaps = [seconds(steps) - seconds(steps // 2) for _ in range(5)]
-    return float(np.median(gaps)) / (steps // 2)
+    return timing.step_seconds(run)
 
 
-def _rows(what: str, baked: float, own: float) -> list[Row]:
-    return [
-        ("", f"{what}: the baked plan", f"{1e6 * baked:.1f} µs", ""),
-        ("", "The same, as kpcore compiles it for this device", f"{1e6 * own:.1f} µs", ""),
-    ]
+def _row(what: str, seconds: float) -> Row:
+    return "", what, f"{1e6 * seconds:.1f} µs", ""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from kpcore.bake import checks
 from kpcore.bake.file import Baked, as_json
 from kpcore.plan.format import Contents, Dispatch, Plan, Span
 from kpcore.vk.hazards import Access, Hazards
@@ -59,12 +60,29 @@ def add_plan(baked: Baked, name: str, plan: Plan, facts: Mapping[str, Any]) -> N
     )
 
 
-def plans_in(baked: Baked) -> dict[str, BakedPlan]:
-    return {
-        name.removeprefix("plan/"): _plan(baked, json.loads(blob))
-        for name, blob in baked.blobs.items()
-        if name.startswith("plan/")
-    }
+class Plans(Mapping[str, BakedPlan]):
+    """A file's plans by name. Each is read and checked when asked for, since there are hundreds."""
+
+    def __init__(self, baked: Baked, file_name: str) -> None:
+        self._baked, self._file_name = baked, file_name
+        self._texts = {
+            name.removeprefix("plan/"): blob
+            for name, blob in baked.blobs.items()
+            if name.startswith("plan/")
+        }
+
+    def __getitem__(self, name: str) -> BakedPlan:
+        text = self._texts[name]
+        with checks.reading(self._file_name):
+            plan = _plan(self._baked, json.loads(text))
+            checks.require_in_bounds(plan)
+        return plan
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
+
+    def __len__(self) -> int:
+        return len(self._texts)
 
 
 def fields_of(record: np.dtype[Any], start: int = 0) -> dict[str, tuple[int, str]]:

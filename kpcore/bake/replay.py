@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from kpcore.bake import checks
 from kpcore.bake.file import Baked
-from kpcore.bake.plans import plans_in
+from kpcore.bake.plans import Plans
 from kpcore.errors import InputError
 from kpcore.files import read_file
 from kpcore.runtime import backends
@@ -22,15 +21,13 @@ class Replay:
         baked = Baked.from_bytes(
             source if isinstance(source, bytes) else read_file(Path(source)), name
         )
-        with checks.reading(name):
-            self.facts, self.plans = baked.facts, plans_in(baked)
-            for plan in self.plans.values():
-                checks.require_in_bounds(plan)
+        self.facts, self.plans = baked.facts, Plans(baked, name)
 
     def load(self, name: str, device: str = "vulkan") -> Executor:
         """An executor that runs the file's own SPIR-V."""
         if name not in self.plans:
-            raise InputError(f"There is no plan {name!r}. The first is {next(iter(self.plans))!r}.")
+            first = next(iter(self.plans), None)
+            raise InputError(f"There is no plan {name!r}. The first is {first!r}.")
         backend = backends.choose(device, seconds_saved=0.0)
         if backend.adapter is None:
             raise InputError(f'device is {device!r}, which runs no SPIR-V. Use "vulkan".')
