@@ -21,6 +21,7 @@ from kpcore.plan.rl.learning import compile_imitating, compile_reinforcing
 from kpcore.rl.policy import Policy
 from kpcore.rl.rollout import Rollouts, looked_up
 from kpcore.rl.settings import Settings
+from kpcore.rl.spaces import is_modest
 from kpcore.rl.updating import Updater
 from kpcore.runtime.fit import Fit
 
@@ -101,8 +102,8 @@ class Learner:
                 f"The rewards are {amounts!r:.80}. Give one number, or one for each of the "
                 f"{len(ids)} agents."
             ) from error
-        # A NaN fails the comparison.
-        if not (sound := np.abs(numbers) <= LARGEST).all():
+        if not is_modest(numbers):
+            sound = np.abs(numbers) <= LARGEST  # A NaN fails the comparison.
             expected = f"and a finite number within ±{LARGEST:g} is expected"
             for row in np.flatnonzero(~sound).tolist():
                 faults[row] = f"its reward is {numbers[row]:g}, {expected}"

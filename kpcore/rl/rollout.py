@@ -11,6 +11,9 @@ from kpcore.graph.value import Array
 from kpcore.plan.rl.estimates import TERMINATED
 from kpcore.plan.rl.learning import Sizes
 
+SPARE = -1
+"""A slot after the last reward and link. It takes the writes for agents that are not followed."""
+
 
 def looked_up(table: Mapping[int, float], agents: Sequence[int], missing: float) -> Array:
     """Each agent's entry, as the type of `missing`. A loop in Python would slow a crowd down."""
@@ -34,27 +37,25 @@ class Rollouts:
 
     def add(self, agents: Sequence[int], records: Array, last: bool = False) -> None:
         """Link on a record for each agent. `last` ones only lend their values, and end a chain."""
-        before = looked_up(self.latest, agents, -1)
+        before = looked_up(self.latest, agents, SPARE)
         room = 0 if last else self._sizes.followed - len(self.latest)
-        if np.count_nonzero(new := before < 0) > room:
+        if len(agents) > room and np.count_nonzero(new := before == SPARE) > room:
             kept = np.flatnonzero(~new | (new.cumsum() <= room))
             agents = [agents[row] for row in kept.tolist()]
-            records, before, new = records[kept], before[kept], new[kept]
+            records, before = records[kept], before[kept]
         first, self._count = self._count, self._count + len(agents)
-        self._links[before[~new]] = np.arange(first, self._count)[~new]
+        self._links[before] = np.arange(first, self._count)
         if last:
             self.cut(agents)
         else:
             self.latest.update(zip(agents, range(first, self._count), strict=True))
         self._records[first : self._count] = records
         if self._count >= self._sizes.rows:
-            self.full = {"records": self._records, "rewards": self._rewards, "links": self._links}
+            self.full = self.so_far()
             self._carry_over(self._records, self._rewards)
 
     def reward(self, agents: Sequence[int], amounts: Array) -> None:
-        rows = looked_up(self.latest, agents, -1)
-        followed = rows >= 0
-        self._rewards[rows[followed]] += amounts[followed]
+        self._rewards[looked_up(self.latest, agents, SPARE)] += amounts
 
     def terminate(self, agents: Sequence[int]) -> None:
         for agent in self.latest.keys() & agents:
@@ -65,10 +66,15 @@ class Rollouts:
         for agent in self.latest.keys() & agents:
             del self.latest[agent]
 
+    def so_far(self) -> dict[str, Array]:
+        """The rollout that is being gathered, by the plan's names."""
+        rewards, links = self._rewards[:SPARE], self._links[:SPARE]
+        return {"records": self._records, "rewards": rewards, "links": links}
+
     def _begin(self) -> None:
         capacity, self._count = self._sizes.capacity, 0
         self._records = np.zeros((capacity, self._width), np.float32)
-        self._rewards, self._links = np.zeros((2, capacity), np.float32)
+        self._rewards, self._links = np.zeros((2, capacity + 1), np.float32)
 
     def _carry_over(self, records: Array, rewards: Array) -> None:
         self._begin()

@@ -95,6 +95,7 @@ class Spaces:
         self.low, self.high, self.whole = columns[:, 0], columns[:, 1], columns[:, 2] == 1
         self.idle = np.where(self.whole, self.low, np.clip(0, self.low, self.high))
         """What an agent does when its observation cannot be used."""
+        self._action_type = np.int64 if self.whole.all() else np.float32
         lone_choice = len(self.whole) == 1 and self.whole[0]
         self.action_shape: Shape = () if lone_choice else (len(self.whole),)
 
@@ -124,8 +125,7 @@ class Spaces:
         return within, faults
 
     def shaped(self, actions: Array) -> Array:
-        kind = np.int64 if self.whole.all() else np.float32
-        return actions.astype(kind).reshape(len(actions), *self.action_shape)
+        return actions.astype(self._action_type).reshape(len(actions), *self.action_shape)
 
     def to_json(self) -> dict[str, Any]:
         # Lists keep their order in every reader of JSON, which objects do not.
@@ -180,6 +180,11 @@ def _columns(head: Head) -> list[tuple[float, float, bool]]:
     return [(low, high, False) for low, high in zip(head.low, head.high, strict=True)]
 
 
+def is_modest(numbers: Array) -> bool:
+    """True only if all are within ±LARGEST. It is quicker than comparing each."""
+    return bool(np.vdot(numbers, numbers) <= LARGEST**2)
+
+
 def _screened(data: Any, width: int, noun: str) -> tuple[Array, dict[int, str]]:
     if not isinstance(data, Sequence) and np.ndim(data) == 0:
         raise InputError(f"The {noun}s are {data!r:.80}. Give a list, with one for each agent.")
@@ -193,8 +198,8 @@ def _screened(data: Any, width: int, noun: str) -> tuple[Array, dict[int, str]]:
                 faults[index] = f"its {noun} {found}, and {width} numbers are expected"
             else:
                 rows[index] = row
-    # A NaN fails the comparison.
-    if not (sound := np.abs(rows) <= LARGEST).all():
+    if not is_modest(rows):
+        sound = np.abs(rows) <= LARGEST  # A NaN fails the comparison.
         for index, column in np.argwhere(~sound).tolist():
             faults.setdefault(
                 index,

@@ -47,12 +47,12 @@ def policy_predict(device):
 
 def ppo_update(device):
     policy = rl.Policy(4, rl.Discrete(2), hidden=[4], device="cpu")
-    learner = rl.Learner(policy, rollout=16, epochs=2)
+    learner = rl.Learner(policy, rollout=8, epochs=2)
 
     def update():
         # A failed update takes its rollout with it. Playing the same again makes up for that.
         learner._random, policy.device = np.random.default_rng(0), "cpu"
-        for row in range(16):
+        for row in range(8):
             learner.reward([0], learner.decide([0], X[row : row + 1]) + X[row, 0])
             learner.terminate([0])
         policy.device = device

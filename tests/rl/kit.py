@@ -53,7 +53,7 @@ def score(policy):
 def transitions(learner):
     """(observation, reward, next observation or None) for all that the rollout will teach."""
     own = learner._rollouts
-    parts = own.full or {"records": own._records, "rewards": own._rewards, "links": own._links}
+    parts = own.full or own.so_far()
     seen = parts["records"][:, 0].tolist()
     return sorted(
         (seen[index], float(parts["rewards"][index]), None if link < 0 else seen[int(link)])

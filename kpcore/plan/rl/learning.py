@@ -7,6 +7,7 @@ which it finds through a data set that holds nothing but their indices.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from kpcore.plan.network.kernels import ARENA
 from kpcore.plan.network.training import compile_training
 from kpcore.plan.rl import estimates
 from kpcore.plan.rl.design import Design, Tensors
-from kpcore.plan.rl.heads import clipped, columns, joined
+from kpcore.plan.rl.heads import columns, joined
 from kpcore.plan.rl.layout import Layout, PolicyPlan
 from kpcore.plan.target import Target
 
@@ -49,6 +50,7 @@ class Sizes:
         return self.rows + self.followed
 
 
+@functools.lru_cache(maxsize=2)  # A plan is loaded again after each failure of a device.
 def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> PolicyPlan:
     """PPO. The host writes a rollout's "records", "rewards" and "links", and the "tuning"."""
     inputs, width = design.inputs, design.width
@@ -87,10 +89,12 @@ def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> PolicyP
         before, gains, targets, live = (columns(lessons, inputs + width + i, 1) for i in range(4))
         chance, entropy = design.judge(tensors, design.tower("actor", tensors, x), draws)
         ratio = apply("exp", apply("minimum", chance - before, 10.0))
-        near = clipped(ratio, 1.0 - tensors["clip"], 1.0 + tensors["clip"])
+        # PPO's clipped objective: a record stops pulling once its ratio has moved by "clip" in
+        # the direction of its advantage.
+        gained = apply("minimum", (ratio - 1.0) * gains, tensors["clip"] * apply("abs", gains))
         error = design.tower("critic", tensors, x) - targets
         rest = 0.5 * error * error - tensors["entropy"] * entropy
-        return live * rest - apply("minimum", ratio * gains, near * gains)
+        return live * rest - (gains + gained)
 
     return _compile(design, sizes, target, prepare, loss, inputs + width + 4)
 
