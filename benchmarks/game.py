@@ -86,7 +86,7 @@ def play_script(
     godot: Path, project: Path, script: str, settings: dict[str, Any], window: bool = False
 ) -> Any:
     (project / "game.tscn").write_text(SCENE.format(script))
-    command = [str(godot), *(WINDOW if window else ["--headless"]), "--path", str(project)]
+    command = [*_opening(godot, project), *(WINDOW if window else ["--headless"])]
     command += ["--", json.dumps(settings)]
     if window and not engine.has_display():
         command = ["xvfb-run", "--auto-servernum", *command]
@@ -98,6 +98,15 @@ def play_script(
     if done.returncode or not found:
         sys.exit(f"Godot failed with exit code {done.returncode}:\n{done.stdout}{done.stderr}")
     return json.loads(readings.splitlines()[0])
+
+
+def _opening(godot: Path, project: Path) -> list[str]:
+    if engine.has_editor(godot):
+        return [str(godot), "--path", str(project)]
+    # An export template may refuse --path, and runs the project in its own folder.
+    if not (copy := project / godot.name).exists():
+        shutil.copy(godot, copy)
+    return [str(copy)]
 
 
 if __name__ == "__main__":

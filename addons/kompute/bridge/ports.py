@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from kpcore.errors import DeviceError
 from kpcore.kompute import ports
 
 from .managers import manager_for
@@ -14,10 +15,16 @@ from .state import objects
 Array = NDArray[Any]
 
 
-def add(handle: int, device: str, value: float) -> float:
-    if handle not in objects:
-        objects[handle] = ports.Summator(manager_for(device))
-    return float(objects[handle].add(value))
+def add(handle: int, device: str, total: float, value: float) -> float:
+    """The node keeps the total too, so that it outlasts a device that fails."""
+    try:
+        if handle not in objects:
+            objects[handle] = ports.Summator(manager_for(device))
+            objects[handle].add(total)
+        return float(objects[handle].add(value))
+    except DeviceError:
+        reset(handle)
+        raise
 
 
 def reset(handle: int) -> None:

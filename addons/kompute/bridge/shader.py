@@ -7,7 +7,7 @@ import logging
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ _lock = threading.Lock()
 class Session:
     """One node's buffers and shader."""
 
-    def __init__(self, device: str, clearings: int) -> None:
+    def __init__(self, device: str, clearings: int, lost: Iterable[int] = ()) -> None:
         self.device = device
         self.clearings = clearings
         self._manager = manager_for(device)
@@ -38,16 +38,24 @@ class Session:
         self._tensors: dict[int, kpcore.Tensor] = {}
         self._versions: dict[int, int] = {}
         self._unsent: set[int] = set()
+        self._lost = set(lost)
         self._source: tuple[str, str] | None = None
         self._compiled = b""
         self._recipe: object = None
         self._algorithm = self._manager.algorithm()
+
+    def on_a_live_device(self) -> Session:
+        """Itself, or after a reset of the GPU a new one, which knows what must be set again."""
+        if self._manager.is_init():
+            return self
+        return Session(self.device, self.clearings, {*self._lost, *self._tensors})
 
     def run(self, uploads: list[Upload], request: dict[str, Any]) -> Task:
         with self._turn() as is_first:
             while not is_first():
                 yield Pause({}, until_next_frame=True)
             self._store(uploads)
+            self._require_kept(self._lost)
             with _logged_warnings() as warnings:
                 push = shader_values.struct(request["push"])
                 self._record(kpcore.OpAlgoDispatch(self._built(request), push))
@@ -59,6 +67,7 @@ class Session:
             while not is_first():
                 yield Pause({}, until_next_frame=True)
             self._store(uploads)
+            self._require_kept(self._lost & {binding})
             tensor = self._tensors[binding]
             self._record(kpcore.OpSyncLocal([tensor]))
             yield from self._evaluate()
@@ -87,6 +96,15 @@ class Session:
                 self._tensors[binding] = self._manager.tensor_t(data)
             self._versions[binding] = version
             self._unsent.add(binding)
+            self._lost.discard(binding)
+
+    @staticmethod
+    def _require_kept(lost: set[int]) -> None:
+        if lost:
+            raise kpcore.KomputeError(
+                f"The driver reset the GPU, and the buffers {sorted(lost)} went with it. "
+                "Call set_buffer() for them again."
+            )
 
     def _built(self, request: dict[str, Any]) -> kpcore.Algorithm:
         bindings = sorted(self._tensors)
@@ -160,7 +178,8 @@ def _session(handle: int, clearings: int, device: str) -> Session:
     device = "vulkan" if device == "auto" else device
     if handle not in objects:
         objects[handle] = Session(device, clearings)
-    session: Session = objects[handle]
+    session: Session = objects[handle].on_a_live_device()
+    objects[handle] = session
     if session.device != device:
         raise kpcore.KomputeError(
             f'device is "{device}", but the buffers are on "{session.device}". '

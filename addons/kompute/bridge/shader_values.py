@@ -1,4 +1,4 @@
-"""The std430 layout of what nodes/shader_values.gd sends. A `kind` is a GLSL type, or "bytes"."""
+"""The std430 layout of what drivers/shader_values.gd sends. A `kind` is a GLSL type or "bytes"."""
 
 from __future__ import annotations
 

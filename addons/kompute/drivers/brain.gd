@@ -1,10 +1,13 @@
 @tool
-extends "driver.gd"
+extends "model_runner.gd"
 ## The work behind [KomputeBrain]: when to decide, on which thread, and when to learn.
 
-const Crowd := preload("../nodes/crowd.gd")
-const Spaces := preload("../nodes/spaces.gd")
+const Crowd := preload("crowd.gd")
+const Recipe := preload("brain_recipe.gd")
+const Spaces := preload("spaces.gd")
 const RECENT_EPISODES := 100
+## A decision may have failed for a passing reason, such as a reset of the GPU.
+const TICKS_UNTIL_RETRY := 60
 const SHORTEST_REAL_TICK_USEC := 4000
 
 var crowd := Crowd.new()
@@ -14,7 +17,7 @@ var _ticks := 0
 var _decisions := 0
 var _recent_rewards := PackedFloat64Array()
 var _should_learn := true
-# After a failure it rests until something changes, rather than failing in every tick.
+# After a failure it rests, rather than failing in every tick.
 var _is_stuck := false
 var _is_deciding := false
 # The thread pool's task for the decision under way, or -1, and the array that it answers into.
@@ -25,7 +28,12 @@ var _task_began := 0
 
 func _init(node: Node) -> void:
 	super(node)
-	crowd.faulted.connect(node._fail)
+	crowd.faulted.connect(fail)
+
+
+func close() -> void:
+	drop_decision()
+	super()
 
 
 func steps() -> int:
@@ -34,7 +42,7 @@ func steps() -> int:
 
 func declared() -> Spaces:
 	if not _spaces:
-		_spaces = _node._spaces_for(_node.model)
+		_spaces = Recipe.spaces(_node, _node.model)
 	return _spaces
 
 
@@ -47,7 +55,7 @@ func tick() -> void:
 	if interval < 1 or _ticks < interval or crowd.size() == 0:
 		return
 	if _is_current() and _is_open:
-		if not _is_stuck:
+		if not _is_stuck or _ticks >= TICKS_UNTIL_RETRY:
 			_ticks = 0
 			_begin_decision(_node.threaded)
 	elif not (_is_stuck and _node.device == _opened_on):
@@ -59,7 +67,7 @@ func tick() -> void:
 
 func decide() -> bool:
 	if _is_deciding:
-		_node._fail("decide() was called during a decision. Call it with call_deferred().")
+		fail("decide() was called during a decision. Call it with call_deferred().")
 		return false
 	_finish_decision()
 	return _open_now() and _begin_decision(false)
@@ -86,7 +94,7 @@ func mean_reward() -> float:
 
 ## Stops learning, so that the next decision begins it with the node's mode and settings.
 func try_again() -> void:
-	_node.cancel()
+	link.cancel()
 	_should_learn = true
 	_is_stuck = false
 
@@ -94,10 +102,10 @@ func try_again() -> void:
 ## What it has learned is kept, and must then fit the new names.
 func redeclare() -> void:
 	_fetch_news()
-	forget()
+	_forget()
 
 
-func forget() -> void:
+func _forget() -> void:
 	super()
 	try_again()
 
@@ -122,19 +130,19 @@ func _begin_decision(on_thread: bool) -> bool:
 	var mode: String = _node.mode
 	if _should_learn and mode != "play":
 		_should_learn = false
-		_node._begin_training("brain.learn", _node._settings(), [])
+		begin_training("brain.learn", Recipe.settings(_node), [])
 	var spaces := _spaces
 	_is_deciding = true
-	var step: Dictionary = crowd.step(mode == "reinforce" and _link.is_busy(), mode == "imitate")
+	var step: Dictionary = crowd.step(mode == "reinforce" and link.is_busy(), mode == "imitate")
 	_is_deciding = false
 	# An agent's callback may have changed the model.
 	if spaces != _spaces:
 		return false
 	if on_thread:
 		_task_began = Time.get_ticks_usec()
-		_task = WorkerThreadPool.add_task(_ask.bind(_link, step, _replies), true)
+		_task = WorkerThreadPool.add_task(_ask.bind(link, step, _replies), true)
 		return true
-	_ask(_link, step, _replies)
+	_ask(link, step, _replies)
 	return _finish_decision()
 
 
@@ -145,7 +153,7 @@ func _finish_decision() -> bool:
 		return false
 	_is_stuck = reply.has_failed()
 	if _is_stuck:
-		_node._fail(reply.value)
+		fail(reply.value)
 		return false
 	_decisions += reply.value.actions.size() / _spaces.actions.width
 	_is_deciding = true
@@ -164,5 +172,5 @@ func _on_prepared(ok: bool) -> void:
 	_is_stuck = _is_stuck and not ok
 
 
-static func _ask(link: Link, step: Dictionary, replies: Array) -> void:
-	replies.append(link.request("brain.decide", [step]))
+static func _ask(through: Link, step: Dictionary, replies: Array) -> void:
+	replies.append(through.request("brain.decide", [step]))

@@ -32,7 +32,7 @@ func _gpu_time() -> float:
 
 # The debugger draws nothing below zero, where PPO's loss can be.
 func _loss() -> float:
-	var loss: float = _node._report.get("loss", 0.0)
+	var loss: float = _node._driver.report.get("loss", 0.0)
 	return maxf(loss, 0.0) if is_finite(loss) else 0.0
 
 

@@ -64,11 +64,10 @@ func _can_play(path: String) -> bool:
 
 # A node's network, a String that says why there is none, or null if it is to have none yet.
 func _network_of(node: Node) -> Variant:
-	if not node.has_method("_family") or node._problem():
+	if not node.has_method("_recipe") or node._recipe().problem(node, node.model):
 		return null
-	return Model.from_source(
-		node._source(), _library, KINDS if node._family() == "brain" else [Model.NETWORK]
-	)
+	var kinds := KINDS if node._family() == "brain" else [Model.NETWORK]
+	return Model.from_source(node._recipe().source(node, node.model), _library, kinds)
 
 
 func _bake_node(node: Node) -> String:
@@ -77,19 +76,19 @@ func _bake_node(node: Node) -> String:
 		return model if model else ""
 	var plans: Variant = model.prediction_plans(_library)
 	if plans is Baked and model.kind == Model.POLICY:
-		plans = model.learning_plans(_library, node._settings())
+		plans = model.learning_plans(_library, node._recipe().settings(node))
 	if plans is String or node._family() == "brain" or "problem" in plans.facts.predict:
 		return plans if plans is String else ""
 	if node.normalize and plans.facts.normalized is Dictionary and plans.facts.normalized:
 		model = model.normalized(plans.facts.normalized)
 		model.prediction_plans(_library)
-	plans = model.training_plans(_library, node._settings())
+	plans = model.training_plans(_library, node._recipe().settings(node))
 	# Many an imported model cannot be trained, and is not meant to be.
 	return plans if plans is String and not model.is_imported else ""
 
 
 func _obstacle(node: Node, has_renderer: bool) -> String:
-	var cause: String = node._why_python_is_needed()
+	var cause := _why_python_is_needed(node)
 	if cause:
 		return cause
 	if not has_renderer and (node.device == "renderer" or not node.has_signal(&"trained")):
@@ -108,3 +107,13 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 		var message := "Without a RenderingDevice only dense layers run, not %s."
 		return message % model.dense(plans).obstacle
 	return "Without a RenderingDevice it can load a dense model and predict, but not train."
+
+
+static func _why_python_is_needed(node: Node) -> String:
+	if node._family() == "driver":
+		return "It runs only in Python. Set the preset's Kompute > Runtime to Python, or leave it out."
+	if node._family() == "shader" and "#include" in node.code:
+		return "Its code has an #include. Put the code in a .glsl file, and set shader_file."
+	if node.device in ["auto", "renderer"]:
+		return ""
+	return 'Its device is "%s". Set it to "auto" or "renderer".' % node.device

@@ -87,7 +87,8 @@ func get_action(action_name: String) -> Variant:
 		return 0
 	var actions: RefCounted = _joined._driver.declared().actions
 	if action_name not in actions.starts:
-		_joined._fail('It has no action "%s". It has %s.' % [action_name, actions.starts.keys()])
+		var known: Array = actions.starts.keys()
+		_joined._driver.fail('It has no action "%s". It has %s.' % [action_name, known])
 		return 0
 	var part: Array = actions.by_name[action_name]
 	var values: PackedFloat32Array = _crowd.actions_of(_slot, actions.starts[action_name], part[1])

@@ -70,15 +70,8 @@ func _notification(what: int) -> void:
 		set_physics_process_internal(not Engine.is_editor_hint())
 	elif what == NOTIFICATION_INTERNAL_PHYSICS_PROCESS and _driver:
 		_driver.tick()
-	elif what in [NOTIFICATION_EXIT_TREE, NOTIFICATION_PREDELETE] and _driver:
+	elif what == NOTIFICATION_EXIT_TREE and _driver:
 		_driver.drop_decision()
-
-
-func _get_configuration_warnings() -> PackedStringArray:
-	var warnings := super()
-	if mode != "play" and model and model.content and model._described().kind != "policy":
-		warnings.append("This model was not trained by a brain, so it can only play. Set Mode.")
-	return warnings
 
 
 ## Makes every agent observe and act now, as a turn-based game needs. Returns whether it did. This
@@ -104,30 +97,6 @@ func get_decision_count() -> int:
 
 func _family() -> String:
 	return "brain"
-
-
-func _problem(of: Model = model) -> String:
-	if mode not in ["play", "imitate", "reinforce"]:
-		return 'mode is "%s". Use "play", "imitate" or "reinforce".' % mode
-	if of and of.layers and not of.content:
-		return "A brain lays its own layers out. Clear its model, and set hidden_layers instead."
-	return _spaces_for(of).problem
-
-
-func _source(of: Model = model) -> Dictionary:
-	var source: Dictionary = _spaces_for(of).source()
-	source.merge({"content": of.content} if of and of.content else {})
-	return source.merged({"hidden": hidden_layers.duplicate(), "seed": seed})
-
-
-func _settings() -> Dictionary:
-	var names := ["rollout", "batch_size", "epochs", "learning_rate", "discount", "entropy"]
-	return _properties(names + ["examples", "seed", "mode", "device"])
-
-
-func _spaces_for(of: Model) -> RefCounted:
-	var about: Dictionary = of._described().about if of and of.content else {}
-	return load(_ADDON + "nodes/spaces.gd").new(observations, actions, about)
 
 
 func _redeclare() -> void:

@@ -12,8 +12,6 @@ extends "learner.gd"
 ## Rows are an [Array] of arrays or vectors, a packed array of vectors, or a flat
 ## [PackedFloat32Array] with [member feature_count] set. Labels are integers, bools or strings.
 
-const _UNTRAINED := "The model is not trained yet. Call train() and await finished, or load one."
-
 ## [code]"auto"[/code] needs no tuning or scaling. [code]"gd"[/code] is plain gradient descent.
 @export_enum("auto", "gd") var solver := "auto"
 ## The step size of the [code]"gd"[/code] solver.
@@ -25,72 +23,45 @@ const _UNTRAINED := "The model is not trained yet. Call train() and await finish
 ## The length of a row when the rows come as one flat array. Other shapes ignore it.
 @export_range(0, 1024, 1, "or_greater") var feature_count := 0
 
-var _has_string_labels := false
-
 
 ## Starts training from scratch and returns at once, cancelling any training in progress. The data
 ## may be changed afterwards. If training fails, the model keeps the weights that it had.
 func train(rows: Variant, labels: Variant) -> void:
-	var settings := {
-		"device": device,
-		"solver": solver,
-		"learning_rate": learning_rate,
-		"iterations": iterations,
-		"l2": null if l2 == -1.0 else l2 as Variant,
-	}
-	_begin_training("logistic.train", settings, [_copy_of(rows), _linked().labels(labels)])
+	_driven().train(rows, labels)
 
 
 ## The label of each row, as a [PackedStringArray] for string labels and a [PackedInt32Array] for
 ## the others. It is empty on failure. This blocks: use [method predict_async] for large batches.
 ## During training it uses the latest finished weights.
 func predict(rows: Variant) -> Variant:
-	return _predict_now("logistic.predict", rows, _no_labels())
+	return _driven().ask("logistic.predict", rows, _driven().no_classes())
 
 
 ## Like [method predict], on the worker: [code]var labels = await model.predict_async(rows)[/code].
 func predict_async(rows: Variant) -> Signal:
-	return _linked().request_async("logistic.predict", [_copy_of(rows)], _no_labels())
+	return _driven().ask_async("logistic.predict", rows, _driven().no_classes())
 
 
 ## Each row's probability of each class of [method get_classes], row after row. It is empty on
 ## failure.
 func predict_proba(rows: Variant) -> PackedFloat32Array:
-	return _predict_now("logistic.predict_proba", rows, PackedFloat32Array())
+	return _driven().ask("logistic.predict_proba", rows, PackedFloat32Array())
 
 
 ## Like [method predict_proba], on the worker. Await the result.
 func predict_proba_async(rows: Variant) -> Signal:
-	return _linked().request_async("logistic.predict_proba", [_copy_of(rows)], PackedFloat32Array())
+	return _driven().ask_async("logistic.predict_proba", rows, PackedFloat32Array())
 
 
 ## Writes a [code].kpmodel[/code] file. A failure leaves an earlier file as it was.
 func save_model(path: String) -> Error:
-	var problem: RefCounted = load(_FILES).check_writable(path)
-	if problem:
-		_fail(problem.message)
-		return problem.code
-	if not _is_ready():
-		_fail(_UNTRAINED)
-		return FAILED
-	var arguments := [ProjectSettings.globalize_path(path)]
-	return FAILED if _request("logistic.save", arguments, false) is bool else OK
+	return _driven().save_model(path)
 
 
 ## Replaces the model with a file's, and cancels training. A failure changes nothing. This blocks,
 ## and starts Python if it is not running yet.
 func load_model(path: String) -> Error:
-	var content: Variant = load(_FILES).read(path)
-	if content is not PackedByteArray:
-		_fail(content.message)
-		return content.code
-	var reply: RefCounted = _linked().replace("logistic.load", [content, device])
-	if reply.has_failed():
-		_fail("Could not load %s. %s" % [path, reply.value])
-		return FAILED
-	_has_string_labels = reply.value is PackedStringArray
-	_report = {}
-	return OK
+	return _driven().load_model(path)
 
 
 ## Whether there are weights to predict with.
@@ -100,38 +71,13 @@ func is_trained() -> bool:
 
 ## The labels that the model knows, sorted, in the kind of array that [method predict] returns.
 func get_classes() -> Variant:
-	if not _is_ready():
-		return _no_labels()
-	return _request("logistic.classes", [], _no_labels())
+	return _driven().describe("logistic.classes", _driven().no_classes())
 
 
 ## The loss at each step of the training that gave the current weights.
 func get_loss_history() -> PackedFloat32Array:
-	if not _is_ready():
-		return PackedFloat32Array()
-	return _request("logistic.loss_history", [], PackedFloat32Array())
+	return _driven().describe("logistic.loss_history", PackedFloat32Array())
 
 
-func _predict_now(operation: String, rows: Variant, fallback: Variant) -> Variant:
-	# Without Python there are no weights, and starting it to learn that would stall the frame.
-	if not _is_ready():
-		_fail(_UNTRAINED)
-		return fallback
-	return _request(operation, [_link.rows(rows, feature_count, false)], fallback)
-
-
-func _copy_of(rows: Variant) -> Callable:
-	return _linked().rows(rows, feature_count, true)
-
-
-# Of the type that a success would have, so that a typed variable can take it.
-func _no_labels() -> Variant:
-	if _has_string_labels:
-		return PackedStringArray()
-	return PackedInt32Array()
-
-
-func _on_progressed(report: Dictionary) -> void:
-	if report.iteration > 0:
-		_has_string_labels = report.has_string_labels
-	super(report)
+func _family() -> String:
+	return "logistic"

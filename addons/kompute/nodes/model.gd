@@ -62,13 +62,17 @@ const _SUMMARY := "res://addons/kompute/files/model_summary.gd"
 @export_storage var content: PackedByteArray:
 	set(value):
 		var was_empty := content.is_empty()
+		_mutex.lock()
 		content = value
 		_summary = null
+		_mutex.unlock()
 		if content.is_empty() != was_empty:
 			notify_property_list_changed()
 		emit_changed()
 
 var _summary: Variant
+# Training replaces the content while other threads may be reading it, to predict.
+var _mutex := Mutex.new()
 # True while a node hands over what it has learned.
 var _is_learning := false
 
@@ -147,9 +151,11 @@ func get_layer_summaries() -> Array:
 
 
 func _described() -> RefCounted:
-	if not _summary:
-		_summary = load(_SUMMARY).new(content)
-	return _summary
+	_mutex.lock()
+	var summary: RefCounted = _summary if _summary else load(_SUMMARY).new(content)
+	_summary = summary
+	_mutex.unlock()
+	return summary
 
 
 # The values in one row, or 0 if that is not known.

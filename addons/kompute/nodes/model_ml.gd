@@ -17,16 +17,16 @@ var _params := []
 ## steps on the GPU. This blocks. If it fails, the model keeps the weights that it had.
 func train(y: Variant, xi: Variant, xj: Variant) -> void:
 	var columns := [_column.bind("y", y), _column.bind("xi", xi), _column.bind("xj", xj)]
-	_params = _request("ports.train", [device] + columns, _params)
+	_params = _driven().request("ports.train", [device] + columns, _params)
 
 
 ## A 0 or a 1 for each pair of features. It is empty on failure.
 func predict(xi: Variant, xj: Variant) -> Array:
 	if _params.is_empty():
-		_fail("The model is not trained yet. Call train() first.")
+		_driven().fail("The model is not trained yet. Call train() first.")
 		return []
 	var arguments := [_params, _column.bind("xi", xi), _column.bind("xj", xj)]
-	return Array(_request("ports.predict", arguments, PackedInt32Array()))
+	return Array(_driven().request("ports.predict", arguments, PackedInt32Array()))
 
 
 ## The two weights and the bias, as [code][w1, w2, b][/code]. It is empty before training.

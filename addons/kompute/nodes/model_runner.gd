@@ -1,9 +1,10 @@
 @tool
+@abstract
+class_name KomputeModelRunner
 extends "learner.gd"
 ## What the nodes that run a [KomputeModel] have in common: opening, loading and saving it.
 
 const Model := preload("model.gd")
-const _NO_MODEL := "It has no model. Set its model to a KomputeModel."
 
 ## The layers and weights. Replacing or changing it cancels training.
 @export var model: Model:
@@ -15,21 +16,9 @@ const _NO_MODEL := "It has no model. Set its model to a KomputeModel."
 			model.changed.connect(_on_model_changed)
 		_on_model_changed()
 
-# One of drivers/, made on first use. Godot compiles this script at start-up, and that one later.
-var _driver: RefCounted
-
 
 func _get_configuration_warnings() -> PackedStringArray:
-	var warnings := super()
-	if _problem():
-		warnings.append(_problem())
-	return warnings
-
-
-## The devices that can be asked for. Await the result. It also serves as a warm-up.
-func list_devices_async() -> Signal:
-	_driven()
-	return super()
+	return super() + _recipe().warnings(self)
 
 
 ## Starts Python and hands it the model, off the main thread, so that the first blocking call does
@@ -55,50 +44,11 @@ func load_model_async(path: String) -> Signal:
 	return _driven().load_model_async(path)
 
 
-# Overridden to name the driver, and the module of each back end.
-func _family() -> String:
-	return ""
-
-
-func _problem(of: Model = model) -> String:
-	return of._problem() if of else _NO_MODEL
-
-
-# Overridden to say more than the model does.
-func _source(of: Model = model) -> Dictionary:
-	return of._source()
-
-
-func _properties(names: Array) -> Dictionary:
-	var values := {}
-	for property: String in names:
-		values[property] = get(property)
-	return values
-
-
-func _driven() -> RefCounted:
-	if not _driver:
-		_driver = load(_ADDON + "drivers/%s.gd" % _family()).new(self)
-	return _driver
-
-
-func _begin_training(operation: String, settings: Dictionary, data: Array) -> void:
-	_driven().on_training_begun()
-	super(operation, settings, data)
+func _recipe() -> Script:
+	return load(_DRIVERS % (_family() + "_recipe"))
 
 
 func _on_model_changed() -> void:
-	# Of two nodes that train one model, the last to end wins.
-	if _driver and not (_driver.is_storing or (model and model._is_learning and is_training())):
-		_driver.forget()
+	if _driver:
+		_driver.on_model_changed()
 	update_configuration_warnings()
-
-
-func _on_progressed(report: Dictionary) -> void:
-	_driver.on_progressed(report)
-	super(report)
-
-
-func _on_ended(ok: bool, error: String) -> void:
-	_driver.on_ended(ok)
-	super(ok, error)

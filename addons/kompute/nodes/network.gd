@@ -42,13 +42,6 @@ extends "model_runner.gd"
 @export var frozen_layers: PackedStringArray
 
 
-func _get_configuration_warnings() -> PackedStringArray:
-	var warnings := super()
-	if patience > 0 and validation_share == 0.0:
-		warnings.append("Patience watches the validation loss. Set Validation Share too.")
-	return warnings
-
-
 ## Starts training and returns at once, cancelling any training in progress. [param data] is a
 ## [KomputeDataset], whose later samples join in, or rows with their [param targets].
 ## [br][br]
@@ -71,12 +64,12 @@ func predict_async(rows: Variant) -> Signal:
 ## The likeliest class of each row: a [PackedStringArray] if the model has string labels, and
 ## otherwise a [PackedInt32Array] of the largest outputs' indices. This blocks.
 func predict_classes(rows: Variant) -> Variant:
-	return _driven().ask("network.predict_classes", rows, _no_classes())
+	return _driven().ask("network.predict_classes", rows, _driven().no_classes())
 
 
 ## Like [method predict_classes], on the worker. Await the result.
 func predict_classes_async(rows: Variant) -> Signal:
-	return _driven().ask_async("network.predict_classes", rows, _no_classes())
+	return _driven().ask_async("network.predict_classes", rows, _driven().no_classes())
 
 
 ## Each row's probability of each class, in the order of [method get_labels]. It takes the outputs
@@ -115,23 +108,3 @@ func get_loss_history() -> PackedFloat32Array:
 
 func _family() -> String:
 	return "network"
-
-
-func _settings() -> Dictionary:
-	var settings := {"frozen": frozen_layers.duplicate(), "seed": model.seed if model else 0}
-	settings.merge(_properties(["device", "epochs", "batch_size", "learning_rate", "loss"]))
-	settings.merge(_properties(["optimizer", "normalize", "weight_decay", "clip_norm"]))
-	settings.merge(_properties(["validation_share", "patience"]))
-	return settings
-
-
-func _no_classes() -> Variant:
-	return _driven().no_classes()
-
-
-func _open_later() -> Variant:
-	return _driven()._open_later()
-
-
-func _follow(dataset: Resource) -> void:
-	_driven()._follow(dataset)

@@ -93,7 +93,7 @@ func look_async() -> Signal:
 
 ## Like [method predict_classes], for the picture. Await the result.
 func look_classes_async() -> Signal:
-	return _see("vision.look_classes", _no_classes())
+	return _see("vision.look_classes", _driven().no_classes())
 
 
 ## Like [method predict_proba], for the picture. Await the result.
@@ -125,18 +125,18 @@ func get_texture() -> Texture2DRD:
 ## [member resolution] once. [member normalize] and validation do not apply.
 func learn_to_paint() -> void:
 	var sight: Variant = _sight()
-	_follow(null)
-	_begin_training("vision.paint", _settings(), [sight])
+	_driver.follow(null)
+	_driver.begin_training("vision.paint", _recipe().settings(self), [sight])
 
 
 func _see(operation: String, fallback: Variant, more := []) -> Signal:
 	var sight: Variant = _sight()
-	return _link.request_async(operation, [sight] + more, fallback)
+	return _driver.link.request_async(operation, [sight] + more, fallback)
 
 
 # The settings as they are now, or an argument that makes the job fail.
 func _sight() -> Variant:
-	var refusal: Variant = _open_later()
+	var refusal: Variant = _driven().open_later()
 	if device != "renderer":
 		return str.bind('device is "%s", but only "renderer" can see textures.' % device)
 	if refusal or (source and is_instance_valid(viewport)):

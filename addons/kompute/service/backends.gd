@@ -29,7 +29,8 @@ func player() -> RefCounted:
 	if not _player:
 		var script: GDScript = load(PLAYER)
 		_mutex.lock()
-		_player = _player if _player else script.new(python)
+		if not _player:
+			_player = script.new(python)
 		_mutex.unlock()
 	return _player
 

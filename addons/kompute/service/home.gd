@@ -6,6 +6,7 @@ extends RefCounted
 
 const Backends := preload("backends.gd")
 const Reply := preload("reply.gd")
+const FloatRequest := preload("shortcut.gd")
 ## Operations that name a device, and which argument does. A Dictionary there has it as a key.
 ## The last two concern both back ends.
 const ROUTED: Dictionary[String, int] = {
@@ -26,9 +27,13 @@ const ON_NOTHING: Array[String] = ["logistic.predict", "logistic.predict_proba",
 var handle: int
 
 var _backends: Backends
+var _prediction: FloatRequest
+var _is_in_python := false
+
+# The mutex guards what follows it.
+var _mutex := Mutex.new()
 # The device that put the object in the player. It is empty if Python has the object, or none does.
 var _played_as := ""
-var _is_in_python := false
 # Why a model could not be opened. Until another is, every operation fails with it.
 var _refusal := ""
 var _revision := 0
@@ -37,15 +42,17 @@ var _revision := 0
 func _init(backends: Backends, new_handle: int) -> void:
 	_backends = backends
 	handle = new_handle
+	_prediction = FloatRequest.new("network.predict", handle)
 
 
 ## Whether a request would be answered without first starting Python.
 func is_ready() -> bool:
-	return not _played_as.is_empty() or _backends.python.is_ready()
+	return _backends.python.is_ready() or not _place().played_as.is_empty()
 
 
-func is_in_python() -> bool:
-	return _is_in_python
+## A network's outputs by the quickest way. With none, the caller makes an ordinary request.
+func predict_floats(values: PackedFloat32Array) -> PackedFloat32Array:
+	return _prediction.run(values) if _is_in_python else PackedFloat32Array()
 
 
 ## Runs an operation, or a job's first slice. An argument that is a [Callable] is called first, on
@@ -62,22 +69,37 @@ func request(operation: String, arguments: Array, job := 0) -> Reply:
 		return _backends.release(handle)
 	if operation == "system.devices":
 		return _backends.devices()
-	var problem := _settle(operation, values) if operation in ROUTED else _refusal
+	var problem: String = _settle(operation, values) if operation in ROUTED else _place().refusal
 	if problem:
 		return Reply.new(Reply.Status.FAILED, problem)
 	var is_blank := operation in ON_NOTHING and not is_ready()
-	return _backends.request("auto" if is_blank else _played_as, operation, values, job)
+	return _backends.request("auto" if is_blank else _place().played_as, operation, values, job)
+
+
+func _place() -> Dictionary:
+	_mutex.lock()
+	var place := {"played_as": _played_as, "refusal": _refusal}
+	_mutex.unlock()
+	return place
 
 
 func _settle(operation: String, values: Array) -> String:
+	var named: Variant = values[ROUTED[operation]]
+	var device: String = named.device if named is Dictionary else named
+	var needs_gpu := not (operation.ends_with(".open") or operation == "logistic.load")
+	# This may start Python, so the lock is not held meanwhile.
+	var choice := _backends.choose(device, needs_gpu, _place().played_as == "auto")
+	_mutex.lock()
+	var problem := _move(operation, values, device, choice)
+	_mutex.unlock()
+	return problem
+
+
+func _move(operation: String, values: Array, device: String, choice: Dictionary) -> String:
 	var opens := operation.ends_with(".open")
 	# A blocking call may overtake a queued one, which must not move the object back.
 	if opens and values[1] < _revision:
 		return _refusal
-	var named: Variant = values[ROUTED[operation]]
-	var device: String = named.device if named is Dictionary else named
-	var needs_gpu := not (opens or operation == "logistic.load")
-	var choice := _backends.choose(device, needs_gpu, _played_as == "auto")
 	var problem: String = choice.problem
 	var moves: bool = _is_in_python if choice.played_as else not _played_as.is_empty()
 	if not problem and moves and operation == "logistic.train":
@@ -91,8 +113,7 @@ func _settle(operation: String, values: Array) -> String:
 			)
 		_revision = values[1]
 	if not problem:
-		if _played_as != choice.played_as:  # Another thread may be reading it.
-			_played_as = choice.played_as
+		_played_as = choice.played_as
 		_is_in_python = _played_as.is_empty()
 	if opens:
 		_revision = values[1]

@@ -33,6 +33,13 @@ static func has_python() -> bool:
 	return is_shared or not (_setting("executable") + _bundle()).is_empty()
 
 
+## For a node in the editor.
+static func warnings() -> PackedStringArray:
+	if has_python():
+		return []
+	return ["No Python is set up here. Run `kpcore godot install` with this project's folder."]
+
+
 ## Registers the native class if Godot has not. Call it on the main thread.
 func load_host() -> void:
 	if ClassDB.class_exists(HOST) or not _has_native_library():

@@ -10,15 +10,17 @@ const Home := preload("home.gd")
 const Job := preload("job.gd")
 const Reply := preload("reply.gd")
 
+static var _making := Mutex.new()
+
 var backends := Backends.new()
 
 var _worker := Thread.new()
 var _wake := Semaphore.new()
-var _open_jobs := 0
-var _last_handle := 0
 
 # The mutex guards what follows it.
 var _mutex := Mutex.new()
+var _open_jobs := 0
+var _last_handle := 0
 var _inbox: Array[Job] = []
 # Only a job's latest reply is kept, so a slow frame does not cause a flood of signals.
 var _outbox: Dictionary[Job, Reply] = {}
@@ -28,21 +30,30 @@ var _is_stopping := false
 
 func _init(tree: SceneTree) -> void:
 	tree.process_frame.connect(_on_frame)
-	tree.root.tree_exiting.connect(_stop)
+	if Thread.is_main_thread():
+		_stop_with(tree)
+	else:
+		_stop_with.call_deferred(tree)
 
 
-## The service of the running game, made on first use.
+## The service of the running game, made on first use. Any thread may ask for it.
 static func shared() -> RefCounted:
 	var tree := Engine.get_main_loop() as SceneTree
+	_making.lock()
 	if not tree.has_meta(&"_kompute_service"):
 		tree.set_meta(&"_kompute_service", new(tree))
-	return tree.get_meta(&"_kompute_service")
+	var service: RefCounted = tree.get_meta(&"_kompute_service")
+	_making.unlock()
+	return service
 
 
 ## A place in which a back end can keep an object.
 func new_home() -> Home:
+	_mutex.lock()
 	_last_handle += 1
-	return Home.new(backends, _last_handle)
+	var handle := _last_handle
+	_mutex.unlock()
+	return Home.new(backends, handle)
 
 
 ## Frees a home's object, after the jobs that were submitted before.
@@ -51,13 +62,12 @@ func release(home: Home) -> void:
 
 
 func submit(job: Job) -> void:
-	if _is_stopping:
-		return
-	if not _worker.is_started():
-		_worker.start(_work)
-	_open_jobs += 1
 	_mutex.lock()
-	_inbox.append(job)
+	if not _is_stopping:
+		if not _worker.is_started():
+			_worker.start(_work)
+		_open_jobs += 1
+		_inbox.append(job)
 	_mutex.unlock()
 	_wake.post()
 
@@ -70,12 +80,16 @@ func _on_frame() -> void:
 	var replies := _outbox
 	_outbox = {}
 	_frame += 1
+	for job in replies:
+		_open_jobs -= int(replies[job].is_final())
 	_mutex.unlock()
 	for job in replies:
-		if replies[job].is_final():
-			_open_jobs -= 1
 		job.deliver(replies[job])
 	_wake.post()
+
+
+func _stop_with(tree: SceneTree) -> void:
+	tree.root.tree_exiting.connect(_stop)
 
 
 func _stop() -> void:

@@ -2,7 +2,7 @@
 extends RefCounted
 ## What a brain's agents see and do: the names, their places in a row, and their places in a model.
 
-const Samples := preload("samples.gd")
+const Samples := preload("../nodes/samples.gd")
 const DECLARATION := r"(?i)^\s*([^\[\]:]*[^\[\]:\s])\s*(?:\[\s*(\d+)\s*\]|:\s*(\d+)\s*choices)?\s*$"
 const MOST := 65536
 

@@ -11,11 +11,8 @@ signal ended(ok: bool, error: String)
 signal request_failed(error: String)
 
 const Job := preload("../service/job.gd")
-const Labels := preload("labels.gd")
 const Reply := preload("../service/reply.gd")
-const Rows := preload("rows.gd")
 const Service := preload("../service/service.gd")
-const SHORTCUT := "res://addons/kompute/service/shortcut.gd"
 # The method that GDScript connects to a signal in order to await it.
 const AWAIT_CALLBACK := &"_signal_callback"
 
@@ -26,14 +23,11 @@ var _long_call: Job
 var _unfinished: Array[Job] = []
 
 
-## An argument that stands for rows. Unless it is used at once, [param copy] must be true.
-func rows(data: Variant, feature_count: int, copy: bool) -> Callable:
-	return Rows.pack.bind(Rows.snapshot(data) if copy else data, feature_count)
-
-
-## An argument that stands for a copy of class labels.
-func labels(data: Variant) -> Callable:
-	return Labels.pack.bind(Rows.snapshot(data))
+## A freed node cannot emit, so whoever awaits one of its signals is moved to another.
+static func move_awaits(from: Signal, to: Signal) -> void:
+	for connection: Dictionary in from.get_connections():
+		if connection.callable.get_method() == AWAIT_CALLBACK:
+			to.connect(connection.callable, CONNECT_ONE_SHOT)
 
 
 ## Whether a request would be answered without first starting Python.
@@ -41,9 +35,13 @@ func is_ready() -> bool:
 	return _home.is_ready()
 
 
-## A service/shortcut.gd for an operation, or null unless Python holds the object.
-func shortcut(operation: String) -> RefCounted:
-	return load(SHORTCUT).new(operation, _home.handle) if _home.is_in_python() else null
+## See [code]service/home.gd[/code].
+func predict_floats(values: PackedFloat32Array) -> PackedFloat32Array:
+	return _home.predict_floats(values)
+
+
+func python() -> RefCounted:
+	return _service.backends.python
 
 
 func is_busy() -> bool:
@@ -98,14 +96,12 @@ func cancel() -> void:
 		_long_call = null
 
 
-## Frees the object. A freed node cannot emit, so whoever awaits its [param finished] signal is
-## moved to the cancelled job, which answers [code]false[/code].
+## Frees the object. Whoever awaits [param finished] gets the cancelled job's [code]false[/code].
 func close(finished: Signal) -> void:
 	cancel()
 	_service.release(_home)
-	for connection: Dictionary in finished.get_connections():
-		if _unfinished and connection.callable.get_method() == AWAIT_CALLBACK:
-			_unfinished[0].answered.connect(connection.callable, CONNECT_ONE_SHOT)
+	if _unfinished:
+		move_awaits(finished, _unfinished[0].answered)
 
 
 func _on_long_call_progressed(report: Dictionary) -> void:
