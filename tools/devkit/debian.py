@@ -19,7 +19,11 @@ from devkit.shell import CACHE, SetupError, run, say
 PREFIX = CACHE / "godot"
 LIBRARIES = PREFIX / "usr" / "lib" / f"{platform.machine()}-linux-gnu"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-GODOT_PACKAGES = ("godot", "godot-template-release", "mesa-vulkan-drivers")
+TESTING_PACKAGES = (
+    *("godot", "godot-template-release", "mesa-vulkan-drivers"),
+    # Debian 12's are too old for cooperative matrices.
+    *("glslang-tools", "spirv-tools", "vulkan-validationlayers"),
+)
 STARTER = """\
 #!/bin/sh
 # Debian's build of Godot needs Debian testing's libraries, which are in engine/.
@@ -45,8 +49,8 @@ def install(packages: Iterable[str]) -> None:
 def unpack_godot() -> Path:
     """Return the private Godot, fetching it if this is the first use."""
     godot = PREFIX / "usr" / "bin" / "godot"
-    finished = PREFIX / "complete"
-    if not finished.exists():
+    finished, contents = PREFIX / "complete", " ".join(TESTING_PACKAGES)
+    if not finished.exists() or finished.read_text() != contents:
         install(["patchelf"])
         say("Fetching Godot from Debian testing (about 235 MB)")
         shutil.rmtree(PREFIX, ignore_errors=True)
@@ -56,8 +60,17 @@ def unpack_godot() -> Path:
             run("dpkg", "-x", archive, PREFIX)
         _relocate()
         shutil.rmtree(downloads)
-        finished.touch()
+        finished.write_text(contents)
     return godot
+
+
+def with_newer_libraries(program: str | Path) -> list[str]:
+    """A command for one of the private copy's programs by name, or for any program by its path."""
+    path = PREFIX / "usr" / "bin" / program
+    linker = next(LIBRARIES.glob("ld-linux*"), None)
+    if linker is None or not path.exists():
+        return [str(program)]
+    return [str(linker), "--library-path", str(LIBRARIES), str(path)]
 
 
 def template_of(godot: Path) -> Path | None:
@@ -131,7 +144,7 @@ def _download_from_testing(folder: Path) -> list[Path]:
     }
     apt = ["apt-get", *(f"-o{name}={value}" for name, value in settings.items())]
     run(*apt, "update")
-    run(*apt, "install", "--yes", "--download-only", "--no-install-recommends", *GODOT_PACKAGES)
+    run(*apt, "install", "--yes", "--download-only", "--no-install-recommends", *TESTING_PACKAGES)
     return sorted((folder / "cache" / "archives").glob("*.deb"))
 
 
