@@ -48,16 +48,14 @@ def policy_predict(device):
 def ppo_update(device):
     policy = rl.Policy(4, rl.Discrete(2), hidden=[4], device="cpu")
     learner = rl.Learner(policy, rollout=8, epochs=2)
+    for row in range(8):
+        learner.reward([0], learner.decide([0], X[row : row + 1]) + X[row, 0])
+        learner.terminate([0])
+    rollout, policy.device = learner._rollouts.full, device
 
     def update():
-        # A failed update takes its rollout with it. Playing the same again makes up for that.
-        learner._random, policy.device = np.random.default_rng(0), "cpu"
-        for row in range(8):
-            learner.reward([0], learner.decide([0], X[row : row + 1]) + X[row, 0])
-            learner.terminate([0])
-        policy.device = device
-        if run := learner.begin_update(None):
-            finish(run)
+        learner._rollouts.full = rollout  # A failed update takes its rollout with it.
+        finish(learner.begin_update(None))
         return policy._state.weights
 
     return update
