@@ -13,12 +13,20 @@ os.environ.setdefault("KPCORE_VALIDATE", "1")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long suites whole")
+    parser.addoption("--first-seed", type=int, default=0, help="fuzz with other seeds")
 
 
 @pytest.fixture
 def full(request):
     """Whether a long suite runs whole, or as a seeded subset."""
     return request.config.getoption("--full")
+
+
+@pytest.fixture
+def seeds(request, full):
+    """Call it with the numbers of cases for a quick run and for a whole one."""
+    first = request.config.getoption("--first-seed")
+    return lambda quick, whole: range(first, first + (whole if full else quick))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -63,10 +63,10 @@ def mutated_tensors(tensors, chance):
     return tensors | {name: new.copy()}
 
 
-def damaged_copies(content, kind, count, words=()):
+def damaged_copies(content, kind, seeds, words=()):
     parts, tensors = modelfile.read_container(io.BytesIO(content), kind)
     keys = modelfile._FORMATS[kind][1]
-    for seed in range(count):
+    for seed in seeds:
         chance, texts, arrays = random.Random(seed), list(parts), tensors
         if chance.random() < 0.2:
             arrays = mutated_tensors(tensors, chance)

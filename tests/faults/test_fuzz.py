@@ -86,10 +86,10 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-def test_a_model(kind, full):
+def test_a_model(kind, seeds):
     words = sorted(CONVERTERS if kind == "imported" else OPERATORS)
-    count = (25 if kind == "policy" else 60) * (25 if full else 1)
-    cases = damaged_copies(SOURCES[kind](), FORMAT, count, words)
+    count = 25 if kind == "policy" else 60
+    cases = damaged_copies(SOURCES[kind](), FORMAT, seeds(count, 25 * count), words)
     assert min(outcomes(cases, use)) > 0
 
 
@@ -101,11 +101,11 @@ def test_a_policy_with_vast_weights_is_refused_rather_than_giving_nan():
             use(signed(FORMAT, {"graph": file.graph, "model": file.model}, tensors))
 
 
-def test_a_checkpoint(full):
+def test_a_checkpoint(seeds):
     file = read_model_file(FIXTURES / "network-v1.kpmodel")
 
     def cases():
-        for seed in range(1500 if full else 60):
+        for seed in seeds(60, 1500):
             trainer = mutated(file.model["trainer"], random.Random(seed))
             parts = {"graph": file.graph, "model": file.model | {"trainer": trainer}}
             yield seed, signed(FORMAT, parts, file.tensors)
@@ -113,22 +113,20 @@ def test_a_checkpoint(full):
     assert min(outcomes(cases(), resume)) > 0
 
 
-def test_a_data_set(full):
+def test_a_data_set(seeds):
     content = (FIXTURES / "dataset-v1.kpdata").read_bytes()
 
     def use_samples(content):
         rows, targets, _ = nn.load_dataset(io.BytesIO(content))
         nn.Dataset(100).add(rows, targets)
 
-    assert (
-        min(outcomes(damaged_copies(content, DATA_FORMAT, 3000 if full else 200), use_samples)) > 0
-    )
+    assert min(outcomes(damaged_copies(content, DATA_FORMAT, seeds(200, 3000)), use_samples)) > 0
 
 
 @pytest.mark.parametrize("name", ["network-v1.kpmodel", "dataset-v1.kpdata"])
-def test_the_container(name, full):
+def test_the_container(name, seeds):
     content = (FIXTURES / name).read_bytes()
-    cases = ((n, scrambled(content, random.Random(n))) for n in range(20_000 if full else 300))
+    cases = ((n, scrambled(content, random.Random(n))) for n in seeds(300, 20_000))
     read = kpcore.load if name.endswith("model") else nn.load_dataset
     with modest_memory():
         assert outcomes(cases, lambda case: read(io.BytesIO(case)))[1] > 250
@@ -152,7 +150,7 @@ def recurrent():
 
 @pytest.mark.filterwarnings("ignore:Bool value")
 @pytest.mark.parametrize("make", [small, recurrent])
-def test_onnx_that_parses_but_makes_no_sense(make, full, tmp_path):
+def test_onnx_that_parses_but_makes_no_sense(make, seeds, tmp_path):
     tree, path = json_format.MessageToDict(make()), tmp_path / "model.onnx"
     for node in tree["graph"]["node"]:
         for item in node.get("attribute", ()):
@@ -160,7 +158,7 @@ def test_onnx_that_parses_but_makes_no_sense(make, full, tmp_path):
             item |= {"ints": list(map(int, item["ints"]))} if "ints" in item else {}
 
     def cases():
-        for seed in range(1500 if full else 60):
+        for seed in seeds(60, 1500):
             try:
                 yield (
                     seed,
@@ -177,11 +175,11 @@ def test_onnx_that_parses_but_makes_no_sense(make, full, tmp_path):
     assert min(outcomes(cases(), use_import)) > 0
 
 
-def test_spirv(full):
+def test_spirv(seeds):
     shaders = [path.read_bytes() for path in KERNELS if path.stat().st_size < 9000]
 
     def cases():
-        for seed in range(20_000 if full else 400):
+        for seed in seeds(400, 20_000):
             chance = random.Random(seed)
             code = chance.choice(shaders)
             if seed % 2:

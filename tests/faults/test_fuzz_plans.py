@@ -30,13 +30,13 @@ def use(content):
         assert_in_bounds(plan, Target())
 
 
-def test_the_envelope_and_the_manifest(full):
+def test_the_envelope_and_the_manifest(seeds, full):
     packed = CONTENT[_HEADER.size :]
     body = zlib.decompress(packed)
     end = 4 + int.from_bytes(body[:4], "little")
 
     def cases():
-        for seed in range(1000 if full else 40):
+        for seed in seeds(40, 1000):
             chance = random.Random(seed)
             manifest = json.dumps(mutated(json.loads(body[4:end]), chance)).encode()
             changed = len(manifest).to_bytes(4, "little") + manifest + body[end:]
@@ -47,13 +47,13 @@ def test_the_envelope_and_the_manifest(full):
     assert outcomes(itertools.islice(cases(), None if full else 20), bake_again)[1] > 0
 
 
-def test_the_plans(full):
+def test_the_plans(seeds):
     baked = Baked.from_bytes(CONTENT, "")
     name = next(key for key in baked.blobs if key.startswith("plan/"))
     rest = {key: blob for key, blob in baked.blobs.items() if not key.startswith("plan/")}
 
     def cases():
-        for seed in range(2000 if full else 80):
+        for seed in seeds(80, 2000):
             plan = json.dumps(mutated(json.loads(baked.blobs[name]), random.Random(seed)))
             yield seed, replace(baked, blobs=rest | {name: plan.encode()}).to_bytes()
 
