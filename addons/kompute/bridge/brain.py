@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -28,6 +29,8 @@ class Brain:
         self._width = sum(size for _, size, _ in source["actions"])
         self._seen, self._done = source["observation_columns"], source["action_columns"]
         self._faults: list[tuple[int, str]] = []
+        # A method would make a cycle, which would delay freeing the device's memory.
+        self._note = functools.partial(_note, self._faults)
         self._settings: dict[str, Any] = {}
         self._learner = rl.Learner(policy, on_fault=self._note)
 
@@ -39,7 +42,8 @@ class Brain:
         return self._learner
 
     def decide(self, step: dict[str, Any]) -> dict[str, Any]:
-        learner, self._faults = self._learner, []
+        learner = self._learner
+        self._faults.clear()
         if len(ended := step["terminated"]):
             learner.reward(ended, step["terminated_rewards"])
             learner.terminate(ended)
@@ -62,9 +66,6 @@ class Brain:
 
     def _rows(self, values: Array) -> Array:
         return _in_order(values, self.row_shape[0], self._seen)
-
-    def _note(self, agent: int, sentence: str) -> None:
-        self._faults.append((agent, sentence))
 
 
 def build(source: dict[str, Any], device: str) -> Any:
@@ -127,6 +128,10 @@ def learn(handle: int, settings: dict[str, Any], budget_ms: float) -> Task:
 
 def content(handle: int) -> memoryview:
     return layers.content_of(held(handle).model)
+
+
+def _note(faults: list[tuple[int, str]], agent: int, sentence: str) -> None:
+    faults.append((agent, sentence))
 
 
 def _in_order(values: Array, width: int, columns: Array) -> Array:

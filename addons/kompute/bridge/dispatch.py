@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 import kpcore
 
-from . import variant
+from . import managers, variant
 from .state import objects, tasks
 
 # The same order as Status in service/reply.gd.
@@ -40,7 +40,12 @@ def invoke(request: bytes) -> bytes:
         except BaseException:
             return b""
     try:
-        return variant.encode(_answer(*variant.decode(request)))
+        operation, job, arguments = variant.decode(request)
+        reply = variant.encode(_answer(operation, job, arguments))
+        # Only now, since a result may be a view of a buffer.
+        if operation == "release" or (job and job not in tasks):
+            managers.collect()
+        return reply
     except kpcore.KomputeError as error:
         message = str(error)
     except MemoryError:

@@ -1,12 +1,14 @@
-"""The Kompute managers that nodes share, one for each device."""
+"""The Kompute managers that nodes share, one for each device, and giving memory back."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import threading
 
 import kpcore
-from kpcore.runtime.backends import choose
+from kpcore.errors import DeviceError
+from kpcore.runtime import backends
 
 _lock = threading.Lock()
 _managers: dict[str, kpcore.Manager] = {}
@@ -18,7 +20,7 @@ def manager_for(device: str) -> kpcore.Manager:
             f'device is "{device}", but shaders run only on Vulkan. Use "vulkan" or "vulkan:N".'
         )
     try:
-        backend = choose(device, 0.0)
+        backend = backends.choose(device, 0.0)
     except kpcore.KomputeError as error:  # Its advice to use the CPU does not hold here.
         raise kpcore.KomputeError(f"Shaders need Vulkan. {error.__cause__ or error}") from error
     assert backend.adapter is not None
@@ -30,3 +32,12 @@ def manager_for(device: str) -> kpcore.Manager:
             index = int(backend.id.removeprefix("vulkan:"))
             _managers[backend.id] = kpcore.Manager(index, [family.index])
         return _managers[backend.id]
+
+
+def collect() -> None:
+    """Free what dead objects hold on any device. Otherwise that waits for the device's next use."""
+    # A device that has failed says so again to whoever next needs it.
+    with contextlib.suppress(DeviceError):
+        backends.collect()
+        for manager in list(_managers.values()):
+            manager._context.device.collect()
