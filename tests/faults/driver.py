@@ -47,12 +47,15 @@ class Driver:
         for pipelines in backends._opened.values():
             pipelines.device.lost = False
 
-    def lose_devices(self):
-        for pipelines in backends._opened.values():
-            if pipelines.device.handle not in self._dead:
+    def lose_devices(self, others=()):
+        for device in [*(pipelines.device for pipelines in backends._opened.values()), *others]:
+            if not self.has_lost(device):
                 # A lost device runs nothing, so its objects may be destroyed at once.
-                self._wait_idle(pipelines.device.handle)
-                self._dead += [pipelines.device.handle, pipelines.device.queues[0].handle]
+                self._wait_idle(device.handle)
+                self._dead += [device.handle, device.queues[0].handle]
+
+    def has_lost(self, device):
+        return device.handle in self._dead
 
     def _wrapped(self, name, real):
         def call(first, *rest):

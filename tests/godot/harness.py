@@ -104,6 +104,10 @@ class Project:
         assert re.search(r"^PASSED [1-9]\d* checks$", log, re.MULTILINE), log
         return log
 
+    def extend_bridge(self):
+        """Give the cases the operations in bridge/."""
+        shutil.copytree(HERE / "bridge", self.addon / "bridge", dirs_exist_ok=True)
+
     def name_python(self, executable, paths="[]"):
         text = f'[python]\nexecutable="{executable}"\npaths={paths}\n'
         (self.addon / "python.cfg").write_text(text)

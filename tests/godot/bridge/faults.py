@@ -1,0 +1,36 @@
+"""Operations that a test adds to the bridge, to make the driver fail."""
+
+import os
+import sys
+from types import SimpleNamespace
+
+sys.path.append(os.environ["TESTS"])
+
+from faults.driver import FULL, Driver
+
+from kpcore.runtime import backends
+
+from .census import open_devices
+
+driver = Driver(SimpleNamespace(setattr=setattr))
+# With these, "auto" takes the GPU for any work.
+backends._TOO_SMALL = gpu = backends.choose("vulkan", 0)
+backends._best_gpu = lambda: gpu
+
+
+def lose(_handle):
+    driver.lose_devices(open_devices())
+
+
+def fill(_handle):
+    driver.fail(FULL, 0, lasting=True)
+
+
+def mend(_handle):
+    driver.mend()
+    # Otherwise a device that nothing has used since its loss would fail the next case.
+    for device in open_devices():
+        device.lost |= driver.has_lost(device)
+
+
+OPERATIONS = {operation.__name__: operation for operation in (lose, fill, mend)}
