@@ -1,4 +1,4 @@
-"""What the addon costs a running game: main-thread time, GPU time a frame, and start-up."""
+"""What the addon costs a running game: main-thread time, GPU time, start-up and memory."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--batch", type=int, default=256 if has_gpu else 16, help="of the network")
     parser.add_argument("--frames", type=int, default=1000, help="for each budget")
     parser.add_argument("--budgets", type=float, nargs="+", default=[1.0, 2.0, 4.0], metavar="MS")
+    parser.add_argument("--minutes", type=float, default=0, help="the least that memory runs for")
     options = parser.parse_args(argv)
     if min(options.rows, options.features, options.frames, options.batch) < 1:
         parser.error("--rows, --features, --batch and --frames must be positive")
@@ -91,6 +92,8 @@ def play_script(
     if window and not engine.has_display():
         command = ["xvfb-run", "--auto-servernum", *command]
     limit = 120 + settings["frames"] * len(settings["budgets"]) / 10
+    if script == "memory":
+        limit = 1800 + 60 * settings["minutes"]
     done = subprocess.run(
         command, env=engine.environment(godot), capture_output=True, text=True, timeout=limit
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -23,8 +24,16 @@ Table = tuple[str, list[Row]]
 def start(_project: Path, _options: Namespace, play: Play) -> Table:
     rows = []
     for node in ("logistic_regression", "network", "brain"):
-        times = [play("start", node=node)["start_up"] for _ in range(START_UP_RUNS)]
-        rows.append(timed("G5", f"Loading the extension and making a {node} node", times, 10))
+        later, at_once = (
+            [play("start", node=node, pause=pause) for _ in range(START_UP_RUNS)]
+            for pause in (0.5, 0)
+        )
+        made = [run["start_up"] for run in later]
+        rows += [
+            timed("G5", f"Loading the extension and making a {node} node", made, 10),
+            timed("", "Its first call, half a second later", [run["first_call"] for run in later]),
+            timed("", "Its first call, in the same frame", [run["first_call"] for run in at_once]),
+        ]
     return "Start-up", rows
 
 
@@ -109,6 +118,25 @@ def agents(_project: Path, _options: Namespace, play: Play) -> Table:
     return title, rows + main_thread_rows(found["main_thread"])
 
 
+def memory(_project: Path, options: Namespace, play: Play) -> Table:
+    if sys.platform != "linux":
+        return "Memory is measured only on Linux.", []
+    nodes, predictions, rounds = 100, 100, 10
+    found = play("memory", nodes=nodes, predictions=predictions, rounds=rounds)
+    warm, *levels = found["levels"]
+
+    def growth(measure: str, level: float) -> Row:
+        verdict = "met" if abs(level - warm) <= 5 else "MISSED"
+        return "G6", measure, f"{level - warm:+.1f} MB", f"5: {verdict}"
+
+    def after(count: int) -> Row:
+        done = f"{count * nodes * predictions:,} predictions and {count * nodes:,} nodes"
+        return growth(f"After {done}", levels[count - 1])
+
+    rows = [*map(after, sorted({rounds, len(levels)})), growth("At its highest", max(levels))]
+    return f"Resident memory on {options.device}, from {warm:.1f} MB after {nodes} nodes", rows
+
+
 def _against_script(name: str, rows: str, own: Any, script: Any, least: float = 0.0) -> list[Row]:
     gain = np.median(script) / np.median(own)
     verdict = f"{least:g}x: {'met' if gain >= least else 'MISSED'}" if least else ""
@@ -143,4 +171,4 @@ def timed(name: str, measure: str, times: Any, most: float = 0.0, least: float =
     return name, measure, f"{value:.3f} ms", verdict
 
 
-PARTS = {part.__name__: part for part in (start, logistic, network, loading, agents)}
+PARTS = {part.__name__: part for part in (start, logistic, network, loading, agents, memory)}
