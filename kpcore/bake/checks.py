@@ -59,7 +59,7 @@ def _require_dispatch(plan: Plan, dispatch: Dispatch) -> None:
     _require("a constant", [*dispatch.push, *dispatch.constants.values()], 0, 2**32 - 1)
     for buffer, start, end, _ in dispatch.spans:
         _require("a span", [start], 0, plan.buffers[buffer])
-        _require("a span", [end], start, plan.buffers[buffer])
+        _require("a span", [end], start + 1, plan.buffers[buffer])
     constants = tuple(struct.pack("<I", value) for value in dispatch.constants.values())
     shader, bound = reflect(dispatch.spirv, constants), dispatch.buffers
     fits = (
