@@ -35,6 +35,9 @@ func _notification(what: int) -> void:
 
 ## Call it on the main thread. The picture then lasts as long as [param shown] does.
 static func show(canvas: RefCounted, shown: Texture2DRD) -> void:
+	# The call is deferred, so at quit it can come after the device has freed everything.
+	if not canvas._device.owns(canvas.texture):
+		return
 	if shown.get_meta(&"_kompute_canvas", shown) != canvas:
 		shown.texture_rd_rid = canvas.texture
 		shown.set_meta(&"_kompute_canvas", canvas)

@@ -39,6 +39,13 @@ func own(object: RID) -> RID:
 	return object
 
 
+func owns(object: RID) -> bool:
+	_mutex.lock()
+	var is_owned := object in _owned
+	_mutex.unlock()
+	return is_owned
+
+
 ## Frees objects, with the uniform sets that use them, on the thread that may.
 func discard(objects: Array) -> void:
 	_mutex.lock()
