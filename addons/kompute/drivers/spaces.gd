@@ -120,7 +120,7 @@ func _declare(space: Space, declarations: PackedStringArray, noun: String) -> vo
 func _stored(items: Variant) -> Space:
 	var space := Space.new()
 	for item: Variant in items if items is Array else []:
-		if item is Dictionary:
+		if item is Dictionary and str(item.get("name")) not in space.starts:
 			space.add(
 				str(item.get("name")), _count(item.get("size", 1.0)), _count(item.get("choices"))
 			)

@@ -5,7 +5,9 @@ extends RefCounted
 ## They are [code]{rows, targets, count, labels, capacity, ring}[/code], oldest first.
 
 const Files := preload("files.gd")
-const MOST_SAMPLES := (1 << 31) - 1
+const Json := preload("json.gd")
+const Samples := preload("../nodes/samples.gd")
+const ABOUT := {"labels": [TYPE_STRING], "capacity": [1, (1 << 31) - 1], "ring": TYPE_BOOL}
 
 
 ## Null on success.
@@ -15,7 +17,12 @@ static func write(path: String, samples: Dictionary) -> Files.Problem:
 		var shape := [samples.count, samples[name].size() / maxi(samples.count, 1)]
 		tensors[name] = {"dtype": "F32", "shape": shape, "data": samples[name].to_byte_array()}
 	var about := {"labels": samples.labels, "capacity": samples.capacity, "ring": samples.ring}
-	return Files.write(path, Files.pack(Files.DATASET, [Files.Safetensors.to_json(about)], tensors))
+	var content := Files.pack(Files.DATASET, [Json.stringify(about)], tensors)
+	if content.decode_s64(0) > Files.Safetensors.LARGEST_HEADER:
+		var message := "Could not write %s: its labels are beyond the limit of %d MiB. Use fewer."
+		message %= [path, Files.Safetensors.LARGEST_HEADER >> 20]
+		return Files.Problem.new(ERR_INVALID_DATA, message)
+	return Files.write(path, content)
 
 
 ## The samples, or a [code]Files.Problem[/code].
@@ -30,18 +37,20 @@ static func read(path: String) -> Variant:
 	if not (_is_matrix(rows) and _is_matrix(targets) and rows.shape[0] == targets.shape[0]):
 		return Files.damaged(path, "it lacks a float32 row and target for each sample")
 	var about: Dictionary = file.dataset
-	if not _is_sound(about, rows.shape[0]):
+	if not Json.fits(about, ABOUT) or about.capacity < rows.shape[0] or _repeats(about.labels):
 		return Files.damaged(path, "its labels, capacity or ring are described wrongly")
 	var samples := {
 		"rows": rows.data.to_float32_array(),
 		"targets": targets.data.to_float32_array(),
 		"count": rows.shape[0],
-		"labels": PackedStringArray(about.labels),
+		"labels": PackedStringArray(about.labels if rows.shape[0] else []),
 		"capacity": int(about.capacity),
 		"ring": about.ring,
 	}
 	if samples.labels and not _index_labels(samples):
 		return Files.damaged(path, "a target is not one of its labels")
+	if Samples.find_unusable(samples.rows) >= 0 or Samples.find_unusable(samples.targets) >= 0:
+		return Files.damaged(path, "a value is not a finite number within ±1e18")
 	return samples
 
 
@@ -51,12 +60,11 @@ static func _is_matrix(tensor: Dictionary) -> bool:
 	return tensor.shape[0] == 0 or tensor.shape[1] > 0
 
 
-static func _is_sound(about: Dictionary, count: int) -> bool:
-	if not (about.get("labels") is Array and about.get("capacity") is float):
-		return false
-	var fits: bool = about.capacity >= maxi(count, 1) and about.capacity <= MOST_SAMPLES
-	var is_text := func(label: Variant) -> bool: return label is String
-	return fits and about.get("ring") is bool and about.labels.all(is_text)
+static func _repeats(labels: Array) -> bool:
+	var seen := {}
+	for label: String in labels:
+		seen[label] = true
+	return seen.size() < labels.size()
 
 
 static func _index_labels(samples: Dictionary) -> bool:

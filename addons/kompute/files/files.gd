@@ -4,10 +4,12 @@ extends RefCounted
 ##
 ## Any thread may use it. docs/formats.md specifies both formats.
 
+const Json := preload("json.gd")
 const Safetensors := preload("safetensors.gd")
 const MODEL := "kpmodel"
 const DATASET := "kpdata"
 const VERSION := "1"
+const LARGEST_FILE := 16 << 30
 # The metadata that each format holds as JSON, in the order that the checksum takes it.
 const DESCRIPTIONS := {MODEL: ["graph", "model"], DATASET: ["dataset"]}
 
@@ -24,13 +26,16 @@ class Problem:
 
 ## The bytes of a file, or a [Problem].
 static func read(path: String) -> Variant:
+	if not FileAccess.file_exists(path) and FileAccess.file_exists(_aside(path)):
+		DirAccess.rename_absolute(_aside(path), path)
 	var file := FileAccess.open(path, FileAccess.READ)
-	if file:
-		return file.get_buffer(file.get_length())
-	var error := FileAccess.get_open_error()
-	return Problem.new(
-		error, "Could not open %s: %s. Check the path." % [path, error_string(error)]
-	)
+	if not file:
+		var error := FileAccess.get_open_error()
+		var message := "Could not open %s: %s. Check the path." % [path, error_string(error)]
+		return Problem.new(error, message)
+	if file.get_length() > LARGEST_FILE:
+		return _foreign("%s is beyond the limit of %d GiB." % [path, LARGEST_FILE >> 30])
+	return file.get_buffer(file.get_length())
 
 
 ## The bytes of a [code].kpmodel[/code] that matches its checksum, or a [Problem].
@@ -52,7 +57,12 @@ static func check_writable(path: String) -> Problem:
 
 
 ## Replaces a file so that a crash or a full disk leaves the old one whole. Null on success.
-static func write(path: String, content: PackedByteArray) -> Problem:
+##
+## On Windows, Godot's rename first deletes what is in its way. So with [param sets_aside] the old
+## file is moved out of the way instead, and [method read] brings it back after a crash.
+static func write(
+	path: String, content: PackedByteArray, sets_aside := OS.has_feature("windows")
+) -> Problem:
 	var refusal := check_writable(path)
 	if refusal:
 		return refusal
@@ -64,7 +74,7 @@ static func write(path: String, content: PackedByteArray) -> Problem:
 		file.store_buffer(content)
 		file.close()
 		var is_whole := FileAccess.get_size(draft) == content.size()
-		error = DirAccess.rename_absolute(draft, path) if is_whole else ERR_FILE_CANT_WRITE
+		error = _replace(draft, path, sets_aside) if is_whole else ERR_FILE_CANT_WRITE
 		if error == OK:
 			return null
 		DirAccess.remove_absolute(draft)
@@ -98,11 +108,11 @@ static func unpack(
 	var version: String = file.metadata.get("version", "")
 	if version != VERSION:
 		var message := "%s has format version %s, and this addon reads version %s. Upgrade it."
-		return _foreign(message % [name, version, VERSION])
+		return _foreign(message % [name, version.left(20), VERSION])
 	var whole := ""
 	for key: String in DESCRIPTIONS[format]:
 		whole += file.metadata.get(key, "")
-		file[key] = Safetensors.parse_json(file.metadata.get(key, ""))
+		file[key] = Json.parse(file.metadata.get(key, ""))
 		if file[key] is not Dictionary:
 			return damaged(name, "its description is not JSON")
 	if with_data and file.metadata.get("sha256", "") != Safetensors.digest(whole, file.tensors):
@@ -112,6 +122,24 @@ static func unpack(
 
 static func damaged(name: String, cause: String) -> Problem:
 	return Problem.new(ERR_FILE_CORRUPT, "%s is damaged: %s. Restore it." % [name, cause])
+
+
+static func _replace(draft: String, path: String, sets_aside: bool) -> Error:
+	if not (sets_aside and FileAccess.file_exists(path)):
+		return DirAccess.rename_absolute(draft, path)
+	var error := DirAccess.rename_absolute(path, _aside(path))
+	if error != OK:
+		return error
+	error = DirAccess.rename_absolute(draft, path)
+	if error == OK:
+		DirAccess.remove_absolute(_aside(path))
+	else:
+		DirAccess.rename_absolute(_aside(path), path)
+	return error
+
+
+static func _aside(path: String) -> String:
+	return path + ".kompute-old"
 
 
 static func _foreign(message: String) -> Problem:

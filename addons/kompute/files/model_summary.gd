@@ -3,6 +3,8 @@ extends RefCounted
 ## What the header of a [code].kpmodel[/code] says. A part that is missing or malformed is empty.
 
 const Files := preload("files.gd")
+# Larger lengths and products count as this, so that no sum of them overflows.
+const _VAST := 1 << 31
 
 ## The [code]model[/code] description, parsed.
 var about := {}
@@ -66,12 +68,12 @@ static func _text(holder: Variant, key: String) -> String:
 
 static func _shape(holder: Variant) -> Array:
 	return _list(holder, "shape").map(
-		func(axis: Variant) -> int: return int(axis) if axis is float else -1
+		func(axis: Variant) -> int: return int(clampf(axis, -1, _VAST)) if axis is float else -1
 	)
 
 
 static func _product(shape: Array) -> int:
 	var size := 1
 	for length: int in shape:
-		size *= maxi(length, 0)
+		size = mini(size * clampi(length, 0, _VAST), _VAST)
 	return size

@@ -5,7 +5,12 @@ extends RefCounted
 ## A tensor is [code]{dtype = "F32", shape = [2, 3], data = PackedByteArray}[/code]. A function that
 ## can fail returns a [String] that says why, worded to follow "it is damaged: ".
 
+const Json := preload("json.gd")
 const METADATA := "__metadata__"
+## Parsing takes many times its size in memory.
+const LARGEST_HEADER := 32 << 20
+const MOST_AXES := 64
+const ENTRY := {"dtype": TYPE_STRING, "shape": [Json.COUNT], "data_offsets": [Json.COUNT]}
 const ITEM_BYTES: Dictionary[String, int] = {
 	"BOOL": 1,
 	"U8": 1,
@@ -27,19 +32,22 @@ static func decode(content: PackedByteArray, with_data := true) -> Variant:
 	var length := content.decode_s64(0) if content.size() > 8 else 0
 	if length < 2 or length > content.size() - 8 or content[8] != ord("{"):
 		return "it is cut short, or is another kind of file"
-	var header: Variant = parse_json(content.slice(8, 8 + length).get_string_from_utf8())
+	if length > LARGEST_HEADER:
+		return "its header is beyond the limit of %d MiB" % (LARGEST_HEADER >> 20)
+	var header: Variant = Json.parse(content.slice(8, 8 + length).get_string_from_utf8())
 	if header is not Dictionary:
 		return "its header is not JSON"
 	var metadata: Variant = header.get(METADATA, {})
-	if metadata is not Dictionary or not metadata.values().all(_is_text):
+	if not Json.fits(metadata, {"*": TYPE_STRING}):
 		return "its metadata is not text"
 	header.erase(METADATA)
 	var start := 8 + length
+	var flaw := _flaw(header, content.size() - start)
+	if flaw:
+		return flaw
 	var tensors := {}
 	for name: String in header:
-		var entry: Variant = header[name]
-		if not _is_sound(entry, content.size() - start):
-			return "it is cut short, or the tensor %s is described wrongly" % name
+		var entry: Dictionary = header[name]
 		tensors[name] = {"dtype": entry.dtype, "shape": Array(PackedInt64Array(entry.shape))}
 		if with_data:
 			var span := PackedInt64Array(entry.data_offsets)
@@ -55,7 +63,7 @@ static func encode(metadata: Dictionary, tensors: Dictionary) -> PackedByteArray
 		var span := [body.size(), body.size() + tensor.data.size()]
 		header[name] = {"dtype": tensor.dtype, "shape": tensor.shape, "data_offsets": span}
 		body.append_array(tensor.data)
-	var text := to_json(header).to_utf8_buffer()
+	var text := Json.stringify(header).to_utf8_buffer()
 	text.append_array(" ".repeat(posmod(-text.size(), 8)).to_utf8_buffer())
 	return PackedInt64Array([text.size()]).to_byte_array() + text + body
 
@@ -75,40 +83,29 @@ static func digest(description: String, tensors: Dictionary) -> String:
 	return context.finish().hex_encode()
 
 
-## Null if [param text] is not JSON. Unlike [method JSON.parse_string], it logs nothing.
-static func parse_json(text: String) -> Variant:
-	var json := JSON.new()
-	return json.data if json.parse(text) == OK else null
-
-
-## Unlike [method JSON.stringify], it escapes every control character as JSON requires.
-static func to_json(value: Variant) -> String:
-	var text := JSON.stringify(value, "", false, true)
-	text = RegEx.create_from_string(r"(?<!\\)((?:\\\\)*)\\v").sub(text, "$1\u000b", true)
-	for code in range(1, 32):
-		text = text.replace(char(code), "\\u%04x" % code)
-	return text
+# The tensors must fill the room exactly. If they could share bytes, a small file could fill memory.
+static func _flaw(entries: Dictionary, room: int) -> String:
+	var ends: Dictionary[int, int] = {}
+	var total := 0
+	for name: String in entries:
+		if not _is_sound(entries[name], room):
+			return "it is cut short, or the tensor %s is described wrongly" % name.left(80)
+		var span := PackedInt64Array(entries[name].data_offsets)
+		ends[span[0]] = maxi(span[1], ends.get(span[0], 0))
+		total += span[1] - span[0]
+	var reached := 0
+	while ends.get(reached, 0) > reached:
+		reached = ends[reached]
+	return "" if reached == room and total == room else "its tensors overlap, or leave bytes over"
 
 
 static func _is_sound(entry: Variant, room: int) -> bool:
-	if entry is not Dictionary or str(entry.get("dtype")) not in ITEM_BYTES:
+	if not (Json.fits(entry, ENTRY) and entry.dtype in ITEM_BYTES):
 		return false
-	var span: Variant = entry.get("data_offsets")
-	if not (_are_sizes(entry.get("shape")) and _are_sizes(span) and span.size() == 2):
+	var span: Array = entry.data_offsets
+	if span.size() != 2 or entry.shape.size() > MOST_AXES:
 		return false
 	var bytes := float(ITEM_BYTES[entry.dtype])
 	for size: float in entry.shape:
 		bytes *= size
 	return span[1] <= room and span[1] - span[0] == bytes
-
-
-static func _are_sizes(values: Variant) -> bool:
-	return values is Array and values.all(_is_size)
-
-
-static func _is_size(value: Variant) -> bool:
-	return value is float and value >= 0.0 and value == floorf(value)
-
-
-static func _is_text(value: Variant) -> bool:
-	return value is String

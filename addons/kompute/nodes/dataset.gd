@@ -41,6 +41,7 @@ var _dropped := 0
 var _width := 0
 var _target_width := 0
 var _labels := PackedStringArray()
+var _label_places: Dictionary[String, int] = {}
 # With these two, a network in training tells what is new.
 var _added := 0
 var _generation := 0
@@ -91,7 +92,7 @@ func get_labels() -> PackedStringArray:
 
 ## The number of samples that have a string label.
 func count_label(label: String) -> int:
-	return _targets.slice(_dropped).count(_labels.find(label)) if label in _labels else 0
+	return _targets.slice(_dropped).count(_label_places[label]) if label in _label_places else 0
 
 
 ## Removes every sample and label. A network that is training on them is cancelled.
@@ -175,9 +176,10 @@ func _misfit(samples: Dictionary) -> String:
 
 
 func _place_label(label: String) -> int:
-	if label not in _labels:
+	if label not in _label_places:
+		_label_places[label] = _labels.size()
 		_labels.append(label)
-	return _labels.find(label)
+	return _label_places[label]
 
 
 func _drop_oldest() -> void:
@@ -192,7 +194,10 @@ func _drop_oldest() -> void:
 func _replace(samples: Dictionary) -> void:
 	_rows = samples.rows
 	_targets = samples.targets
-	_labels = samples.labels
+	_labels = []
+	_label_places = {}
+	for label: String in samples.labels:
+		_place_label(label)
 	_stored = samples.count
 	_dropped = 0
 	_measure(samples)

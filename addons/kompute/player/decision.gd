@@ -64,7 +64,25 @@ static func reordered(rows: PackedFloat32Array, order: Variant) -> PackedFloat32
 
 
 static func inverse(order: Variant) -> Array:
-	return range(order.size()).map(Array(order).find)
+	var places := range(order.size())
+	for index: int in order.size():
+		places[order[index]] = index
+	return places
+
+
+## Brings a policy's actions within their bounds. It returns false if one is NaN or no choice.
+static func confine(actions: PackedFloat32Array, bounds: Dictionary) -> bool:
+	var width: int = bounds.whole.size() if bounds else 0
+	for column in width:
+		var low: float = bounds.low[column]
+		var high: float = bounds.high[column]
+		var is_whole: bool = bounds.whole[column]
+		for index in range(column, actions.size(), width):
+			var within := clampf(actions[index], low, high)
+			if is_nan(within) or (is_whole and actions[index] != floorf(within)):
+				return false
+			actions[index] = within
+	return true
 
 
 ## The actions in the outputs of a policy that Godot RL Agents exported: for each action, a score

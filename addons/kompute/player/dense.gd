@@ -5,8 +5,13 @@ extends RefCounted
 const Floats := preload("floats.gd")
 const Math := preload("dense_math.gd")
 const VIEWS: Array[String] = ["dropout", "stop_gradient", "reshape"]
+## A few bytes of graph can describe any amount of work. This much takes seconds for each row.
+const MOST_WORK := 1 << 26
+## What it costs to make one number, in multiply-adds.
+const NUMBER_WORK := 4
+const MOST_AXES := 64
 
-## The first operator that it cannot compute. It is empty if the graph is dense.
+## What it cannot compute, such as an operator's name. It is empty if the graph is dense.
 var obstacle := ""
 ## About how many multiply-adds a row takes.
 var work := 0
@@ -28,6 +33,8 @@ var _output := 0
 func _init(graph: Dictionary, tensors: Dictionary, shape: Array) -> void:
 	obstacle = "an unknown graph"
 	width = maxi(Floats.count(shape), 1)
+	if shape.size() > MOST_AXES:
+		return
 	if not (_lists(graph, "inputs", TYPE_DICTIONARY) and _lists(graph, "nodes", TYPE_DICTIONARY)):
 		return
 	for name: String in tensors:
@@ -35,8 +42,10 @@ func _init(graph: Dictionary, tensors: Dictionary, shape: Array) -> void:
 			_values[name] = _new_value(tensors[name].shape, tensors[name].data.to_float32_array())
 	_values[graph.inputs[0].get("name")] = {"shape": [1] + shape, "slot": 0}
 	for node: Dictionary in graph.nodes:
-		if not _add(node):
-			obstacle = str(node.get("op"))
+		if not _add(node) or _is_too_large():
+			obstacle = "a model this large" if _is_too_large() else str(node.get("op")).left(40)
+			_slots.clear()
+			_steps.clear()
 			return
 	if _lists(graph, "outputs", TYPE_STRING) and graph.outputs[0] in _values:
 		_output = _values[graph.outputs[0]].slot
@@ -86,13 +95,18 @@ func _product(row: Dictionary, matrix: Dictionary) -> Dictionary:
 	if row.shape[-1] != matrix.shape[0]:
 		return {}
 	var length: int = matrix.shape[1]
-	work += _slots[matrix.slot].size()
+	work += maxi(matrix.shape[0], NUMBER_WORK) * ((length + 3) & ~3)
+	if _is_too_large():
+		return {}
 	var multiply := Math.product.bind(Math.as_quads(_slots[matrix.slot], length), length)
 	return _step(multiply, row, row, row.shape.slice(0, -1) + [length])
 
 
 func _turned(matrix: Dictionary) -> Dictionary:
 	if matrix.shape.size() != 2 or not _slots[matrix.slot]:
+		return {}
+	work += _slots[matrix.slot].size()
+	if _is_too_large():
 		return {}
 	var turned := Math.transposed(_slots[matrix.slot], matrix.shape[1])
 	return _new_value([matrix.shape[1], matrix.shape[0]], turned)
@@ -106,7 +120,6 @@ func _mapped(op: String, left: Dictionary, right: Dictionary) -> Dictionary:
 	var shape: Array = shapes[sizes.find(sizes.max())].duplicate()
 	while shape.size() < maxi(left.shape.size(), right.shape.size()):
 		shape.push_front(1)
-	work += 4 * sizes.max()
 	return _step(Math.elementwise(op), left, right, shape)
 
 
@@ -132,11 +145,18 @@ func _along_row(op: String, row: Dictionary, settings: Dictionary) -> Dictionary
 
 
 func _step(function: Callable, left: Dictionary, right: Dictionary, shape: Array) -> Dictionary:
+	work += NUMBER_WORK * maxi(Floats.count(shape), Floats.count(left.shape))
+	if _is_too_large():
+		return {}
 	if _slots[left.slot] and _slots[right.slot]:
 		return _new_value(shape, function.call(_slots[left.slot], _slots[right.slot]))
 	var value := _new_value(shape, PackedFloat32Array())
 	_steps.append([function, left.slot, right.slot, value.slot])
 	return value
+
+
+func _is_too_large() -> bool:
+	return work + NUMBER_WORK * width > MOST_WORK
 
 
 func _new_value(shape: Array, data: PackedFloat32Array) -> Dictionary:
@@ -147,6 +167,8 @@ func _new_value(shape: Array, data: PackedFloat32Array) -> Dictionary:
 @warning_ignore("integer_division")
 static func _reshaped(shape: Array, settings: Dictionary) -> Array:
 	var result := _whole(settings.get("shape", shape))
+	if result.size() > MOST_AXES:
+		return []
 	if -1 in result:
 		result[result.find(-1)] = Floats.count(shape) / maxi(1, -Floats.count(result))
 	return (

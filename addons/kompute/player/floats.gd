@@ -7,6 +7,8 @@ extends RefCounted
 const LARGEST := 3.5e38
 ## Beyond this, a variance overflows 32 bits.
 const LARGEST_FEATURE := 1e18
+## Godot's limit for an image.
+const MOST_PIXELS := 1 << 28
 
 
 ## A record with these values. [param fields] gives each name's [code][offset, type][/code].
@@ -33,9 +35,12 @@ static func decode(fields: Dictionary, bytes: PackedByteArray) -> Dictionary:
 	return values
 
 
-## How many numbers a tensor of this shape has.
+## How many numbers a tensor of this shape has. It stops at ±2⁵³ rather than overflow.
 static func count(shape: Array) -> int:
-	return shape.reduce(func(size: int, length: int) -> int: return size * length, 1)
+	var size := 1.0
+	for length: float in shape:
+		size = clampf(size * length, -(1 << 53), 1 << 53)
+	return int(size)
 
 
 static func zeros(size: int) -> PackedByteArray:
@@ -46,6 +51,9 @@ static func zeros(size: int) -> PackedByteArray:
 
 ## The columns from [param first] of a matrix whose rows have [param width] numbers.
 static func columns(matrix: PackedByteArray, width: int, first: int, taken: int) -> PackedByteArray:
+	if _exceeds_an_image(matrix, width, width):
+		var halves := _halves(matrix, width)
+		return columns(halves[0], width, first, taken) + columns(halves[1], width, first, taken)
 	var image := _as_image(matrix, width)
 	return image.get_region(Rect2i(first, 0, taken, image.get_height())).get_data()
 
@@ -54,6 +62,13 @@ static func columns(matrix: PackedByteArray, width: int, first: int, taken: int)
 static func joined(parts: Array, width: int) -> PackedByteArray:
 	if parts.size() == 1 and parts[0][1] == width:
 		return parts[0][0]
+	if _exceeds_an_image(parts[0][0], parts[0][1], width):
+		var halves := [[], []]
+		for part: Array in parts:
+			var split := _halves(part[0], part[1])
+			for side in 2:
+				halves[side].append([split[side], part[1], part[2]])
+		return joined(halves[0], width) + joined(halves[1], width)
 	var whole: Image
 	for part: Array in parts:
 		var image := _as_image(part[0], part[1])
@@ -120,6 +135,19 @@ static func argmax(matrix: PackedFloat32Array, width: int) -> PackedInt32Array:
 				best = index
 		found.append(best - first)
 	return found
+
+
+# Whether no image can have as many rows as the matrix, at another width.
+@warning_ignore("integer_division")
+static func _exceeds_an_image(matrix: PackedByteArray, width: int, image_width: int) -> bool:
+	var height := matrix.size() / (4 * width)
+	return height > clampi(MOST_PIXELS / image_width, 1, Image.MAX_HEIGHT)
+
+
+@warning_ignore("integer_division")
+static func _halves(matrix: PackedByteArray, width: int) -> Array[PackedByteArray]:
+	var middle := 4 * width * (matrix.size() / (8 * width))
+	return [matrix.slice(0, middle), matrix.slice(middle)]
 
 
 @warning_ignore("integer_division")

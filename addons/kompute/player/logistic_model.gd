@@ -5,7 +5,7 @@ extends RefCounted
 const Dense := preload("dense.gd")
 const Files := preload("../files/files.gd")
 const Floats := preload("floats.gd")
-const Safetensors := preload("../files/safetensors.gd")
+const Json := preload("../files/json.gd")
 const KIND := "logistic_regression"
 
 ## A [PackedInt32Array] or a [PackedStringArray], sorted.
@@ -13,14 +13,12 @@ var classes: Variant
 var features: int
 var tensors: Dictionary
 
-var _graph: String
 # A Dictionary, or the exact text of one.
 var _description: Variant
 var _dense: Dense
 
 
-func _init(graph: String, description: Variant, labels: Variant, parts: Dictionary) -> void:
-	_graph = graph
+func _init(description: Variant, labels: Variant, parts: Dictionary) -> void:
 	_description = description
 	classes = labels
 	tensors = parts
@@ -40,16 +38,14 @@ static func from_content(content: PackedByteArray) -> Variant:
 	var flaw := _flaw(file.tensors, 1 if labels.size() == 2 else labels.size())
 	if flaw:
 		return Files.damaged("The file", flaw).message
-	var model := new(file.metadata.graph, file.metadata.model, labels, file.tensors)
-	var width: int = model.dense().run(model.part("mean")).size()
-	if model.dense().obstacle or width != file.tensors.bias.shape[0]:
+	if Json.with_integers(file.graph) != _graph_of(file.tensors):
 		return Files.damaged("The file", "its graph is not that of a logistic regression").message
-	return model
+	return new(file.metadata.model, labels, file.tensors)
 
 
 func to_content() -> PackedByteArray:
-	var text: String = _description if _description is String else Safetensors.to_json(_description)
-	return Files.pack(Files.MODEL, [_graph, text], tensors)
+	var text: String = _description if _description is String else Json.stringify(_description)
+	return Files.pack(Files.MODEL, [Json.stringify(_graph_of(tensors)), text], tensors)
 
 
 func part(name: String) -> PackedFloat32Array:
@@ -58,8 +54,22 @@ func part(name: String) -> PackedFloat32Array:
 
 func dense() -> Dense:
 	if not _dense:
-		_dense = Dense.new(JSON.parse_string(_graph), tensors, [features])
+		_dense = Dense.new(_graph_of(tensors), tensors, [features])
 	return _dense
+
+
+static func _graph_of(parts: Dictionary) -> Dictionary:
+	var link := "sigmoid" if parts.bias.shape[0] == 1 else "softmax"
+	return {
+		"inputs": [{"name": "x", "dtype": "float32", "shape": ["rows", parts.mean.shape[0]]}],
+		"nodes":
+		[
+			{"op": "subtract", "inputs": ["x", "mean"], "output": "centered"},
+			{"op": "linear", "inputs": ["centered", "weights", "bias"], "output": "scores"},
+			{"op": link, "inputs": ["scores"], "output": "probabilities"},
+		],
+		"outputs": ["probabilities"],
+	}
 
 
 static func _labels_of(values: Variant) -> Variant:
@@ -97,4 +107,5 @@ static func _flaw(parts: Dictionary, outputs: int) -> String:
 		var fits: bool = tensor and tensor.dtype == "F32" and tensor.shape == shapes[name]
 		if not fits or not Floats.are_finite(tensor.data):
 			return "%s is not a finite float32 tensor of shape %s" % [name, shapes[name]]
-	return ""
+	var least: float = Array(parts.variance.data.to_float32_array()).min()
+	return "a variance is negative" if least < 0.0 else ""

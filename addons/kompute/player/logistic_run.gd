@@ -95,15 +95,14 @@ func model(parts: Array[PackedByteArray], has_converged: bool) -> Model:
 			var places: Dictionary = facts.moment_columns
 			column = Floats.columns(parts[2], places.width, places[name], 1).slice(0, 4 * features)
 		tensors[name] = _tensor([features], column)
-	var file: Dictionary = facts.files[int(outputs > 1)]
-	var description: Dictionary = file.model.duplicate(true)
+	var description: Dictionary = facts.files[0].model.duplicate(true)
 	for name: String in description.settings:
 		description.settings[name] = settings[name]
 	description.classes = Array(classes)
 	description.class_type = "str" if classes is PackedStringArray else "int32"
 	description.seen = rows if "moments" in facts else 0
 	description.converged = has_converged
-	return Model.new(file.graph.format({"features": features}), description, classes, tensors)
+	return Model.new(description, classes, tensors)
 
 
 static func _tensor(shape: Array, data: PackedByteArray) -> Dictionary:

@@ -3,16 +3,17 @@ extends RefCounted
 ## A network or a policy, as its file holds it. It never changes, so threads can share it.
 
 const Baked := preload("baked.gd")
+const Checks := preload("network_checks.gd")
 const Dense := preload("dense.gd")
 const Files := preload("../files/files.gd")
 const Floats := preload("floats.gd")
+const Json := preload("../files/json.gd")
 const Library := preload("library.gd")
 const Safetensors := preload("../files/safetensors.gd")
 const Summary := preload("../files/model_summary.gd")
 const NETWORK := "network"
 const POLICY := "policy"
-## The tensors that standardise the input, and those of a checkpoint, have these prefixes.
-const STATISTICS := "input."
+## The tensors of a checkpoint have this prefix.
 const CHECKPOINT := "trainer."
 
 var kind: String
@@ -22,6 +23,8 @@ var labels: PackedStringArray
 var is_imported: bool
 ## Of one row. It is empty if the file leaves a length open.
 var input_shape: Array
+## A policy's [code]{low, high, whole}[/code] for each number of its actions.
+var action_bounds: Dictionary
 
 var _graph: String
 var _description: Dictionary
@@ -41,7 +44,7 @@ static func from_source(given: Dictionary, library: Library, kinds := [NETWORK])
 	var request := {"kind": "start"}
 	for key: String in ["input_shape", "layers", "observations", "actions", "hidden", "seed"]:
 		if key in given:
-			request[key] = JSON.stringify(_with_integers(given[key]), "", true, true)
+			request[key] = JSON.stringify(Json.with_integers(given[key]), "", true, true)
 	var what := "this %s's layers and seed" % kinds[0]
 	var baked: Variant = library.find(request, what, func() -> Dictionary: return given)
 	return baked if baked is String else from_content(baked.blob("model"), kinds)
@@ -54,30 +57,25 @@ static func from_content(content: PackedByteArray, kinds := [NETWORK]) -> Varian
 		return file.message
 	var found := str(file.model.get("kind"))
 	if found not in kinds:
-		return "The model is a %s, not a %s. Give it to its own node." % [found, kinds[0]]
+		return "The model is a %s, not a %s. Give it to its own node." % [found.left(40), kinds[0]]
 	var summary := Summary.new(content)
-	var names := [file.model.get("parameters"), file.model.get("statistics", [])]
-	if names[0] is not Array or names[1] is not Array or summary.inputs.is_empty():
-		return Files.damaged("The file", "it lacks its parameters or its inputs").message
+	var flaw := Checks.flaw(file, summary)
+	if flaw:
+		return Files.damaged("The file", flaw).message
 	var model := new()
 	model.kind = found
 	model.input_names = summary.inputs.keys()
 	model._content = content
 	model._graph = file.metadata.graph
-	model._description = _with_integers(file.model)
+	model._description = Json.with_integers(file.model)
 	model._description.erase("trainer")
 	model.labels = summary.labels
 	model.is_imported = "dialect" in file.graph
 	model.input_shape = summary.inputs.values()[0].slice(1) if summary.row_size > 0 else []
+	model.action_bounds = Checks.action_bounds(file.model) if found == POLICY else {}
 	for name: String in file.tensors:
-		var tensor: Dictionary = file.tensors[name]
-		if (
-			model._is_variable(name)
-			and not (tensor.dtype == "F32" and Floats.are_finite(tensor.data))
-		):
-			return Files.damaged("The file", "%s is not a finite float32 tensor" % name).message
 		if not name.begins_with(CHECKPOINT):
-			model.tensors[name] = tensor
+			model.tensors[name] = file.tensors[name]
 	return model
 
 
@@ -85,7 +83,7 @@ func to_content() -> PackedByteArray:
 	_mutex.lock()
 	if _content.is_empty():
 		var description := _description.merged({"labels": Array(labels)} if labels else {}, true)
-		_content = Files.pack(Files.MODEL, [_graph, Safetensors.to_json(description)], tensors)
+		_content = Files.pack(Files.MODEL, [_graph, Json.stringify(description)], tensors)
 	_mutex.unlock()
 	return _content
 
@@ -140,6 +138,7 @@ func changed(new_tensors: Dictionary, new_labels: PackedStringArray, graph := ""
 	model.labels = new_labels
 	model.is_imported = is_imported
 	model.input_shape = input_shape
+	model.action_bounds = action_bounds
 	model._graph = graph if graph else _graph
 	model._description = _description
 	if not graph:
@@ -156,9 +155,10 @@ func architecture() -> String:
 		names.sort()
 		var text := _graph
 		var fixed := {}
+		var variables := Checks.variables(_description)
 		for name in names:
 			text += name + str(tensors[name].shape)
-			if not _is_variable(name):
+			if name not in variables:
 				fixed[name] = tensors[name]
 		_architecture = Safetensors.digest(text, fixed)
 	_mutex.unlock()
@@ -184,7 +184,7 @@ func dense(plans: Baked = null) -> Dense:
 func prediction_plans(library: Library) -> Variant:
 	if not _plans:
 		var request := {"kind": "act" if kind == POLICY else "predict", "model": architecture()}
-		var found: Variant = library.find(request, "predicting with this " + kind, _source)
+		var found: Variant = _find(library, request, "predicting with this " + kind)
 		if found is String:
 			return found
 		_plans = found
@@ -198,7 +198,7 @@ func training_plans(library: Library, settings: Dictionary) -> Variant:
 	var request := {"kind": "train", "model": architecture()}
 	request.merge({"batch_size": str(settings.batch_size), "frozen": ",".join(frozen)})
 	var what := "training this network with batch_size %d" % settings.batch_size
-	return library.find(request, what + (" and %s frozen" % [frozen] if frozen else ""), _source)
+	return _find(library, request, what + (" and %s frozen" % [frozen] if frozen else ""))
 
 
 ## A policy's plans that learn with a brain's settings, or a [String] that says why there are none.
@@ -208,27 +208,28 @@ func learning_plans(library: Library, settings: Dictionary) -> Variant:
 	for name: String in ["rollout", "batch_size", "examples"]:
 		request[name] = str(settings[name])
 		sizes.append("%s %d" % [name, settings[name]])
-	return library.find(request, "training this policy with " + ", ".join(sizes), _source)
+	return _find(library, request, "training this policy with " + ", ".join(sizes))
+
+
+func _find(library: Library, request: Dictionary, what: String) -> Variant:
+	var found: Variant = library.find(request, what, _source)
+	if found is String or _has_tensors_of(found.blob("model")):
+		return found
+	var flaw := "its tensors are not those that its plans were baked for"
+	return Files.damaged("The model", flaw).message
+
+
+# The digest runs names and shapes together, so names can be made up to give another model's. The
+# plans' offsets would then not fit the tensors.
+func _has_tensors_of(content: PackedByteArray) -> bool:
+	var file: Variant = Safetensors.decode(content, false)
+	if file is String:
+		return false
+	for name: String in file.tensors:
+		if tensors.get(name, {}).get("shape") != file.tensors[name].shape:
+			return false
+	return true
 
 
 func _source() -> Dictionary:
 	return {"content": to_content()}
-
-
-func _is_variable(name: String) -> bool:
-	var is_listed: bool = (
-		name in _description.parameters or name in _description.get("statistics", [])
-	)
-	return is_listed or name in [STATISTICS + "mean", STATISTICS + "scale"]
-
-
-# Godot reads every number in JSON as a float, and would write a shape back as such.
-static func _with_integers(value: Variant) -> Variant:
-	if value is Array:
-		return value.map(_with_integers)
-	if value is Dictionary:
-		var copy := {}
-		for key: Variant in value:
-			copy[str(key)] = _with_integers(value[key])
-		return copy
-	return int(value) if value is float and value == float(int(value)) else value

@@ -9,8 +9,9 @@ const Run := preload("network_run.gd")
 ## The model's labels with the samples' new ones.
 static func labels(known: PackedStringArray, samples: Dictionary, outputs: int) -> Variant:
 	var listed := known.duplicate()
+	var places := _places(known)
 	for label: String in samples.labels:
-		if label not in listed:
+		if label not in places:
 			listed.append(label)
 	var room := maxi(outputs, 2)
 	if listed.size() <= room:
@@ -52,7 +53,8 @@ static func records(run: Run, samples: Dictionary) -> Variant:
 	if known is String:
 		return known
 	var targets: PackedFloat32Array = samples.targets.duplicate()
-	var places := Array(samples.labels).map(known.find)
+	var by_label := _places(known)
+	var places := Array(samples.labels).map(func(label: String) -> int: return by_label[label])
 	for index in targets.size() if places else 0:
 		targets[index] = places[int(targets[index])]
 	var problem := check_rows(samples.rows, width, facts.index_limit)
@@ -99,6 +101,13 @@ static func statistics(
 		# A feature that never varied keeps its units.
 		scales.append(1.0 / spread if spread > 1e-7 * absf(mean) + 1e-30 else 1.0)
 	return [means, scales]
+
+
+static func _places(listed: PackedStringArray) -> Dictionary:
+	var places := {}
+	for index in listed.size():
+		places.get_or_add(listed[index], index)
+	return places
 
 
 @warning_ignore("integer_division")

@@ -42,6 +42,8 @@ func do_decide(task: Task, handle: int, step: Dictionary) -> Variant:
 	var decided := await _decide(task, holder, seen.values, agents.size(), explores)
 	if decided.is_empty():
 		return null
+	if not Decision.confine(decided.actions, holder.model.action_bounds):
+		return task.fail(Files.damaged("The model", "an action is outside its bounds").message)
 	if rollouts and explores:
 		rollouts.reward(agents, earned.values, earned.left_out)
 		rollouts.add(agents, decided.records, seen.left_out)
@@ -61,11 +63,16 @@ func _open(source: Dictionary) -> Variant:
 	if model is String:
 		return model
 	var shapes := [model.input_shape, model.dense().output_shape]
-	if model.kind == Model.NETWORK and model.dense().obstacle:
+	if model.dense().obstacle:
 		var plans: Variant = model.prediction_plans(_player.library)
-		if plans is String or "problem" in plans.facts.predict:
-			return plans if plans is String else plans.facts.predict.problem
-		shapes = [plans.facts.input_shape, plans.facts.output_shape]
+		if plans is String:
+			return plans
+		if model.kind == Model.POLICY:
+			shapes = [[plans.facts.inputs], [plans.facts.idle.size()]]
+		elif "problem" in plans.facts.predict:
+			return plans.facts.predict.problem
+		else:
+			shapes = [plans.facts.input_shape, plans.facts.output_shape]
 	var declared := _width(source.observations)
 	if Floats.count(shapes[0]) != declared:
 		return (
@@ -128,7 +135,7 @@ func _decide(
 	var model := holder.model
 	if model.kind == Model.NETWORK:
 		var found: Variant = await _outputs(task, holder, model, rows)
-		if not found:
+		if not found or not _checked(task, model, found[0], count):
 			return {}
 		var actions: Array = holder.source.actions
 		var has_spreads: bool = found[0].size() > count * _foreign_widths(actions)[0]

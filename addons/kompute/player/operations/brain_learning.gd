@@ -51,12 +51,13 @@ func _learner(task: Task, holder: Holder, settings: Dictionary, budget_ms: float
 	var found: Variant = holder.model.learning_plans(_player.library, settings)
 	if found is String or not _acting_plans(task, holder.model):
 		return task.fail(found) if found is String else null
+	var plan := _plan_named(task, found, "reinforce")
+	if not plan:
+		return null
 	learner = Learner.new()
 	learner.settings = lasting
 	learner.baked = found
-	learner.rollouts = Rollouts.new(
-		found.plan("reinforce").facts, settings.examples, found.facts.terminated
-	)
+	learner.rollouts = Rollouts.new(plan.facts, settings.examples, found.facts.terminated)
 	holder.learner = learner
 	return learner
 
@@ -119,7 +120,7 @@ func _updater(task: Task, learner: Learner, mode: String) -> Executor:
 		{"rate": settings.learning_rate, "seed": settings.seed}, true
 	)
 	var control := Floats.encode(facts.control, fields, facts.control_bytes)
-	var plan := learner.baked.plan(mode)
+	var plan := _plan_named(task, learner.baked, mode)
 	var executor := _load(task, _player.renderer, learner.baked, plan, {"control": control})
 	if executor:
 		var tuning := PackedFloat32Array()

@@ -118,7 +118,9 @@ func _load_training(task: Task, baked: Baked, run: Run) -> Executor:
 	var name := "logistic %s %d %d %d" % ([run.settings.solver] + rungs)
 	if not baked.has_blob("plan/" + name):
 		return task.fail(_too_large(facts, run.rows, run.features, run.classes.size()))
-	var plan := baked.plan(name)
+	var plan := _plan_named(task, baked, name)
+	if not plan:
+		return null
 	run.facts = facts.merged(plan.facts)
 	var executor := _load(task, _player.renderer, baked, plan, run.first_contents(plan.buffers))
 	if executor:

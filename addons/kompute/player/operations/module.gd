@@ -24,15 +24,22 @@ func _init(player: Player) -> void:
 	_player = player
 
 
-# Each of these helpers fails the task, and returns null or false, if it must.
+# Each of these helpers fails the task, and returns null, false or nothing, if it must.
 func _built_in(task: Task) -> Baked:
 	var found: Variant = _player.library.find(Library.BUILT_IN, "the addon's built-in work")
 	return task.fail(found) if found is String else found
 
 
+func _plan_named(task: Task, baked: Baked, name: String) -> Dictionary:
+	var found: Variant = baked.plan(name)
+	if found is String:
+		task.fail(found)
+	return {} if found is String else found
+
+
 func _load(task: Task, device: Device, baked: Baked, plan: Dictionary, filled := {}) -> Executor:
 	var executor := Executor.new(device)
-	if executor.take(baked, plan, filled):
+	if plan and executor.take(baked, plan, filled):
 		return executor
 	return task.fail(
 		(
@@ -56,7 +63,7 @@ func _holding(
 	var key := [baked, name, user]
 	var loaded: Array = holder.loaded(task.is_blocking).get(key, [null, null])
 	var executor: Executor = (
-		loaded[0] if loaded[0] else _load(task, device, baked, baked.plan(name))
+		loaded[0] if loaded[0] else _load(task, device, baked, _plan_named(task, baked, name))
 	)
 	if executor and loaded[1] != model:
 		send.call(executor)

@@ -27,7 +27,7 @@ func do_prepare(task: Task, handle: int, _refusal: Variant) -> bool:
 	if not holder:
 		return false
 	var plans: Variant = holder.model.prediction_plans(_player.library)
-	var width := holder.model.dense().width
+	var width := 0 if holder.model.dense().obstacle else holder.model.dense().width
 	if plans is Baked and "problem" not in plans.facts.predict:
 		width = Floats.count(plans.facts.input_shape)
 	elif plans is Baked:
@@ -97,6 +97,7 @@ func _checked(task: Task, model: Model, outputs: PackedFloat32Array, rows: int) 
 				+ "the model can take. Check that row."
 			)
 		)
+		return {}
 	return {"outputs": outputs, "width": width, "labels": model.labels}
 
 

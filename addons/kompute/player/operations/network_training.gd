@@ -121,7 +121,7 @@ func _plan(task: Task, baked: Baked, run: Run, validates: bool) -> Dictionary:
 		task.fail(baked.facts.losses[run.loss])
 		return {}
 	var kind: String = optimizers[run.settings.optimizer].plan
-	return baked.plan("train %s %s %d" % [run.loss, kind, int(validates)])
+	return _plan_named(task, baked, "train %s %s %d" % [run.loss, kind, int(validates)])
 
 
 # How many samples validate, or -1.
