@@ -1,13 +1,12 @@
 """Baked files: their format, `kpcore bake`, and replaying them through kpcore's executor."""
 
 import io
-import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
+from bake.kit import flat, predicted, trained
 
-import kpcore
 from kpcore import nn
 from kpcore.bake import Replay, bake, bake_again, bake_project, file
 from kpcore.bake.project import requests
@@ -30,24 +29,6 @@ def requests_for(model, *batch_sizes):
     return list(requests(read_model_file(io.BytesIO(content_of(model))), batch_sizes))
 
 
-def record(fields, size, **values):
-    data = bytearray(size)
-    for name, value in values.items():
-        offset, kind = fields[name]
-        struct.pack_into("<f" if kind == "f" else "<I", data, offset, value)
-    return np.frombuffer(data, np.uint8)
-
-
-def predicted(replay, weights, rows):
-    name = f"predict {len(rows)}"
-    facts, executor = replay.plans[name].facts, replay.load(name)
-    for variable, data in {**weights, "x": rows}.items():
-        executor.write(facts["buffer"], data, facts["variables"][variable])
-    executor.run("predict")
-    count = len(rows) * np.prod(replay.facts["output_shape"])
-    return executor.read(facts["buffer"], np.float32, count, facts["outputs"]["y"])
-
-
 @pytest.fixture
 def game(tmp_path):
     (tmp_path / "project.godot").touch()
@@ -68,27 +49,10 @@ def test_one_plan_serves_every_model_of_an_architecture():
 def test_a_replayed_training_matches_the_trainer():
     model, targets = nn.mlp([3, 8, 2], "tanh", device="cpu"), ROWS[:, :2] ** 2
     replay = Replay(bake(requests_for(model, 4)[1], content_of(model)))
-    name = "train mse adam 0"
-    facts = replay.facts | replay.plans[name].facts
-
-    def flat():
-        return np.concatenate([model.get_weights()[key].ravel() for key, _ in facts["trainable"]])
-
-    executor, settings = replay.load(name), facts["optimizers"]["adam"]["fixed"]
-    settings |= {"rate": 0.01, "penalty": 0, "rows": len(ROWS), "last_epoch": 5}
-    executor.write("control", record(facts["control"], facts["control_bytes"], **settings))
-    executor.write(facts["buffer"], flat(), facts["vectors"]["weights"])
-    executor.write(facts["records"], np.hstack([ROWS, targets]))
-    executor.run("step", 20)
+    found, _ = trained(replay, model.get_weights(), ROWS, targets, epochs=5)
     nn.Trainer(model, "mse", nn.Adam(0.01), 4).fit(ROWS, targets, epochs=5)
-    found = executor.read(facts["buffer"], np.float32, flat().size, facts["vectors"]["weights"])
-    np.testing.assert_allclose(found, flat(), atol=1e-4)
-
-
-def test_the_stored_file_of_version_1_still_plays():
-    model = kpcore.load(FIXTURES / "baked-v1.kpmodel", "cpu")
-    found = predicted(Replay(FIXTURES / "baked-v1.kpplan"), model.get_weights(), ROWS)
-    np.testing.assert_allclose(found, model.predict(ROWS).ravel(), atol=1e-5)
+    wanted = flat(model.get_weights(), replay.facts["trainable"])
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
 def test_baked_kernels_keep_to_what_every_device_offers():

@@ -8,6 +8,7 @@ from support import ROOT
 
 from kpcore import modelfile
 from kpcore.bake import file as baked
+from kpcore.bake.project import _BAKERS
 from kpcore.linear import storage as linear
 from kpcore.nn import storage as networks
 from kpcore.rl import storage as policies
@@ -32,7 +33,9 @@ def test_each_format_has_a_fixture_of_every_version():
         assert found >= {(networks.KIND, True, None), (networks.KIND, False, "onnx")}
         assert list(FIXTURES.glob(f"*-v{version}.kpdata"))
     for version in range(1, baked.VERSION + 1):
-        assert list(FIXTURES.glob(f"*-v{version}.kpplan"))
+        files = [path.read_bytes() for path in FIXTURES.glob(f"*-v{version}.kpplan")]
+        requests = [baked.Baked.from_bytes(one, "", any_version=True).request for one in files]
+        assert {request["kind"] for request in requests} == _BAKERS.keys()
 
 
 def test_godot_and_python_agree_on_the_versions():

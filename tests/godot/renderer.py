@@ -1,5 +1,13 @@
 """How the tests of the plan player start Godot."""
 
+import shutil
+
+from devkit.shell import ROOT
+
+from kpcore.bake.file import Baked
+from kpcore.bake.project import FOLDER, name_of
+
+FIXTURES = ROOT / "tests" / "fixtures"
 SMALL_WINDOW = ["--resolution", "64x64", "--rendering-method", "mobile"]
 VALIDATED = [*SMALL_WINDOW, "--gpu-validation"]
 THREADED = [*SMALL_WINDOW, "--render-thread", "separate"]
@@ -15,3 +23,13 @@ THREADED_NOISE = [
 def without_python(project):
     (project.addon / "python.cfg").unlink()
     return project
+
+
+def with_fixtures(project):
+    """With no Python, the stored files in res://fixtures, and their plans where they are sought."""
+    shutil.copytree(FIXTURES, project.folder / "fixtures")
+    (project.folder / FOLDER).mkdir()
+    for path in FIXTURES.glob("*.kpplan"):
+        request = Baked.from_bytes(path.read_bytes(), path.name).request
+        shutil.copy(path, project.folder / FOLDER / name_of(request))
+    return without_python(project)
