@@ -3,8 +3,6 @@
 import io
 import json
 import shutil
-from dataclasses import replace
-from random import Random
 
 import numpy as np
 import onnx
@@ -166,32 +164,3 @@ def test_plans_of_another_version(project):
     assert built_in.read_bytes() == current
     assert Replay(stored).facts["predict"]
     assert stored.read_bytes() == (FIXTURES / "baked-v1.kpplan").read_bytes()
-
-
-def spoiled(value, random):
-    """JSON with one part, chosen at random, replaced or left out."""
-    if not (isinstance(value, dict | list) and value) or random.random() < 0.12:
-        return random.choice(
-            [None, "x", "weights", -1, 0, 3, 1e9, 0.5, [], [[]], [-1, -1], {}, True]
-        )
-    copy = value.copy()
-    key = random.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
-    copy[key] = spoiled(copy[key], random)
-    if random.random() < 0.1:
-        del copy[key]
-    return copy
-
-
-def test_files_that_lie_are_refused_or_harmless_without_python(project, full):
-    folder, random = project.folder, Random(0)
-    networks()["dense"].save(folder / "network")
-    kpcore.LogisticRegression(device="cpu").fit(ROWS, LABELS).save(folder / "logistic")
-    (folder / "odd").mkdir()
-    for kind in ("network", "logistic"):
-        file = read_model_file(folder / kind)
-        for index in range(1500 if full else 150):
-            part = random.choice(["graph", "graph", "model"])
-            odd = replace(file, **{part: spoiled(getattr(file, part), random)})
-            odd.write(folder / "odd" / f"{kind}{index}.kpmodel")
-    shutil.copy(FIXTURES / "baked-v1.kpplan", folder / "stored.kpplan")
-    without_python(project).case("renderer", "odd_files")

@@ -76,27 +76,6 @@ func test_a_stale_plan_is_refused_until_python_comes():
 	await _check_a_hidden_window()
 
 
-func test_odd_files():
-	device = "auto"
-	var answered := 0
-	for file in DirAccess.get_files_at("res://odd"):
-		renew()
-		var node: Node = model if file.begins_with("logistic") else network
-		var is_loaded: bool = node.load_model("res://odd/" + file) == OK
-		var outputs: PackedFloat32Array = node.predict_proba([[1, 2, 3, 4, 5]]) if is_loaded else []
-		answered += int(not outputs.is_empty())
-		if outputs.is_empty():
-			check_logged(node, r"\w\. +\w|\.$")
-	check(answered > 0 and answered < DirAccess.get_files_at("res://odd").size(), answered)
-	var whole := FileAccess.get_file_as_bytes("res://stored.kpplan")
-	var baked: GDScript = load("res://addons/kompute/player/baked.gd")
-	check_equal(baked.new(whole).problem, "")
-	for keep in [0, 7, 47, 48, 500, -1]:
-		check(not baked.new(whole.slice(0, keep)).problem.is_empty(), keep)
-	whole[-9] ^= 1
-	check("damaged" in baked.new(whole).problem, "a flipped bit is noticed")
-
-
 func _rows(kind: String) -> PackedFloat32Array:
 	return given[kind].rows
 

@@ -1,0 +1,161 @@
+extends "network_case.gd"
+## Uses each file in res://odd as a game would. Its name begins with that of a `_use_` function,
+## which gives an answer, or a String that says why the file was refused.
+
+const Baked := preload("res://addons/kompute/player/baked.gd")
+const Brain := preload("res://addons/kompute/nodes/brain.gd")
+const Interface := preload("res://addons/kompute/player/interface.gd")
+const Brains := preload("brain.gd")
+const MOST_BYTES := 400 << 20
+
+
+func test_all(chosen):
+	device = chosen
+	OS.low_processor_usage_mode_sleep_usec = 0
+	var answers := {}
+	for file in DirAccess.get_files_at("res://odd"):
+		var answer: Variant = await _use(file)
+		check(not answer.is_empty(), "it was refused in silence")
+		answers[file] = answer if answer is String else Array(answer)
+	FileAccess.open("res://answers.json", FileAccess.WRITE).store_string(
+		Baked.Json.stringify(answers)
+	)
+
+
+func test_refusals():
+	device = "auto"
+	var causes: Dictionary = JSON.parse_string(FileAccess.get_file_as_string("res://causes.json"))
+	for file in causes:
+		var answer := str(await _use(file)).left(1000)
+		check(RegEx.create_from_string(causes[file]).search(answer) != null, [causes[file], answer])
+	check_equal(await _use("dataset.empty"), [1])
+
+
+func _use(file: String) -> Variant:
+	print("FILE ", file)
+	# A node cannot be freed while it emits the signal that was last awaited.
+	await frames(1)
+	var answer: Variant = await call("_use_" + file.get_slice(".", 0), "res://odd/" + file)
+	check(OS.get_static_memory_peak_usage() < MOST_BYTES, "memory stays modest")
+	return answer
+
+
+func _use_logistic(path: String) -> Variant:
+	renew_model()
+	model.device = device
+	if model.load_model(path) != OK:
+		return model.get_last_error()
+	model.predict([_row(2)])
+	model.get_loss_history()
+	check_equal(model.save_model("user://again"), OK)
+	var chances := model.predict_proba([_row(2)])
+	return chances if chances else model.get_last_error() as Variant
+
+
+func _use_network(path: String) -> Variant:
+	renew()
+	if network.load_model(path) != OK:
+		return network.get_last_error()
+	var stored := network.model
+	stored.get_layer_summaries()
+	stored.get_outputs()
+	await network.prepare_async()
+	var row := _row(clampi(stored._row_size(), 1, 1000))
+	var outputs := network.predict(row)
+	if outputs.is_empty():
+		return network.get_last_error()
+	network.predict_proba(row)
+	network.predict_classes(row)
+	return outputs
+
+
+func _use_training(path: String) -> Variant:
+	var answer: Variant = await _use_network(path)
+	if answer is String:
+		return answer
+	network.loss = "mse"
+	answer = await _train([[0, 1, 2]], [[0, 1]])
+	check_equal(network.save_model("user://again"), OK)
+	check_equal(network.load_model("user://again"), OK)
+	return answer
+
+
+func _use_brain(path: String) -> Variant:
+	var brain := Brain.new()
+	brain.mode = "play"
+	brain.device = device
+	brain.decision_interval = 0
+	add_child(brain)
+	var puppet := Brains.Puppet.new()
+	puppet.seen = _row(2)
+	brain.add_child(puppet)
+	if brain.load_model(path) == OK and await brain.prepare_async():
+		brain.decide()
+	check(Array(puppet.row).all(is_finite), puppet.row)
+	var answer: Variant = puppet.row if puppet.row else brain.get_last_error() as Variant
+	brain.queue_free()
+	return answer
+
+
+func _use_dataset(path: String) -> Variant:
+	var dataset := Dataset.new()
+	if dataset.load_file(path) != OK:
+		return dataset.get_last_error()
+	var counted := 0
+	for label in dataset.get_labels():
+		counted += dataset.count_label(label)
+	check(counted in [0, dataset.size()], counted)
+	dataset.add([0, 1], 7)
+	dataset.add([0, 1], "more")
+	for index in dataset.size():
+		check(Array(dataset.get_row(index)).all(is_finite), index)
+		dataset.get_target(index)
+	check_equal([dataset.save_file("user://again"), dataset.load_file("user://again")], [OK, OK])
+	return [dataset.size()]
+
+
+func _use_samples(path: String) -> Variant:
+	var dataset := Dataset.new()
+	if dataset.load_file(path) != OK:
+		return dataset.get_last_error()
+	renew()
+	network.load_model("res://fixtures/baked-v1.kpmodel")
+	return await _train(dataset, null)
+
+
+# Its kernels are code, so a plan is read and never run.
+func _use_plan(path: String) -> Variant:
+	var baked := Baked.new(FileAccess.get_file_as_bytes(path))
+	if baked.problem:
+		return baked.problem
+	var plan: Variant = baked.plan("predict 1")
+	if plan is String:
+		return plan
+	for constant: Array in plan.contents:
+		check(constant[1] + baked.blob(constant[2]).size() <= plan.buffers[constant[0]], constant)
+	for program: Array in plan.programs.values():
+		for step: Dictionary in program:
+			check(
+				baked.has_blob("kernel/" + step.kernel) and plan.buffers.has_all(step.buffers), step
+			)
+			check(step.groups.size() == 3 and step.groups.max() <= 65535, step.groups)
+			check(step.waits is bool and step.types.length() == step.constants.size(), step)
+	return plan.buffers.values()
+
+
+func _use_shader(path: String) -> Variant:
+	var interface := Interface.new(FileAccess.get_file_as_bytes(path))
+	return interface.problem if interface.problem else [interface.buffer_count] as Variant
+
+
+func _train(data: Variant, targets: Variant) -> Variant:
+	network.batch_size = 4
+	network.epochs = 1
+	network.train(data, targets)
+	if await network.finished:
+		return network.get_loss_history()
+	return network.get_last_error()
+
+
+func _row(width: int) -> PackedFloat32Array:
+	return range(width).map(func(index): return index % 3)
