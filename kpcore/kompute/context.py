@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Self
 
-from kpcore.errors import UsageError
+from kpcore.errors import DeviceError, DeviceLostError, UsageError
 from kpcore.vk.device import Device
 from kpcore.vk.features import Enabled
 from kpcore.vk.pipeline import PipelineCache
@@ -25,7 +25,11 @@ class Context:
     def __init__(self, device: Device, enabled: Enabled) -> None:
         self.device = device
         self.enabled = enabled
-        self.pipelines = PipelineCache(device)
+        try:
+            self.pipelines = PipelineCache(device)
+        except DeviceError:
+            device.close()
+            raise
         self.children: weakref.WeakSet[Owned] = weakref.WeakSet()
         self.destroyed = False
         self._lock = threading.RLock()
@@ -51,6 +55,9 @@ class Context:
             for child in sorted(children, key=lambda child: child._noun != "sequence"):
                 child.destroy()
         finally:
+            # Closing happens only once, so a wait that may fail and be tried again goes first.
+            with contextlib.suppress(DeviceLostError):
+                self.device.wait_idle()
             self._close()
 
 
@@ -99,11 +106,14 @@ class Owned:
 
 
 def _close(device: Device, pipelines: PipelineCache) -> None:
-    try:
-        if not device.lost:
+    _save(pipelines)
+    device.close()
+
+
+def _save(pipelines: PipelineCache) -> None:
+    if not pipelines.device.lost:
+        with contextlib.suppress(DeviceError):  # The next run only has to compile again.
             pipelines.save()
-    finally:
-        device.close()
 
 
 @atexit.register
@@ -112,5 +122,6 @@ def _settle() -> None:
     # exit handlers and daemon threads may still use them.
     for context in list(_own_devices):
         if not context.destroyed and not context.device.lost:
-            context.device.wait_idle()
-            context.pipelines.save()
+            with contextlib.suppress(DeviceError):
+                context.device.wait_idle()
+            _save(context.pipelines)

@@ -186,7 +186,12 @@ class Sequence(Owned):
         self._open, self._replayable, self._timed = False, not blank, True
 
     def _finish(self, nanoseconds: int) -> None:
-        if self._batch.wait(nanoseconds):
+        try:
+            finished = self._batch.wait(nanoseconds)
+        except DeviceLostError:
+            self._running = False
+            raise
+        if finished:
             self._running = False
             for step in self._program.after if self._program else ():
                 step()

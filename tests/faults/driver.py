@@ -3,6 +3,7 @@
 import inspect
 import re
 
+import numpy as np
 from support import ROOT
 
 from kpcore.runtime import backends
@@ -23,10 +24,19 @@ def fallible_functions():
     return sorted(name for name in names if inspect.isfunction(getattr(vk, name)))
 
 
+def places(calls, among, full, most=None):
+    """All, or else the last call of each function, or of `most` functions."""
+    every = [index for index, name in enumerate(calls) if among is None or name in among]
+    last = list({calls[index]: index for index in every}.values())
+    return every if full else np.random.default_rng(len(calls)).permutation(last)[:most].tolist()
+
+
 class Driver:
     def __init__(self, monkeypatch):
         self.created = self.destroyed = 0
         """Devices."""
+        self.managed = []
+        """The devices of managers. Those of models it finds by itself."""
         self._dead = []
         self.mend()
         self._wait_idle, self._wait_for = vk.vkDeviceWaitIdle, vk.vkWaitForFences
@@ -48,8 +58,9 @@ class Driver:
             pipelines.device.lost = False
 
     def lose_devices(self, others=()):
-        for device in [*(pipelines.device for pipelines in backends._opened.values()), *others]:
-            if not self.has_lost(device):
+        models = (pipelines.device for pipelines in backends._opened.values())
+        for device in [*models, *self.managed, *others]:
+            if not device.closed and not self.has_lost(device):
                 # A lost device runs nothing, so its objects may be destroyed at once.
                 self._wait_idle(device.handle)
                 self._dead += [device.handle, device.queues[0].handle]

@@ -5,15 +5,43 @@ import gc
 import numpy as np
 import pytest
 from faults import work
-from faults.driver import FULL, LOST, TELLING, Driver
+from faults.driver import FULL, LOST, TELLING, Driver, places
 from faults.test_threads import together
 from nn.kit import X, Y, finish, flat
+from support import run_python
 
 from kpcore import nn
 from kpcore.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from kpcore.runtime import backends
 
-each_job = pytest.mark.parametrize("job", work.JOBS)
+FIRST_CALLS = """
+import itertools, sys, pytest
+sys.path.insert(0, "tests")
+import kpcore
+from faults.driver import FULL, Driver
+from kpcore.errors import DeviceError
+from kpcore.vk import adapter, instance
+
+driver = Driver(pytest.MonkeyPatch())
+for place in itertools.count():
+    driver.fail(FULL, place, lasting=True)
+    try:
+        kpcore.nn.mlp([4, 3], device="vulkan")
+        break
+    except DeviceError as error:
+        assert FULL in str(error) and len(kpcore.devices()) == 1
+        print(driver.calls[place])
+    driver.mend()
+    assert len(kpcore.devices()) > 1
+    adapter.adapters.cache_clear(), instance._create_instance.cache_clear()
+"""
+
+
+@pytest.fixture(params=work.JOBS + work.VARIANTS)
+def job(request, full):
+    if request.param in work.VARIANTS and not full:
+        pytest.skip("--full runs it.")
+    return request.param
 
 
 @pytest.fixture
@@ -56,20 +84,7 @@ def assert_alike(found, expected):
     np.testing.assert_allclose(found, expected, 2e-3, 2e-4)
 
 
-def places(calls, among, full, most=None):
-    """All, or else the last call of each function, or of `most` functions.
-
-    Of an update's many calls, which come in runs that are alike, it takes every seventh as well.
-    """
-    every = [index for index, name in enumerate(calls) if among is None or name in among]
-    last = list({calls[index]: index for index in every}.values())
-    if full:
-        return every if len(every) < 400 else sorted({*last, *every[::7]})
-    return np.random.default_rng(len(calls)).permutation(last)[:most].tolist()
-
-
-@each_job
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("result", [FULL, LOST], ids=["out of memory", "lost"])
 def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     job, result, driver, full
@@ -79,13 +94,12 @@ def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     before = holdings()
     driver.mend()
     job("vulkan")()
-    most = {work.network_fit: None, work.ppo_update: 2}.get(job, 5)
+    most = {work.network_fit: None, work.ppo_update: 2}.get(job, 4)
     walk, raised = places(driver.calls, TELLING if result == LOST else None, full, most), 0
     kind = DeviceLostError if result == LOST else OutOfMemoryError
     ways = [("vulkan", True), ("auto", True), *[("vulkan", False)] * (result == FULL)]
     for place in walk:
-        # An update makes well over a thousand calls, in runs that are alike.
-        for device, lasting in [ways[place % len(ways)]] if len(walk) > 300 else ways:
+        for device, lasting in ways:
             run, opened = job(device), dict(backends._opened)
             driver.fail(result, place, lasting)
             try:
@@ -105,7 +119,6 @@ def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     assert raised >= len(walk) / 4
 
 
-@each_job
 def test_work_goes_on_with_a_new_device_and_the_lost_one_is_closed(job, driver, own_devices, full):
     if job not in (work.logistic_fit, work.network_predict) and not full:
         pytest.skip("A new device compiles everything again; --full runs it.")
@@ -125,6 +138,12 @@ def test_a_reset_under_several_threads_harms_none_of_them(driver, own_devices):
     driver.lose_devices()
     for found, before in zip(together(*runs), expected, strict=True):
         assert_alike(found, before)
+
+
+def test_finding_the_devices_can_fail_at_any_call_and_is_tried_again():
+    done = run_python("-c", FIRST_CALLS, KPCORE_VALIDATE="0")
+    assert done.returncode == 0, done.stderr
+    assert {"vkCreateInstance", "vkEnumeratePhysicalDevices"} < set(done.stdout.split())
 
 
 def test_opening_and_compiling_can_fail_at_any_call(driver, own_devices, full):

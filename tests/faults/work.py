@@ -13,6 +13,12 @@ def logistic_fit(device):
     return lambda: model.fit(X, LABELS).coef_
 
 
+def logistic_partial_fit(device):
+    model = kpcore.LogisticRegression(iterations=3, device="cpu").fit(X, LABELS)
+    model.set_params(device=device)
+    return lambda: model.partial_fit(X[::2], LABELS[::2]).coef_
+
+
 def logistic_predict(device):
     model = kpcore.LogisticRegression(device="cpu").fit(X, LABELS).set_params(device=device)
     return lambda: model.predict_proba(X)
@@ -25,6 +31,18 @@ def network_fit(device):
         if epochs := 3 - len(trainer.loss_history_):
             trainer.fit(X, Y, epochs)
         return np.append(flat(trainer.model), trainer.loss_history_)
+
+    return rest
+
+
+def validated_fit(device):
+    (data := nn.Dataset(50)).add(X[:25], Y[:25])
+    trainer = nn.Trainer(nn.mlp([4, 3], device=device), "mse", nn.Adam(0.05), 25)
+
+    def rest():
+        if epochs := 2 - len(trainer.loss_history_):
+            trainer.fit(data, epochs=epochs, validation=(X[25:], Y[25:]), patience=5)
+        return np.append(flat(trainer.model), trainer.validation_history_)
 
     return rest
 
@@ -61,6 +79,17 @@ def ppo_update(device):
     return update
 
 
+def imitation(device):
+    learner = rl.Learner(rl.Policy(4, rl.Discrete(3), hidden=[4], device=device), examples=8)
+    learner.demonstrate(range(8), X[:8], LABELS[:8])
+
+    def update():
+        finish(learner.begin_imitation(2, None))
+        return learner.policy._state.weights
+
+    return update
+
+
 JOBS = [
     logistic_fit,
     logistic_predict,
@@ -70,3 +99,5 @@ JOBS = [
     policy_predict,
     ppo_update,
 ]
+VARIANTS = [logistic_partial_fit, validated_fit, imitation]
+"""Other ways through the same code, which only --full takes."""
