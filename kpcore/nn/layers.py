@@ -8,7 +8,7 @@ import numpy as np
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.onnx.tensor import require_size
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.value import Value, apply
 from kpcore.nn.checks import as_fraction, as_whole
 from kpcore.nn.network import batched

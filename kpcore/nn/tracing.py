@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.tensor import require_size
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, variable
 from kpcore.nn.network import ANY_BATCH, INPUT, LayerInfo, Network, Structure, batched

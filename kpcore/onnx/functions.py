@@ -9,7 +9,7 @@ import onnx.inliner
 from onnx import ModelProto, NodeProto
 from onnx.shape_inference import InferenceError
 
-from kpcore.graph.onnx.program import require_node_count
+from kpcore.graph.onnx.limits import MOST_NODES, require_count
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 EXPANDED = (
@@ -66,7 +66,7 @@ def _spell_out_defaults(model: ModelProto) -> None:
 
 def expanded(model: ModelProto) -> ModelProto:
     """What cannot be expanded stays, to be named among the unsupported operators."""
-    require_node_count(_count_inlined(model))
+    require_count(_count_inlined(model), "nodes", MOST_NODES)
     with contextlib.suppress(RuntimeError, onnx.checker.ValidationError, InferenceError):
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)

@@ -10,7 +10,8 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from kpcore.errors import InputError, MissingFileError, StorageError
-from kpcore.graph.onnx.tensor import MOST_ELEMENTS, TYPES, require_size
+from kpcore.graph.onnx.limits import MOST_ELEMENTS, require_size
+from kpcore.graph.onnx.tensor import TYPES
 from kpcore.graph.value import Array
 
 MOST_IN_ALL = 4 * MOST_ELEMENTS

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from kpcore.graph.onnx.tensor import require_size
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import variable
 from kpcore.modelfile import ModelFile

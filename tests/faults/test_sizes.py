@@ -109,6 +109,41 @@ def test_onnx_padding_that_is_mostly_stepped_over():
         loaded(model_of(text, w=normal(1, 1, 2, 2)))
 
 
+VAST = "x = Expand(one, lengths)"
+NODES = {
+    "ArgMax": ([2**40], f"{VAST} y = ArgMax(x)"),
+    "diagonal": ([2**20] * 2, f'{VAST} y = Einsum<equation = "ii">(x)'),
+    "EyeLike": ([2**20] * 2, f"{VAST} y = EyeLike(x)"),
+    "Trilu": ([2**20] * 2, f"{VAST} y = Trilu(x)"),
+    "backwards": ([2**40], f"{VAST} y = Slice(x, last, first, first, last)"),
+    "scatter": ([2**40], f"{VAST} y = ScatterElements(x, first, one)"),
+    "indices": ([1, 1, 2**40], f"{VAST} z, y = MaxPool<kernel_shape = [1]>(x)"),
+    "window": ([1, 1, 2**24], f"{VAST} z, y = MaxPool<kernel_shape = [8192], strides = [8192]>(x)"),
+    "filter": ([1, 1, 2000, 2000], f"{VAST} y = Conv<pads = [999, 999, 999, 999]>(x, x)"),
+    "volume": ([1, 1, 2**20, 1, 1], f"{VAST} y = Conv(x, x)"),
+    "Resize": ([2**40], "y = Resize(one, , , lengths)"),
+    "hollow": ([0, 2**40], f"{VAST} y = ReduceMax<axes = [0]>(x)"),
+    "Hardmax": ([2**40], f"{VAST} y = Hardmax(x)"),
+    "empty": ([2**20, 0], f"{VAST} t = Transpose(x) y = MatMul(x, t)"),
+}
+
+
+@pytest.mark.parametrize("name", NODES)
+def test_onnx_nodes_that_would_make_a_table_as_large_as_a_vast_input(name):
+    lengths, body = NODES[name]
+    text = f"(float[1] one) => (float y) {{ {body} }}"
+    with modest_memory(), pytest.raises(ModelFileError, match="beyond the limit"):
+        loaded(model_of(text, lengths=lengths, first=[0], last=[-1]))
+
+
+def test_onnx_nodes_that_unroll_into_too_many_operators(monkeypatch):
+    monkeypatch.setattr("kpcore.graph.onnx.lowering.MOST_OPERATORS", 1000)
+    text = "(float[100, 1, 1] x) => (float y) { a, b = RNN(x, w, w) c, y = RNN(x, b, w) }"
+    assert loaded(model_of(text.replace("c, y = RNN(x, b, w)", "y = Neg(b)"), w=normal(1, 1, 1)))
+    with pytest.raises(ModelFileError, match="operators once its nodes are written out"):
+        loaded(model_of(text, w=normal(1, 1, 1)))
+
+
 @pytest.mark.parametrize("last", ["Neg", "mine.F0"], ids=["doubling", "cycle"])
 def test_onnx_functions_that_stand_for_endless_nodes(last):
     proto = model_of("(float[1] x) => (float[1] y) { y = mine.F0(x) }")

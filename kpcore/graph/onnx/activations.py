@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-import numpy as np
-
 from kpcore.graph.onnx.arithmetic import clip, expm1, primitive
+from kpcore.graph.onnx.limits import counting
 from kpcore.graph.onnx.reductions import first_extreme, log_of_total, peak
 from kpcore.graph.onnx.table import CONVERTERS, converts
 from kpcore.graph.onnx.tensor import Tensor, along, op, rounded, where
@@ -78,7 +77,7 @@ def _log_softmax(x: Tensor, axis: int) -> Tensor:
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
-    places = along(np.arange(x.shape[axis]), axis, x.rank)
+    places = along(counting(x.shape[axis]), axis, x.rank)
     return first_extreme(x, axis).equals(places).retyped(x.dtype)
 
 

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.onnx.table import CONVERTERS, converts
 from kpcore.graph.onnx.tensor import (
     BOOL,
@@ -24,7 +25,6 @@ from kpcore.graph.onnx.tensor import (
     known,
     op,
     ranged,
-    require_size,
     resized,
     where,
 )

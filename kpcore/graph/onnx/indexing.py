@@ -10,6 +10,7 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.onnx.arithmetic import cast
+from kpcore.graph.onnx.limits import counting
 from kpcore.graph.onnx.reductions import MOST_PAIRS, largest, product, smallest
 from kpcore.graph.onnx.table import converts
 from kpcore.graph.onnx.tensor import (
@@ -22,7 +23,6 @@ from kpcore.graph.onnx.tensor import (
     join,
     known,
     op,
-    require_size,
     resized,
     where,
 )
@@ -75,7 +75,7 @@ def _flat(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
 
 
 def _own_places(shape: Shape) -> list[Tensor]:
-    return [known(along(np.arange(n), axis, len(shape))) for axis, n in enumerate(shape)]
+    return [known(along(counting(n), axis, len(shape))) for axis, n in enumerate(shape)]
 
 
 def _element_places(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -113,7 +113,7 @@ def gather_elements(x: Tensor, indices: Tensor, /, *, axis: int = 0) -> Tensor:
     if (x.known and indices.known) or not alike or length > SHORT_AXIS:
         return take(x.reshape(-1), _element_places(x, indices, axis), 0)
     wanted = _checked(indices, length).reshape(*resized(x.shape, axis, indices.shape[axis], 1))
-    hits = wanted.equals(along(np.arange(length), axis, x.rank))
+    hits = wanted.equals(along(counting(length), axis, x.rank))
     picked = op("mask", x.reshape(*resized(x.shape, axis, 1, length)), hits)
     return op("sum", picked, axes=(axis + 1,), bounded=True).reshape(*indices.shape)
 
@@ -129,7 +129,7 @@ def scattered(rows: Tensor, places: Tensor, updates: Tensor, reduction: Reductio
     if not count:
         return rows
     places, updates = places.reshape(count), updates.reshape(count, *shape[1:])
-    sources = np.arange(shape[0] + count)
+    sources = counting(shape[0] + count)
     if reduction == "none" and places.known:
         sources[places.setting] = sources[shape[0] :].copy()
         return take(join([rows, updates], 0), known(sources[: shape[0]]), 0)
@@ -168,16 +168,16 @@ def _scatter_blocks(
 @converts("OneHot")
 def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, /, *, axis: int = -1) -> Tensor:
     axis, (count,) = indices.axis(axis, 1), ints(depth)
-    require_size([count])
     wanted = cast(indices, INDEX).reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
-    places = along(np.arange(count), axis, wanted.rank)
+    places = along(counting(count), axis, wanted.rank)
     hits = wanted.equals(places) | wanted.equals(places - count)
     return where(hits, values.slice(0, 1, 2), values.slice(0, 0, 1))
 
 
 @converts("ReverseSequence")
 def _reverse(x: Tensor, lengths: Tensor, /, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
-    times = known(along(np.arange(x.shape[time_axis]), time_axis, x.rank))
+    batch_axis, time_axis = x.axis(batch_axis), x.axis(time_axis)
+    times = known(along(counting(x.shape[time_axis]), time_axis, x.rank))
     ends = lengths.reshape(-1, *(1,) * (x.rank - batch_axis - 1))
     sources = where(times < ends, ends - times - 1, times)
     return gather_elements(x, sources.expand(*x.shape), axis=time_axis)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.onnx.limits import MOST_OPERATORS, require_count
 from kpcore.graph.onnx.program import Port, Program, Step
 from kpcore.graph.onnx.table import CONTEXT, CONVERTERS, parameters_of
 from kpcore.graph.onnx.tensor import FLOAT, HALF, NeedsNumpy, Tensor, known, rounded
@@ -69,12 +70,13 @@ def computed(
 
 
 def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
-    lowered, later = Lowered(dict(given)), set[str]()
+    lowered, later, values = Lowered(dict(given)), set[str](), set[Value]()
     for step in steps:
         try:
             if later.intersection(step.needs):
                 raise NeedsNumpy(FOLLOWS)
-            lowered.tensors.update(_converted(step, lowered.tensors, final=False))
+            lowered.tensors.update(made := _converted(step, lowered.tensors, final=False))
+            _count(made.values(), values)
         except NeedsNumpy as need:
             lowered.tail[step] = str(need)
             later.update(step.outputs)
@@ -83,6 +85,16 @@ def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
             if all(len(v.shape) <= 1 and v.size <= LARGEST_SETTING for v in variables):
                 lowered.settings.update(value.attributes["name"] for value in variables)
     return lowered
+
+
+def _count(tensors: Iterable[Tensor], values: set[Value]) -> None:
+    """Add what the tensors depend on to `values`, which may not grow without end."""
+    waiting = [item.data for item in tensors if isinstance(item.data, Value)]
+    while waiting:
+        if (value := waiting.pop()) not in values:
+            values.add(value)
+            waiting += value.inputs
+    require_count(len(values), "operators once its nodes are written out", MOST_OPERATORS)
 
 
 def _converted(step: Step, tensors: Mapping[str, Tensor], final: bool) -> dict[str, Tensor]:

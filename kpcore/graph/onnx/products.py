@@ -10,6 +10,7 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.onnx.arithmetic import cast
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.onnx.table import converts
 from kpcore.graph.onnx.tensor import TYPES, Tensor, known, op, resized
 
@@ -92,6 +93,7 @@ def _diagonal(x: Tensor, labels: list[str]) -> Labelled:
     for last in reversed(range(len(labels))):
         if (first := labels.index(labels[last])) < last:
             length, ones = x.shape[last], (1,) * x.rank
+            require_size((length, length), "A diagonal's mask")
             eye = np.eye(length, dtype=bool).reshape(
                 resized(resized(ones, first, length), last, length)
             )

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpcore.errors import InputError
+from kpcore.graph.onnx.limits import MOST_NODES, require_count, require_size
 from kpcore.graph.onnx.recurrent import ACTIVATIONS
 from kpcore.graph.onnx.table import unsupported
-from kpcore.graph.onnx.tensor import TYPES, DType, require_size
+from kpcore.graph.onnx.tensor import TYPES, DType
 
 DIALECT = "onnx"
-MOST_NODES = 100_000
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 _UNWRITABLE = ("inf", "-inf", "nan")
 
@@ -130,7 +129,7 @@ class Program:
 
     def check(self, tensors: Iterable[str]) -> None:
         """Raise a ValueError unless the steps are known and follow from each other."""
-        require_node_count(len(self.steps))
+        require_count(len(self.steps), "nodes", MOST_NODES)
         given = Counter([*tensors, *(port.name for port in self.inputs)])
         if twice := [name for name, count in given.items() if count > 1]:
             raise ValueError(f"{twice[0]!r} is given twice")
@@ -207,11 +206,6 @@ def _port(item: Mapping[str, Any]) -> Port:
     if item["dtype"] not in [dtype.name for dtype in TYPES.values()]:
         raise ValueError(f"{item['name']} has the type {item['dtype']}")
     return Port(str(item["name"]), np.dtype(item["dtype"]), shape)
-
-
-def require_node_count(count: int) -> None:
-    if count > MOST_NODES:
-        raise InputError(f"It has {count:,} nodes, beyond the limit of {MOST_NODES:,}.")
 
 
 def _written(item: Any) -> Any:

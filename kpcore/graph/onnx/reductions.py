@@ -9,6 +9,7 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.onnx.arithmetic import cast, log1p
+from kpcore.graph.onnx.limits import counting
 from kpcore.graph.onnx.table import CONVERTERS, converts
 from kpcore.graph.onnx.tensor import (
     BOOL,
@@ -113,7 +114,7 @@ def first_extreme(x: Tensor, axis: int, extreme: Reduction = largest, last: int 
     if x.dtype.kind == "f":
         hits = hits | op("is_nan", x, dtype=BOOL)
     length = x.shape[axis]
-    places = along(np.arange(length), axis, x.rank)
+    places = along(counting(length), axis, x.rank)
     if last:
         return largest(op("mask", known(places), hits), axis)
     ahead = largest(op("mask", known(length - places), hits), axis)

@@ -11,19 +11,9 @@ import numpy as np
 from kpcore.errors import InputError
 from kpcore.graph.onnx.arithmetic import cast
 from kpcore.graph.onnx.indexing import take
+from kpcore.graph.onnx.limits import counting, require_size
 from kpcore.graph.onnx.table import converts
-from kpcore.graph.onnx.tensor import (
-    DOUBLE,
-    INDEX,
-    Tensor,
-    along,
-    ints,
-    known,
-    op,
-    require_size,
-    resized,
-    where,
-)
+from kpcore.graph.onnx.tensor import DOUBLE, INDEX, Tensor, along, ints, known, op, resized, where
 from kpcore.graph.value import Array
 
 Mode = Literal["nearest", "linear", "cubic"]
@@ -119,7 +109,7 @@ def _places(
     mapping: Mapping, length: int, count: int, scale: float, start: float, end: float
 ) -> Array:
     """Where in the input each element of the output lies."""
-    index = np.arange(count, dtype=np.float64)
+    index = counting(count).astype(np.float64)
     if mapping == "asymmetric":
         return index / scale
     if mapping == "align_corners":
@@ -146,7 +136,7 @@ def _rounded(places: Array, rounding: Rounding) -> Array:
 def _picked(x: Tensor, places: Array, axis: int) -> Tensor:
     length = x.shape[axis]
     times = len(places) // length
-    if not np.array_equal(places, np.arange(length).repeat(times)):
+    if not (times and np.array_equal(places, np.arange(length).repeat(times))):
         return take(x, known(places), axis)
     single = x.reshape(*resized(x.shape, axis, length, 1))
     repeated = single.expand(*resized(x.shape, axis, length, times))
@@ -156,6 +146,7 @@ def _picked(x: Tensor, places: Array, axis: int) -> Tensor:
 def _taps(places: Array, mode: Mode, squeeze: float, a: float) -> tuple[Array, Array]:
     """The inputs around each place, and their weights. A `squeeze` below 1 widens the filter."""
     reach = math.ceil((1 if mode == "linear" else 2) / squeeze)
+    require_size((len(places), 2 * reach), "Its table of taps")
     taps = np.floor(places)[:, None] + np.arange(1 - reach, reach + 1)
     away = np.abs(taps - places[:, None]) * squeeze
     if mode == "linear":

@@ -12,9 +12,10 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.batching import reshaped, row_axes, stacked
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.onnx.lowering import Lowered, is_computed, lower, unknown
 from kpcore.graph.onnx.program import Program
-from kpcore.graph.onnx.tensor import NeedsNumpy, Tensor, require_size, resized
+from kpcore.graph.onnx.tensor import NeedsNumpy, Tensor, resized
 from kpcore.graph.value import Shape, Value, apply, variable
 
 FEW_ROWS = 3

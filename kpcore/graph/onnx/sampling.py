@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.onnx.table import converts
-from kpcore.graph.onnx.tensor import TYPES, NeedsNumpy, Tensor, known, require_size
+from kpcore.graph.onnx.tensor import TYPES, NeedsNumpy, Tensor, known
 
 
 def _generator(shape: Sequence[int], final: bool) -> np.random.Generator:

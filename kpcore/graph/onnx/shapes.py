@@ -11,6 +11,7 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.onnx.indexing import take
+from kpcore.graph.onnx.limits import counting, require_size
 from kpcore.graph.onnx.table import CONVERTERS, converts
 from kpcore.graph.onnx.tensor import (
     FLOAT,
@@ -22,7 +23,6 @@ from kpcore.graph.onnx.tensor import (
     known,
     op,
     padded,
-    require_size,
     resized,
 )
 
@@ -49,19 +49,20 @@ def _expand(x: Tensor, shape: Tensor, /) -> Tensor:
 def _range(start: Tensor, limit: Tensor, delta: Tensor, /, *, stash_type: int = 1) -> Tensor:
     first, last, step = (item.setting.item() for item in (start, limit, delta))
     count = max(math.ceil((last - first) / step), 0)
-    require_size([count])
-    return known(first + np.arange(count) * step, start.dtype)
+    return known(first + counting(count) * step, start.dtype)
 
 
 @converts("EyeLike")
 def _eye(x: Tensor, /, *, dtype: int = 0, k: int = 0) -> Tensor:
     rows, columns = x.shape
+    require_size(x.shape)
     return known(np.eye(rows, columns, k), TYPES[dtype] if dtype else x.dtype)
 
 
 @converts("Trilu")
 def _triangle(x: Tensor, k: Tensor | None = None, /, *, upper: int = 1) -> Tensor:
     rows, columns = x.shape[-2:]
+    require_size((rows, columns))
     above = np.arange(columns) - np.arange(rows)[:, None]
     diagonal = 0 if k is None else ints(k)[0]
     return op("mask", x, known(above >= diagonal if upper else above <= diagonal))
@@ -131,8 +132,8 @@ def _slice(
             x = x.slice(axis, start, stop, min(step, max(length, 1)))
         else:
             # Going backwards, ONNX clamps an early start to the first element.
-            chosen = range(length)[max(start, -length) : stop : step]
-            x = take(x, known(np.array(chosen), INDEX), axis)
+            chosen = counting(length)[max(start, -length) : stop : step]
+            x = take(x, known(chosen, INDEX), axis)
     return x
 
 
@@ -162,8 +163,9 @@ def _pad(
             x = padded(x, axis, before, after, 0 if value is None else value)
         else:
             x = padded(x, axis, min(before, 0), min(after, 0))
-            require_size([x.shape[axis] + before + after])
-            places = np.pad(np.arange(x.shape[axis]), (max(before, 0), max(after, 0)), mode)
+            added = max(before, 0), max(after, 0)
+            require_size([x.shape[axis] + sum(added)])
+            places = np.pad(np.arange(x.shape[axis]), added, mode)
             x = take(x, known(places), axis)
     return x
 

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kpcore.errors import InputError
+from kpcore.graph.onnx.limits import require_size as require_size
 from kpcore.graph.value import MOST_AXES, OPERATORS, Array, Shape, Value, apply, constant
 
 DType: TypeAlias = np.dtype[Any]
@@ -32,7 +33,6 @@ TYPES: dict[int, DType] = {
 FLOAT, HALF, DOUBLE, BOOL, INDEX = (TYPES[code] for code in (1, 10, 11, 9, 7))
 EXACT = (1 << 24) - 1
 """Up to here float32 holds every integer, and no larger result rounds to one of them."""
-MOST_ELEMENTS = 1 << 29
 
 _PICKING = ("concatenate", "gather", "mask", "max", "maximum", "minimum", "relu", "abs")
 _GROWING = ("add", "subtract", "multiply", "sum", "matmul")
@@ -200,6 +200,8 @@ Operand: TypeAlias = Tensor | float | Array
 
 def known(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     array = np.asarray(data)
+    if not array.size:  # It takes no memory, but a reduction along its empty axis would.
+        require_size(array.shape)
     kind = array.dtype if dtype is None else np.dtype(dtype)
     return Tensor(array.astype(FLOAT if kind == HALF else kind, copy=False), kind)
 
@@ -221,6 +223,10 @@ def op(
     if own.kind != "f" and entry.kernel == "map" and name not in _WHOLE:
         raise InputError(f"It is given {own} numbers, and kpcore runs it only on floats.")
     if not all(item.size for item in tensors):
+        for item in tensors:
+            require_size(item.shape)
+        if entry.kernel == "product":
+            require_size(entry.shape(*(item.shape for item in tensors), **attributes))
         arrays = (item.data if item.known else np.zeros(item.shape, own) for item in tensors)
         return known(entry.reference(*arrays, **attributes), result)
     if all(item.known for item in tensors):
@@ -307,13 +313,6 @@ def is_exact(array: Array) -> bool:
     if array.dtype.kind not in "iu" or not array.size:
         return True
     return int(array.min()) >= -EXACT and int(array.max()) <= EXACT
-
-
-def require_size(shape: Sequence[int], what: str = "A tensor") -> None:
-    if math.prod(max(length, 1) for length in shape) > MOST_ELEMENTS:
-        raise InputError(
-            f"{what} has shape {tuple(shape)}, beyond the limit of {MOST_ELEMENTS:,} elements."
-        )
 
 
 def _like(numbers: float | Array, dtype: DType) -> Tensor:

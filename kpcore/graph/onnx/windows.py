@@ -14,14 +14,13 @@ import numpy as np
 from kpcore.errors import InputError
 from kpcore.graph.onnx.arithmetic import power
 from kpcore.graph.onnx.indexing import take
+from kpcore.graph.onnx.limits import WIDEST_WINDOW, counting, require_count, require_size
 from kpcore.graph.onnx.reductions import largest, limit
 from kpcore.graph.onnx.table import CONVERTERS, converts
-from kpcore.graph.onnx.tensor import INDEX, Tensor, known, op, padded, require_size, resized, where
+from kpcore.graph.onnx.tensor import INDEX, Tensor, known, op, padded, resized, where
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Ints = Sequence[int]
-WIDEST = 4096
-"""Of a window that is written out element by element."""
 
 
 class Window(NamedTuple):
@@ -87,10 +86,16 @@ def _flat_image(x: Tensor) -> Tensor:
     return x.reshape(*x.shape[:2], 1, x.shape[2])
 
 
+def _require_narrow(size: int) -> None:
+    require_count(size, "elements in its window", WIDEST_WINDOW)
+
+
 def _require_room(shape: Ints, windows: Sequence[Window]) -> None:
-    """numpy lays an image out with its padding, however little of that the filter meets."""
+    """numpy lays out an image with all its padding, and then the pixels under every window."""
     sides = (n + 2 * window.before for n, window in zip(shape[2:], windows, strict=True))
     require_size((shape[1], *sides), "A padded image")
+    taps = (window.size * window.stops(n) for n, window in zip(shape[2:], windows, strict=True))
+    require_size((shape[1], *taps), "The list of the pixels under its filter", times=4)
 
 
 def _convolved(x: Tensor, w: Tensor, windows: list[Window], groups: int) -> Tensor:
@@ -109,6 +114,7 @@ def _convolved(x: Tensor, w: Tensor, windows: list[Window], groups: int) -> Tens
         return op("conv2d", x, w, **_geometry(windows, groups))
     # A volume is a batch of planes, and each plane of the filter meets some of them.
     depth, count, parts = windows[0], windows[0].stops(x.shape[2]), []
+    _require_narrow(depth.size)
     for index in range(depth.size):
         planes = _tap(x, 2, count, depth, index).move(2, 1).reshape(-1, *resized(x.shape, 2)[1:])
         plane = w.slice(2, index, index + 1).reshape(*resized(w.shape, 2))
@@ -155,7 +161,7 @@ def _spread(x: Tensor, w: Tensor, windows: list[Window], groups: int) -> Tensor:
     # With zeros between the elements, it is a plain convolution by the mirrored filters.
     plain = []
     for axis, v in enumerate(windows, 2):
-        shape, w = x.shape, take(w, known(np.arange(v.size)[::-1]), axis)
+        shape, w = x.shape, take(w, known(counting(v.size)[::-1]), axis)
         x = padded(x.reshape(*resized(shape, axis, -1, 1)), axis + 1, 0, v.stride - 1)
         x = x.reshape(*resized(shape, axis, -1))
         ends = v.reach - 1 - v.before, v.reach - v.stride - v.after
@@ -201,8 +207,7 @@ def _tap(x: Tensor, axis: int, count: int, window: Window, index: int) -> Tensor
 
 def slid(name: str, x: Tensor, axis: int, count: int, window: Window) -> Tensor:
     """Each window's elements along one axis, joined by a binary operator."""
-    if window.size > WIDEST:
-        raise InputError(f"Its window of {window.size:,} is beyond the limit of {WIDEST:,}.")
+    _require_narrow(window.size)
     taps = (_tap(x, axis, count, window, index) for index in range(window.size))
     return functools.reduce(lambda a, b: op(name, a, b), taps)
 
@@ -252,14 +257,16 @@ def _max_pool(
     if outputs == 1:
         return [y]
     area, found = math.prod(x.shape[2:]), known(0, INDEX)
-    grid = np.arange(area).reshape(x.shape[2:], order="F" if storage_order else "C")
+    _require_narrow(math.prod(kernel_shape))
+    grid = counting(area).reshape(x.shape[2:], order="F" if storage_order else "C")
     places, _ = _framed(known(grid[None, None]), windows, ceil_mode, -1)
     for offsets in reversed(list(np.ndindex(*kernel_shape))):
         number, place = framed, places
         for axis, step in enumerate(zip(counts, windows, offsets, strict=True), 2):
             number, place = _tap(number, axis, *step), _tap(place, axis, *step)
         found = where(number.equals(y) & (place > -1), place, found)
-    return [y, found + np.arange(0, x.size, area).reshape(*x.shape[:2], *(1,) * len(windows))]
+    starts = area * counting(math.prod(x.shape[:2]))
+    return [y, found + starts.reshape(*x.shape[:2], *(1,) * len(windows))]
 
 
 @converts("AveragePool")
