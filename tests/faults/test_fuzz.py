@@ -9,7 +9,7 @@ from faults.fuzzing import damaged_copies, modest_memory, mutated, outcomes, scr
 from faults.plans import assert_in_bounds
 from faults.test_limits import KERNELS, every_layer
 from google.protobuf import json_format
-from nn.kit import finish
+from nn.kit import finish, flat
 from onnx_io.test_files import small
 from onnx_kit import as_bytes, loaded, model_of, normal, reopened
 from support import ROOT
@@ -118,6 +118,8 @@ def test_a_data_set(seeds):
 
     def use_samples(content):
         rows, targets, _ = nn.load_dataset(io.BytesIO(content))
+        assert (rows.ndim, targets.ndim, len(rows)) == (2, 2, len(targets))
+        assert rows.dtype == targets.dtype == np.float32
         nn.Dataset(100).add(rows, targets)
 
     assert min(outcomes(damaged_copies(content, DATA_FORMAT, seeds(200, 3000)), use_samples)) > 0
@@ -127,9 +129,18 @@ def test_a_data_set(seeds):
 def test_the_container(name, seeds):
     content = (FIXTURES / name).read_bytes()
     cases = ((n, scrambled(content, random.Random(n))) for n in seeds(300, 20_000))
-    read = kpcore.load if name.endswith("model") else nn.load_dataset
+
+    def numbers(case):
+        if name.endswith("data"):
+            return nn.load_dataset(io.BytesIO(case)).rows.tolist()
+        return flat(kpcore.load(io.BytesIO(case))).tolist()
+
+    def read(case):
+        assert numbers(case) == expected
+
+    expected = numbers(content)
     with modest_memory():
-        assert outcomes(cases, lambda case: read(io.BytesIO(case)))[1] > 250
+        assert outcomes(cases, read)[1] > 250
 
 
 def recurrent():

@@ -4,6 +4,7 @@ import io
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -61,7 +62,7 @@ def test_one_model_answers_batches_of_many_sizes_at_once(device, full):
                 rows = normal(count, 4, seed=seed)
                 np.testing.assert_allclose(predict(rows), alone(rows), 1e-3, 1e-5)
 
-        together(*(lambda seed=seed, ask=ask: ask(seed) for seed in range(4)))
+        together(*(partial(ask, seed) for seed in range(4)))
 
 
 def test_a_model_in_training_predicts_and_saves_only_whole_sets_of_weights(device, tmp_path):
@@ -100,6 +101,19 @@ def test_a_model_in_training_predicts_and_saves_only_whole_sets_of_weights(devic
         assert np.abs(possible - answer).max((1, 2)).min() < 1e-4
 
 
+def test_samples_from_many_threads_all_arrive_with_their_own_targets():
+    data = nn.Dataset(4 * 300 * 5)
+
+    def add(thread):
+        for batch in np.arange(1500 * thread, 1500 * (thread + 1)).reshape(300, 5, 1):
+            data.add(batch, -batch)
+
+    together(*(partial(add, thread) for thread in range(4)))
+    rows, targets = data._since(0, len(data))[1].T
+    assert np.array_equal(np.sort(rows), np.arange(6000))
+    assert np.array_equal(targets, -rows)
+
+
 def test_agents_of_many_threads_keep_their_own_returns_while_updates_run():
     learner = rl.Learner(rl.Policy(4, rl.Discrete(2), hidden=[4]), rollout=64, epochs=1)
     before, playing = learner.policy._state, [0, 1, 2]
@@ -121,5 +135,5 @@ def test_agents_of_many_threads_keep_their_own_returns_while_updates_run():
                 finish(run)
             learner.policy.save(io.BytesIO())
 
-    together(update, *(lambda thread=thread: play(thread) for thread in range(3)))
+    together(update, *(partial(play, thread) for thread in range(3)))
     assert learner.policy._state is not before
