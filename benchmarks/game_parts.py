@@ -13,6 +13,7 @@ import numpy as np
 import kpcore.onnx
 from kpcore import nn
 
+NODES = ("logistic_regression", "network", "brain", "vision", "shader", "summator", "model_ml")
 START_UP_RUNS = 7
 NETWORK_ROWS = 1 << 14
 
@@ -23,7 +24,7 @@ Table = tuple[str, list[Row]]
 
 def start(_project: Path, _options: Namespace, play: Play) -> Table:
     rows = []
-    for node in ("logistic_regression", "network", "brain"):
+    for node in NODES:
         later, at_once = (
             [play("start", node=node, pause=pause) for _ in range(START_UP_RUNS)]
             for pause in (0.5, 0)

@@ -21,6 +21,8 @@ func _first_call(node: Node, kind: String) -> Callable:
 		node.observations = PackedStringArray(["place[2]"])
 		node.actions = PackedStringArray(["move"])
 		return node.prepare_async
+	if kind not in ["network", "logistic_regression"]:
+		return node.list_devices_async
 	if kind == "network":
 		node.model = load(ADDON + "nodes/model.gd").mlp([2, 8, 2])
 	return node.train.bind([[0, 0], [1, 1]], [0, 1])
