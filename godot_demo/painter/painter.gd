@@ -27,7 +27,7 @@ func _on_subject_gui_input(event: InputEvent) -> void:
 
 func _on_painter_progress(iteration: int, _loss: float) -> void:
 	var pixels := _painter.resolution
-	%Epochs.text = "%d passes over %d × %d pixels" % [iteration, pixels.x, pixels.y]
+	%Epochs.text = "Pass %d over %d × %d pixels" % [iteration, pixels.x, pixels.y]
 	%Status.text = _painter.get_device_reason()
 
 

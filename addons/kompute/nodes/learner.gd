@@ -1,4 +1,5 @@
 @tool
+@icon("../icons/loss_plot.svg")
 @abstract
 class_name KomputeLearner
 extends "kompute_node.gd"

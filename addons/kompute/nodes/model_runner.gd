@@ -1,4 +1,5 @@
 @tool
+@icon("../icons/model.svg")
 @abstract
 class_name KomputeModelRunner
 extends "learner.gd"
