@@ -23,6 +23,8 @@ def _with(shape: Shape, axis: int, length: int) -> Shape:
 
 
 def _reshaped(a: Shape, shape: Shape) -> Shape:
+    if not all(isinstance(n, int) for n in shape):
+        raise InputError(f"Shape {a} cannot become {shape}. Give whole numbers.")
     known = math.prod(n for n in shape if n != -1)
     result = tuple(math.prod(a) // max(known, 1) if n == -1 else n for n in shape)
     if shape.count(-1) > 1 or math.prod(result) != math.prod(a):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +68,8 @@ def whole_number(given: Any, what: str, least: int = 0) -> int:
 
 
 def listed(given: Any, what: str) -> list[Any]:
-    if isinstance(given, str | bytes) or not hasattr(given, "__iter__"):
+    iterable = isinstance(given, Iterable) and np.iterable(given)  # Not so an array without axes.
+    if isinstance(given, str | bytes) or not iterable:
         raise UsageError(f"Got {reprlib.repr(given)} for {what}. Pass a list.")
     return list(given)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from kpcore.errors import ShaderError, UsageError
 from kpcore.files import cache_folder, read_cached, read_file, write_cached
+from kpcore.kompute.arguments import listed
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version.*\n", re.MULTILINE)
@@ -32,9 +33,7 @@ def compile_source(
     `#include` searches `include_dirs`, after the file's own folder. A result is reused, even
     without glslang, until the source, an included file or an option changes.
     """
-    if isinstance(include_dirs, str | os.PathLike):
-        include_dirs = [include_dirs]
-    folders, name = [Path(folder).absolute() for folder in include_dirs], "the shader"
+    folders, name = _folders(include_dirs), "the shader"
     if isinstance(glsl, os.PathLike):
         path = Path(glsl).absolute()
         glsl, name, folders = _read_text(path), str(path), [path.parent, *folders]
@@ -42,6 +41,8 @@ def compile_source(
         raise UsageError(f"Got {type(glsl).__name__} for GLSL. Pass a str or a Path.")
     if target not in _TARGETS:
         raise UsageError(f"Got {target!r} for the target. Choose from {', '.join(_TARGETS)}.")
+    if not isinstance(defines, Mapping | None):
+        raise UsageError(f'Got {defines!r:.80} for defines. Pass a dict, such as {{"SIZE": 64}}.')
     glsl = glsl.removeprefix("\ufeff")
     options = ["--target-env", target, *(_define(*item) for item in (defines or {}).items())]
     key = repr((glsl, options, list(_included(glsl, folders, folders, {}).values())))
@@ -51,6 +52,13 @@ def compile_source(
         spirv = _run_glslang(glsl, name, [*options, *(f"-I{folder}" for folder in folders)])
         write_cached(stored, spirv)
     return spirv
+
+
+def _folders(given: object) -> list[Path]:
+    folders = [given] if isinstance(given, str | os.PathLike) else listed(given, "include_dirs")
+    if not all(isinstance(folder, str | os.PathLike) for folder in folders):
+        raise UsageError(f"Got {given!r:.80} for include_dirs. Pass a list of folders.")
+    return [Path(folder).absolute() for folder in folders]
 
 
 def _define(name: str, value: object) -> str:

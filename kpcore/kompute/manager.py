@@ -42,7 +42,7 @@ class Manager:
             raise UsageError(f"There is no device {device}. Choose from {choices}.")
         adapter = found[int(device)]
         families = listed(family_queue_indices, "family_queue_indices")
-        extensions = listed(desired_extensions, "desired_extensions")
+        extensions = _names(desired_extensions, "desired_extensions")
         for name in extensions:
             if name not in adapter.extensions:
                 log.warning("%s lacks the extension %s, so it is left out.", adapter.name, name)
@@ -68,7 +68,7 @@ class Manager:
         that shaders need. Destroy the manager before the device.
         """
         enabled = Enabled(
-            frozenset(listed(features, "features")), frozenset(listed(extensions, "extensions")), 1
+            frozenset(_names(features, "features")), frozenset(_names(extensions, "extensions")), 1
         )
         adopted = adopt_device(instance, physical_device, device, queue, queue_family_index)
         manager = cls.__new__(cls)
@@ -168,6 +168,13 @@ class Manager:
 
     def __exit__(self, *_: object) -> None:
         self.destroy()
+
+
+def _names(given: Iterable[str], what: str) -> list[str]:
+    names = listed(given, what)
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError(f"Got {names!r:.80} for {what}. Pass a list of names.")
+    return names
 
 
 def _properties(adapter: Adapter) -> dict[str, Any]:

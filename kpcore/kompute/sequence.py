@@ -15,6 +15,8 @@ from kpcore.vk.device import FOREVER, Batch
 from kpcore.vk.recording import Recording
 from kpcore.vk.timestamps import Timestamps
 
+MOST_TIMESTAMPS = 1 << 20
+
 
 class Sequence(Owned):
     """Make one with `Manager.sequence`. It keeps what it recorded alive."""
@@ -31,6 +33,11 @@ class Sequence(Owned):
         self._queue = device.queues[int(queue_index)]
         self._clock = None
         if timestamps := whole_number(total_timestamps, "total_timestamps"):
+            if timestamps > MOST_TIMESTAMPS:
+                raise UsageError(
+                    f"Got {timestamps} for total_timestamps. Pass the number of operations, at "
+                    f"most {MOST_TIMESTAMPS:,}."
+                )
             if not self._queue.family.timestamp_bits:
                 raise DeviceError(
                     f"This queue of {device.adapter.name} has no timestamps. "

@@ -90,7 +90,7 @@ def _member(field: Any) -> _Member:
         raise UsageError(f"Got {field!r} for a field. Pass (name, type) or (name, type, count).")
     name, kind = _identifier(field[0]), field[1]
     counts = tuple(np.ravel(field[2]).tolist()) if len(field) == 3 else ()
-    if not all(isinstance(count, int) and count > 0 for count in counts):
+    if not all(type(count) is int and 0 < count < 2**31 for count in counts):
         raise UsageError(f"Field {name} has the count {field[2]!r}. Pass a positive whole number.")
     if isinstance(kind, str) and kind in _TYPES:
         return _Member(name, kind, counts)

@@ -79,6 +79,8 @@ def pose(
     rows = inputs.as_rows(x)
     labels = inputs.as_labels(y, len(rows))
     declared = None if classes is None else np.unique(inputs.as_labels(classes))
+    if declared is not None and not len(declared):
+        raise InputError("classes is empty. Name every class, or leave it out.")
     if earlier is None:
         start = Trained.blank(np.unique(labels) if declared is None else declared, rows.shape[1])
     else:

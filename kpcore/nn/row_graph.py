@@ -97,7 +97,7 @@ class RowGraph:
         """Named inputs as rows."""
         if not self.packing and len(given) == 1:
             return inputs.as_tensor(next(iter(given.values())), "The rows")
-        if set(given) != set(self.packing):
+        if not given or set(given) != set(self.packing):
             wanted = ", ".join(map(repr, self.packing)) or "one"
             raise InputError(f"The inputs are {list(given)}, but the model takes {wanted}.")
         parts: list[Array] = []

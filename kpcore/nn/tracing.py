@@ -93,6 +93,12 @@ def trace(forward: Callable[[Value], Value], input_shape: Shape, seed: int) -> N
         y = forward(x)
     except InputError as error:
         raise InputError(str(error).replace(f"({ANY_BATCH},", "(batch,")) from error
+    except (AttributeError, TypeError, ValueError) as error:
+        error.add_note(
+            "A model's function is given one stand-in for a batch, which holds no numbers. It can "
+            "go through layers, +, -, *, /, reshape and nn.concatenate, but not through numpy."
+        )
+        raise
     finally:
         _current.reset(token)
     if not isinstance(y, Value) or y is x:

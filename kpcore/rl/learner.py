@@ -223,4 +223,7 @@ def _as_ids(agents: ArrayLike, distinct: bool = True) -> list[int]:
 
 def _require_one_each(ids: Sized, rows: Sized, noun: str) -> None:
     if len(rows) != len(ids):
-        raise InputError(f"There are {len(ids)} agents but {len(rows)} {noun}. Give one for each.")
+        raise InputError(
+            f"There are {len(ids)} agents but {len(rows)} {noun}. Give a list with one for each, "
+            "even for a single agent."
+        )

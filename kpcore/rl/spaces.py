@@ -72,6 +72,12 @@ def _as_size(name: str, value: object, most: int = MOST_COLUMNS) -> int:
 
 class Spaces:
     def __init__(self, observations: Observations, actions: Action | Mapping[str, Action]) -> None:
+        for space in (observations, actions):
+            if type(space).__module__.startswith("gymnasium."):
+                raise InputError(
+                    f"{space!r:.80} is Gymnasium's, and a policy takes sizes, rl.Discrete and "
+                    "rl.Continuous. For an environment's spaces, use rl.PPO(envs).policy."
+                )
         if isinstance(observations, Mapping):
             sizes = dict(observations)
         elif as_list(observations) is not None:
