@@ -12,11 +12,14 @@ from onnx import AttributeProto, helper
 from onnx_io.test_node_cases import as_array, cases
 from onnx_kit import loaded, reopened
 
+from kpcore.graph.onnx.rows import guessed
+from kpcore.graph.onnx.split import Split
 from kpcore.graph.onnx.table import CONVERTERS
 from kpcore.graph.onnx.tensor import TYPES
 from kpcore.onnx.functions import EXPANDED
+from kpcore.plan.network.inference import compile_inference
 from kpcore.plan.target import Target
-from kpcore.runtime import backends
+from kpcore.runtime.numpy_executor import NumpyExecutor
 
 WHOLE = [sign * n for n in (*NUMBERS, 300, 20_000, 2**63 - 1) for sign in (1, -1) if n < 2**63]
 REAL = (0, -1, 0.5, 1e-30, 300, 1e5, 1e30, -1e30, np.inf, np.nan)
@@ -24,15 +27,8 @@ REAL = (0, -1, 0.5, 1e-30, 300, 1e5, 1e30, -1e30, np.inf, np.nan)
 
 @pytest.fixture
 def small_limit(monkeypatch):
-    """With the limit this low, an allocation that escapes it stands out. Plans are checked too."""
+    """With the limit this low, an allocation that escapes it stands out."""
     monkeypatch.setattr("kpcore.graph.onnx.limits.MOST_ELEMENTS", 1 << 16)
-    load = backends.Backend.load
-
-    def checked(self, plan):
-        assert_in_bounds(plan, Target())
-        return load(self, plan)
-
-    monkeypatch.setattr(backends.Backend, "load", checked)
 
 
 def cases_by_operator():
@@ -113,9 +109,14 @@ def spoilt(case, chance):
 
 
 def use(case):
-    model, arrays = case
+    proto, arrays = case
     with modest_memory():
-        reopened(loaded(model)).run(arrays)
+        model = reopened(loaded(proto))
+        model.run(arrays)
+    structure = model._network.structure
+    if values := Split.of(guessed(structure.source, structure.tensors(), 1), 1, {}).values:
+        assert_in_bounds(plan := compile_inference(values, Target()), Target())
+        NumpyExecutor(plan).run("predict")  # A kernel's twin cannot leave its buffer unnoticed.
 
 
 def test_any_operator(seeds, small_limit):

@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from nn.kit import finish, normal
-from onnx_kit import loaded, model_of
+from onnx_kit import loaded, model_of, reopened
 
 import kpcore
 from kpcore import nn, rl
@@ -50,6 +50,13 @@ def imported(rows):
     text = "(float[n, 16] x) => (float[n, 16] y) { z = MatMul(x, weight) y = Softmax(z) }"
     x, model = normal(100 * rows, 16), loaded(model_of(text, weight=normal(16, 16)))
     return lambda: model.run({"x": x})
+
+
+def imported_nodes(count):
+    chain = " ".join(f"v{n + 1} = MatMul(v{n}, weight)" for n in range(count))
+    text = f"(float[n, 2] v0) => (float[n, 2] v{count}) {{ {chain} }}"
+    proto = model_of(text, weight=np.eye(2, dtype=np.float32))
+    return lambda: reopened(loaded(proto)).run({"v0": normal(8, 2)})
 
 
 def saving(width):
@@ -110,7 +117,10 @@ def costs(run, monkeypatch):
     return found
 
 
-@pytest.mark.parametrize("job", [logistic, network, epochs, growing_data, imported, saving, crowd])
+JOBS = [logistic, network, epochs, growing_data, imported, imported_nodes, saving, crowd]
+
+
+@pytest.mark.parametrize("job", JOBS)
 def test_memory_and_work_grow_no_more_than_linearly(job, monkeypatch, full):
     size = 300 if full else 30
     job(size // 10)()  # Imports and caches are not its cost.
