@@ -10,10 +10,13 @@ signal finished(ok: bool)
 
 const _DRIVERS := "res://addons/kompute/drivers/%s.gd"
 
+# The families whose driver some node has begun to compile.
+static var _begun: Array[String] = []
+
 # Made on first use. Naming its type would compile the whole addon at start-up.
 var _driver: RefCounted
 var _making := Mutex.new()
-var _holds_request := false
+var _compiler: Thread
 
 
 func _notification(what: int) -> void:
@@ -23,8 +26,8 @@ func _notification(what: int) -> void:
 	elif what == NOTIFICATION_PREDELETE:
 		if _driver:
 			_driver.close()
-		if _holds_request:
-			ResourceLoader.load_threaded_get(_DRIVERS % _family())  # Or the request would leak.
+		if _compiler:
+			_compiler.wait_to_finish()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
@@ -53,9 +56,12 @@ func _family() -> String:
 	return "driver"
 
 
+# Not load_threaded_request(), which can leak an object if the game quits as the load ends.
 func _compile_driver() -> void:
-	if OS.has_feature("threads") and not (_driver or _holds_request or Engine.is_editor_hint()):
-		_holds_request = ResourceLoader.load_threaded_request(_DRIVERS % _family()) == OK
+	if OS.has_feature("threads") and not (_driver or _family() in _begun or Engine.is_editor_hint()):
+		_begun.append(_family())
+		_compiler = Thread.new()
+		_compiler.start(ResourceLoader.load.bind(_DRIVERS % _family()))
 
 
 func _driven() -> RefCounted:
