@@ -58,13 +58,13 @@ func predict_floats(values: PackedFloat32Array) -> PackedFloat32Array:
 ## Runs an operation, or a job's first slice. An argument that is a [Callable] is called first, on
 ## this thread, to give the real argument or a [String] that says what is wrong with it.
 func request(operation: String, arguments: Array, job := 0) -> Reply:
-	if _is_in_python and operation not in ROUTED:
-		return _backends.python.request(operation, [handle] + arguments, job)
 	var values := [handle]
 	for argument: Variant in arguments:
 		values.append(argument.call() if argument is Callable else argument)
 		if argument is Callable and values[-1] is String:
 			return Reply.new(Reply.Status.FAILED, values[-1])
+	if _is_in_python and operation not in ROUTED:
+		return _backends.python.request(operation, values, job)
 	if operation == "release":
 		return _backends.release(handle)
 	if operation == "system.devices":

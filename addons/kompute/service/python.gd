@@ -22,19 +22,12 @@ func abandon_start() -> void:
 	_launcher.is_abandoned = true
 
 
-## Runs an operation of the bridge. An argument that is a [Callable] is called first, on this
-## thread, to give the real argument or a [String] that says what is wrong with it.
+## Runs an operation of the bridge.
 func request(operation: String, arguments: Array, job := 0) -> Reply:
-	var values := []
-	for argument: Variant in arguments:
-		var value: Variant = argument.call() if argument is Callable else argument
-		if argument is Callable and value is String:
-			return Reply.new(Reply.Status.FAILED, value)
-		values.append(value)
 	var error := "" if _is_ready else _start()
 	if error:
 		return Reply.new(Reply.Status.FAILED, error)
-	var message := var_to_bytes([operation, job, values])
+	var message := var_to_bytes([operation, job, arguments])
 	var bytes: PackedByteArray = ClassDB.class_call_static(Launcher.HOST, &"invoke", message)
 	if bytes.is_empty():
 		return Reply.new(Reply.Status.FAILED, "There is not enough memory. Pass fewer rows.")
