@@ -6,27 +6,29 @@ Importing a module of converters enters them in `table.CONVERTERS`.
 from kpcore.graph.onnx import (
     activations,
     arithmetic,
+    convolution,
     indexing,
     normalization,
+    pooling,
     products,
     recurrent,
     reductions,
     resizing,
     sampling,
     shapes,
-    windows,
 )
 
 __all__ = [
     "activations",
     "arithmetic",
+    "convolution",
     "indexing",
     "normalization",
+    "pooling",
     "products",
     "recurrent",
     "reductions",
     "resizing",
     "sampling",
     "shapes",
-    "windows",
 ]
