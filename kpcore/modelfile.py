@@ -26,6 +26,7 @@ DATA_FORMAT = "kpdata"
 VERSION = 1
 # For each format: what it holds, and the JSON in its metadata, in the order of the digest.
 _FORMATS = {FORMAT: ("model", ("graph", "model")), DATA_FORMAT: ("data set", ("dataset",))}
+_OPENERS = {FORMAT: "kpcore.load", DATA_FORMAT: "nn.load_dataset"}
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,11 @@ def read_container(
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise damaged(name, f"it is cut short, or is not a {noun} file ({error})") from error
     metadata = header.get("__metadata__") or {}
-    if metadata.get("format") != kind:
+    if (found := metadata.get("format")) != kind:
+        if found in _OPENERS:
+            raise ModelFileError(
+                f"{name} is a {_FORMATS[found][0]}, not a {noun}. Open it with {_OPENERS[found]}."
+            )
         raise ModelFileError(f"{name} is a safetensors file, but not a {noun} that kpcore saved.")
     if metadata.get("version") != str(VERSION):
         raise ModelFileError(

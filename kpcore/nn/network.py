@@ -55,7 +55,7 @@ class Structure:
     ) -> Structure:
         """Check that the graph holds together for any batch size."""
         structure = cls(graph, constants, parameters, layers)
-        assert structure.rows
+        _ = structure.rows
         return structure
 
     @cached_property

@@ -4,16 +4,20 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from nn.kit import LABELS, X
+from support import ROOT
 
 import kpcore as kp
 from kpcore import nn, rl
 
+FIXTURES = ROOT / "tests" / "fixtures"
 MISTAKES = {
     "whole numbers": lambda: nn.Model(lambda x: x.reshape(-1, 4 / 2, 2), 4),
     "the model takes one": lambda: nn.mlp([4, 2]).predict({}),
     "classes is empty": lambda: kp.LogisticRegression().partial_fit(X, LABELS, classes=[]),
     r"Discrete\(2\) is Gymnasium's": lambda: rl.Policy(4, gym.spaces.Discrete(2)),
     "even for a single": lambda: rl.Learner(rl.Policy(4, rl.Discrete(2))).decide([0], X[0]),
+    "Open it with nn.load_dataset": lambda: kp.load(FIXTURES / "dataset-v1.kpdata"),
+    "Open it with kpcore.load": lambda: nn.load_dataset(FIXTURES / "policy-v1.kpmodel"),
     "list of names": lambda: kp.Manager(desired_extensions=[["VK_KHR_8bit_storage"]]),
     "Pass a list": lambda: kp.OpSyncDevice(np.array(3)),
     "number of operations": lambda: kp.Manager().sequence(total_timestamps=2**32),

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from faults.fuzzing import modest_memory, signed
 from onnx_kit import loaded, model_of, normal
-from support import ROOT
+from support import ROOT, run_python
 
 import kpcore
 from kpcore import nn
@@ -68,6 +68,12 @@ def test_a_model(message):
     content = MODELS[message]()
     with modest_memory(), pytest.raises(ModelFileError, match=message):
         kpcore.load(io.BytesIO(content))
+
+
+def test_the_checks_hold_where_python_leaves_out_assertions(tmp_path):
+    (path := tmp_path / "model").write_bytes(MODELS["padded image"]())
+    done = run_python("-O", "-c", "import sys, kpcore; kpcore.load(sys.argv[1])", path)
+    assert "ModelFileError" in done.stderr
 
 
 def test_layers_are_held_to_the_limits_of_their_files():
