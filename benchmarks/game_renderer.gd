@@ -23,6 +23,9 @@ func _measure(settings: Dictionary) -> Dictionary:
 	await node.progress
 	var readings := {"at_start": _main_thread.duplicate(), "budgets": []}
 	for budget: float in settings.budgets:
+		# Or the first frame would still be played under the earlier budget.
+		node.cancel()
+		await node.finished
 		node.gpu_budget_ms = budget
 		train.call()
 		readings.budgets.append(await _watch(node, int(settings.frames)))
