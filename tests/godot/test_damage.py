@@ -78,6 +78,7 @@ def test_models_and_data_sets(project, seeds):
     groups = [(NODES[key], key, damaged_copies(stored(key), FORMAT, usual, words)) for key in NODES]
     groups += [
         ("network", "dense", damaged_copies(dense(), FORMAT, seeds(120, 1800), words)),
+        ("assigned", "policy", damaged_copies(stored("policy"), FORMAT, usual, words)),
         ("network", "container", damaged_containers(stored("baked"), usual)),
         *(
             ("dataset", name, damaged_copies(stored(name, "kpdata"), DATA_FORMAT, usual))
@@ -195,6 +196,7 @@ def test_files_that_are_made_to_harm(project):
     wide = network([relu], tensors={"w": ones})
     shared = with_header(wide, lambda header: header | {str(n): header["w"] for n in range(2000)})
     nested = json.loads("[" * 600 + "]" * 600)
+    vast = [{"name": str(index), "size": 2**24} for index in range(40)]
     cases = [
         ("network", shared, "overlap"),
         ("network", network([relu], note="x" * (33 << 20)), "header.*limit"),
@@ -211,6 +213,8 @@ def test_files_that_are_made_to_harm(project):
         ("brain", changed("policy", {"spread": np.float32([99, 0])}), "far too large"),
         ("brain", changed("policy", {"input.scale": np.float32([-1, 1])}), "negative"),
         ("brain", changed("policy", observations=[{"name": "x", "size": 2**25}]), "observations"),
+        ("assigned", changed("policy", observations=vast), "observations are declared"),
+        ("assigned", changed("policy", actions=vast), "actions"),
         ("brain", with_stray_choices(), "outside its bounds"),
         ("dataset", samples([[np.nan]], [[0]]), "finite"),
         ("dataset", samples([[1]], [[0]], "aa"), "labels"),
@@ -230,3 +234,7 @@ def test_files_that_are_made_to_harm(project):
         with_fixtures(project).case("damage", "refusals", tolerated=REFUSALS)
     finally:
         (folder / "network.vast").unlink()
+
+
+def test_no_file_brings_a_script(project):
+    with_fixtures(project).case("damage", "scripts_are_not_run", tolerated=REFUSALS)

@@ -11,7 +11,9 @@ const Model := preload("../nodes/model.gd")
 static func read(path: String, python: RefCounted) -> Variant:
 	if path.get_extension().to_lower() != "onnx":
 		return _model_of(Files.read_model(path))
-	var imported: Model = load(path) if ResourceLoader.exists(path) else null
+	# Outside the project, a .remap or .import file beside it could lead load() to a script.
+	var is_own := ProjectSettings.localize_path(path).begins_with("res://")
+	var imported: Model = load(path) if is_own and ResourceLoader.exists(path) else null
 	return _model_of(imported.content) if imported else convert_onnx(path, python)
 
 

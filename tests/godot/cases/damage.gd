@@ -31,6 +31,26 @@ func test_refusals():
 	check_equal(await _use("dataset.empty"), [1])
 
 
+## A resource can hold a script, and Godot's load() follows a .remap file to one.
+func test_scripts_are_not_run():
+	device = "auto"
+	var text := '[gd_resource type="Resource" format=3]\n'
+	text += '[sub_resource type="GDScript" id="1"]\n'
+	text += "script/source = \"extends Resource\nfunc _init(): Engine.set_meta('ran', true)\"\n"
+	text += '[resource]\nscript = SubResource("1")\n'
+	for extension in ["tres", "kpmodel", "kpdata", "onnx"]:
+		var path: String = "user://sent." + extension
+		FileAccess.open(path, FileAccess.WRITE).store_string(text)
+		var remap := '[remap]\npath="user://sent.tres"\n'
+		FileAccess.open(path + ".remap", FileAccess.WRITE).store_string(remap)
+		for use in [_use_logistic, _use_network, _use_brain, _use_assigned, _use_dataset]:
+			await frames(1)
+			check(await use.call(path) is String, [path, use])
+			check(not Engine.has_meta("ran"), [path, use])
+	load("user://sent.onnx")
+	check(Engine.has_meta("ran"), "load() would have run it")
+
+
 func _use(file: String) -> Variant:
 	print("FILE ", file)
 	# A node cannot be freed while it emits the signal that was last awaited.
@@ -80,7 +100,7 @@ func _use_training(path: String) -> Variant:
 	return answer
 
 
-func _use_brain(path: String) -> Variant:
+func _use_brain(path: String, as_resource := false) -> Variant:
 	var brain := Brain.new()
 	brain.mode = "play"
 	brain.device = device
@@ -89,12 +109,21 @@ func _use_brain(path: String) -> Variant:
 	var puppet := Brains.Puppet.new()
 	puppet.seen = _row(2)
 	brain.add_child(puppet)
-	if brain.load_model(path) == OK and await brain.prepare_async():
+	if as_resource:
+		brain.model = Layers.new()
+		brain.model.load_file(path)
+		brain.decide()
+	elif brain.load_model(path) == OK and await brain.prepare_async():
 		brain.decide()
 	check(Array(puppet.row).all(is_finite), puppet.row)
 	var answer: Variant = puppet.row if puppet.row else brain.get_last_error() as Variant
 	brain.queue_free()
 	return answer
+
+
+# The brain reads the names and sizes itself, before a back end has checked them.
+func _use_assigned(path: String) -> Variant:
+	return await _use_brain(path, true)
 
 
 func _use_dataset(path: String) -> Variant:
