@@ -164,3 +164,7 @@ def test_plans_of_another_version(project):
     assert built_in.read_bytes() == current
     assert Replay(stored).facts["predict"]
     assert stored.read_bytes() == (FIXTURES / "baked-v1.kpplan").read_bytes()
+
+
+def test_a_heavy_slice_is_timed_even_after_a_light_one(project):
+    project.case("pacing", "which_slices_are_timed")

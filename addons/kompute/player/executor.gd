@@ -176,6 +176,8 @@ func _play() -> bool:
 
 # Returns whether the program got to its end.
 func _record_steps() -> bool:
+	if _cursor == _end:
+		return true
 	var rd := _device.rd
 	var list := -1
 	while _cursor < _end:

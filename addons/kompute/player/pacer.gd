@@ -48,7 +48,8 @@ func admit(step: Step) -> bool:
 		return true
 	var cost := step.cost if step.cost > 0.0 else minf(_usual_cost, _budget)
 	if _spent == 0.0:
-		_is_timed = _slices_to_skip == 0
+		# If light and heavy slices take turns, the count alone would skip every heavy one.
+		_is_timed = _slices_to_skip == 0 or cost >= _budget / 2.0
 		if _is_timed:
 			_guesses = {}
 			_device.begin_timing()
