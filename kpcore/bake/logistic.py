@@ -7,7 +7,6 @@ numbers of rows and classes from its settings.
 from __future__ import annotations
 
 import itertools
-import json
 from dataclasses import asdict
 from typing import Any
 
@@ -51,7 +50,7 @@ def add_logistic(baked: Baked) -> None:
         "losses": memory.LOSSES,
         "statuses": [status.name.lower() for status in memory.Status],
         "default_l2_times_rows": {"auto": PRIOR, "gd": 0},
-        "files": [_file(classes) for classes in (2, 3)],
+        "description": _description(),
     }
 
 
@@ -93,8 +92,6 @@ def _vector(layout: memory.Layout) -> dict[str, Any]:
     return {"stride": layout.stride, "pitch": pitch, "bias": pitch - 4}
 
 
-def _file(classes: int) -> dict[str, Any]:
-    """The description of a model file, with {features} to be filled in."""
-    mark = 7919
-    file = storage.to_file(Settings("auto", 1, 1, None), Trained.blank(np.arange(classes), mark))
-    return {"graph": json.dumps(file.graph).replace(str(mark), "{features}"), "model": file.model}
+def _description() -> Any:
+    """That of a model file, for the player to fill in."""
+    return storage.to_file(Settings("auto", 1, 1, None), Trained.blank(np.arange(2), 1)).model

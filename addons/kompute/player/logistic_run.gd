@@ -95,7 +95,7 @@ func model(parts: Array[PackedByteArray], has_converged: bool) -> Model:
 			var places: Dictionary = facts.moment_columns
 			column = Floats.columns(parts[2], places.width, places[name], 1).slice(0, 4 * features)
 		tensors[name] = _tensor([features], column)
-	var description: Dictionary = facts.files[0].model.duplicate(true)
+	var description: Dictionary = facts.description.duplicate(true)
 	for name: String in description.settings:
 		description.settings[name] = settings[name]
 	description.classes = Array(classes)
