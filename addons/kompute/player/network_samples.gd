@@ -37,18 +37,11 @@ static func records(run: Run, samples: Dictionary) -> Variant:
 	var outputs := Floats.count(facts.output_shape)
 	var target_width: int = facts.target_width
 	if samples.rows.size() != width * samples.count:
-		return (
-			(
-				"A row has %d values, but the model's input_shape is "
-				% (samples.rows.size() / samples.count)
-			)
-			+ "%s. Make them agree." % [PackedInt32Array(facts.input_shape)]
-		)
+		var message := "A row has %d values, but the model's input_shape is %s. Make them agree."
+		return message % [samples.rows.size() / samples.count, PackedInt32Array(facts.input_shape)]
 	if samples.targets.size() != target_width * samples.count:
-		return (
-			"The targets have %d values each, but " % (samples.targets.size() / samples.count)
-			+ 'the model gives %d, so "%s" takes %d.' % [outputs, run.loss, target_width]
-		)
+		var message := 'The targets have %d values each, but the model gives %d, so "%s" takes %d.'
+		return message % [samples.targets.size() / samples.count, outputs, run.loss, target_width]
 	var known: Variant = labels(run.start.labels, samples, outputs)
 	if known is String:
 		return known

@@ -3,6 +3,14 @@ extends "brain_learning.gd"
 ## The operations behind KomputeBrain. bridge/brain.py has their twins.
 
 const Decision := preload("../decision.gd")
+const OTHER_INPUTS := (
+	"The model takes %d values through %s, but %d observations are declared. Declare those that it "
+	+ "was trained with, in the same order. A brain does not carry a recurrent policy's state."
+)
+const OTHER_OUTPUTS := (
+	"The model gives %d outputs, but the declared actions take %d. Declare those that it was "
+	+ "trained with, in the same order."
+)
 
 
 func do_prepare(task: Task, handle: int, _refusal: Variant) -> bool:
@@ -75,25 +83,12 @@ func _open(source: Dictionary) -> Variant:
 			shapes = [plans.facts.input_shape, plans.facts.output_shape]
 	var declared := _width(source.observations)
 	if Floats.count(shapes[0]) != declared:
-		return (
-			(
-				"The model takes %d values through %s, but "
-				% [Floats.count(shapes[0]), model.input_names]
-			)
-			+ "%d observations are declared. Declare those that it was trained with, " % declared
-			+ "in the same order. A brain does not carry a recurrent policy's state."
-		)
+		return OTHER_INPUTS % [Floats.count(shapes[0]), model.input_names, declared]
 	var widths := (
 		[_width(source.actions)] if model.kind == Model.POLICY else _foreign_widths(source.actions)
 	)
 	if Floats.count(shapes[1]) not in widths:
-		return (
-			(
-				"The model gives %d outputs, but the declared actions take %d. "
-				% [Floats.count(shapes[1]), widths[0]]
-			)
-			+ "Declare those that it was trained with, in the same order."
-		)
+		return OTHER_OUTPUTS % [Floats.count(shapes[1]), widths[0]]
 	return model
 
 

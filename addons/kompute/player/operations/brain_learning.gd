@@ -5,6 +5,10 @@ extends "network.gd"
 const Rollouts := preload("../rollouts.gd")
 const MOST_ROWS := 1 << 22
 const SHORTEST_ROLLOUT := 8
+const UPDATE_DIVERGED := (
+	"The update diverged: its loss or its weights became NaN or infinite. The policy is as it was "
+	+ "before. Lower the learning rate."
+)
 
 
 ## What lasts from one mode to the next, as long as the settings do.
@@ -141,15 +145,7 @@ func _publish(
 ) -> bool:
 	var state := Floats.decode(facts.control, parts[0])
 	if facts.phases[state.phase] != "training" or not parts.slice(1).all(Floats.are_finite):
-		(
-			task
-			. fail(
-				(
-					"The update diverged: its loss or its weights became NaN or infinite. The policy is as "
-					+ "it was before. Lower the learning rate."
-				)
-			)
-		)
+		task.fail(UPDATE_DIVERGED)
 		return false
 	var model := holder.model
 	for index in vectors.size():

@@ -5,6 +5,23 @@ extends "module.gd"
 const Model := preload("../logistic_model.gd")
 const Run := preload("../logistic_run.gd")
 const UNTRAINED := "The model is not trained yet. Call train() and await finished, or load one."
+const DIVERGED := (
+	"Training diverged: the loss was %s after %d iterations at learning_rate %s. Lower "
+	+ 'learning_rate, scale the features, or use solver="auto". The model is unchanged.'
+)
+const OTHER_FEATURES := (
+	"The rows have %d features, but the model was trained on %d. Give the same features, in the "
+	+ "same order."
+)
+const OVERFLOW := (
+	"The score of row %d overflows: its features are far larger than those the model was trained "
+	+ "on. Check that row."
+)
+const TOO_LARGE := (
+	"%d rows of %d features in %d classes are too many for the renderer. Its plans take up to %d "
+	+ "rows, %d features and %d classes, and %d values in all. "
+	+ 'Use fewer, or device "vulkan" or "cpu", which need Python.'
+)
 
 
 class Holder:
@@ -131,21 +148,9 @@ func _load_training(task: Task, baked: Baked, run: Run) -> Executor:
 func _receive(parts: Array[PackedByteArray], task: Task, run: Run, holder: Holder) -> bool:
 	var state := run.note(parts[0])
 	if state.status == "diverged":
-		var spelt := [
-			String.num_scientific(state.loss), String.num_scientific(run.settings.learning_rate)
-		]
-		(
-			task
-			. fail(
-				(
-					(
-						"Training diverged: the loss was %s after %d iterations at learning_rate %s. "
-						% [spelt[0], state.passes - 1, spelt[1]]
-					)
-					+ 'Lower learning_rate, scale the features, or use solver="auto". The model is unchanged.'
-				)
-			)
-		)
+		var loss := String.num_scientific(state.loss)
+		var rate := String.num_scientific(run.settings.learning_rate)
+		task.fail(DIVERGED % [loss, state.passes - 1, rate])
 		return false
 	# The first pass only measures the start, and a loss over the ceiling may yet diverge.
 	if state.status != "running" or (state.passes > 1 and state.loss <= state.ceiling):
@@ -160,15 +165,7 @@ func _chances(task: Task, handle: int, model: Model, rows: Array) -> Variant:
 		return task.fail(UNTRAINED)
 	var values := Floats.flattened(rows[0])
 	if rows[1] != model.features:
-		return task.fail(
-			(
-				(
-					"The rows have %d features, but the model was trained on %d. "
-					% [rows[1], model.features]
-				)
-				+ "Give the same features, in the same order."
-			)
-		)
+		return task.fail(OTHER_FEATURES % [rows[1], model.features])
 	if not _are_finite(task, values, model.features):
 		return null
 	var chances: Variant
@@ -180,15 +177,7 @@ func _chances(task: Task, handle: int, model: Model, rows: Array) -> Variant:
 	var odd := Floats.find_odd(chances) if chances != null else -1
 	if odd >= 0:
 		@warning_ignore("integer_division")
-		return task.fail(
-			(
-				(
-					"The score of row %d overflows: its features are far "
-					% (odd / model.classes.size())
-				)
-				+ "larger than those the model was trained on. Check that row."
-			)
-		)
+		return task.fail(OVERFLOW % (odd / model.classes.size()))
 	return chances
 
 
@@ -259,11 +248,4 @@ static func _shape(facts: Dictionary, features: int, classes: Variant) -> Array:
 
 static func _too_large(facts: Dictionary, rows: int, features: int, classes: int) -> String:
 	var most := [facts.training_rows[-1], facts.features[-1], facts.classes[-1], facts.most_values]
-	return (
-		(
-			"%d rows of %d features in %d classes are too many for the renderer. "
-			% [rows, features, classes]
-		)
-		+ "Its plans take up to %d rows, %d features and %d classes, and %d values in all. " % most
-		+ 'Use fewer, or device "vulkan" or "cpu", which need Python.'
-	)
+	return TOO_LARGE % ([rows, features, classes] + most)

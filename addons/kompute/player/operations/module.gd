@@ -16,6 +16,10 @@ const Reading := preload("../reading.gd")
 const Task := preload("../task.gd")
 ## Below this many multiply-adds, plain GDScript answers sooner than a GPU can.
 const SMALL_WORK := 20_000
+const REFUSED := (
+	"The renderer's device has no room for the model and its data, or refused a kernel. "
+	+ "Use fewer rows or a smaller model."
+)
 
 var _player: Player
 
@@ -41,12 +45,7 @@ func _load(task: Task, device: Device, baked: Baked, plan: Dictionary, filled :=
 	var executor := Executor.new(device)
 	if plan and executor.take(baked, plan, filled):
 		return executor
-	return task.fail(
-		(
-			"The renderer's device has no room for the model and its data, or refused a kernel. "
-			+ "Use fewer rows or a smaller model."
-		)
-	)
+	return task.fail(REFUSED)
 
 
 # An executor of a plan, into which `send` has put this model.

@@ -3,6 +3,10 @@ extends "network_training.gd"
 ## The operations behind KomputeNetwork. bridge/network.py has their twins.
 
 const Math := preload("../dense_math.gd")
+const OVERFLOW := (
+	"The output for row %d overflows: its features are far larger than the model can take. "
+	+ "Check that row."
+)
 
 var _opening := Mutex.new()
 
@@ -91,12 +95,7 @@ func _checked(task: Task, model: Model, outputs: PackedFloat32Array, rows: int) 
 	var width := outputs.size() / rows
 	var odd := Floats.find_odd(outputs, Floats.LARGEST)
 	if odd >= 0:
-		task.fail(
-			(
-				"The output for row %d overflows: its features are far larger than " % (odd / width)
-				+ "the model can take. Check that row."
-			)
-		)
+		task.fail(OVERFLOW % (odd / width))
 		return {}
 	return {"outputs": outputs, "width": width, "labels": model.labels}
 

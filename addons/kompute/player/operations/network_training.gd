@@ -2,6 +2,20 @@
 extends "network_plans.gd"
 ## The part of network.gd that trains. bridge/training.py is its twin.
 
+const DIVERGED := (
+	"Training diverged: the loss or the weights became NaN or infinite after %d steps. The model "
+	+ "keeps the last weights whose loss was finite. Lower learning_rate, set clip_norm, or turn "
+	+ "normalize on."
+)
+const NO_ROOM := (
+	"Training has room for %d samples, and these do not fit. Train again with a larger capacity, "
+	+ "or with ring on."
+)
+const NO_SPLIT := (
+	"validation_share is %s, which does not split %d samples into some to train on and some to "
+	+ "validate with, as patience needs. Try 0.2."
+)
+
 
 func do_train(
 	task: Task, handle: int, settings: Dictionary, budget_ms: float, samples: Dictionary
@@ -38,12 +52,7 @@ func do_add(task: Task, handle: int, samples: Dictionary) -> Variant:
 	if not (run and run.executor):
 		return null
 	if not run.has_room(samples.count):
-		return task.fail(
-			(
-				"Training has room for %d samples, and these do not fit. " % run.capacity
-				+ "Train again with a larger capacity, or with ring on."
-			)
-		)
+		return task.fail(NO_ROOM % run.capacity)
 	var records: Variant = Samples.records(run, samples)
 	if records is String:
 		return task.fail(records)
@@ -131,12 +140,7 @@ func _held_out(task: Task, settings: Dictionary, count: int) -> int:
 		return 0
 	if share > 0.0 and share < 1.0 and maxi(1, roundi(share * count)) < count:
 		return maxi(1, roundi(share * count))
-	task.fail(
-		(
-			"validation_share is %s, which does not split %d samples into some to " % [share, count]
-			+ "train on and some to validate with, as patience needs. Try 0.2."
-		)
-	)
+	task.fail(NO_SPLIT % [share, count])
 	return -1
 
 
@@ -165,17 +169,5 @@ func _receive(parts: Array[PackedByteArray], task: Task, run: Run, holder: Holde
 			{"iteration": state.epoch, "loss": loss, "labels": run.start.labels}, true
 		)
 	if state.phase == "diverged" or not (is_finite or goes_on):
-		(
-			task
-			. fail(
-				(
-					(
-						"Training diverged: the loss or the weights became NaN or infinite after %d "
-						% state.step
-					)
-					+ "steps. The model keeps the last weights whose loss was finite. Lower learning_rate, "
-					+ "set clip_norm, or turn normalize on."
-				)
-			)
-		)
+		task.fail(DIVERGED % state.step)
 	return goes_on

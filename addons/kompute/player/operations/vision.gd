@@ -10,6 +10,11 @@ const SHAPES := (
 	"[channels, height, width], [height, width, channels], [height, width] or [channels], "
 	+ "with 1, 3 or 4 channels"
 )
+const CANNOT_PAINT := "The model takes %s and gives %s. To paint, it must take [2] and give %s."
+const CANNOT_DRAW := (
+	"The model takes %s and gives %s, which cannot be drawn. Use look_async(), or give it an "
+	+ "output of %s."
+)
 
 
 ## The dispatches that feed a model a picture and draw what it gives: one of each for every pass.
@@ -69,12 +74,7 @@ func do_paint(
 	var places := Picture.new(baked.facts.input_shape, sight.resolution)
 	var colours := Picture.new(baked.facts.output_shape, sight.resolution)
 	if not (places.has_positions() and colours.has_colours() and colours.pixels_in_row == 1):
-		return task.fail(
-			(
-				"The model takes %s and gives %s. " % _shapes(baked)
-				+ "To paint, it must take [2] and give [1], [3] or [4]."
-			)
-		)
+		return task.fail(CANNOT_PAINT % (_shapes(baked) + ["[1], [3] or [4]"]))
 	# The kernels fill the records in, on the device.
 	var samples := {"count": places.rows, "labels": PackedStringArray()}
 	samples.rows = Floats.zeros(4 * places.rows * 2).to_float32_array()
@@ -175,12 +175,7 @@ func _add_canvas(task: Task, holder: Holder, lens: Lens, sight: Dictionary) -> b
 	if not (
 		picture.has_colours() and picture.has_sound_size() and picture.rows == lens.picture.rows
 	):
-		task.fail(
-			(
-				"The model takes %s and gives %s, which cannot be drawn. " % _shapes(baked)
-				+ "Use look_async(), or give it an output of %s." % SHAPES
-			)
-		)
+		task.fail(CANNOT_DRAW % (_shapes(baked) + [SHAPES]))
 		return false
 	lens.canvas = holder.loaded(false).get("canvas")
 	if not lens.canvas or lens.canvas.size != picture.size:
