@@ -113,13 +113,10 @@ def _count(structure: Structure) -> int:
 
 def _dispatches(plan: Plan, given: str = f"{ROWS} rows") -> Iterator[str]:
     yield f"Plan for {given}: {sum(plan.buffers.values()):,} bytes"
-    rows = [("Kernel", "Workgroups", "Fused steps")]
+    rows = [("Kernel", "Workgroups", "Work")]
     for dispatch in plan.programs.get("predict") or plan.programs["act"]:
-        steps = sum(
-            name.startswith("STEP") and code > 1 for name, code in dispatch.constants.items()
-        )
         kernel = f"{dispatch.kernel} {dispatch.variant}"
-        rows.append((kernel, str(math.prod(dispatch.groups)), str(steps)))
+        rows.append((kernel, str(math.prod(dispatch.groups)), dispatch.note))
     yield from _table(rows)
 
 

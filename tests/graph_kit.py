@@ -1,18 +1,21 @@
 """Runs graphs through compiled plans, and checks them against float64."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
-from kpcore.graph.value import evaluate
+from kpcore.graph.autodiff import gradients
+from kpcore.graph.losses import LOSSES
+from kpcore.graph.value import apply, evaluate, variable
 from kpcore.plan.network.inference import compile_inference
 from kpcore.plan.network.kernels import ARENA
 from kpcore.runtime import backends
 
 
-def compiled(outputs, arrays, device, **limits):
+def compiled(outputs, arrays, device, precision="float32", **limits):
     """The outputs from a plan, which runs twice so that it meets its own leftovers."""
-    backend = backends.choose(device, 0.0)
+    backend = backends.choose(device, 0.0).at(precision)
     assert backend.id.startswith(device)
     plan = compile_inference(outputs, replace(backend.target, **limits))
     executor = backend.load(plan)
@@ -23,6 +26,26 @@ def compiled(outputs, arrays, device, **limits):
         executor.read(ARENA, np.float32, value.size, offset).reshape(value.shape)
         for value, offset in zip(outputs, plan.outputs, strict=True)
     ]
+
+
+def network(rows, widths, loss="mse", activation="tanh", seed=0):
+    """The output, the loss and the gradients, and an array for each variable."""
+    random, arrays = np.random.default_rng(seed), {}
+
+    def fresh(*shape, scale=1.0):
+        arrays[f"v{len(arrays)}"] = random.normal(0, scale, shape).astype(np.float32)
+        return variable(f"v{len(arrays) - 1}", shape)
+
+    y, parameters = fresh(rows, widths[0]), []
+    for index, (wide, narrow) in enumerate(itertools.pairwise(widths)):
+        parameters += [fresh(wide, narrow, scale=wide**-0.5), fresh(narrow)]
+        y = (apply(activation, y) if index else y) @ parameters[-2] + parameters[-1]
+    targets = fresh(rows, widths[-1])
+    if loss == "cross_entropy":
+        arrays["labels"] = random.integers(widths[-1], size=(rows, 1))
+        targets = variable("labels", (rows, 1))
+    total = (LOSSES[loss](y, targets) * fresh(rows, 1)).sum()
+    return [y, total, *gradients(total, parameters)], arrays
 
 
 def exact(outputs, arrays):

@@ -22,7 +22,7 @@ def test_the_committed_spirv_was_built_from_todays_sources():
 @pytest.mark.skipif(not (shutil.which("spirv-val") or environ.get("CI")), reason="needs spirv-val")
 @pytest.mark.parametrize("build", BUILDS, ids=lambda build: build.name)
 def test_each_kernel_is_valid_for_vulkan_1_1(build):
-    command = ["spirv-val", "--target-env", "vulkan1.1", build.output]
+    command = [*build.tool("spirv-val"), "--target-env", "vulkan1.1", build.output]
     checked = subprocess.run(command, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
 

@@ -1,4 +1,4 @@
-"""Compile shaders/ to the SPIR-V that ships in kpcore/spirv/. Needs glslangValidator.
+"""Compile what has changed in shaders/ to the SPIR-V in kpcore/spirv/. Needs glslangValidator.
 
 A kernel lists its builds in comments: `// variant NAME: DEFINE=1 FLAG`, or `// variant: ...` for
 the plain one. `sources.json` holds a digest of what each build came from, so that a test can tell
@@ -14,6 +14,8 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from devkit import debian
 
 ROOT = Path(__file__).resolve().parents[1]
 SHADERS = ROOT / "shaders"
@@ -34,11 +36,16 @@ class Build:
     def digest(self) -> str:
         return hashlib.sha256(_with_includes(self.source).encode()).hexdigest()[:16]
 
+    def tool(self, name: str) -> list[str]:
+        """Cooperative matrices need glslang 13 or later, and SPIRV-Tools of the same age."""
+        return debian.with_newer_libraries(name) if "mixed" in self.name else [name]
+
     def compile(self) -> None:
         self.output.parent.mkdir(parents=True, exist_ok=True)
         # Godot's RenderingDevice is surest with the default target; subgroups need Vulkan 1.1.
         target = "vulkan1.1" if "SUBGROUPS" in self.defines else "vulkan1.0"
-        command = ["glslangValidator", "--quiet", "-g0", "-V", "--target-env", target]
+        compiler = self.tool("glslangValidator")
+        command = [*compiler, "--quiet", "-g0", "-V", "--target-env", target]
         defines = [f"-D{define}" for define in self.defines]
         subprocess.run([*command, *defines, "-o", self.output, self.source], check=True)
 
@@ -59,8 +66,10 @@ def _with_includes(source: Path) -> str:
 
 def main() -> None:
     wanted = list(builds())
+    built = json.loads(DIGESTS.read_text()) if DIGESTS.exists() else {}
     for build in wanted:
-        build.compile()
+        if built.get(build.name) != build.digest() or not build.output.exists():
+            build.compile()
     for stale in set(SPIRV.rglob("*.spv")) - {build.output for build in wanted}:
         stale.unlink()
     digests = {build.name: build.digest() for build in wanted}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +15,9 @@ from kpcore.runtime.fit import Fit
 # What numpy takes for a pass: for each multiply-add, and for each exponential and its company.
 NUMPY_PRODUCT_SECONDS = 0.2e-9
 NUMPY_SCORE_SECONDS = 8e-9
+GPU_START_SECONDS = 2e-3
+USUAL_PASSES = 20
+"""Those that the default solver takes to converge."""
 
 Receiver = Callable[[Trained | None], None]
 """Gets each new set of good weights, and None if the run fails."""
@@ -22,6 +26,9 @@ Receiver = Callable[[Trained | None], None]
 def begin(problem: Problem, device: object, budget_ms: float | None, receive: Receiver) -> Fit:
     scores = len(problem.rows) * len(problem.start.bias)
     saved = scores * (NUMPY_SCORE_SECONDS + NUMPY_PRODUCT_SECONDS * problem.start.features)
+    settings = problem.settings
+    passes = min(settings.iterations, USUAL_PASSES if settings.solver == "auto" else math.inf)
+    saved -= GPU_START_SECONDS / passes
     return Fit(partial(_Run, problem, receive), device, saved, budget_ms)
 
 

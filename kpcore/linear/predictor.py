@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,12 @@ from kpcore.linear.trained import Trained, padded
 from kpcore.plan.logistic.layout import REQUEST_HEADER_BYTES
 from kpcore.plan.logistic.prediction import compile_prediction
 from kpcore.plan.sizes import power_of_two_above
-from kpcore.runtime import backends
+from kpcore.runtime import backends, referee
 
-# What a GPU gains on each score, and loses on each float that must cross to it or back.
-SCORE_SECONDS = 4e-9
+# What a GPU gains on each score, and loses on a call, which takes three submissions.
+SCORE_SECONDS = 30e-9
 PRODUCT_SECONDS = 0.05e-9
-TRANSFER_SECONDS = 1e-9
-SUBMISSIONS = 3
+GPU_CALL_SECONDS = 300e-6
 
 
 class Predictor:
@@ -28,6 +28,7 @@ class Predictor:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loaded: dict[str, _Loaded] = {}
+        self._verdicts: dict[tuple[str, int, int, int], float] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, ()
@@ -38,9 +39,14 @@ class Predictor:
         """For each row, the probability of each class and then the index of the likeliest."""
         classes, features = len(trained.classes), trained.features
         gain = classes * (SCORE_SECONDS + PRODUCT_SECONDS * features)
-        saved = len(rows) * (gain - TRANSFER_SECONDS * (features + classes)) / SUBMISSIONS
+        estimate = len(rows) * gain - GPU_CALL_SECONDS
+        attempt = partial(self._on, trained=trained, rows=rows)
+        case = str(device), classes, features, referee.bracket(len(rows))
         with self._lock:
-            answers = backends.start_on(device, saved, lambda where: self._on(where, trained, rows))
+            if case not in self._verdicts:
+                saved = referee.seconds_saved(device, estimate, attempt, GPU_CALL_SECONDS)
+                self._verdicts[case] = saved
+            answers = backends.start_on(device, self._verdicts[case], attempt)
         if answers[:, -1].min() < 0:
             raise InputError(
                 f"The score of row {answers[:, -1].argmin()} overflows: its features are far "

@@ -16,6 +16,7 @@ from kpcore.nn.layers import (
 from kpcore.nn.model import Model, Sequential, mlp
 from kpcore.nn.optimizers import SGD, Adam, AdamW, CosineDecay, StepDecay
 from kpcore.nn.trainer import Trainer
+from kpcore.runtime.profile import KernelTime, Profile
 
 __all__ = [
     "GELU",
@@ -30,11 +31,13 @@ __all__ = [
     "Embedding",
     "Flatten",
     "FourierFeatures",
+    "KernelTime",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "MaxPool2d",
     "Model",
+    "Profile",
     "ReLU",
     "Sequential",
     "SiLU",

@@ -27,6 +27,7 @@ from kpcore.nn.predictor import Predictor
 from kpcore.nn.runner import Runner
 from kpcore.nn.tracing import Layer, trace
 from kpcore.runtime import backends
+from kpcore.runtime.profile import Profile, gpu_for
 
 
 class Model:
@@ -38,6 +39,7 @@ class Model:
         input_shape: The shape of one row.
         seed: Decides the first weights.
         device: Where `predict` runs: "auto", "cpu", "vulkan" or "vulkan:N".
+        precision: "float32", or "mixed" to let a GPU's matrix units multiply in float16.
     """
 
     _network: Network
@@ -55,11 +57,13 @@ class Model:
         *,
         seed: int = 0,
         device: str = "auto",
+        precision: str = "float32",
     ) -> None:
         if not callable(forward):
             raise InputError(f"forward is {forward!r:.80}; give a function, or use nn.Sequential.")
         shape = as_shape("input_shape", input_shape)
         self._start(trace(forward, shape, as_whole("seed", seed)), device)
+        self.precision = precision
 
     def predict(self, x: ArrayLike) -> NDArray[np.float32]:
         """The last layer's output for each row. Any thread may call it.
@@ -69,7 +73,7 @@ class Model:
         network = self._network
         if not network.structure.predicts_rows:
             return self._predict_by_name(x)
-        answers, backend = self._predictor.answer(network, x, self.device)
+        answers, backend = self._predictor.answer(network, x, self.device, self._precision)
         self.device_, self.device_reason_ = backend.id, backend.reason
         self._latest = self._predictor
         return answers
@@ -89,6 +93,14 @@ class Model:
         self.device_, self.device_reason_ = backend.id, backend.reason
         self._latest = runner
         return outputs
+
+    def profile(self, x: ArrayLike | Mapping[str, ArrayLike]) -> Profile:
+        """Time each kernel that the GPU runs for `predict(x)`, or for `run(x)` if x is a dict."""
+        twin = model_of(self._network, "cpu")
+        twin.device, twin.precision = gpu_for(self.device), self.precision
+        (twin.run if isinstance(x, Mapping) else twin.predict)(x)  # type: ignore[arg-type]
+        inference = twin._latest.inference
+        return Profile.joined(inference.profiles() if inference else [])
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write a `.kpmodel` file, atomically. `kpcore.load` opens it."""
@@ -121,9 +133,20 @@ class Model:
         self._labels = as_names("labels", names)
 
     @property
+    def precision(self) -> str:
+        """For `predict` and for training. Like `device`, it is not saved with the model."""
+        return self._precision
+
+    @precision.setter
+    def precision(self, value: str) -> None:
+        chosen("precision", value, dict.fromkeys(("float32", "mixed")))
+        self._precision = value
+
+    @property
     def placement_(self) -> dict[str, str]:
         """The device that held each parameter when it last predicted."""
-        return {name: self._latest.placement.get(name, "cpu") for name in self._network.weights}
+        places = inference.placement if (inference := self._latest.inference) else {}
+        return {name: places.get(name, "cpu") for name in self._network.weights}
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -167,6 +190,7 @@ class Model:
         self._predictor = self._latest = Predictor()
         self._runner = None
         self._labels = ()
+        self._precision = "float32"
         self._owner = None
 
 
@@ -192,6 +216,7 @@ class Sequential(Model):
         input_shape: int | Sequence[int] | None = None,
         seed: int = 0,
         device: str = "auto",
+        precision: str = "float32",
     ) -> None:
         odd = [layer for layer in layers if not isinstance(layer, Layer)]
         if odd or not layers:
@@ -209,15 +234,19 @@ class Sequential(Model):
         def forward(x: Value) -> Value:
             return functools.reduce(lambda value, layer: layer(value), layers, x)
 
-        super().__init__(forward, input_shape, seed=seed, device=device)
+        super().__init__(forward, input_shape, seed=seed, device=device, precision=precision)
 
 
 def mlp(
-    sizes: Sequence[int], activation: str = "relu", seed: int = 0, device: str = "auto"
+    sizes: Sequence[int],
+    activation: str = "relu",
+    seed: int = 0,
+    device: str = "auto",
+    precision: str = "float32",
 ) -> Model:
     """Linear layers of these widths, the input's first. No activation follows the last."""
     widths, kind = as_shape("sizes", sizes), chosen("activation", activation, ACTIVATIONS)
     if len(widths) < 2:
         raise InputError(f"sizes is {sizes!r}; give at least the input's and the output's widths.")
     layers = [layer for pair in itertools.pairwise(widths) for layer in (Linear(*pair), kind())]
-    return Sequential(*layers[:-1], seed=seed, device=device)
+    return Sequential(*layers[:-1], seed=seed, device=device, precision=precision)

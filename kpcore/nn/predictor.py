@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ from kpcore.graph.value import Array, Value, ancestry, apply
 from kpcore.inputs import LARGEST_FEATURE
 from kpcore.nn.network import INPUT, Network, Structure
 from kpcore.nn.passes import FEWEST_ROWS, Ready, prepare
-from kpcore.runtime import backends
+from kpcore.plan.sizes import power_of_two_above
+from kpcore.runtime import backends, referee
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.inference import Inference
 
 SQUARES = LARGEST_FEATURE**2
 FLOAT = np.dtype(np.float32)
+MOST_ROUTES = 4096
 
 _Ready = Ready[Direct] | Ready[Inference]
 
@@ -28,44 +31,70 @@ class Predictor:
     """Any number of threads may call it. A copy or a pickle of it starts empty."""
 
     def __init__(self) -> None:
-        self._ready: dict[tuple[Structure, str, int], _Ready] = {}
-        self.placement: dict[str, str] = {}
-        """Where each parameter lay in the latest call, or nothing if that ran on numpy alone."""
+        self._ready: dict[tuple[object, ...], _Ready] = {}
+        self._routes: dict[tuple[Structure, str, str, int], _Ready] = {}
+        self._structure: Structure | None = None
+        self.inference: Inference | None = None
+        """What served the latest call, unless that was numpy alone."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, ()
 
-    def answer(self, network: Network, data: ArrayLike, device: object) -> tuple[Array, Backend]:
+    def answer(
+        self, network: Network, data: ArrayLike, device: object, precision: str
+    ) -> tuple[Array, Backend]:
         structure = network.structure
         # Scanning the values would take longer than a small network. `_run` notices bad ones.
         plain = type(data) is np.ndarray and data.dtype == FLOAT and not structure.lookups
         rows: Any = data
         if not (plain and rows.ndim and rows.shape[1:] == structure.input_shape and len(rows)):
             rows = structure.checked_rows(data)
-        # Sizes are powers of two, so a batch that changes each frame meets only a few plans.
-        size = max(1 << (len(rows) - 1).bit_length(), FEWEST_ROWS)
-        key = structure, str(device), size
+        key = structure, str(device), precision, len(rows)
         try:
-            ready = self._ready[key]
+            ready = self._routes[key]
             answers = self._run(ready, network, rows)
-        except (KeyError, DeviceError):
-            self._ready = {
-                k: own for k, own in self._ready.items() if k[0] is structure and k != key
-            }
-
-            def attempt(backend: Backend) -> tuple[_Ready, Array]:
-                made = _prepare(structure, size, backend)
-                return made, self._run(made, network, rows)
-
-            ready, answers = backends.start_on(device, size * structure.cost.gain, attempt)
-            self._ready = self._ready | {key: ready}
+        except (KeyError, DeviceError) as error:
+            if isinstance(error, DeviceError) or structure is not self._structure:
+                self._ready, self._routes, self._structure = {}, {}, structure
+            elif len(self._routes) >= MOST_ROUTES:
+                self._routes = {}
+            ready, answers = self._start(network, rows, device, precision)
+            self._routes[key] = ready
         if not np.vdot(answers, answers) < math.inf and not np.isfinite(answers).all():
             structure.checked_rows(rows)
             raise InputError(
                 f"The output for row {np.argwhere(~np.isfinite(answers))[0][0]} overflows: its "
                 "features are far larger than the model can take. Check that row."
+                + backends.OUT_OF_RANGE
+                * ready.backend.mixed
             )
         return answers, ready.backend
+
+    def _start(
+        self, network: Network, rows: Array, device: object, precision: str
+    ) -> tuple[_Ready, Array]:
+        structure = network.structure
+        # Sizes are powers of two, so a batch that changes each frame meets only a few plans.
+        size = max(power_of_two_above(len(rows)), FEWEST_ROWS)
+        settings = structure, str(device), precision
+
+        def attempt(backend: Backend) -> tuple[_Ready, Array]:
+            key = *settings, size, backend.reason
+            # It goes back in only after it has worked, so a failed device is not used again.
+            ready = self._ready.pop(key, None) or _prepare(structure, size, backend.at(precision))
+            answers = self._run(ready, network, rows)
+            self._ready[key] = ready
+            return ready, answers
+
+        near = *settings, referee.bracket(len(rows))
+        if known := self._routes.get(near):
+            with suppress(DeviceError):
+                return known, self._run(known, network, rows)
+            self._ready = {}
+        saved = referee.seconds_saved(device, len(rows) * structure.cost.gain, attempt)
+        ready, answers = backends.start_on(device, saved, attempt)
+        self._routes[near] = ready
+        return ready, answers
 
     def _run(self, ready: _Ready, network: Network, rows: Array) -> Array:
         runner = ready.runner
@@ -75,9 +104,9 @@ class Predictor:
                 runner.set(network.weights)
                 ready.holds = network
             if isinstance(runner, Inference):
-                self.placement = runner.placement
+                self.inference = runner
                 return runner.run_rows({INPUT: rows})[0]
-            self.placement = {}
+            self.inference = None
             if not np.vdot(rows, rows) < SQUARES:
                 network.structure.checked_rows(rows)
             if len(rows) <= ready.rows:

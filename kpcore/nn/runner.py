@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Hashable, Mapping
@@ -12,17 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore.errors import DeviceError
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.onnx.lowering import computed, stored
 from kpcore.graph.onnx.program import Program
 from kpcore.graph.onnx.rows import Batch, batch_choices
 from kpcore.graph.onnx.split import Split
-from kpcore.graph.onnx.tensor import EXACT, FLOAT, Tensor, is_exact, known, require_size, resized
+from kpcore.graph.onnx.tensor import EXACT, FLOAT, Tensor, is_exact, known, resized
 from kpcore.graph.value import Array, Value, ancestry
 from kpcore.nn import feeds
 from kpcore.nn.network import Network, Structure
 from kpcore.nn.passes import Cost, Ready, prepare
 from kpcore.plan.sizes import clamp, power_of_two_above, round_up
-from kpcore.runtime import backends
+from kpcore.runtime import backends, referee
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.inference import Inference
 
@@ -46,13 +48,18 @@ class _Plan:
     """Where the rows are. Without any, it fits exactly one set of shapes."""
 
 
+_Chooser = Callable[[float, Callable[[Backend], _Plan]], _Plan]
+"""From the seconds that a GPU should save, and a maker of plans, to the plan to keep."""
+
+
 class Runner:
     """For one structure. Any number of threads may call it, and a copy of it starts empty."""
 
     def __init__(self, structure: Structure) -> None:
         assert isinstance(structure.source, Program)
         self.structure, self._program = structure, structure.source
-        self.placement: Mapping[str, str] = {}
+        self.inference: Inference | None = None
+        """What served the latest call."""
         self._ports = {port.name: port for port in self._program.inputs}
         self._real = {port.name for port in self._program.real_inputs}
         self._settings: tuple[str, ...] = ()
@@ -81,7 +88,14 @@ class Runner:
         for name, array in arrays.items():
             feeds.require_shape(array, self._ports[name])
 
-        def attempt(choose: Callable[[float], Backend]) -> tuple[dict[str, Array], Backend]:
+        def choose(estimate: float, plan_on: Callable[[Backend], _Plan]) -> _Plan:
+            made = functools.cache(plan_on)
+            saved = referee.seconds_saved(
+                device, estimate, lambda where: self._through(made(where), network, arrays)
+            )
+            return made(backends.choose(device, saved))
+
+        def attempt(choose: _Chooser) -> tuple[dict[str, Array], Backend]:
             with self._lock:
                 plan = self._plan(self._filled(arrays), str(device), choose)
                 routes = self._routes if len(self._routes) < MOST_ROUTES else {}
@@ -89,13 +103,13 @@ class Runner:
             return self._through(plan, network, arrays)
 
         try:
-            return attempt(lambda gain: backends.choose(device, gain))
+            return attempt(choose)
         except DeviceError as error:
             self._forget()
             if device != "auto":
                 raise
             fallback = Backend("cpu", f"numpy, because the GPU could not be used: {error}")
-        return attempt(lambda gain: fallback)
+        return attempt(lambda _, plan_on: plan_on(fallback))
 
     def _forget(self) -> None:
         self._plans, self._routes = {}, {}
@@ -111,6 +125,7 @@ class Runner:
         for name, dtype, shape in self._program.inputs:
             if name not in arrays:
                 lengths = [rows if isinstance(n, str) else n for n in shape or ()]
+                require_size(lengths)
                 filled[name] = np.zeros(lengths, dtype)
         return filled
 
@@ -135,7 +150,7 @@ class Runner:
         inference, axes = ready.runner, plan.input_axes
         sent = {name: _floats(arrays[name]) for name in plan.split.sent}
         with ready.lock:
-            self.placement = inference.placement
+            self.inference = inference
             if ready.holds is not network:
                 ready.holds = None
                 inference.set(network.weights)
@@ -155,9 +170,7 @@ class Runner:
             rows = {name: np.resize(x, (whole, *x.shape[1:])) for name, x in rows.items()}
             return [result[:count] for result in inference.run_rows(rows)]
 
-    def _plan(
-        self, arrays: Mapping[str, Array], device: str, choose: Callable[[float], Backend]
-    ) -> _Plan:
+    def _plan(self, arrays: Mapping[str, Array], device: str, choose: _Chooser) -> _Plan:
         """One that serves all batches up to a power of two, if the rows are independent."""
         shapes = {name: array.shape for name, array in arrays.items() if name in self._real}
         free = {name: shape for name, shape in shapes.items() if name not in self._settings}
@@ -188,7 +201,7 @@ class Runner:
         return Batch(self._program, self.structure.tensors() | settings, shapes, axes)
 
 
-def _compile(batch: Batch, size: int, choose: Callable[[float], Backend]) -> _Plan | None:
+def _compile(batch: Batch, size: int, choose: _Chooser) -> _Plan | None:
     axes: Mapping[str, int] | None = {}
     if batch.axes:
         axes = batch.result_axes([port.name for port in batch.program.outputs], size)
@@ -204,12 +217,13 @@ def _compile(batch: Batch, size: int, choose: Callable[[float], Backend]) -> _Pl
         require_size(max(ancestry(split.values), key=lambda value: value.size).shape)
         return split.values
 
+    def plan_on(backend: Backend) -> _Plan:
+        wanted = range(min(FEWEST_SHARED, size), size + 1)
+        ready = prepare(build, cost.most_rows(backend), wanted, backend)
+        return _Plan(split, ready, batch.axes)
+
     cost = Cost.of(split.values, batch.shapes, size)
-    backend = choose(size * cost.gain)
-    ready = prepare(
-        build, cost.most_rows(backend), range(min(FEWEST_SHARED, size), size + 1), backend
-    )
-    return _Plan(split, ready, batch.axes)
+    return choose(size * cost.gain, plan_on)
 
 
 def _floats(array: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -27,11 +28,14 @@ from kpcore.nn.training import Job, Training
 from kpcore.plan.sizes import divide_up
 from kpcore.runtime.backends import Backend, choose
 from kpcore.runtime.fit import Fit
+from kpcore.runtime.profile import Profile, gpu_for
 
 # What numpy takes for a step: for each node, and for each forward multiply-add.
-NUMPY_NODE_SECONDS = 50e-6
-NUMPY_PRODUCT_SECONDS = 0.15e-9
-GPU_START_SECONDS = 0.05
+NUMPY_NODE_SECONDS = 28e-6
+NUMPY_PRODUCT_SECONDS = 0.2e-9
+GPU_START_SECONDS = 0.017
+"""Once the device is open and the kernels are compiled."""
+PROFILED_EPOCHS = 1 << 30
 BLOCKING_SLICE_MS = 400.0
 """`fit` works in slices too, so that the bar moves and Ctrl-C loses little."""
 
@@ -113,26 +117,32 @@ class Trainer:
 
         Its `iteration` counts epochs. Only the latest run changes the model.
         """
-        model, network, owner = self.model, self.model._network, object()
+        model, owner = self.model, object()
         epochs = inputs.as_count("epochs", epochs)
         data, held_out = self._samples(x, y, validation)
         if patience is not None and not len(held_out):
             raise InputError("patience watches the validation loss. Also give validation=0.2.")
         waits = 0 if patience is None else inputs.as_count("patience", patience)
-        if self._recipe.normalize and MEAN not in network.structure.constants:
-            rows = data._fields[0][: len(data)]
-            network = Network(network.structure.normalized(rows), network.weights)
 
         def receive(trained: Network, progress: Progress, backend: Backend) -> None:
             if model._owner is owner:
                 model._network, self._progress = trained, progress
                 model.device_, model.device_reason_ = backend.id, backend.reason
 
-        job = Job(network, self._recipe, self._progress, data, held_out, epochs, waits, receive)
-        device = model.device if self.device is None else self.device
-        fit = Fit(partial(Training, job), device, _seconds_saved(job), budget_ms)
+        network, limits = self._network_for(data), (epochs, waits, model.precision)
+        job = Job(network, self._recipe, self._progress, data, held_out, *limits, receive)
+        fit = Fit(partial(Training, job), self._device, _seconds_saved(job), budget_ms)
         model._owner = owner
         return fit
+
+    def profile(
+        self, x: ArrayLike | Mapping[str, ArrayLike] | Dataset, y: ArrayLike | None = None
+    ) -> Profile:
+        """Time each kernel of a step on the GPU. The model and the trainer stay as they are."""
+        data, none = self._samples(x, y, None)
+        network, limits = self._network_for(data), (PROFILED_EPOCHS, 0, self.model.precision)
+        job = Job(network, self._recipe, Progress(), data, none, *limits, lambda *_: None)
+        return Training(job, choose(gpu_for(self._device), 0.0), math.inf).profile()
 
     @property
     def loss_history_(self) -> NDArray[np.float64]:
@@ -156,6 +166,16 @@ class Trainer:
         trainer = cls(model, **vars(recipe))
         trainer._progress = progress
         return trainer
+
+    @property
+    def _device(self) -> str:
+        return self.model.device if self.device is None else self.device
+
+    def _network_for(self, data: Dataset) -> Network:
+        network = self.model._network
+        if not self._recipe.normalize or MEAN in network.structure.constants:
+            return network
+        return Network(network.structure.normalized(data._fields[0][: len(data)]), network.weights)
 
     def _samples(self, x: Any, y: ArrayLike | None, validation: Any) -> tuple[Dataset, Array]:
         """What to train on, and the validation records."""

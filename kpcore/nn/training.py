@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import zlib
 from collections.abc import Callable
@@ -20,8 +21,9 @@ from kpcore.nn.recipe import Recipe
 from kpcore.plan.network.control import CONTROL, HISTORY, Phase
 from kpcore.plan.network.kernels import ARENA
 from kpcore.plan.sizes import divide_up
-from kpcore.runtime.backends import Backend
+from kpcore.runtime.backends import OUT_OF_RANGE, Backend
 from kpcore.runtime.pacer import Pacer, Sliced
+from kpcore.runtime.profile import Profile
 
 MOST_STEPS = HISTORY // 2
 """In one submission. No more epochs than that can end, so the ring of losses loses none."""
@@ -42,6 +44,7 @@ class Job:
     """Records, perhaps none."""
     epochs: int
     patience: int
+    precision: str
     receive: Callable[[Network, Progress, Backend], None]
 
     def __post_init__(self) -> None:
@@ -50,6 +53,7 @@ class Job:
 
 class Training:
     def __init__(self, job: Job, backend: Backend, budget_seconds: float) -> None:
+        backend = backend.at(job.precision)
         self._job, self.backend = job, backend
         self._plan = job.recipe.compile(
             job.network, backend.target, job.data.capacity, len(job.validation)
@@ -85,6 +89,19 @@ class Training:
             self._job.data._unwatch(self._check)
         if phase == Phase.DIVERGED or not np.isfinite(self._read("weights")).all():
             self._give_up()
+
+    def profile(self) -> Profile:
+        """Takes the place of the run. A rate of zero keeps the repeated steps from diverging."""
+        self._job.data._unwatch(self._check)
+        self._control["settings"]["rate"] = self._control["settings"]["final_rate"] = 0
+        for _ in itertools.chain(self._write_start(), self._write_new_samples()):
+            pass
+        rows = self._job.recipe.batch_size
+        found = Profile.of(self.executor, self._plan, "step", self.backend, rows)
+        self._read_control()
+        if self._control["state"]["phase"] == Phase.DIVERGED:
+            self._give_up()
+        return found
 
     def publish(self) -> None:
         if not self._has_news:
@@ -214,5 +231,5 @@ class Training:
         raise DivergenceError(
             f"Training diverged: {cause} after {state['step']} steps. The model keeps the last "
             "weights whose loss was finite. Lower the learning rate, set clip_norm, or use "
-            "normalize=True."
+            f"normalize=True.{OUT_OF_RANGE * self.backend.mixed}"
         )

@@ -43,10 +43,12 @@ class Dispatch:
     """For the buffers that these name, barriers follow from them rather than from `writes`."""
     calls: tuple[Call, ...] = ()
     """The program, for a kernel that is linked."""
+    note: str = field(default="", kw_only=True)
+    """What it computes, for people who read a profile."""
 
     @property
     def uses_subgroups(self) -> bool:
-        return "subgroups" in self.variant
+        return "subgroups" in self.variant or "mixed" in self.kernel
 
     @property
     def spirv(self) -> bytes:

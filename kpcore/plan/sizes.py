@@ -1,5 +1,7 @@
 """Integer arithmetic for sizing buffers and dispatches."""
 
+from collections.abc import Iterable
+
 
 def divide_up(count: int, unit: int) -> int:
     return -(-count // unit)
@@ -17,3 +19,12 @@ def power_of_two_above(count: int) -> int:
 def clamp(value: int, lowest: int, highest: int) -> int:
     """`value` within the bounds. If they cross, `lowest` wins."""
     return max(lowest, min(value, highest))
+
+
+def first_gap(taken: Iterable[tuple[int, int]], size: int, start: int, alignment: int = 1) -> int:
+    """The first place from `start` with room for `size`. `taken` are starts and sizes."""
+    for offset, length in sorted(taken):
+        if offset - start >= size:
+            break
+        start = round_up(offset + length, alignment)
+    return start

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 # also bound the rounding error of a running sum, so the limit applies on every device.
 MOST_LOOP_TURNS = 50_000
 MOST_GROUPS = 65_535
+GROUPS_A_UNIT = 4
+"""About how many workgroups one compute unit runs at once."""
 
 
 @dataclass(frozen=True)
@@ -26,5 +28,7 @@ class Target:
     fused_bytes: int = 0
     """The shared memory that rows.comp may use. Zero rules it out, as Godot's device needs: a
     specialisation constant sizes that memory, which only its Vulkan back end allows."""
+    matrix_side: int = 0
+    """If it is not zero, products may take float16 operands, in cooperative matrices this wide."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""

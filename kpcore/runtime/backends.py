@@ -11,7 +11,7 @@ from typing import TypeVar
 from kpcore import inputs
 from kpcore.errors import DeviceError, InputError
 from kpcore.plan.format import Plan
-from kpcore.plan.target import Target
+from kpcore.plan.target import GROUPS_A_UNIT, Target
 from kpcore.runtime.executor import Executor
 from kpcore.runtime.numpy_executor import NumpyExecutor
 from kpcore.runtime.vulkan_executor import VulkanExecutor
@@ -20,9 +20,11 @@ from kpcore.vk.device import Device
 from kpcore.vk.pipeline import PipelineCache
 
 SUBMISSION_SECONDS = 45e-6
+OUT_OF_RANGE = ' With mixed precision, layers take numbers up to 65,504: try precision="float32".'
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
-# For each kind of device: the workgroups that keep it busy, and a low guess at its speed.
-_STRENGTH = {"discrete": (512, 4e10), "software": (16, 1e8)}
+# For each kind of device: its compute units if it does not say, and a low guess at its speed.
+_STRENGTH = {"discrete": (64, 4e10), "software": (4, 1e8)}
+_MODEST = Target.busy_groups // GROUPS_A_UNIT, Target.products_per_second
 # Small chunks stay in the CPU's cache between the two products of a pass.
 _NUMPY = Target(1 << 30, products_per_second=1e9, longest_dispatch=1e-3, runs_shaders=False)
 
@@ -52,13 +54,26 @@ class Backend:
     """The bytes of device memory that one model may take, if the user set that."""
     overflow: tuple[Backend, ...] = ()
     """Where the rest of a model goes, in turn, if it does not fit."""
+    mixed: bool = False
+    """Whether products take float16 operands."""
+
+    def at(self, precision: str) -> Backend:
+        """The same place, with "mixed" precision if that is asked for and it has the means."""
+        if precision == "float32":
+            return self
+        if self.adapter is None or not _can_mix(self.adapter):
+            return replace(
+                self, reason=f"{self.reason} It has no mixed precision, so uses float32."
+            )
+        return replace(self, mixed=True, reason=f"{self.reason} It uses mixed precision.")
 
     @property
     def target(self) -> Target:
         if self.adapter is None:
             return _NUMPY
         target = target_of(self.adapter)
-        return replace(target, buffer_bytes=min(target.buffer_bytes, self.room))
+        side = self.adapter.matrix_side if self.mixed else 0
+        return replace(target, buffer_bytes=min(target.buffer_bytes, self.room), matrix_side=side)
 
     @property
     def room(self) -> int:
@@ -71,13 +86,16 @@ class Backend:
 
     def load_on_gpu(self, plan: Plan) -> VulkanExecutor:
         assert self.adapter is not None
+        # Validation layers that are still common reject cooperative matrices, so only those who
+        # ask for them get a device that has them on.
+        key = f"{self.id} mixed" if self.mixed else self.id
         with _lock:
-            if self.id in _opened and _opened[self.id].device.lost:
-                _lost.append(_opened.pop(self.id).device)
+            if key in _opened and _opened[key].device.lost:
+                _lost.append(_opened.pop(key).device)
             _close_lost()
-            if self.id not in _opened:
-                _opened[self.id] = _open(self.adapter)
-            pipelines = _opened[self.id]
+            if key not in _opened:
+                _opened[key] = _open(self.adapter, self.mixed)
+            pipelines = _opened[key]
         return VulkanExecutor(plan, pipelines)
 
 
@@ -153,22 +171,31 @@ def collect() -> None:
 
 
 def target_of(adapter: Adapter) -> Target:
-    limits, modest = adapter.limits, Target()
-    groups, speed = _STRENGTH.get(adapter.kind, (modest.busy_groups, modest.products_per_second))
-    roomy = min(limits.group_invocations, limits.group_size[0]) >= 256
+    limits = adapter.limits
+    units, speed = _STRENGTH.get(adapter.kind, _MODEST)
     return Target(
         # Kernels and some drivers index bytes with 32 bits.
         buffer_bytes=min(limits.buffer_range, limits.allocation_size, 1 << 31),
-        subgroup_size=limits.subgroup_size if roomy else 0,
-        busy_groups=groups,
+        subgroup_size=limits.subgroup_size if _is_roomy(adapter) else 0,
+        busy_groups=GROUPS_A_UNIT * (adapter.compute_units or units),
         products_per_second=speed,
         # A software driver takes seconds to compile the fused kernel, and gains nothing from it.
         fused_bytes=0 if adapter.kind == "software" else limits.shared_memory,
     )
 
 
-def _open(adapter: Adapter) -> PipelineCache:
-    device = Device.open(adapter)
+def _is_roomy(adapter: Adapter) -> bool:
+    return min(adapter.limits.group_invocations, adapter.limits.group_size[0]) >= 256
+
+
+def _can_mix(adapter: Adapter) -> bool:
+    lanes, side = adapter.limits.subgroup_size, adapter.matrix_side
+    fits = _is_roomy(adapter) and adapter.limits.shared_memory >= 32 << 10
+    return fits and 0 < side <= lanes <= side * side // 4
+
+
+def _open(adapter: Adapter, with_matrices: bool) -> PipelineCache:
+    device = Device.open(adapter, with_matrices)
     try:
         return PipelineCache(device)
     except DeviceError:

@@ -30,8 +30,8 @@ class Executor(Protocol):
     def run(self, program: str, repeats: int = 1) -> None:
         """Run a program up to MOST_REPEATS times in one submission."""
 
-    def run_dispatch(self, program: str, index: int) -> None:
-        """Run one dispatch of a program."""
+    def run_dispatch(self, program: str, index: int, repeats: int = 1) -> None:
+        """Run one dispatch of a program, likewise."""
 
 
 def as_bytes(data: NDArray[Any]) -> NDArray[np.uint8]:

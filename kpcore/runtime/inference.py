@@ -15,6 +15,7 @@ from kpcore.plan.network.placement import Cutter, Stage, name_of
 from kpcore.plan.target import Target
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.direct import Direct
+from kpcore.runtime.profile import Profile
 from kpcore.runtime.resident import Resident
 
 
@@ -69,6 +70,11 @@ class Inference:
             for top in range(0, count, size)
         ]
         return [np.concatenate(parts)[:count] for parts in zip(*passes, strict=True)]
+
+    def profiles(self) -> list[Profile]:
+        """One for each stage that runs on a GPU."""
+        stages = (runner for runner, _ in self._stages if isinstance(runner, Resident))
+        return [runner.profile(self._rows) for runner in stages]
 
 
 def _padded(rows: Array, count: int) -> Array:

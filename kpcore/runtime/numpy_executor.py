@@ -45,8 +45,8 @@ class NumpyExecutor:
     def run(self, program: str, repeats: int = 1) -> None:
         self._do(self._programs[program] * repeats)
 
-    def run_dispatch(self, program: str, index: int) -> None:
-        self._do([self._programs[program][index]])
+    def run_dispatch(self, program: str, index: int, repeats: int = 1) -> None:
+        self._do([self._programs[program][index]] * repeats)
 
     def _do(self, works: Sequence[Callable[[], None]]) -> None:
         began = time.perf_counter()

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from kpcore.plan.format import Plan
+from kpcore.plan.sizes import clamp
 from kpcore.runtime.executor import MOST_REPEATS, Executor
 
 Sliced: TypeAlias = Generator[None, None, None]
@@ -19,6 +20,7 @@ Sliced: TypeAlias = Generator[None, None, None]
 LONGEST_SUBMISSION = 0.1
 # Left over for the short reads between submissions, and for costs that rise.
 HEADROOM = 0.9
+FIRST_REPEATS = 4
 
 
 class Pacer:
@@ -30,6 +32,7 @@ class Pacer:
         self._executor = executor
         self._costs: dict[Hashable, float] = {}
         self._slice_began = 0.0
+        self._repeats = 0
 
     def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> Sliced:
         kind = ("write", data.nbytes.bit_length())
@@ -49,7 +52,10 @@ class Pacer:
         yield from self._make_room(cost)
         # Staking half of what is left keeps the slice within budget if the device slows twofold.
         room = min(self._left() / 2, LONGEST_SUBMISSION)
-        repeats = max(1, min(most, MOST_REPEATS, int(room / max(cost, 1e-7))))
+        # Recording a repeat costs the host more than running it, so long submissions come late.
+        earned = clamp(self._repeats // 8, FIRST_REPEATS, MOST_REPEATS)
+        repeats = max(1, min(most, earned, int(room / max(cost, 1e-7))))
+        self._repeats += repeats
         self._costs[program] = self._time(partial(self._executor.run, program, repeats)) / repeats
 
     def _do(self, kind: Hashable, work: Callable[[], None]) -> Sliced:

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,8 +17,16 @@ from kpcore.graph.value import Array, Shape, Value, ancestry
 from kpcore.plan.format import Span
 from kpcore.plan.network.inference import compile_inference
 from kpcore.plan.network.kernels import ARENA
+from kpcore.plan.sizes import divide_up
 from kpcore.runtime.backends import Backend
+from kpcore.runtime.profile import Profile
 from kpcore.vk.device import Batch
+
+SHARED_BYTES = 1 << 19 if (os.cpu_count() or 1) > 2 else math.inf
+"""Passes this large are worth waking a second thread for, which copies half of them."""
+SHARED_PASSES = 4
+
+_helper = ThreadPoolExecutor(1, "kpcore-copy")
 
 
 @dataclass(frozen=True)
@@ -28,7 +41,7 @@ class _Lane:
 class Resident:
     def __init__(self, outputs: Sequence[Value], backend: Backend) -> None:
         self._plan = compile_inference(outputs, backend.target)
-        self._executor = backend.load_on_gpu(self._plan)
+        self._backend, self._executor = backend, backend.load_on_gpu(self._plan)
         self._results = [value.shape for value in outputs]
         self._shapes = {
             value.attributes["name"]: value.shape
@@ -51,24 +64,48 @@ class Resident:
         return [window.copy() for window in lane.outputs]
 
     def run_rows(self, inputs: Mapping[str, Array]) -> list[Array]:
-        """In passes. The host copies the next pass's rows while the device works on this one."""
+        """In passes. The host copies later passes' rows while the device works on this one."""
         count, size = len(next(iter(inputs.values()))), self._results[0][0]
         if count == size:
             return self.run(inputs)
         results = [np.empty((count, *shape[1:]), np.float32) for shape in self._results]
-        running: list[tuple[_Lane, int]] = []
-        for index, top in enumerate(range(0, count, size)):
-            lane = self._lane(index % 2, inputs)
-            for name, window in lane.inputs.items():
-                window[: count - top] = inputs[name][top : top + size]
-            lane.batch.start()
-            running.append((lane, top))
-            while len(running) > (top + size < count):
-                lane, first = running.pop(0)
+        is_shared = sum(data[:size].nbytes for data in inputs.values()) >= SHARED_BYTES
+        together, tops = SHARED_PASSES if is_shared else 1, range(0, count, size)
+        passes = [(self._lane(i % (2 * together), inputs), top) for i, top in enumerate(tops)]
+        running: deque[tuple[_Lane, int]] = deque()
+
+        def fill(some: Sequence[tuple[_Lane, int]]) -> None:
+            for lane, top in some:
+                for name, window in lane.inputs.items():
+                    window[: count - top] = inputs[name][top : top + size]
+
+        def start(some: Sequence[tuple[_Lane, int]]) -> None:
+            for lane, top in some:
+                lane.batch.start()
+                running.append((lane, top))
+
+        def finish_all_but(most: int) -> None:
+            while len(running) > most:
+                lane, top = running.popleft()
                 lane.batch.wait_eagerly()
                 for result, window in zip(results, lane.outputs, strict=True):
-                    result[first : first + size] = window[: count - first]
+                    result[top : top + size] = window[: count - top]
+
+        for first in range(0, len(passes), together):
+            finish_all_but(together)
+            group = passes[first : first + together]
+            half = divide_up(len(group), 2)
+            with _meanwhile(partial(fill, group[half:])) if group[half:] else nullcontext():
+                for item in group[:half]:
+                    fill([item])
+                    start([item])
+                finish_all_but(1 if group[half:] else len(running))
+            start(group[half:])
+        finish_all_but(0)
         return results
+
+    def profile(self, rows: int) -> Profile:
+        return Profile.of(self._executor, self._plan, "predict", self._backend, rows)
 
     def _lane(self, index: int, inputs: Mapping[str, Array]) -> _Lane:
         key = (index, *inputs)
@@ -89,6 +126,22 @@ class Resident:
         if lane.batch in lane.batch.device.running:  # An interrupt cut its last run short.
             lane.batch.wait()
         return lane
+
+
+@contextmanager
+def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
+    """Have `work` done by the end of the block: by the helper, unless that has not got to it."""
+    try:
+        future = _helper.submit(work)
+    except RuntimeError:  # No thread can start, as when Python is shutting down.
+        future = Future()
+    try:
+        yield
+    finally:
+        if not future.cancel():
+            future.result()
+    if future.cancelled():
+        work()
 
 
 def _floats(window: Array, shape: Shape) -> Array:

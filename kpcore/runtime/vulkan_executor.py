@@ -30,8 +30,7 @@ class VulkanExecutor:
             for name, program in plan.programs.items()
         }
         pipelines.save()
-        self._repeats: dict[tuple[str, int], Recording] = {}
-        self._singles: dict[tuple[str, int], Recording] = {}
+        self._recordings: dict[tuple[str, int | None, int], Recording] = {}
         clearing = self._stream.record()
         for name in plan.buffers.keys() - plan.inputs:
             clearing.zero(self._buffers[name])
@@ -56,17 +55,10 @@ class VulkanExecutor:
         return data
 
     def run(self, program: str, repeats: int = 1) -> None:
-        # Recordings of 1, 2, 4... repeats make up any count, so no count is recorded twice.
-        sizes = [1 << bit for bit in range(repeats.bit_length()) if repeats >> bit & 1]
-        for size in sizes:
-            if (program, size) not in self._repeats:
-                self._repeats[program, size] = self._record(self._programs[program] * size)
-        self._stream.run([self._repeats[program, size] for size in sizes])
+        self._repeat(program, None, repeats)
 
-    def run_dispatch(self, program: str, index: int) -> None:
-        if (program, index) not in self._singles:
-            self._singles[program, index] = self._record([self._programs[program][index]])
-        self._stream.run([self._singles[program, index]])
+    def run_dispatch(self, program: str, index: int, repeats: int = 1) -> None:
+        self._repeat(program, index, repeats)
 
     def round_trip(
         self, program: str, spans: Sequence[Span]
@@ -105,6 +97,16 @@ class VulkanExecutor:
             for span in dispatch.spans
         ]
         return Binding(pipelines.get(spec), buffers, writes, ranges)
+
+    def _repeat(self, program: str, index: int | None, repeats: int) -> None:
+        # Recordings of 1, 2, 4... repeats make up any count, so no count is recorded twice.
+        sizes = [1 << bit for bit in range(repeats.bit_length()) if repeats >> bit & 1]
+        for size in sizes:
+            if (program, index, size) not in self._recordings:
+                whole = self._programs[program]
+                dispatches = whole if index is None else [whole[index]]
+                self._recordings[program, index, size] = self._record(dispatches * size)
+        self._stream.run([self._recordings[program, index, size] for size in sizes])
 
     def _record(self, dispatches: Sequence[tuple[Binding, Dispatch]]) -> Recording:
         recording = self._stream.record()

@@ -5,11 +5,18 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+from kpcore.vk import matrices
 from kpcore.vk.api import Handle, listed, struct, text, vk
 from kpcore.vk.instance import VULKAN_1_1, shared_instance
 
 SUBGROUP_CONTROL = "VK_EXT_subgroup_size_control"
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
+# Only each maker's own extension tells the compute units: its structure, and the field.
+_UNIT_COUNTS = {
+    "VK_NV_shader_sm_builtins": ("ShaderSMBuiltinsPropertiesNV", "shaderSMCount"),
+    "VK_AMD_shader_core_properties2": ("ShaderCoreProperties2AMD", "activeComputeUnitCount"),
+    "VK_ARM_shader_core_builtins": ("ShaderCoreBuiltinsPropertiesARM", "shaderCoreCount"),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,10 @@ class Adapter:
     memory_types: tuple[int, ...]
     """The property flags of each memory type."""
     memory_bytes: int
+    compute_units: int
+    """Zero if the driver does not say."""
+    matrix_side: int
+    """The side of the float16 cooperative matrices that kernels can use, or zero."""
 
     @property
     def version_text(self) -> str:
@@ -70,11 +81,12 @@ class Adapter:
 @functools.cache
 def adapters() -> tuple[Adapter, ...]:
     """Every physical device, in the loader's order."""
-    handles = listed("VkPhysicalDevice", vk.vkEnumeratePhysicalDevices, shared_instance())
-    return tuple(describe(handle) for handle in handles)
+    instance = shared_instance()
+    handles = listed("VkPhysicalDevice", vk.vkEnumeratePhysicalDevices, instance)
+    return tuple(describe(instance, handle) for handle in handles)
 
 
-def describe(handle: Handle) -> Adapter:
+def describe(instance: Handle, handle: Handle) -> Adapter:
     properties = struct("VkPhysicalDeviceProperties")
     vk.vkGetPhysicalDeviceProperties(handle, properties)
     memory = struct("VkPhysicalDeviceMemoryProperties")
@@ -113,7 +125,19 @@ def describe(handle: Handle) -> Adapter:
             for heap in memory.memoryHeaps[0 : memory.memoryHeapCount]
             if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT
         ),
+        compute_units=_compute_units(handle, extensions),
+        matrix_side=matrices.side(instance, handle) if extensions >= matrices.EXTENSIONS else 0,
     )
+
+
+def _compute_units(handle: Handle, extensions: frozenset[str]) -> int:
+    for extension, (structure, field) in _UNIT_COUNTS.items():
+        if extension in extensions:
+            found = struct(f"VkPhysicalDevice{structure}")
+            query = struct("VkPhysicalDeviceProperties2", pNext=found)
+            vk.vkGetPhysicalDeviceProperties2(handle, query)
+            return int(getattr(found, field))
+    return 0
 
 
 def _limits(handle: Handle, properties: Handle, extensions: frozenset[str]) -> Limits:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kpcore.errors import DeviceError, DeviceLostError, InputError
-from kpcore.vk import api
+from kpcore.vk import api, matrices
 from kpcore.vk.adapter import SUBGROUP_CONTROL, Adapter, QueueFamily
 from kpcore.vk.allocator import Allocator
 from kpcore.vk.api import Handle, struct, vk
@@ -55,17 +55,17 @@ class Device:
         self._closing = threading.Lock()
 
     @classmethod
-    def open(cls, adapter: Adapter) -> Device:
+    def open(cls, adapter: Adapter, with_matrices: bool = False) -> Device:
         """Open one compute queue that yields to rendering as far as the driver allows."""
         families = [family for family in adapter.families if family.compute]
         family = min(families, key=lambda family: family.graphics)
         low_priority = "VK_EXT_global_priority" in adapter.extensions
         try:
-            handle = _create_device(adapter, family, low_priority)
+            handle = _create_device(adapter, family, with_matrices, low_priority)
         except DeviceError:
             if not low_priority:
                 raise
-            handle = _create_device(adapter, family, low_priority=False)
+            handle = _create_device(adapter, family, with_matrices, low_priority=False)
         queue = vk.ffi.new("VkQueue*")
         vk.vkGetDeviceQueue(handle, family.index, 0, queue)
         return cls(adapter, handle, [Queue(queue[0], family)])
@@ -276,7 +276,9 @@ class Batch(Resource):
             self._info.pWaitSemaphores, self._info.pWaitDstStageMask = self._waits
 
 
-def _create_device(adapter: Adapter, family: QueueFamily, low_priority: bool) -> Handle:
+def _create_device(
+    adapter: Adapter, family: QueueFamily, with_matrices: bool, low_priority: bool
+) -> Handle:
     # A driver that offers the portability subset demands that it be enabled.
     extensions = list(adapter.extensions & {"VK_KHR_portability_subset"})
     priority = features = None
@@ -289,6 +291,9 @@ def _create_device(adapter: Adapter, family: QueueFamily, low_priority: bool) ->
     if adapter.limits.subgroup_size:
         extensions.append(SUBGROUP_CONTROL)
         features = struct("VkPhysicalDeviceSubgroupSizeControlFeatures", computeFullSubgroups=1)
+    if with_matrices:
+        extensions += matrices.EXTENSIONS
+        features = matrices.features(features)
     queue = struct(
         "VkDeviceQueueCreateInfo",
         pNext=priority,

@@ -64,7 +64,7 @@ def adopt_device(
             "The physical device is not one of this instance's. Pass the one that the device "
             "was created from."
         )
-    adapter = describe(physical_device)
+    adapter = describe(instance, physical_device)
     _require_usable(adapter)
     queues = [Queue(_handle("VkQueue", queue), _compute_family(adapter, family_index))]
     return Device(adapter, _handle("VkDevice", device), queues, borrowed=True)

@@ -11,7 +11,6 @@ layout(std430, binding = 0) buffer Arena { float arena[]; };
 #define WORKGROUP (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
 #define LOCAL gl_LocalInvocationIndex
 #define GLOBAL (WORKGROUP * GROUP + LOCAL)
-
 #ifdef QUADS
 // The same memory, for reading 16 bytes at a time.
 layout(std430, binding = 0) buffer Quads { vec4 quads[]; };

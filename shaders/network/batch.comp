@@ -2,7 +2,7 @@
 //
 // A chunk holds `chunk_rows` records of `record` floats, and the field is `width` of them from
 // `column`. One invocation copies up to eight. A short batch is filled with copies of its last row,
-// which stay finite and get no share of the loss.
+// which stay finite and are marked with a zero, so that they add nothing to the loss.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
@@ -18,7 +18,7 @@ layout(std430, binding = 2) readonly buffer ChunkQuads { vec4 chunk_quads[]; };
 
 layout(push_constant) uniform Push {
     uint validating, batch, record, column, width, first_row, chunk_rows, leads;
-    uint field, shares, keys;
+    uint field, marks, keys;
 };
 
 // A permutation of [0, count) that needs no table: a Feistel network on the next even number of
@@ -64,7 +64,7 @@ void main() {
         }
     }
     if (leads != 0 && lane == 0) {
-        arena[shares + slot] = slot < live ? 1.0 / float(live) : 0.0;
+        arena[marks + slot] = float(slot < live);
         arena[keys + slot] = float(scramble(scramble(scramble(~seed) + steps) + slot) >> 8);
     }
 }

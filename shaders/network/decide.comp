@@ -2,7 +2,8 @@
 // ends the epoch or the run if it is time, and tells update.comp what to do.
 //
 // It changes only the control buffer. The workgroup adds up the loss, which comes in `parts`, and
-// then one invocation does the rest.
+// then one invocation does the rest. The loss and the gradient come as sums over the rows: divided
+// by the batch any earlier, a row's gradient would vanish in float16.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
@@ -35,7 +36,7 @@ void main() {
     bool validates = validation_rows != 0, is_last = turn + 1 >= last_epoch;
     uint most_misses = patience;
     float norm = arena[squared_norm], next_rate = scheduled_rate(), sum = loss_sum, best = best_loss;
-    float scale = clip == 0.0 ? 1.0 : min(1.0, clip / (sqrt(norm) + 1e-6));
+    float scale = clip == 0.0 ? 1.0 : min(1.0, clip / (sqrt(norm) / float(live) + 1e-6));
     vec2 masses = vec2(first_mass, second_mass);
     masses += vec2(first_gain, second_gain) * (1.0 - masses);
     float mean = 0.0;
@@ -50,6 +51,7 @@ void main() {
     [[unroll]] for (uint other = 1; other < GROUP; ++other) {
         mean += pieces[other];
     }
+    mean /= float(live);
 
     action = NONE;
     if (now != validating) {
@@ -65,7 +67,7 @@ void main() {
         loss = mean;
         epoch_rows = count;
         step_rate = next_rate;
-        gradient_scale = scale;
+        gradient_scale = scale / float(live);
         first_mass = masses.x;
         second_mass = masses.y;
         steps = step + 1;

@@ -1,9 +1,22 @@
-// Where the elements of product.comp's matrices lie.
+// What product.comp and product_mixed.comp are given, and where their matrices' elements lie.
 //
 // MODE 0 reads strided matrices. The other modes are convolution (1) and its gradients for the
 // images (2) and the filters (3): their matrices are never stored, but read from dense
 // (batch, channels, height, width) tensors as the tiles load. CHANNELS and FILTERS are one group's.
 
+layout(push_constant) uniform Push {
+    uint stack, rows, columns, depth, part_depth, result;
+    uint left, left_pitch, left_layer, right, right_pitch, right_layer;
+    uint words[20];
+};
+
+#include "chain.glsl"
+
+layout(constant_id = 42) const uint DOWN = 1;
+layout(constant_id = 43) const uint ALONG = 1;
+layout(constant_id = 44) const uint HIGH = 8;
+layout(constant_id = 45) const uint WIDE = 16;
+layout(constant_id = 46) const uint DEPTH = 16;
 layout(constant_id = 47) const uint MODE = 1;
 layout(constant_id = 48) const uint LEFT_TURNED = 0;
 layout(constant_id = 49) const uint RIGHT_TURNED = 0;
@@ -31,6 +44,12 @@ layout(constant_id = 65) const uint GAP_X = 1;
 // The way that a quad runs, which is the way that memory does.
 #define LEFT_ALONG_DEPTH (LEFT_TURNED == 0)
 #define RIGHT_ALONG_DEPTH (RIGHT_TURNED != 0)
+
+// The depth and the place across a tile of a quad, so that neighbours load neighbouring floats.
+uvec2 spot(uint quad, uint across, bool along_depth) {
+    return along_depth ? uvec2(quad % (DEPTH / 4) * 4, quad / (DEPTH / 4))
+                       : uvec2(quad / (across / 4), quad % (across / 4) * 4);
+}
 
 // Coordinates in the padding wrap around, and so fail the same test as those past the far edge.
 float pixel(uint layer, uint weight, uint place, bool wanted) {

@@ -42,6 +42,13 @@ float to_half(float value) {
     return abs(near) > 65504.0 ? near * uintBitsToFloat(0x7f800000u) : near;
 }
 
+// Some drivers' tanh() overflows far from zero, some lose its digits near it, and some branch.
+float steady_tanh(float value) {
+    float s = value * value, series = -0.33333331 + s * (0.13332704 + s * (-0.053749318 + s * 0.019432081));
+    float far = 1.0 - 2.0 / (exp2(2.8853901 * min(value, 10.0)) + 1.0);
+    return mix(value + value * s * series, far, s > 0.16);
+}
+
 // What tanh() turns into erf().
 float erf_angle(float value) {
     float s = min(value * value, 25.0);
@@ -71,8 +78,7 @@ float operate(uint code, float a, float b) {
     case 16: return cos(within_turn(a));
     case 17: return a > 0.0 || is_nan(a) ? a : 0.0;
     case 28: a = erf_angle(a); // Falls through.
-    // Some drivers' tanh() overflows far from zero, and loses its digits near it.
-    case 18: return abs(a) > 10.0 ? sign(a) : abs(a) < 0.03 ? a - a * a * a / 3.0 : tanh(a);
+    case 18: return steady_tanh(a);
     case 19: return (a < 0.0 ? exp(-abs(a)) : 1.0) / (1.0 + exp(-abs(a)));
     case 20: return (a < 0.0 ? 0.0 : a) + log1p(exp(-abs(a)));
     case 21: return b == 0.0 ? 0.0 : a;

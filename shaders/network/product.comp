@@ -14,21 +14,6 @@
 
 #define QUADS
 #include "arena.glsl"
-
-layout(push_constant) uniform Push {
-    uint stack, rows, columns, depth, part_depth, result;
-    uint left, left_pitch, left_layer, right, right_pitch, right_layer;
-    uint words[20];
-};
-
-#include "chain.glsl"
-
-layout(constant_id = 42) const uint DOWN = 1;
-layout(constant_id = 43) const uint ALONG = 1;
-layout(constant_id = 44) const uint HIGH = 8;
-layout(constant_id = 45) const uint WIDE = 16;
-layout(constant_id = 46) const uint DEPTH = 16;
-
 #include "operands.glsl"
 
 const uint SLICES = GROUP / (HIGH * WIDE), TILE_ROWS = 4 * DOWN * HIGH, TILE_COLUMNS = 4 * ALONG * WIDE;
@@ -41,12 +26,6 @@ const uint TOGETHER = SLICES > 4 ? 16 / SLICES : 4;
 // Both operands' tiles, and at the end the result's. Four planes in a row hold a 4 by 4 block,
 // which stays the way round that it lay in memory.
 shared vec4 tiles[1024];
-
-// The depth and the place across a tile of a quad, so that neighbours load neighbouring floats.
-uvec2 spot(uint quad, uint across, bool along_depth) {
-    return along_depth ? uvec2(quad % (DEPTH / 4) * 4, quad / (DEPTH / 4))
-                       : uvec2(quad / (across / 4), quad % (across / 4) * 4);
-}
 
 uint shelf(uvec2 at, uint pitch) {
     return (at.x + at.y % 4) * pitch + at.y / 4;

@@ -22,8 +22,9 @@ from kpcore.runtime import backends
 from kpcore.vk.reflect import reflect
 
 KERNELS = sorted((ROOT / "kpcore" / "spirv").rglob("*.spv"))
-SHADER, SUBGROUPS = 1, {61, 65}
+SHADER, SUBGROUPS, MATRICES = 1, {61, 65}, {9, 5345, 6022}
 """SPIR-V's capabilities."""
+MIXED_KERNELS = {"network/pack", "network/product_mixed", "network/rows_mixed"}
 LEAST = {
     "buffer_range": 1 << 27,
     "allocation_size": 1 << 30,
@@ -52,7 +53,10 @@ def test_every_kernel_keeps_to_the_guarantees_unless_it_is_a_variant_that_needs_
     assert len(KERNELS) > 30
     for path in KERNELS:
         shader = reflect(path.read_bytes())
-        if "subgroups" in path.name or "wide" in path.name:
+        if "mixed" in path.name:
+            assert shader.capabilities <= {SHADER, *SUBGROUPS, *MATRICES}, path.name
+            shader = replace(shader, capabilities=shader.capabilities - MATRICES, extensions=())
+        if any(word in path.name for word in ("subgroups", "mixed", "wide")):
             assert math.prod(shader.local_size) <= 256, path.name
             shader = replace(
                 shader, capabilities=shader.capabilities - SUBGROUPS, local_size=(1, 1, 1)
@@ -108,7 +112,8 @@ def test_every_dispatch_keeps_to_the_guarantees_once_it_is_specialised(portable,
             assert_portable(shader_of(list(own.values())[index]), name)
     built = {f"{path.parent.name}/{path.name.partition('.')[0]}" for path in KERNELS}
     unseen = {name for name in built if name.startswith(("logistic", "network"))}
-    assert unseen - {kernel for kernel, _ in kernels} == ({"network/rows"} if portable else set())
+    unseen -= {kernel for kernel, _ in kernels} | MIXED_KERNELS
+    assert unseen == ({"network/rows"} if portable else set())
 
 
 def without_clock(adapter):
@@ -119,6 +124,7 @@ def without_clock(adapter):
 LACKS = {
     "subgroups": lambda own: replace(own, limits=replace(own.limits, subgroup_size=0)),
     "timestamps": without_clock,
+    "a count of compute units": lambda own: replace(own, compute_units=0),
     "extensions": lambda own: replace(
         LACKS["subgroups"](own), extensions=own.extensions & {"VK_KHR_portability_subset"}
     ),

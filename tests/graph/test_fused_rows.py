@@ -1,40 +1,16 @@
 """The fused kernel for narrow networks. Software drivers do not choose it, so these force it."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from graph_kit import assert_plan_agrees
+from graph_kit import assert_plan_agrees, network
 
 from kpcore import nn
-from kpcore.graph.autodiff import gradients
-from kpcore.graph.losses import LOSSES
-from kpcore.graph.value import apply, variable
 from kpcore.plan.network.inference import compile_inference
 from kpcore.plan.target import Target
 
 FUSING = {"fused_bytes": 32 << 10, "busy_groups": 8}
-
-
-def network(rows, widths, loss="mse", activation="tanh", seed=0):
-    """The output, the loss and the gradients, and an array for each variable."""
-    random, arrays = np.random.default_rng(seed), {}
-
-    def fresh(*shape, scale=1.0):
-        arrays[f"v{len(arrays)}"] = random.normal(0, scale, shape).astype(np.float32)
-        return variable(f"v{len(arrays) - 1}", shape)
-
-    y, parameters = fresh(rows, widths[0]), []
-    for index, (wide, narrow) in enumerate(itertools.pairwise(widths)):
-        parameters += [fresh(wide, narrow, scale=wide**-0.5), fresh(narrow)]
-        y = (apply(activation, y) if index else y) @ parameters[-2] + parameters[-1]
-    targets = fresh(rows, widths[-1])
-    if loss == "cross_entropy":
-        arrays["labels"] = random.integers(widths[-1], size=(rows, 1))
-        targets = variable("labels", (rows, 1))
-    total = (LOSSES[loss](y, targets) * fresh(rows, 1)).sum()
-    return [y, total, *gradients(total, parameters)], arrays
 
 
 def kernels(outputs, **limits):
@@ -49,6 +25,7 @@ def kernels(outputs, **limits):
         (64, (64, 64, 10), "cross_entropy", "relu"),
         (77, (3, 49, 1), "bce", "softplus"),
         (5, (1, 301, 7), "huber", "sigmoid"),
+        (8200, (5, 100, 3), "mse", "relu"),
     ],
 )
 def test_a_whole_step_is_one_dispatch_and_matches_float64(rows, widths, loss, activation):

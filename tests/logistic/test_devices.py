@@ -40,7 +40,8 @@ def test_auto_never_picks_software_vulkan(present):
 def test_auto_picks_the_best_gpu_only_for_work_that_outweighs_a_submission(present):
     present("software", "integrated", "discrete")
     assert LogisticRegression().fit(X, Y).device_ == "cpu"
-    assert LogisticRegression(iterations=2).fit(*LARGE).device_ == "vulkan:2"
+    assert LogisticRegression(iterations=1).fit(*LARGE).device_ == "cpu"
+    assert LogisticRegression().fit(*LARGE).device_ == "vulkan:2"
     assert backends.choose("vulkan", 0).id == "vulkan:2"
     assert backends.choose("vulkan:0", 0).id == "vulkan:0"
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.limits import require_size as require_size
+from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.value import MOST_AXES, OPERATORS, Array, Shape, Value, apply, constant
 
 DType: TypeAlias = np.dtype[Any]

@@ -14,7 +14,7 @@ from kpcore.plan.format import Contents, Dispatch
 from kpcore.plan.network.kernels import ARENA, Launch
 from kpcore.plan.network.lowering import lower
 from kpcore.plan.network.views import Block, View
-from kpcore.plan.sizes import round_up
+from kpcore.plan.sizes import first_gap, round_up
 from kpcore.plan.target import Target
 
 ALIGNMENT = 4
@@ -67,7 +67,7 @@ class Arena:
             live = [block for block in live if last[block] >= index]
             for view in (view for launch in wave for view in launch.writes):
                 if view.block.offset is None:
-                    view.block.offset = self._first_gap(live, view.block.size)
+                    view.block.offset = self._place(live, view.block.size)
                     live.append(view.block)
         return tuple(launch.dispatch() for wave in waves for launch in wave)
 
@@ -77,12 +77,9 @@ class Arena:
             self._held[key] = self.reserve(data.shape).block
         return View.dense(data.shape, self._held[key])
 
-    def _first_gap(self, live: Sequence[Block], size: int) -> int:
-        start = self._lasting
-        for offset, taken in sorted((block.offset or 0, block.size) for block in live):
-            if offset - start >= size:
-                break
-            start = round_up(offset + taken, ALIGNMENT)
+    def _place(self, live: Sequence[Block], size: int) -> int:
+        taken = [(block.offset or 0, block.size) for block in live]
+        start = first_gap(taken, size, self._lasting, ALIGNMENT)
         self._grow(start + size)
         return start
 

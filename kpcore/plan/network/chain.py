@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kpcore.graph.value import MOST_AXES, Shape
+from kpcore.graph.value import MOST_AXES, OPERATORS, Shape
 from kpcore.plan.network.views import View, collapse
 
 MOST_OPERANDS = 6
@@ -84,6 +84,10 @@ class Chain:
         for axis in range(1, MOST_AXES):
             found[f"LENGTH{axis}"] = lengths[axis] if axis < len(lengths) else 1
         return found
+
+    def describe(self) -> str:
+        names = {entry.code: name for name, entry in OPERATORS.items() if entry.kernel == "map"}
+        return " ".join(names[code & 255] for code, _ in self._steps if code != LITERAL) or "copy"
 
     def words(self) -> list[int]:
         """Each operand's offset and strides."""

@@ -36,6 +36,7 @@ class Launch:
     """Those bound after the arena."""
     changes: tuple[str, ...] = ()
     """Those of `buffers` that it writes."""
+    note: str = ""
 
     @property
     def sources(self) -> list[View]:
@@ -46,7 +47,7 @@ class Launch:
         constants = dict(self.constants)
         length = round_up(len(push), 4)
         if self.chain:
-            assert len(push) == HEADER_WORDS[self.kernel]
+            assert len(push) == HEADER_WORDS[self.kernel.removesuffix("_mixed")]
             push, length = push + self.chain.words(), PUSH_WORDS
             constants = self.chain.constants | constants
         spans = [Span(ARENA, *view.span, writes=False) for view in self.sources]
@@ -61,6 +62,7 @@ class Launch:
             (*push, *[0] * (length - len(push))),
             tuple(spans),
             tuple(tuple(map(_number, call)) for call in self.calls),
+            note=self.note,
         )
 
 
@@ -85,7 +87,9 @@ def map_into(chain: Chain, out: View, axis: int = 0, partials: View | None = Non
     reads = [partials] if partials else []
     header: list[int | View] = [out.size, out, run, pitch, partials or 0]
     constants = {"PARTS": partials.shape[0] if partials else 0}
-    return Launch("map", spread(out.size), header, reads, [out], chain, constants)
+    note = chain.describe() if chain.has_steps or not partials else "sum of the parts"
+    note = f"{note}, {spelt(out.shape)}"
+    return Launch("map", spread(out.size), header, reads, [out], chain, constants, note=note)
 
 
 def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Launch]:
@@ -104,6 +108,7 @@ def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Laun
         [partials],
         chain,
         {"MODE": code, "LANES": lanes, "ACROSS": int(across)},
+        note=f"{'maximum' if code else 'sum'} of {length:,}, {out.size:,} times",
     )
     if parts == 1:
         return [first]
@@ -131,4 +136,17 @@ def summands(launches: Sequence[Launch], total: View) -> View:
 
 def gather_into(table: View, indices: View, out: View) -> Launch:
     header: list[int | View] = [out.size, out, table, table.shape[0], out.size // indices.size]
-    return Launch("gather", spread(out.size), [*header, indices], [table, indices], [out])
+    reads, note = [table, indices], f"{indices.size:,} rows of {spelt(table.shape)}"
+    return Launch("gather", spread(out.size), [*header, indices], reads, [out], note=note)
+
+
+def pack(matrix: View, side: int) -> Launch:
+    """Copy a matrix to float16, in squares of `side`."""
+    out = View.dense((math.prod(round_up(length, side) for length in matrix.shape) // 2,))
+    header: list[int | View] = [out.size, out, side, *matrix.shape, matrix, *matrix.strides]
+    note = f"{spelt(matrix.shape)} to float16"
+    return Launch("pack", spread(out.size), header, [matrix], [out], note=note)
+
+
+def spelt(shape: Sequence[int]) -> str:
+    return " x ".join(f"{length:,}" for length in shape) or "1"

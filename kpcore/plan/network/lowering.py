@@ -79,7 +79,7 @@ def _if_it_fits(
     # Later regions may yet be given up, so count on their needing all that they could.
     cautious = [other if other is phase else other._replace(members={}) for other in phases]
     trial = Region(phase, _uses(outputs, cautious, without=phase), lambda v, _: View.dense(v.shape))
-    return phase if trial.tiling(target) else phase._replace(members={})
+    return phase if trial.program(target) else phase._replace(members={})
 
 
 def _unshaped(value: Value) -> Value:
@@ -134,6 +134,7 @@ class _Lowering:
             *_, pitch, step = (0, 0, *view.strides)
             if is_matrix:
                 usable = step == 1 or (pitch == 1 and phase.rows < LARGE_BATCH)
+                usable |= bool(self._target.matrix_side)
             else:
                 usable = step <= 1 or view.shape[-1] == 1
             return view if usable else self._emit(view, View.dense(view.shape))

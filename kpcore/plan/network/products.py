@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kpcore.plan.network import kernels
@@ -11,12 +11,13 @@ from kpcore.plan.network.chain import Chain, Product
 from kpcore.plan.network.kernels import GROUP, Launch
 from kpcore.plan.network.views import View
 from kpcore.plan.sizes import divide_up, round_up
-from kpcore.plan.target import Target
+from kpcore.plan.target import GROUPS_A_UNIT, Target
 
 GEOMETRY = (
     *("CHANNELS", "HEIGHT", "WIDTH", "FILTERS", "OUT_HEIGHT", "OUT_WIDTH"),
     *("FILTER_HEIGHT", "FILTER_WIDTH", "STRIDE_Y", "STRIDE_X", "PAD_Y", "PAD_X", "GAP_Y", "GAP_X"),
 )
+KINDS = ("matrices", "convolution", "convolution's input gradient", "convolution's filter gradient")
 DEEPEST_PART = 4096
 """Bounds an invocation's loops, and the rounding error of its running sum."""
 SPARE_FLOATS = 1 << 20
@@ -24,34 +25,42 @@ SPARE_FLOATS = 1 << 20
 MOST_PARTS_IN_A_CHAIN = 16
 """Any more are summed by a reduction, whose lanes share them out."""
 
-# The cost model's units are clock cycles of one compute unit, which runs about four workgroups.
+# The cost model's units are clock cycles of one compute unit.
 # They were fitted to a sweep of tilings and splits over 14 products on an H100, to within 9%.
-GROUPS_A_UNIT = 4
 LOAD_LATENCY = 250
 DISPATCH = 7000
 STRIDED_LOAD, GATHERED_LOAD, STORE, PARTIAL_SUM = 0.16, 0.47, 0.48, 0.08
 STARTING_GROUPS = 0.4
+MIXED_SHARE = 0.15
+"""Of the time that the same multiplications take in float32."""
 
 
 class Tiling(NamedTuple):
-    """The specialisation constants of product.comp that shape a workgroup's tile."""
+    """A workgroup has `high` by `wide` teams, each with `down` by `along` squares of `side`."""
 
     down: int
     along: int
     high: int
     wide: int
     depth: int
+    side: int = 4
+    """More than 4 means cooperative matrices."""
 
     @property
     def rows(self) -> int:
-        return 4 * self.down * self.high
+        return self.side * self.down * self.high
 
     @property
     def columns(self) -> int:
-        return 4 * self.along * self.wide
+        return self.side * self.along * self.wide
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.side > 4
 
 
 TILINGS = (
+    Tiling(2, 2, 8, 16, 16),
     Tiling(2, 2, 16, 8, 16),
     Tiling(2, 1, 8, 16, 16),
     Tiling(2, 1, 4, 32, 16),
@@ -64,6 +73,16 @@ TILINGS = (
     Tiling(1, 1, 4, 4, 64),
     Tiling(1, 1, 1, 16, 32),
 )
+MIXED_TILES = (
+    (128, 128, 32),
+    (64, 64, 64),
+    (32, 64, 64),
+    (32, 128, 32),
+    (16, 128, 32),
+    (128, 16, 32),
+)
+"""Rows, columns and depth."""
+MIXED_GROUP = 256
 
 
 def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
@@ -74,19 +93,21 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     parts = divide_up(depth, part_depth)
     partials = View.dense((parts, out.size)) if parts > 1 else out
     operands, layout = _operands(product)
+    constants = dict(zip(("DOWN", "ALONG", "HIGH", "WIDE", "DEPTH"), tiling, strict=False))
+    constants |= {"MODE": product.code, **layout}
+    constants |= dict(zip(GEOMETRY, product.geometry or (1,) * len(GEOMETRY), strict=True))
+    if tiling.is_mixed:
+        constants |= {"SIDE": tiling.side, "TEAM_SIZE": target.subgroup_size}
     first = Launch(
-        "product",
+        "product_mixed" if tiling.is_mixed else "product",
         kernels.grid(_tiles(product, tiling), parts),
         [stack, rows, columns, depth, part_depth, partials, *operands],
         [product.left, product.right],
         [partials],
         chain if parts == 1 else Chain(product, out.shape),
-        {
-            **{name.upper(): value for name, value in tiling._asdict().items()},
-            "MODE": product.code,
-            **layout,
-            **dict(zip(GEOMETRY, product.geometry or (1,) * len(GEOMETRY), strict=True)),
-        },
+        constants,
+        note=f"{KINDS[product.code]}, {rows:,} x {depth:,} by {depth:,} x {columns:,}"
+        + f", then {chain.describe()}" * (chain.has_steps and parts == 1),
     )
     if parts == 1:
         return [first]
@@ -103,15 +124,30 @@ def choose(product: Product, target: Target) -> tuple[Tiling, int]:
     """The tiling, and the depth of each part."""
     if not target.runs_shaders:
         return TILINGS[0], product.sizes[3]
-    return min(choices(product), key=lambda choice: _cost(product, choice[0], choice[1], target))
+    found = choices(product, [*TILINGS, *mixed_tilings(target)])
+    return min(found, key=lambda choice: _cost(product, choice[0], choice[1], target))
 
 
-def choices(product: Product) -> Iterator[tuple[Tiling, int]]:
+def mixed_tilings(target: Target) -> Iterator[Tiling]:
+    """Each tile that the target's subgroups can share out evenly, in shares as square as can be."""
+    if not (side := target.matrix_side):
+        return
+    teams = MIXED_GROUP // target.subgroup_size
+    for rows, columns, depth in MIXED_TILES:
+        grids = [
+            Tiling(rows // side // high, columns // side // wide, high, wide, depth, side)
+            for high, wide in ((1 << n, teams >> n) for n in range(teams.bit_length()))
+            if high * side <= rows and wide * side <= columns
+        ]
+        yield from sorted(grids, key=lambda tiling: tiling.down + tiling.along)[:1]
+
+
+def choices(product: Product, tilings: Sequence[Tiling]) -> Iterator[tuple[Tiling, int]]:
     depth = product.sizes[3]
     fewest = divide_up(depth, DEEPEST_PART)
     most = max(SPARE_FLOATS, product.left.size + product.right.size) // math.prod(product.sizes[:3])
     counts = [n for n in (2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512) if n <= most] + [1]
-    for tiling in TILINGS:
+    for tiling in tilings:
         depths = {round_up(divide_up(depth, max(n, fewest)), tiling.depth) for n in counts}
         yield from ((tiling, part_depth) for part_depth in sorted(depths, reverse=True))
 
@@ -131,7 +167,8 @@ def _cost(product: Product, tiling: Tiling, part_depth: int, target: Target) -> 
     parts = divide_up(product.sizes[3], part_depth)
     each = divide_up(_tiles(product, tiling) * parts, units)
     area, right = tiling.rows * tiling.columns, GATHERED_LOAD if product.code else STRIDED_LOAD
-    work = part_depth * (area / GROUP + STRIDED_LOAD * tiling.rows + right * tiling.columns)
+    multiplying = area / GROUP * (MIXED_SHARE if tiling.is_mixed else 1)
+    work = part_depth * (multiplying + STRIDED_LOAD * tiling.rows + right * tiling.columns)
     cost = (each + STARTING_GROUPS) * (work + STORE * area)
     cost += (part_depth // tiling.depth + tiling.down * tiling.along) * LOAD_LATENCY
     if parts > 1:

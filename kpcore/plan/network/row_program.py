@@ -1,7 +1,8 @@
-"""Turns instructions into the calls of shaders/network/rows.comp, with their slots and barriers."""
+"""Turns instructions into the calls of shaders/network/rows.glsl, with their slots and barriers."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -9,19 +10,18 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kpcore.plan.network.kernels import GROUP
+from kpcore.plan.network.kernels import GROUP, Launch
 from kpcore.plan.network.regions import Kind
 from kpcore.plan.network.views import View
-from kpcore.plan.sizes import divide_up, round_up
+from kpcore.plan.sizes import divide_up, first_gap
 
-MOST_FETCHED = 8 * GROUP
-"""The quads of the largest matrix that can go on the shelf."""
 MOST_TOUCHED = 8 * GROUP
+SPARE_BANKS = (2, 3, 4)
 
 Function = IntEnum(
     "Function",
-    "WAIT TOUCH FROM_SLOT FROM_ARENA FROM_LITERAL TO_SECOND APPLY TO_SLOT TO_ARENA FETCH SHELVE "
-    "PRODUCT REDUCE_ROWS OUTER SUM_COLUMNS",
+    "WAIT TOUCH FROM_SLOT FROM_ARENA FROM_LITERAL MOVE APPLY TO_SLOT TO_ARENA REDUCE_ROWS "
+    "SUM_COLUMNS PRODUCT OUTER",
     start=0,
 )
 
@@ -45,134 +45,162 @@ Operand: TypeAlias = Instruction | View | float
 Call: TypeAlias = tuple[int | View, ...]
 
 
-class _Use(NamedTuple):
+class Use(NamedTuple):
     start: int
     end: int
     writes: bool
     width: int = 0
     """Uses of one range at one width meet only within an invocation. Zero meets all others."""
 
-    def clashes(self, other: _Use) -> bool:
-        private = self.width and (self.start, self.width) == (other.start, other.width)
+    def clashes(self, other: Use) -> bool:
+        private = self.width and self._replace(writes=other.writes) == other
         overlap = self.start < other.end and other.start < self.end
         return overlap and (self.writes or other.writes) and not private
 
 
-class Program:
-    """With `shelves`, small matrices pass through shared memory, which hides the wait for them."""
+class Tile(NamedTuple):
+    rows: int
+    group: int
+    """The invocations that share it."""
 
-    def __init__(self, instructions: Sequence[Instruction], tile_rows: int, shelves: bool) -> None:
-        self._rows = tile_rows
+    def lanes(self, width: int) -> int:
+        """How many rows of this width they take at once."""
+        return self.group // divide_up(width, 4)
+
+
+class Program(ABC):
+    """A subclass adds one kernel's products. It has the first `reserved` quads to itself."""
+
+    kernel: str
+    variant = ""
+
+    def __init__(self, instructions: Sequence[Instruction], tile: Tile, reserved: int) -> None:
+        self.tile = tile
         self.calls: list[Call] = []
-        self._pending: list[_Use] = []
-        self._slots: dict[Instruction, int] = {}
-        self._shelved: View | None = None
-        matrices = [_matrix(item) for item in instructions if shelves and item.kind is Kind.PRODUCT]
-        small = [view for view in matrices if _shelf_quads(view, padded=False) <= MOST_FETCHED]
-        self._to_shelve = [view for i, view in enumerate(small) if small[i - 1 : i] != [view]]
-        self._shelf_end = self.quads = max(map(_shelf_quads, small), default=0)
+        self.before: list[Launch] = []
+        """What must run before it."""
+        self.quads = self._reserved = reserved
         """The shared memory that it needs."""
+        self.kept = self._totals = 0
+        self._pending: list[Use] = []
+        self._slots: dict[Instruction, int] = {}
+        self._banks: dict[Instruction, int] = {}
+        self._instructions = instructions
 
-        reads = dict(zip(instructions, _slots_read(instructions), strict=True))
+    @property
+    def fits_registers(self) -> bool:
+        return True
+
+    def constants(self, repeats: bool) -> dict[str, int]:
+        sizes = {"TOTALS": max(self._totals, 1), "KEPT": max(self.kept, 1)}
+        return {"ROWS": self.tile.rows, "SHARED": self.quads, "REPEATS": repeats, **sizes}
+
+    @abstractmethod
+    def _multiply(self, item: Instruction, left: Instruction) -> None:
+        """Leave the product in the registers."""
+
+    @abstractmethod
+    def _outer(self, item: Instruction, left: Instruction, right: Instruction) -> None: ...
+
+    def _parts_of_a_column(self, width: int) -> int:
+        """More than one takes a float of the reserved memory for each invocation."""
+        return 1
+
+    def _address(self, item: Instruction) -> int:
+        return self._slots[item]
+
+    def _size(self, item: Instruction) -> int:
+        return self.tile.rows * pitch_of(item.width)
+
+    def _write(self) -> None:
+        instructions = self._instructions
+        reads = dict(zip(instructions, _not_at_hand(instructions), strict=True))
         last = {source: item for item in instructions for source in reads[item]}
-        self._fetch_next()
-        self._touch(instructions)
-        live: list[Instruction] = []
+        shared = {s for item in instructions for s in reads[item] if not _is_alike(item, s)}
+        self._touch()
         for item in instructions:
             self._compute(item, reads[item])
-            live = [other for other in live if last[other] is not item]
+            for source in (source for source in reads[item] if last[source] is item):
+                self._slots.pop(source, None)
+                self._banks.pop(source, None)
             if item in last:
-                self._slots[item] = self._gap(live, item)
-                live.append(item)
-                self._order(self._use(item, writes=True, private=True))
-                self._call(Function.TO_SLOT, item.width, self._slots[item])
+                self._put_aside(item, item in shared)
             if isinstance(item.result, View):
                 self._call(Function.TO_ARENA, item.width, item.result)
 
+    def _put_aside(self, item: Instruction, shared: bool) -> None:
+        free = [bank for bank in SPARE_BANKS if bank not in self._banks.values()]
+        if free and not shared:
+            self._banks[item] = free[0]
+            return self._call(Function.MOVE, free[0], item.width, 0)
+        taken = [(start, self._size(other)) for other, start in self._slots.items()]
+        self._slots[item] = start = first_gap(taken, self._size(item), self._reserved)
+        self.quads = max(self.quads, start + self._size(item))
+        self._order(self._use(item, writes=True, private=True))
+        self._call(Function.TO_SLOT, item.width, self._address(item))
+
     def _compute(self, item: Instruction, reads: Sequence[Instruction]) -> None:
-        width, uses = item.width, [self._use(s, False, _is_alike(item, s)) for s in reads]
         if item.kind is Kind.PRODUCT:
-            return self._multiply(item, reads[0], uses)
-        self._order(*uses)
-        slots = [self._slots[source] for source in reads]
+            return self._multiply(item, *reads)
+        self._order(*[self._use(s, private=_is_alike(item, s)) for s in reads if s in self._slots])
         if item.kind is Kind.ROW_REDUCTION:
-            self._call(Function.REDUCE_ROWS, reads[0].width, slots[0], item.code)
+            self._call(Function.REDUCE_ROWS, reads[0].width, self._address(reads[0]), item.code)
         elif item.kind is Kind.OUTER:
-            self._call(Function.OUTER, width, reads[0].width, *slots, item.result or 0)
+            self._outer(item, *reads)
         elif item.kind is Kind.COLUMN_SUM:
-            self._call(Function.SUM_COLUMNS, width, *slots, item.result or 0)
+            parts = self._parts_of_a_column(item.width)
+            place = self._address(reads[0]), self._totals, item.result or 0
+            self._call(Function.SUM_COLUMNS, item.width, *place, parts)
+            self._pending += [Use(0, self.tile.group // 4, writes=True)] * (parts > 1)
+            self._totals += divide_up(item.width, self.tile.group)
         else:
             # The second goes first, since it may be the value that the first replaces.
             for side, operand in reversed(list(enumerate(item.operands))):
-                self._load(side, width, operand, in_slot=operand in reads)
+                self._load(side, item.width, operand, at_hand=operand not in reads)
             if item.kind is Kind.MAP:
-                self._call(Function.APPLY, width, item.code)
+                self._call(Function.APPLY, item.width, item.code)
 
-    def _load(self, side: int, width: int, operand: Operand, in_slot: bool) -> None:
+    def _load(self, side: int, width: int, operand: Operand, at_hand: bool) -> None:
         if isinstance(operand, View):
             self._call(Function.FROM_ARENA, side, width, operand, *_pitch_and_width(operand))
         elif not isinstance(operand, Instruction):
             self._call(Function.FROM_LITERAL, side, width, int(np.float32(operand).view(np.uint32)))
-        elif in_slot:
-            self._call(Function.FROM_SLOT, side, width, self._slots[operand], operand.width)
-        elif side:
-            self._call(Function.TO_SECOND, width)
+        elif at_hand or operand in self._banks:
+            if (bank := 0 if at_hand else self._banks[operand]) != side:
+                self._call(Function.MOVE, side, width, bank)
+        else:
+            self._call(Function.FROM_SLOT, side, width, self._address(operand), operand.width)
 
-    def _multiply(self, item: Instruction, left: Instruction, uses: Sequence[_Use]) -> None:
-        matrix = _matrix(item)
-        if self._to_shelve[:1] == [matrix]:
-            self._order(_Use(0, self._shelf_end, writes=True))
-            self._call(Function.SHELVE, *matrix.shape, 0)
-            self._shelved = self._to_shelve.pop(0)
-            self._fetch_next()
-        shelved, turned = matrix == self._shelved, matrix is not item.operands[1]
-        self._order(*uses, *[_Use(0, self._shelf_end, writes=False)] * shelved)
-        sizes = item.width, left.width, self._slots[left]
-        self._call(
-            Function.PRODUCT, *sizes, 0 if shelved else matrix, matrix.strides[0], turned, shelved
-        )
-
-    def _fetch_next(self) -> None:
-        for matrix in self._to_shelve[:1]:
-            self._call(Function.FETCH, *matrix.shape, matrix, matrix.strides[0])
-
-    def _touch(self, instructions: Sequence[Instruction]) -> None:
-        later = [item for item in instructions[1:] if item.is_elementwise]
+    def _touch(self) -> None:
+        later = [item for item in self._instructions[1:] if item.is_elementwise]
         for view in dict.fromkeys(
             v for item in later for v in item.operands if isinstance(v, View)
         ):
             pitch, width = _pitch_and_width(view)
-            if self._rows * pitch + width <= MOST_TOUCHED:
+            if self.tile.rows * pitch + width <= MOST_TOUCHED:
                 self._call(Function.TOUCH, view, pitch, width)
 
     def _call(self, *call: int | View) -> None:
         self.calls.append(call)
 
-    def _order(self, *uses: _Use) -> None:
+    def _order(self, *uses: Use) -> None:
         if any(old.clashes(new) for old in self._pending for new in uses):
             self._call(Function.WAIT)
             self._pending.clear()
         self._pending += uses
 
-    def _use(self, item: Instruction, writes: bool, private: bool) -> _Use:
+    def _use(self, item: Instruction, writes: bool = False, private: bool = False) -> Use:
         start = self._slots[item]
-        return _Use(start, start + self._size(item), writes, item.width if private else 0)
-
-    def _gap(self, live: Sequence[Instruction], item: Instruction) -> int:
-        start = self._shelf_end
-        for taken in sorted(live, key=self._slots.__getitem__):
-            if self._slots[taken] - start >= self._size(item):
-                break
-            start = self._slots[taken] + self._size(taken)
-        self.quads = max(self.quads, start + self._size(item))
-        return start
-
-    def _size(self, item: Instruction) -> int:
-        return self._rows * (divide_up(item.width, 4) | 1)
+        return Use(start, start + self._size(item), writes, item.width if private else 0)
 
 
-def _slots_read(instructions: Sequence[Instruction]) -> Iterator[list[Instruction]]:
-    """For each instruction, the operands that are not still in the registers."""
+def pitch_of(width: int) -> int:
+    """The quads from one row of a float32 slot to the next."""
+    return divide_up(width, 4) | 1
+
+
+def _not_at_hand(instructions: Sequence[Instruction]) -> Iterator[list[Instruction]]:
+    """For each instruction, the operands that are not the current value."""
     held = None
     for item in instructions:
         sources = [operand for operand in item.operands if isinstance(operand, Instruction)]
@@ -183,17 +211,6 @@ def _slots_read(instructions: Sequence[Instruction]) -> Iterator[list[Instructio
 def _is_alike(item: Instruction, source: Instruction) -> bool:
     """Whether each invocation needs just the elements that it made itself."""
     return item.is_elementwise and source.width == item.width
-
-
-def _matrix(item: Instruction) -> View:
-    """A product's second operand, the way round that it lies in memory."""
-    view = item.operands[1]
-    assert isinstance(view, View)
-    return view if view.strides[1] == 1 or view.shape[1] == 1 else view.transpose((1, 0))
-
-
-def _shelf_quads(matrix: View, padded: bool = True) -> int:
-    return round_up(matrix.shape[0], 4) * (divide_up(matrix.shape[1], 4) | padded)
 
 
 def _pitch_and_width(view: View) -> tuple[int, int]:

@@ -8,21 +8,25 @@ from kpcore.graph.value import OPERATORS, Value
 from kpcore.plan.network import kernels
 from kpcore.plan.network.kernels import GROUP, Launch
 from kpcore.plan.network.regions import Kind, Member, Phase
-from kpcore.plan.network.row_program import Instruction, Operand, Program
+from kpcore.plan.network.row_products import Mixed, Plain
+from kpcore.plan.network.row_program import Instruction, Operand, Program, Tile
 from kpcore.plan.network.views import Block, View
 from kpcore.plan.sizes import clamp, divide_up, round_up
 from kpcore.plan.target import MOST_GROUPS, Target
 
 TILE_ROWS = (32, 16, 8)
+TALL_TILE_ROWS = (64, 56, 48, 40)
 LARGE_BATCH = 8192
 """From this many rows, workgroups hide each other's waits. Matrices then come straight from the
-cache, turned beforehand if need be, which leaves shared memory for taller tiles."""
+cache, turned beforehand if need be, and the input is loaded again for its layer's gradient. Both
+leave shared memory for taller tiles."""
 MOST_INSTRUCTIONS = 256
 MOST_ROWS_EACH = 8
 MOST_TILES_EACH = 16
 MOST_WEIGHTS = 1 << 17
-SPARE_FLOATS = 1 << 19
-"""Partial sums may take this much, or as much as the values that no longer need storing."""
+SPARE_FLOATS = 6144
+"""Partial sums may take this much for each busy group, or as much as the values that no longer
+need storing."""
 
 Outside = Callable[[Value, bool], View | float]
 """Gives a value from before the region. The flag says that it is a product's matrix."""
@@ -47,49 +51,70 @@ class Region:
                 copy = self._emit(Kind.ALIAS, value.shape[1], self._row(value))
                 copy.result = self.results[value] = View.dense(value.shape)
 
-    def tiling(self, target: Target) -> tuple[int, bool] | None:
-        """The rows of a tile, and whether matrices go on the shelf. None if it does not fit."""
+    def program(self, target: Target) -> Program | None:
+        """None if it does not fit."""
         if len(self._instructions) > MOST_INSTRUCTIONS or self._weights > MOST_WEIGHTS:
             return None
-        lanes = GROUP // divide_up(max(item.width for item in self._instructions), 4)
         for shelves in (self._rows < LARGE_BATCH, False):
             fitting = [
-                rows
-                for rows in TILE_ROWS
-                if self._rows / MOST_GROUPS / MOST_TILES_EACH <= rows <= MOST_ROWS_EACH * lanes
-                and 16 * Program(self._instructions, rows, shelves).quads <= target.fused_bytes
+                program
+                for tile in self._tiles(target)
+                if 16 * (program := self._build(tile, target, shelves)).quads <= target.fused_bytes
+                and program.fits_registers
             ]
             # Shorter tiles spread a small batch over more of the device.
-            filling = [rows for rows in fitting if 4 * self._rows >= rows * target.busy_groups]
+            filling = [p for p in fitting if 4 * self._rows >= p.tile.rows * target.busy_groups]
             if fitting:
-                return (filling or fitting[::-1])[0], shelves
+                return (filling or fitting[::-1])[0]
         return None
+
+    def _tiles(self, target: Target) -> list[Tile]:
+        widest = max(item.width for item in self._instructions)
+        # Taller tiles would leave the mixed kernel too few registers for two workgroups at once.
+        is_tall = self._rows >= LARGE_BATCH and not target.matrix_side
+        fewest = max(target.matrix_side, self._rows / MOST_GROUPS / MOST_TILES_EACH)
+        wide = TILE_ROWS if target.matrix_side else TILE_ROWS[-1:] if target.subgroup_size else ()
+        tiles = [
+            Tile(rows, 2 * GROUP if rows in wide else GROUP)
+            for rows in TALL_TILE_ROWS * is_tall + TILE_ROWS
+            if rows >= fewest
+        ]
+        return [tile for tile in tiles if tile.rows <= MOST_ROWS_EACH * tile.lanes(widest)]
+
+    def _build(self, tile: Tile, target: Target, shelves: bool) -> Program:
+        if target.matrix_side:
+            return Mixed(self._instructions, tile, target)
+        return Plain(self._instructions, tile, shelves)
 
     def launches(self, places: Mapping[Value, View], target: Target) -> list[Launch]:
         """A sum that has a place goes straight there."""
-        runs, tiling = self._lay_out_sums(places), self.tiling(target)
-        assert tiling
-        program, tiles = Program(self._instructions, *tiling), divide_up(self._rows, tiling[0])
+        runs, program = self._lay_out_sums(places), self.program(target)
+        assert program
+        tiles = divide_up(self._rows, program.tile.rows)
         line = round_up(max((start + out.size for start, out in runs), default=0), 4)
-        spare = max(SPARE_FLOATS, self._rows * sum(item.width for item in self._instructions) // 2)
+        saved = self._rows * sum(item.width for item in self._instructions) // 2
+        spare = max(SPARE_FLOATS * target.busy_groups, saved)
         # Shared memory lets only about half as many of these run at once as of other workgroups.
         most = clamp(spare // line, 1, target.busy_groups // 2) if line else MOST_GROUPS
         groups = divide_up(tiles, min(divide_up(tiles, most), MOST_TILES_EACH))
         partials = View.dense((groups, max(line, 1)))
         operands = [operand for item in self._instructions for operand in item.operands]
+        operands += [view for launch in program.before for view in launch.writes]
         stored = [item.result for item in self._instructions if isinstance(item.result, View)]
-        # A small batch leaves the device idle, so more invocations share each tile where they can.
+        products = sum(item.kind in (Kind.PRODUCT, Kind.OUTER) for item in self._instructions)
         launches = [
+            *program.before,
             Launch(
-                "rows",
+                program.kernel,
                 (groups, 1, 1),
                 [self._rows, partials, line],
                 [operand for operand in operands if isinstance(operand, View)],
                 [partials, *stored],
-                constants={"ROWS": tiling[0], "SHARED": program.quads, "REPEATS": groups < tiles},
-                variant="wide" if tiling[0] == TILE_ROWS[-1] and target.subgroup_size else "",
+                constants=program.constants(repeats=groups < tiles),
+                variant=program.variant,
                 calls=program.calls,
-            )
+                note=f"{len(self._instructions)} operators, {products} of them products",
+            ),
         ]
         for start, out in runs:
             launches += kernels.sum_into(partials.slice(1, start, start + out.size), out, target)
@@ -120,6 +145,8 @@ class Region:
         if kind is Kind.ALIAS:
             self._made[value] = self._row(sources[0], width)
             return
+        if kind is Kind.OUTER and self._rows >= LARGE_BATCH and sources[0] not in self._made:
+            self._loaded.pop(sources[0], None)
         operands = [self._row(s, width) if kind is Kind.MAP else self._in_slot(s) for s in sources]
         made = self._emit(kind, width, *operands, *[self._outside(matrix, True)] if matrix else [])
         made.code = OPERATORS[value.op].code

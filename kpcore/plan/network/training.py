@@ -70,7 +70,7 @@ def compile_training(
     norm = arena.reserve((1,))
     views = {name: arena.reserve(shape) for name, shape in (given or {}).items()}
     views |= {name: arena.reserve((batch, *shape)) for name, shape in fields.items()}
-    views |= {"@share": arena.reserve((batch, 1)), "@key": arena.reserve((batch, 1))}
+    views |= {"@live": arena.reserve((batch, 1)), "@key": arena.reserve((batch, 1))}
     views |= _split(vectors["weights"], parameters)
     values = {name: variable(name, view.shape) for name, view in views.items()}
 
@@ -87,9 +87,9 @@ def compile_training(
         for name, shape in fields.items():
             width = math.prod(shape)
             for buffer, (first, rows) in chunks.items():
-                # One launch also gives each row its share of the loss and its random key.
+                # One launch also marks the rows that are not padding, and gives each a key.
                 leads = not picks
-                extras = [views["@share"], views["@key"]]
+                extras = [views["@live"], views["@key"]]
                 header = [validating, batch, record, column, width, first, rows, int(leads)]
                 picks.append(
                     Launch(
@@ -99,6 +99,7 @@ def compile_training(
                         [],
                         [views[name], *extras * leads],
                         buffers=("control", buffer),
+                        note=f"{batch:,} rows of {name.lstrip('@')}",
                     )
                 )
             column += width
@@ -112,6 +113,7 @@ def compile_training(
             [],
             buffers=("control",),
             changes=("control",),
+            note="the loss, the rate and whether to stop",
         )
         places = [vectors.get(name, 0) for name in ("weights", "first", "second", "best", "backup")]
         update = Launch(
@@ -121,10 +123,11 @@ def compile_training(
             [slope],
             list(vectors.values()),
             buffers=("control",),
+            note=f"{count:,} parameters",
         )
         return [*picks, *work, decide, update]
 
-    total = (row_losses(values, _with_dropout(values["@key"])) * values["@share"]).sum()
+    total = (row_losses(values, _with_dropout(values["@key"])) * values["@live"]).sum()
     slopes = gradients(total, [values[name] for name in parameters])
     outputs = [(total, loss), *zip(slopes, _split(slope, parameters).values(), strict=True)]
     work = arena.lower(outputs, views)
@@ -133,7 +136,7 @@ def compile_training(
         work += arena.lower([((flat * flat).sum(), norm)], {"slope": slope})
     launches = {"step": program(0, work)}
     if validates:
-        total = (row_losses(values, apply) * values["@share"]).sum()
+        total = (row_losses(values, apply) * values["@live"]).sum()
         launches["validate"] = program(1, arena.lower([(total, loss)], views))
     programs = {name: arena.schedule(items) for name, items in launches.items()}
     buffers = {name: 4 * record * rows for name, (_, rows) in chunks.items()}

@@ -64,7 +64,7 @@ def _phase_rows(settings: Any, state: Any, validating: int) -> int:
 
 def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> Work:
     validating, size, record, column, width, first, held, leads = dispatch.push[:8]
-    field, shares, keys = dispatch.push[8:11]
+    field, marks, keys = dispatch.push[8:11]
     settings, state, _ = _parts(control)
     records = floats(chunk, 0, held, record)[:, column : column + width]
     out, slots = floats(arena, field, size, width), np.arange(size)
@@ -84,7 +84,7 @@ def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> Wor
         else:
             out[here] = records[rows[here] - first]
         if leads:
-            floats(arena, shares, size)[:] = (slots < live) / live
+            floats(arena, marks, size)[:] = slots < live
             block, place = divmod(int(state["step"]), max(1, KEYS_AT_ONCE // size))
             floats(arena, keys, size)[:] = _row_keys(seed, block, size)[place]
 
@@ -111,17 +111,17 @@ def decide(dispatch: Dispatch, arena: Array, control: Array) -> Work:
         state["action"] = Action.NONE
         if state["phase"] != validating:
             return
-        mean, squared = losses.sum(), floats(arena, norm, 1)[0]
+        count = _phase_rows(settings, state, validating)
+        live = min(size, count - int(state["cursor"]))
+        mean, squared = losses.sum() / live, floats(arena, norm, 1)[0]
         if not (math.isfinite(mean) and (validating or math.isfinite(squared))):
             state["loss"], state["phase"], state["action"] = mean, Phase.DIVERGED, Action.ROLL_BACK
             return
-        count = _phase_rows(settings, state, validating)
-        live = min(size, count - int(state["cursor"]))
         if not validating:
             state["loss"], state["epoch_rows"], state["action"] = mean, count, Action.STEP
             state["step_rate"] = _scheduled_rate(settings, int(state["step"]))
-            clip = settings["clip"]
-            state["gradient_scale"] = min(1, clip / (math.sqrt(squared) + 1e-6)) if clip else 1
+            clip, length = settings["clip"], math.sqrt(squared) / live
+            state["gradient_scale"] = (min(1, clip / (length + 1e-6)) if clip else 1) / live
             state["first_mass"] += settings["first_gain"] * (1 - state["first_mass"])
             state["second_mass"] += settings["second_gain"] * (1 - state["second_mass"])
             state["step"] += 1
