@@ -3,7 +3,10 @@
 import importlib
 import sys
 
-SUITES = ("logistic", "networks", "inference", "onnx_models", "rl", "game", "renderer", "sequences")
+SUITES = (
+    *("logistic", "networks", "inference", "onnx_models", "shapes", "auto"),
+    *("rl", "game", "renderer", "sequences"),
+)
 
 
 def main(arguments: list[str]) -> None:

@@ -60,14 +60,16 @@ def _measure(batch: int, target: float, device: str) -> dict[str, str]:
 
 
 def _peers(weights: Sequence[Floats], x: Floats) -> Iterator[tuple[str, Predict]]:
-    yield "ONNX Runtime, one thread", _onnx_runtime(weights)
+    session = one_thread_session(as_onnx(weights))
+    yield "ONNX Runtime, one thread", lambda rows: session.run(None, {"x": rows})[0]
     if torch.cuda.is_available():
         forward = partial(torch_forward, [torch.from_numpy(weight).cuda() for weight in weights])
         for transfers in ("plain", "pinned"):
             yield "PyTorch CUDA graph", cuda_graph(forward, x, transfers)
+        yield "The same, copying on every core", cuda_graph(forward, x, "threaded")
 
 
-def _onnx_runtime(weights: Sequence[Floats]) -> Predict:
+def as_onnx(weights: Sequence[Floats]) -> bytes:
     nodes, name = [], "x"
     for index in range(0, len(weights), 2):
         if index:
@@ -76,10 +78,10 @@ def _onnx_runtime(weights: Sequence[Floats]) -> Predict:
             helper.make_node("Gemm", [name, f"w{index}", f"w{index + 1}"], [name := f"z{index}"])
         )
     ports = [
-        [helper.make_tensor_value_info(n, TensorProto.FLOAT, ["rows", None])] for n in ("x", name)
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, ["rows", width])]
+        for n, width in (("x", len(weights[0])), (name, len(weights[-1])))
     ]
     tensors = [numpy_helper.from_array(data, f"w{index}") for index, data in enumerate(weights)]
     graph = helper.make_graph(nodes, "narrow", ports[0], ports[1], tensors)
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    session = one_thread_session(model.SerializeToString())
-    return lambda x: session.run(None, {"x": x})[0]
+    return bytes(model.SerializeToString())

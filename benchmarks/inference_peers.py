@@ -22,10 +22,13 @@ def one_thread_session(content: bytes) -> Any:
 
 
 def cuda_graph(forward: Callable[[Any], Any], x: Floats, transfers: str) -> Predict:
-    """`transfers` is "plain", "pinned" (inside the graph), or "none" (the input stays there)."""
+    """`transfers` is "plain", "none" (the input stays there), or "pinned" (inside the graph).
+
+    "threaded" is like "pinned", but has PyTorch's threads fill the pinned memory.
+    """
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
-    given, pinned = torch.from_numpy(x).cuda(), transfers == "pinned"
+    given, pinned = torch.from_numpy(x).cuda(), transfers in ("pinned", "threaded")
     with torch.no_grad():
         result = forward(given)
     sent, fetched = given.cpu().pin_memory(), result.cpu().pin_memory()
@@ -44,7 +47,9 @@ def cuda_graph(forward: Callable[[Any], Any], x: Floats, transfers: str) -> Pred
             given.copy_(torch.from_numpy(rows))
             replay()
             return np.asarray(result.cpu().numpy())
-        if pinned:
+        if transfers == "threaded":
+            sent.copy_(torch.from_numpy(rows))
+        elif pinned:
             sent_view[...] = rows
         replay()
         torch.cuda.synchronize()

@@ -32,6 +32,8 @@ class Problem:
     """Whole numbers are labels for cross-entropy. Otherwise the loss is the mean square."""
     steps: int
     """In each timed call."""
+    mixed: bool = False
+    """Whether layers compute in bfloat16, which spares the peers a scaling of the loss."""
 
 
 def peers() -> Iterator[tuple[str, Callable[[Problem], Contender]]]:
@@ -78,9 +80,12 @@ def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = 
         return torch.tensor(data.astype(np.float64) if wider else data, device=device)
 
     x, y, weights = tensor(problem.x), tensor(problem.y), [*map(tensor, problem.weights)]
+    short = x.bfloat16() if problem.mixed else x
     measure = functional.mse_loss if y.is_floating_point() else functional.cross_entropy
 
     def loss(weights: Sequence[Any]) -> Any:
+        if problem.mixed:
+            return measure(torch_forward([w.bfloat16() for w in weights], short).float(), y)
         return measure(torch_forward(weights, x), y)
 
     if compiled:
@@ -156,13 +161,14 @@ def _adam(state: Sequence[Any], slopes: Sequence[Any]) -> list[Any]:
 def _jax(problem: Problem) -> Contender:
     import jax
 
-    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_default_matmul_precision", "default" if problem.mixed else "highest")
     x, y, weights = jax.device_put((problem.x, problem.y, list(problem.weights)))
+    x = x.astype("bfloat16" if problem.mixed else "float32")
     state = [*weights, *map(jax.numpy.zeros_like, weights * 2), jax.numpy.zeros(())]
 
     def loss(weights: Sequence[Any], x: Any, y: Any) -> Any:
         for index in range(0, len(weights), 2):
-            weight, bias = weights[index : index + 2]
+            weight, bias = (own.astype(x.dtype) for own in weights[index : index + 2])
             if weight.ndim == 4:
                 x = jax.nn.relu(jax.lax.conv(x, weight, (1, 1), "SAME") + bias[:, None, None])
                 window = (1, 1, 2, 2)

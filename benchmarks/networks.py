@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from benchmarks import timing
 from benchmarks.network_peers import RATE, Problem, flattened, peers, torch_steps
 from kpcore import nn
+from kpcore.runtime.backends import choose
 
 STEPS = 50
 """In each timed call to a peer, and before each check."""
@@ -25,6 +26,8 @@ class Workload:
     """Empty for the convolutional network."""
     batch: int
     target: float
+    mixed_target: float = 0.0
+    """With mixed precision, against the fastest float32 peer. Zero leaves that out."""
 
     def model(self, device: str) -> nn.Model:
         if self.widths:
@@ -34,9 +37,18 @@ class Workload:
         last = nn.Flatten(), nn.Linear(32 * 7 * 7, 10)
         return nn.Sequential(*first, *second, *last, input_shape=(1, 28, 28), device=device)
 
-    def trainer(self, device: str) -> nn.Trainer:
-        loss = "mse" if self.widths else "cross_entropy"
-        return nn.Trainer(self.model(device), loss, nn.Adam(RATE), self.batch)
+    def trainer(self, device: str, precision: str = "float32") -> nn.Trainer:
+        model, loss = self.model(device), "mse" if self.widths else "cross_entropy"
+        model.precision = precision
+        return nn.Trainer(model, loss, nn.Adam(RATE), self.batch)
+
+    def step_seconds(self, device: str, precision: str = "float32") -> float:
+        """The data set is one batch, so an epoch is a step."""
+        problem, trainer = self.problem(), self.trainer(device, precision)
+        fit = trainer.begin_fit(problem.x, problem.y, 2**30, budget_ms=timing.SLICE_MS)
+        seconds = timing.step_seconds(timing.in_slices(fit))
+        fit.cancel()
+        return seconds
 
     def problem(self) -> Problem:
         model, random = self.model("cpu"), np.random.default_rng(0)
@@ -49,7 +61,7 @@ NARROW = (64, 64, 64, 8)
 WORKLOADS = {
     "M1": Workload(NARROW, 256, 2.0),
     "M2": Workload(NARROW, 4096, 2.0),
-    "M3": Workload(NARROW, 65536, 1.2),
+    "M3": Workload(NARROW, 65536, 1.2, mixed_target=2.5),
     "M4": Workload((784, 256, 256, 10), 1024, 0.8),
     "C1": Workload((), 256, 1.0),
 }
@@ -59,35 +71,46 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="bench networks", description=__doc__)
     parser.add_argument("--device", default="vulkan")
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--profile", action="store_true", help="also print each kernel's time")
     options = parser.parse_args(arguments)
     reason = nn.mlp([1, 1], device=options.device).device_reason_
     columns = {}
     for name in options.only:
-        columns[name] = _measure(WORKLOADS[name], options.device)
-        print(name, columns[name], flush=True)  # The peers take minutes to compile.
+        for precision, cells in _measure(WORKLOADS[name], options.device, options.profile):
+            columns[f"{name}, {precision}"] = cells
+            print(name, precision, cells, flush=True)  # The peers take minutes to compile.
     timing.print_table(f"µs a step on {reason}", columns)
 
 
-def _measure(workload: Workload, device: str) -> dict[str, str]:
+def _measure(
+    workload: Workload, device: str, profile: bool
+) -> Iterator[tuple[str, dict[str, str]]]:
     problem = workload.problem()
     reference = torch_steps(problem, graph=False, compiled=False, exact=True)
     reference.run()
     expected = reference.result().astype(np.float64)
 
-    began = time.perf_counter()
-    trainer = workload.trainer(device).fit(problem.x, problem.y, STEPS, progress=False)
-    first_call = time.perf_counter() - began
-    timing.check("kpcore", flattened([*trainer.model.get_weights().values()]), expected, TOLERANCE)
-    # The data set is one batch, so an epoch is a step.
-    fit = trainer.begin_fit(problem.x, problem.y, 2**30, budget_ms=timing.SLICE_MS)
-    ours = timing.step_seconds(timing.in_slices(fit))
-    fit.cancel()
+    def ours(precision: str) -> tuple[float, dict[str, str]]:
+        began = time.perf_counter()
+        trainer = workload.trainer(device, precision)
+        trainer.fit(problem.x, problem.y, STEPS, progress=False)
+        first_call = f"{1e3 * (time.perf_counter() - began):,.0f} ms for {STEPS} steps"
+        weights = flattened([*trainer.model.get_weights().values()])
+        timing.check("kpcore", weights, expected, TOLERANCE)
+        if profile:
+            print(trainer.profile(problem.x, problem.y))
+        return workload.step_seconds(device, precision), {"kpcore's first `fit`": first_call}
 
-    theirs = {}
-    for name, factory in peers():
-        contender = factory(problem)
-        contender.run()
-        timing.check(name, contender.result(), expected, TOLERANCE)
-        theirs[name] = timing.step_seconds(contender.run)
-    cells = timing.compared(ours, theirs, workload.target)
-    return cells | {"kpcore's first `fit`": f"{1e3 * first_call:,.0f} ms for {STEPS} steps"}
+    def theirs(problem: Problem) -> Iterator[tuple[str, float]]:
+        for name, factory in peers():
+            contender = factory(problem)
+            contender.run()
+            timing.check(name, contender.result(), expected, TOLERANCE)
+            yield name, timing.step_seconds(contender.run)
+
+    (seconds, first), plain = ours("float32"), dict(theirs(problem))
+    yield "float32", timing.compared(seconds, plain, workload.target) | first
+    if workload.mixed_target and choose(device, 0.0).at("mixed").mixed:
+        seconds, first = ours("mixed")
+        shown = {name: f"{1e6 * own:.1f}" for name, own in theirs(replace(problem, mixed=True))}
+        yield "mixed", timing.compared(seconds, plain, workload.mixed_target) | shown | first

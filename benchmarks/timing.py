@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from kpcore.runtime.fit import Fit
 
-WARM_SECONDS = 0.3
+WARM_SECONDS = 1.0
+"""A card that idled while something compiled can run at a fifth of its pace for half a second."""
 SAMPLES = 15
 SLICE_MS = 100
 Floats = NDArray[np.float32]
