@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     doctor = commands.add_parser("doctor", help="list the devices and train a small model on each")
     doctor.add_argument("--device", help='try only this one: "cpu", "vulkan" or "vulkan:N"')
     inspecting = commands.add_parser("inspect", help="show a model's layers and its plan")
-    inspecting.add_argument("file", type=Path, metavar="FILE", help="a .kpmodel file")
+    inspecting.add_argument("file", type=Path, metavar="FILE", help="a .kpmodel or .onnx file")
     baking = commands.add_parser("bake", help="bake the plans that a game plays without Python")
     baking.add_argument("project", type=Path, metavar="DIR", help="the folder of project.godot")
     baking.add_argument("models", type=Path, nargs="*", metavar="FILE", help="a .kpmodel file")

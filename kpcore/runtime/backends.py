@@ -21,6 +21,7 @@ from kpcore.vk.pipeline import PipelineCache
 
 SUBMISSION_SECONDS = 45e-6
 OUT_OF_RANGE = ' With mixed precision, layers take numbers up to 65,504: try precision="float32".'
+_DEVICE = re.compile(r"auto|cpu|vulkan(:\d+)?")
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 # For each kind of device: its compute units if it does not say, and a low guess at its speed.
 _STRENGTH = {"discrete": (64, 4e10), "software": (4, 1e8)}
@@ -126,14 +127,14 @@ def vulkan_devices() -> dict[str, Adapter]:
 
 def choose(device: object, seconds_saved: float) -> Backend:
     """Obey or refuse `device`. `seconds_saved` is what a GPU would gain on one submission."""
+    if isinstance(device, Mapping) and device:
+        return _within_budgets(device)
+    if not isinstance(device, str) or not _DEVICE.fullmatch(device):
+        raise InputError(f'device is {device!r}; use "auto", "cpu", "vulkan" or "vulkan:N".')
     if device == "cpu":
         return _ASKED_FOR
     if device == "auto":
         return _TOO_SMALL if seconds_saved < SUBMISSION_SECONDS else _best_gpu()
-    if isinstance(device, Mapping) and device:
-        return _within_budgets(device)
-    if not isinstance(device, str) or not re.fullmatch(r"vulkan(:\d+)?", device):
-        raise InputError(f'device is {device!r}; use "auto", "cpu", "vulkan" or "vulkan:N".')
     try:
         found = vulkan_devices()
     except DeviceError as error:

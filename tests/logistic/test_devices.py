@@ -7,7 +7,7 @@ from logistic_reference import blobs
 from support import NO_DRIVER, fail_vulkan, run_python
 
 from kpcore import LogisticRegression
-from kpcore.errors import DeviceError, DeviceLostError, OutOfMemoryError
+from kpcore.errors import DeviceError, DeviceLostError, InputError, OutOfMemoryError
 from kpcore.runtime import backends
 
 X, Y = blobs()
@@ -59,6 +59,12 @@ def test_only_auto_falls_back_from_a_full_gpu_and_it_says_so(present, monkeypatc
 def test_a_device_that_is_not_there_is_refused():
     with pytest.raises(DeviceError, match=r'no device "vulkan:99".*vulkan:0'):
         LogisticRegression(device="vulkan:99").fit(X, Y)
+
+
+@pytest.mark.parametrize("device", ["gpu", 0, {}, np.array([1, 2])])
+def test_what_names_no_device_is_refused(device):
+    with pytest.raises(InputError, match='use "auto"'):
+        backends.choose(device, 0)
 
 
 def test_a_lost_device_keeps_the_model_and_the_next_call_works(monkeypatch):
