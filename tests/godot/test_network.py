@@ -35,6 +35,7 @@ def stocked(project):
 def test_training(project, device, full):
     # A software driver takes seconds to compile each new plan.
     chosen = "that_" if full or device == "cpu" else "that_(it_learns|samples|the_model|freeing)"
+    project.extend_bridge()
     project.case("network", "all", device, chosen)
 
 

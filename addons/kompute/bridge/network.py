@@ -36,6 +36,7 @@ def open_model(handle: int, revision: int, source: dict[str, Any], device: str) 
             raise kpcore.KomputeError(
                 f"The model is a {type(model).__name__}, not a network. Give it to its own node."
             )
+        model.precision = source["precision"]
         try:
             return Network(model, (-1, *model.input_shape))
         except kpcore.KomputeError:

@@ -99,12 +99,6 @@ func try_again() -> void:
 	_is_stuck = false
 
 
-## What it has learned is kept, and must then fit the new names.
-func redeclare() -> void:
-	_fetch_news()
-	_forget()
-
-
 func _forget() -> void:
 	super()
 	try_again()

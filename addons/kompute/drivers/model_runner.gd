@@ -88,6 +88,12 @@ func on_model_changed() -> void:
 		_forget()
 
 
+## A setting that the model was opened with has changed. What it has learned is kept.
+func reopen() -> void:
+	_fetch_news()
+	_forget()
+
+
 ## Queues the model ahead of the next job. Returns null, or an argument that makes that job fail.
 func open_later() -> Variant:
 	_mutex.lock()

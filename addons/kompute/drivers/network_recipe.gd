@@ -23,8 +23,8 @@ static func problem(_node: Node, model: Resource) -> String:
 
 
 ## What a back end opens.
-static func source(_node: Node, model: Resource) -> Dictionary:
-	return model._source()
+static func source(node: Node, model: Resource) -> Dictionary:
+	return model._source().merged({"precision": node.precision})
 
 
 ## How it trains.

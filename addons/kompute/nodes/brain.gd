@@ -101,5 +101,5 @@ func _family() -> String:
 
 func _redeclare() -> void:
 	if _driver:
-		_driver.redeclare()
+		_driver.reopen()
 	update_configuration_warnings()

@@ -14,6 +14,15 @@ extends "model_runner.gd"
 ## a vector, or a packed array. A flat [PackedFloat32Array] is the fastest. Results come flat, row
 ## after row, and are empty on failure. During training they use the latest weights.
 
+## [code]"mixed"[/code] lets a GPU's matrix units multiply in float16, which is faster and less
+## exact. Other devices and the renderer ignore it. Changing it cancels training.
+@export_enum("float32", "mixed") var precision := "float32":
+	set(value):
+		var differs := value != precision
+		precision = value
+		if _driver and differs:
+			_driver.reopen()
+
 @export_group("Training")
 ## The passes over the samples that [method train] makes. At 0 it goes on until [method cancel].
 @export_range(0, 10000, 1, "or_greater") var epochs := 100

@@ -19,4 +19,8 @@ def count(_handle):
     return {"objects": len(objects), "tasks": len(tasks), "device bytes": on_devices}
 
 
-OPERATIONS = {"count": count}
+def precision(handle):
+    return objects[handle].value.model.precision
+
+
+OPERATIONS = {"count": count, "precision": precision}

@@ -181,3 +181,17 @@ func that_a_new_training_may_take_the_model_to_another_back_end():
 	await network.trained
 	check_equal(network.get_device_used(), "cpu")
 	check_equal(network.predict_classes(CORNERS), PackedStringArray(PARITY))
+
+
+func that_a_new_precision_reaches_kpcore_and_loses_no_weights():
+	await learn_forever()
+	check_equal(network._driver.link.request("census.precision", []).value, "float32")
+	network.precision = "mixed"
+	check(not await network.finished, "training is cancelled")
+	check(not network.model.content.is_empty(), "the model has what was learned")
+	network.epochs = 60
+	await learn()
+	check_equal(network.predict_classes(CORNERS), PackedStringArray(PARITY))
+	check_equal(network._driver.link.request("census.precision", []).value, "mixed")
+	network.precision = "half"
+	await check_refused(CORNERS, PARITY, "precision.*half.*mixed")
