@@ -126,15 +126,16 @@ def memory(_project: Path, options: Namespace, play: Play) -> Table:
     found = play("memory", nodes=nodes, predictions=predictions, rounds=rounds)
     warm, *levels = found["levels"]
 
-    def growth(measure: str, level: float) -> Row:
-        verdict = "met" if abs(level - warm) <= 5 else "MISSED"
-        return "G6", measure, f"{level - warm:+.1f} MB", f"5: {verdict}"
+    def growth(measure: str, change: float) -> Row:
+        return "G6", measure, f"{change:+.1f} MB", f"5: {'met' if abs(change) <= 5 else 'MISSED'}"
 
     def after(count: int) -> Row:
         done = f"{count * nodes * predictions:,} predictions and {count * nodes:,} nodes"
-        return growth(f"After {done}", levels[count - 1])
+        return growth(f"After {done}", levels[count - 1] - warm)
 
-    rows = [*map(after, sorted({rounds, len(levels)})), growth("At its highest", max(levels))]
+    # What the driver took to compile shaders is given back late, and could hide a leak.
+    rise = np.max(found["levels"] - np.minimum.accumulate(found["levels"]))
+    rows = [*map(after, sorted({rounds, len(levels)})), growth("The largest rise on the way", rise)]
     return f"Resident memory on {options.device}, from {warm:.1f} MB after {nodes} nodes", rows
 
 
