@@ -100,8 +100,10 @@ class _Reader:
 
     def _port(self, info: ValueInfoProto) -> Port:
         kind, declared = info.type.WhichOneof("value"), info.type.tensor_type
-        if kind != "tensor_type":
-            self.problems[f"type {(kind or 'undefined').removesuffix('_type')}"] = None
+        if kind is None or (kind == "tensor_type" and not declared.elem_type):
+            self.problems[f"{_text(info.name)!r} without a declared type"] = None
+        elif kind != "tensor_type":
+            self.problems[f"type {kind.removesuffix('_type')}"] = None
         elif declared.elem_type not in TYPES:
             self.problems[f"type {type_name(declared.elem_type)}"] = None
         shape = tuple(

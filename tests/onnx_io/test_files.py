@@ -134,6 +134,13 @@ def test_all_that_is_unsupported_is_named_at_once():
     ]
 
 
+def test_a_port_whose_type_is_neither_declared_nor_inferred():
+    proto = model_of("(float[2] x) => (float[2] y) { y = Neg(x) }")
+    proto.graph.input[0].ClearField("type")
+    with pytest.raises(ModelFileError, match="'x' without a declared type"):
+        loaded(proto)
+
+
 @pytest.mark.parametrize("opset", [6, 999])
 def test_an_opset_outside_the_range(opset):
     with pytest.raises(ModelFileError, match=f"opset {opset}"):
