@@ -205,6 +205,7 @@ def test_files_that_are_made_to_harm(project):
         ("network", network([relu], [2**31]), "limit of .* in a row"),
         ("network", network([relu], [2**32, 2**32, 3]), "limit of .* in a row"),
         ("network", network([relu], [2**27]), "this large"),
+        ("network", network([("", [0], {})]), "unknown graph"),
         ("network", network(doubling), "this large"),
         ("network", network([("add", "ww", {})] * 999, tensors={"w": ones}), "this large"),
         ("network", network([("reshape", [0], {"shape": [1] * 2000 + [3]})]), "not reshape"),

@@ -43,7 +43,8 @@ func _init(graph: Dictionary, tensors: Dictionary, shape: Array) -> void:
 	_values[graph.inputs[0].get("name")] = {"shape": [1] + shape, "slot": 0}
 	for node: Dictionary in graph.nodes:
 		if not _add(node) or _is_too_large():
-			obstacle = "a model this large" if _is_too_large() else str(node.get("op")).left(40)
+			var op := str(node.get("op")).left(40)
+			obstacle = "a model this large" if _is_too_large() else op if op else obstacle
 			_slots.clear()
 			_steps.clear()
 			return
