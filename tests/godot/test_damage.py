@@ -57,14 +57,19 @@ def damaged_containers(content, seeds):
         yield f"{seed}h", with_header(content, lambda header, by=chance: mutated(header, by))
 
 
-def try_all(project, groups, device="auto", **options):
+def try_all(project, groups, device="auto", batch=2000, **options):
     """Each file's answer or refusal. A group is its use in damage.gd, a name and its files."""
     (folder := project.folder / "odd").mkdir()
     for use, name, cases in groups:
         for seed, content in cases:
             (folder / f"{use}.{name}.{seed}").write_bytes(content)
-    with_fixtures(project).case("damage", "all", device, tolerated=REFUSALS, **options)
-    return json.loads((project.folder / "answers.json").read_text())
+    with_fixtures(project)
+    answers = {}
+    # In batches, so that the harness's time limit is only ever met by a hang.
+    for first in range(0, len(list(folder.iterdir())), batch):
+        project.case("damage", "all", device, first, batch, tolerated=REFUSALS, **options)
+        answers |= json.loads((project.folder / "answers.json").read_text())
+    return answers
 
 
 def assert_some_worked(answers, groups):
@@ -117,7 +122,7 @@ def test_what_reaches_the_renderer(project, seeds, full):
         groups += [(NODES[name], name, copies(name)) for name in ("binary", "policy")]
         samples = damaged_copies(stored("numbers", "kpdata"), DATA_FORMAT, seeds(0, 100))
         groups.append(("samples", "numbers", samples))
-    answers = try_all(project, groups, "renderer", engine=VALIDATED, window=True)
+    answers = try_all(project, groups, "renderer", 200, engine=VALIDATED, window=True)
     assert_some_worked(answers, groups)
     assert "not those that its plans" in answers["training.baked.merged"]
 

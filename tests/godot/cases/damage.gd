@@ -9,11 +9,11 @@ const Brains := preload("brain.gd")
 const MOST_BYTES := 400 << 20
 
 
-func test_all(chosen):
+func test_all(chosen, first, count):
 	device = chosen
 	OS.low_processor_usage_mode_sleep_usec = 0
 	var answers := {}
-	for file in DirAccess.get_files_at("res://odd"):
+	for file in DirAccess.get_files_at("res://odd").slice(int(first), int(first) + int(count)):
 		var answer: Variant = await _use(file)
 		check(not answer.is_empty(), "it was refused in silence")
 		answers[file] = answer if answer is String else Array(answer)
