@@ -108,7 +108,7 @@ static func unpack(
 	var version: String = file.metadata.get("version", "")
 	if version != VERSION:
 		var message := "%s has format version %s, and this addon reads version %s. Upgrade it."
-		return _foreign(message % [name, version.left(20), VERSION])
+		return _foreign(message % [name, version.left(20).strip_escapes(), VERSION])
 	var whole := ""
 	for key: String in DESCRIPTIONS[format]:
 		whole += file.metadata.get(key, "")
@@ -121,7 +121,9 @@ static func unpack(
 
 
 static func damaged(name: String, cause: String) -> Problem:
-	return Problem.new(ERR_FILE_CORRUPT, "%s is damaged: %s. Restore it." % [name, cause])
+	# The cause may quote a name from the file, which may have line breaks.
+	var message := "%s is damaged: %s. Restore it." % [name, cause.strip_escapes()]
+	return Problem.new(ERR_FILE_CORRUPT, message)
 
 
 static func _replace(draft: String, path: String, sets_aside: bool) -> Error:
