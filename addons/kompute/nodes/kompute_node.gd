@@ -10,7 +10,7 @@ signal finished(ok: bool)
 
 const _DRIVERS := "res://addons/kompute/drivers/%s.gd"
 
-# The families whose driver some node has begun to compile.
+# The drivers that some node has begun to compile.
 static var _begun: Array[String] = []
 
 # Made on first use. Naming its type would compile the whole addon at start-up.
@@ -51,22 +51,28 @@ func list_devices_async() -> Signal:
 	return _driven().link.request_async("system.devices", [], [])
 
 
-# Overridden to name the node's script in drivers/.
+# Overridden to name the node's operations.
 func _family() -> String:
 	return "driver"
 
 
+# The node's script in drivers/.
+func _driver_name() -> String:
+	return _family()
+
+
 # Not load_threaded_request(), which can leak an object if the game quits as the load ends.
 func _compile_driver() -> void:
-	if OS.has_feature("threads") and not (_driver or _family() in _begun or Engine.is_editor_hint()):
-		_begun.append(_family())
+	var path := _DRIVERS % _driver_name()
+	if OS.has_feature("threads") and not (_driver or path in _begun or Engine.is_editor_hint()):
+		_begun.append(path)
 		_compiler = Thread.new()
-		_compiler.start(ResourceLoader.load.bind(_DRIVERS % _family()))
+		_compiler.start(ResourceLoader.load.bind(path))
 
 
 func _driven() -> RefCounted:
 	_making.lock()
 	if not _driver:
-		_driver = load(_DRIVERS % _family()).new(self)
+		_driver = load(_DRIVERS % _driver_name()).new(self)
 	_making.unlock()
 	return _driver

@@ -24,8 +24,6 @@ enum ColorSpace {
 ## The order of the first three channels. Alpha is always the fourth.
 enum ChannelOrder { RGB, BGR }
 
-const _MOST_UPDATES := 2
-
 ## What to look at. Set either this or [member viewport].
 @export var source: Texture2D:
 	set(value):
@@ -55,7 +53,6 @@ const _MOST_UPDATES := 2
 @export var output_range := Vector2(0, 1)
 
 var _texture: Texture2DRD
-var _updates := 0
 
 
 func _init() -> void:
@@ -71,45 +68,39 @@ func _validate_property(property: Dictionary) -> void:
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_READY:
 		set_process_internal(not Engine.is_editor_hint())
-	elif what == NOTIFICATION_INTERNAL_PROCESS and updates_texture and _updates < _MOST_UPDATES:
-		_updates += 1
-		update_texture_async().connect(_on_updated)
+	elif what == NOTIFICATION_INTERNAL_PROCESS and updates_texture:
+		_driven().keep_updating()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
-	var warnings := super()
-	if source and viewport:
-		warnings.append("Set either Source or Viewport, not both.")
-	if ProjectSettings.get_setting("rendering/renderer/rendering_method") == "gl_compatibility":
-		warnings.append("It needs the Forward+ or the Mobile renderer.")
-	return warnings
+	return super() + load(_DRIVERS % _driver_name()).warnings(self)
 
 
 ## The model's outputs for the picture, as a [PackedFloat32Array]. Await the result, which comes a
 ## few frames later and is empty on failure.
 func look_async() -> Signal:
-	return _see("vision.look", PackedFloat32Array())
+	return _driven().see("vision.look", PackedFloat32Array())
 
 
 ## Like [method predict_classes], for the picture. Await the result.
 func look_classes_async() -> Signal:
-	return _see("vision.look_classes", _driven().no_classes())
+	return _driven().see("vision.look_classes", _driven().no_classes())
 
 
 ## Like [method predict_proba], for the picture. Await the result.
 func look_proba_async() -> Signal:
-	return _see("vision.look_proba", PackedFloat32Array())
+	return _driven().see("vision.look_proba", PackedFloat32Array())
 
 
 ## What the model would be given, resized and normalised, as a row for a [KomputeDataset]. Await the
 ## result.
 func capture_async() -> Signal:
-	return _see("vision.capture", PackedFloat32Array())
+	return _driven().see("vision.capture", PackedFloat32Array())
 
 
 ## Runs the model and draws its output into [method get_texture]. Await whether it did.
 func update_texture_async() -> Signal:
-	return _see("vision.draw", false, [get_texture()])
+	return _driven().see("vision.draw", false, [get_texture()])
 
 
 ## Where the model's output is drawn, in 8-bit sRGB. It is always the same object, and is empty
@@ -124,43 +115,8 @@ func get_texture() -> Texture2DRD:
 ## returns at once. The picture may go on changing. An epoch takes each pixel at
 ## [member resolution] once. [member normalize] and validation do not apply.
 func learn_to_paint() -> void:
-	var sight: Variant = _sight()
-	_driver.follow(null)
-	_driver.begin_training("vision.paint", _recipe().settings(self), [sight])
+	_driven().learn_to_paint()
 
 
-func _see(operation: String, fallback: Variant, more := []) -> Signal:
-	var sight: Variant = _sight()
-	return _driver.link.request_async(operation, [sight] + more, fallback)
-
-
-# The settings as they are now, or an argument that makes the job fail.
-func _sight() -> Variant:
-	var refusal: Variant = _driven().open_later()
-	if device != "renderer":
-		return str.bind('device is "%s", but only "renderer" can see textures.' % device)
-	if refusal or (source and is_instance_valid(viewport)):
-		return refusal if refusal else str.bind("Set either source or viewport, not both.")
-	var texture := viewport.get_texture() if is_instance_valid(viewport) else source
-	var region := Rect2(Vector2.ZERO, texture.get_size() if texture else Vector2.ZERO)
-	var is_part := texture is AtlasTexture
-	while texture is AtlasTexture or texture is CanvasTexture:
-		region.position += texture.region.position if texture is AtlasTexture else Vector2.ZERO
-		region.size -= texture.margin.size if texture is AtlasTexture else Vector2.ZERO
-		texture = texture.atlas if texture is AtlasTexture else texture.diffuse_texture
-	return {
-		"texture": texture,
-		"source": texture.get_rid() if texture else RID(),
-		"region": region if is_part else Rect2(),
-		"resolution": resolution,
-		"is_linear": color_space == ColorSpace.LINEAR,
-		"is_reversed": channel_order == ChannelOrder.BGR,
-		"mean": mean,
-		"deviation": deviation,
-		"output_range": output_range,
-		"budget_ms": gpu_budget_ms,
-	}
-
-
-func _on_updated(_ok: bool) -> void:
-	_updates -= 1
+func _driver_name() -> String:
+	return "vision"
