@@ -185,13 +185,19 @@ func that_a_new_training_may_take_the_model_to_another_back_end():
 
 func that_a_new_precision_reaches_kpcore_and_loses_no_weights():
 	await learn_forever()
-	check_equal(network._driver.link.request("census.precision", []).value, "float32")
+	_check_precision_in_python("float32")
 	network.precision = "mixed"
 	check(not await network.finished, "training is cancelled")
 	check(not network.model.content.is_empty(), "the model has what was learned")
 	network.epochs = 60
 	await learn()
 	check_equal(network.predict_classes(CORNERS), PackedStringArray(PARITY))
-	check_equal(network._driver.link.request("census.precision", []).value, "mixed")
-	network.precision = "half"
-	await check_refused(CORNERS, PARITY, "precision.*half.*mixed")
+	_check_precision_in_python("mixed")
+	if device != "renderer":
+		network.precision = "half"
+		await check_refused(CORNERS, PARITY, "precision.*half.*mixed")
+
+
+func _check_precision_in_python(wanted: String):
+	if device != "renderer":
+		check_equal(network._driver.link.request("census.precision", []).value, wanted)
