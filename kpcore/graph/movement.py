@@ -105,7 +105,7 @@ def _reduced(a: Shape, axes: Shape) -> Shape:
 def _max_gradient(g: Value, y: Value, a: Value, axes: Shape) -> list[Value]:
     # Ties share the gradient. Comparing twice is cheaper than storing the comparison.
     ties = apply("sum", apply("equal", a, y), axes=axes)
-    return [apply("equal", a, y) * (g / ties)]
+    return [apply("equal", a, y) * g / ties]
 
 
 def _gather(table: Array, indices: Array) -> Array:

@@ -31,6 +31,7 @@ class VulkanExecutor:
         }
         pipelines.save()
         self._recordings: dict[tuple[str, int | None, int], Recording] = {}
+        self._costs: dict[tuple[str, int | None], float] = {}
         clearing = self._stream.record()
         for name in plan.buffers.keys() - plan.inputs:
             clearing.zero(self._buffers[name])
@@ -106,7 +107,9 @@ class VulkanExecutor:
                 whole = self._programs[program]
                 dispatches = whole if index is None else [whole[index]]
                 self._recordings[program, index, size] = self._record(dispatches * size)
-        self._stream.run([self._recordings[program, index, size] for size in sizes])
+        began, expected = self.busy_seconds, repeats * self._costs.get((program, index), 0.0)
+        self._stream.run([self._recordings[program, index, size] for size in sizes], expected)
+        self._costs[program, index] = (self.busy_seconds - began) / max(repeats, 1)
 
     def _record(self, dispatches: Sequence[tuple[Binding, Dispatch]]) -> Recording:
         recording = self._stream.record()

@@ -23,7 +23,9 @@ from kpcore.vk.allocator import Allocator
 from kpcore.vk.api import Handle, struct, vk
 
 FOREVER = 2**64 - 1
-POLLING_SECONDS = 200e-6
+POLLING_SECONDS = 2e-3
+SOFTWARE_POLLING_SECONDS = 200e-6
+"""Such a driver needs the core that polls."""
 
 
 @dataclass(frozen=True)
@@ -236,8 +238,9 @@ class Batch(Resource):
         return True
 
     def wait_eagerly(self) -> None:
-        """Poll for a moment first. Waking a sleeping thread can take longer than a short batch."""
-        until = time.perf_counter() + POLLING_SECONDS
+        """Poll for a moment first. Waking a sleeping thread takes up to a millisecond."""
+        is_software = self.device.adapter.kind == "software"
+        until = time.perf_counter() + (SOFTWARE_POLLING_SECONDS if is_software else POLLING_SECONDS)
         while not (finished := self.has_finished()) and time.perf_counter() < until:
             pass
         if finished and not self.device.lost:

@@ -15,6 +15,8 @@ from kpcore.vk.recording import Recording
 from kpcore.vk.timestamps import Timestamps
 
 STAGING_BYTES = 4 << 20
+# In seconds. A long wait wakes this much ahead of the end that it expects.
+BRIEF, LONG, LEAD = 100e-6, 4e-3, 1.5e-3
 
 
 class Stream:
@@ -41,12 +43,12 @@ class Stream:
         batch.load(recordings)
         return batch
 
-    def run(self, recordings: Sequence[Recording]) -> None:
+    def run(self, recordings: Sequence[Recording], expected_seconds: float = 0.0) -> None:
         """Submit the recordings together, and wait."""
         self._batch.load([self._before, *recordings, self._after])
         began = time.perf_counter()
         self._batch.start()
-        self._batch.wait()
+        self._wait(expected_seconds)
         if self._clock is None:
             self.busy_seconds += time.perf_counter() - began
         else:
@@ -67,6 +69,15 @@ class Stream:
             self._transfer.begin().copy(buffer, self._staging, len(piece), offset + start, 0)
             self.run([self._transfer.end()])
             piece[:] = self._staged[: len(piece)]
+
+    def _wait(self, expected_seconds: float) -> None:
+        """Sleep through a game's slices, which leaves it the core. Poll for the end of the rest."""
+        if self.device.adapter.kind == "software" or BRIEF < expected_seconds < LONG:
+            self._batch.wait()
+        elif expected_seconds <= BRIEF or not self._batch.wait(
+            int(1e9 * (expected_seconds - LEAD))
+        ):
+            self._batch.wait_eagerly()
 
     def _read_clock(self, index: int) -> Recording:
         recording = self.record()

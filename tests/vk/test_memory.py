@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -83,3 +84,16 @@ def test_a_full_device_gets_a_block_of_just_the_size_needed(device, monkeypatch)
     fail_vulkan(monkeypatch, "vkAllocateMemory", "VK_ERROR_OUT_OF_DEVICE_MEMORY", times=1)
     kept = [Buffer(device, 1024), Buffer(device, 1024)]
     assert device.allocator.block_count == len(kept)
+
+
+@pytest.mark.parametrize("expected_seconds", [0, 1e-3, 4e-3, 60])
+def test_work_is_done_when_run_returns_however_wrong_its_expected_time(device, expected_seconds):
+    device.adapter = replace(device.adapter, kind="discrete")
+    stream, size = Stream(device), 64 << 20
+    source, target = (Buffer(device, size, Memory.HOST) for _ in range(2))
+    source.mapped()[:], target.mapped()[:] = 7, 0
+    recording = stream.record()
+    recording.copy(source, target, size)
+    stream.run([recording.end()], expected_seconds)
+    assert target.mapped()[-1] == 7
+    assert not device.running
