@@ -6,7 +6,7 @@ import pytest
 from support import fail_vulkan
 
 from kpcore.errors import InputError, OutOfMemoryError
-from kpcore.vk.allocator import FreeList
+from kpcore.vk.allocator import FreeList, Memory
 from kpcore.vk.buffer import Buffer
 from kpcore.vk.device import Batch
 from kpcore.vk.stream import STAGING_BYTES, Stream
