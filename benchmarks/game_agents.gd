@@ -5,10 +5,18 @@ const Agent := preload("res://addons/kompute/nodes/agent.gd")
 const COUNT := 1000
 const INTERVAL := 4
 
+var _brain: Node
 var _walkers: Array[Walker] = []
+# As many again, which belong to no brain.
+var _twins: Array[Walker] = []
 var _tick_began := 0
 # The main thread's time in the brain, for each physics tick.
 var _ticks := PackedFloat64Array()
+var _callbacks := PackedFloat64Array()
+var _observing := 0.0
+var _decisions := 0
+# The ticks since agents last acted.
+var _rested := 0
 
 
 class Walker:
@@ -34,37 +42,39 @@ class Probe:
 func _measure(settings: Dictionary) -> Dictionary:
 	# Nodes tick in the order of the tree, so two probes enclose the brain.
 	_add_probe(_begin_tick)
-	var brain := _add_node("brain")
+	_brain = _add_node("brain")
 	_add_probe(_end_tick)
-	brain.observations = ["sight[16]"]
-	brain.actions = ["move[2]", "gear: 3 choices"]
-	brain.decision_interval = INTERVAL
-	brain.rollout = 16 * COUNT
-	brain.batch_size = 1000
-	brain.epochs = 4
+	_brain.observations = ["sight[16]"]
+	_brain.actions = ["move[2]", "gear: 3 choices"]
+	_brain.decision_interval = INTERVAL
+	_brain.rollout = 16 * COUNT
+	_brain.batch_size = 1000
+	_brain.epochs = 4
 	var started: Array[Signal] = []
-	_time_first_use(func() -> void: started.append(brain.prepare_async()))
+	_time_first_use(func() -> void: started.append(_brain.prepare_async()))
 	await started[0]
 	for index in COUNT:
 		_walkers.append(Walker.new())
 		for feature in 16:
 			_walkers[-1].seen.append(randfn(0.0, 1.0))
-		brain.add_child(_walkers[-1])
-	await brain.progress
+		_brain.add_child(_walkers[-1])
+		_twins.append(Walker.new())
+		add_child(_twins[-1])
+	await _brain.progress
 
 	var readings := {"updates": 0}
-	brain.progress.connect(func(_count: int, _loss: float) -> void: readings.updates += 1)
+	_brain.progress.connect(func(_count: int, _loss: float) -> void: readings.updates += 1)
 	_main_thread.clear()
 	for run: String in ["threaded", "blocking"]:
-		brain.threaded = run == "threaded"
+		_brain.threaded = run == "threaded"
 		readings[run] = await _time_decisions(ceili(settings.frames / INTERVAL))
-	brain.decision_interval = 0
-	readings.callbacks = await _time_callbacks()
-	return readings.merged({"main_thread": _main_thread, "device": brain.get_device_reason()})
+	return readings.merged({"main_thread": _main_thread, "device": _brain.get_device_reason()})
 
 
-func _time_decisions(count: int) -> PackedFloat64Array:
+func _time_decisions(count: int) -> Dictionary:
 	var times := PackedFloat64Array()
+	var before := _decisions
+	_callbacks.clear()
 	for decision in count:
 		_ticks.clear()
 		while _ticks.size() < INTERVAL:
@@ -74,25 +84,25 @@ func _time_decisions(count: int) -> PackedFloat64Array:
 			walker.add_reward(walker.turn * walker.seen[0])
 			if randf() < 0.01:
 				walker.end_episode()
-	return times
+	return {"whole": times, "callbacks": _callbacks.duplicate(), "acts": _decisions - before}
 
 
-# Each loop has a tick to itself, as in the brain, so that it meets caches that are as cold.
-func _time_callbacks() -> PackedFloat64Array:
-	var times := PackedFloat64Array()
+# The game's own share. Each loop takes a tick in which the brain rests, between its decisions, so
+# that it meets the same load and caches as cold. The twins leave the brain's agents cold too.
+func _time_callbacks() -> void:
+	var decisions: int = _brain.get_decision_count()
+	_rested = _rested + 1 if decisions == _decisions else 0
+	_decisions = decisions
 	var row := PackedFloat32Array([0.0, 0.0, 0.0])
-	for turn in 30:
-		await get_tree().physics_frame
-		var began := Time.get_ticks_usec()
-		for walker in _walkers:
-			walker._observe()
-		times.append(_since(began))
-		await get_tree().physics_frame
-		began = Time.get_ticks_usec()
-		for walker in _walkers:
-			walker._act(row)
-		times[-1] += _since(began)
-	return times
+	var began := Time.get_ticks_usec()
+	if _rested == 1:
+		for twin in _twins:
+			twin._observe()
+		_observing = _since(began)
+	elif _rested == 2:
+		for twin in _twins:
+			twin._act(row)
+		_callbacks.append(_observing + _since(began))
 
 
 func _add_probe(on_tick: Callable) -> void:
@@ -107,3 +117,4 @@ func _begin_tick() -> void:
 
 func _end_tick() -> void:
 	_ticks.append(_since(_tick_began))
+	_time_callbacks()

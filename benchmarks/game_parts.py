@@ -105,8 +105,11 @@ def loading(project: Path, _options: Namespace, play: Play) -> Table:
 def agents(_project: Path, _options: Namespace, play: Play) -> Table:
     found, rows = play("agents"), []
     for run, most in (("threaded", 1.0), ("blocking", 0.0)):
-        whole, callbacks = np.array(found[run]), np.median(found["callbacks"])
-        beyond = whole - callbacks
+        whole, made = np.array(found[run]["whole"]), found[run]["acts"] / 1000
+        # One may be under way at either end.
+        if abs(made - len(whole)) > 1:
+            sys.exit(f"{len(whole)} {run} decisions were timed, but {made:g} were made.")
+        beyond = whole - np.median(found[run]["callbacks"])
         rows += [
             timed("", f"A decision, {run}: main thread, callbacks included", whole),
             timed("", "The same, beyond the game's callbacks", beyond, most),
@@ -169,7 +172,8 @@ def main_thread_rows(times: Any) -> list[Row]:
 def timed(name: str, measure: str, times: Any, most: float = 0.0, least: float = 0.0) -> Row:
     value = np.median(times)
     target = f"{least:g} to {most:g}" if least else f"{most:g}"
-    verdict = f"{target}: {'met' if least <= value <= most else 'MISSED'}" if most else ""
+    is_met = (least or -np.inf) <= value <= most
+    verdict = f"{target}: {'met' if is_met else 'MISSED'}" if most else ""
     return name, measure, f"{value:.3f} ms", verdict
 
 
