@@ -10,7 +10,7 @@ import numpy as np
 
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph.value import Array, Value, ancestry
-from kpcore.plan.network.inference import compile_inference
+from kpcore.plan.network.inference import InferencePlan, compile_inference
 from kpcore.plan.network.placement import Cutter, Stage, name_of
 from kpcore.plan.target import Target
 from kpcore.runtime.backends import Backend
@@ -30,8 +30,8 @@ class Inference:
         """The device that first needs each variable."""
         self.devices: list[str] = []
         """Where it runs, in order."""
-        for place, stage in _place(outputs, backend):
-            runner = Resident(stage.outputs, place) if place.adapter else Direct(stage.outputs)
+        for place, stage, plan in _place(outputs, backend):
+            runner = Resident(stage.outputs, plan, place) if plan else Direct(stage.outputs)
             self._stages.append((runner, stage.names))
             self.devices += [place.id] * (place.id not in self.devices)
             for value in ancestry(stage.outputs):
@@ -81,22 +81,23 @@ def _padded(rows: Array, count: int) -> Array:
     return rows if len(rows) == count else np.resize(rows, (count, *rows.shape[1:]))
 
 
-def _place(outputs: Sequence[Value], backend: Backend) -> Iterator[tuple[Backend, Stage]]:
+def _place(
+    outputs: Sequence[Value], backend: Backend
+) -> Iterator[tuple[Backend, Stage, InferencePlan | None]]:
     """Fill each device in turn. One device takes several stages if it has more than one buffer."""
     cutter = Cutter(outputs)
     for place in (backend, *backend.overflow):
         if place.adapter is None:
-            if rest := cutter.take(lambda stage: True):
-                yield place, rest
+            if not cutter.done and (rest := cutter.take(lambda stage: stage)):
+                yield place, rest[0], None
             return
         room = place.room
         while not cutter.done:
             target = replace(place.target, buffer_bytes=min(place.target.buffer_bytes, room))
-            if not (stage := cutter.take(partial(_fits, target))):
+            if not (taken := cutter.take(partial(_plan_if_it_fits, target))):
                 break
-            yield place, stage
-            if not cutter.done:
-                room -= sum(compile_inference(stage.outputs, target).buffers.values())
+            yield place, *taken
+            room -= sum(taken[1].buffers.values())
     if not cutter.done:
         raise OutOfMemoryError(
             f"The network does not fit on {backend.id}, which gives it {backend.room >> 20:,} MiB "
@@ -105,9 +106,8 @@ def _place(outputs: Sequence[Value], backend: Backend) -> Iterator[tuple[Backend
         )
 
 
-def _fits(target: Target, stage: Stage) -> bool:
+def _plan_if_it_fits(target: Target, stage: Stage) -> InferencePlan | None:
     try:
-        compile_inference(stage.outputs, target)
+        return compile_inference(stage.outputs, target)
     except OutOfMemoryError:
-        return False
-    return True
+        return None

@@ -15,7 +15,7 @@ import numpy as np
 
 from kpcore.graph.value import Array, Shape, Value, ancestry
 from kpcore.plan.format import Span
-from kpcore.plan.network.inference import compile_inference
+from kpcore.plan.network.inference import InferencePlan
 from kpcore.plan.network.kernels import ARENA
 from kpcore.plan.sizes import divide_up
 from kpcore.runtime.backends import Backend
@@ -39,8 +39,8 @@ class _Lane:
 
 
 class Resident:
-    def __init__(self, outputs: Sequence[Value], backend: Backend) -> None:
-        self._plan = compile_inference(outputs, backend.target)
+    def __init__(self, outputs: Sequence[Value], plan: InferencePlan, backend: Backend) -> None:
+        self._plan = plan
         self._backend, self._executor = backend, backend.load_on_gpu(self._plan)
         self._results = [value.shape for value in outputs]
         self._shapes = {

@@ -5,8 +5,11 @@ from __future__ import annotations
 import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from kpcore.graph.value import Value, ancestry, variable
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,16 @@ class Cutter:
     def done(self) -> bool:
         return not self._left
 
-    def take(self, fits: Callable[[Stage], bool]) -> Stage | None:
-        """A long stage that fits, or None if not even the next operator does."""
+    def take(self, prepare: Callable[[Stage], T | None]) -> tuple[Stage, T] | None:
+        """A long stage and what `prepare` made of it, or None if it makes nothing of any."""
         count = len(self._left)
-        if not fits(self._stage(count)):
-            count = bisect.bisect(range(1, count), False, key=lambda n: not fits(self._stage(n)))
-        stage = self._stage(count) if count else None
+        made = prepare(stage := self._stage(count))
+        if made is None:
+            shorter = range(1, count)
+            count = bisect.bisect(shorter, False, key=lambda n: prepare(self._stage(n)) is None)
+            made = prepare(stage := self._stage(count)) if count else None
         del self._left[:count]
-        return stage
+        return None if made is None else (stage, made)
 
     def _stage(self, count: int) -> Stage:
         copies: dict[Value, Value] = {}
