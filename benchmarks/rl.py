@@ -7,6 +7,7 @@ import importlib.util
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -20,7 +21,10 @@ SEEDS = range(5)
 SETTINGS = {"Stable-Baselines3's defaults": (2048 * ENVS, 64), "kpcore's defaults": (2048, 256)}
 """The steps of a rollout and of a batch. Both use ten epochs and two towers of 64 and 64."""
 TIMED_STEPS = 2048 * ENVS
+TURNS = 7
 SPEED_TARGET = 3.0
+
+Learn = Callable[[int], object]
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -62,32 +66,42 @@ def _speed(device: str) -> None:
     for name, (rollout, batch) in SETTINGS.items():
         envs = gym.make_vec("CartPole-v1", ENVS, "sync", {"autoreset_mode": "SameStep"})
         ppo = rl.PPO(envs, 0, device, rollout=rollout, batch_size=batch)
-        ours, cells = _rate(ppo.learn), "not installed | "
-        if importlib.util.find_spec("stable_baselines3"):
-            theirs = _peer_rate(rollout, batch)
+        ours, *peers = _rates([ppo.learn, *_peers(rollout, batch)])
+        cells = "not installed | "
+        if peers:
+            theirs = max(peers)
             verdict = "met" if ours / theirs >= SPEED_TARGET else "MISSED"
             cells = f"{theirs:,.0f} | {ours / theirs:.1f}x ({SPEED_TARGET:g}x: {verdict})"
         print(f"| {name} | {ours:,.0f} | {cells} |", flush=True)
 
 
-def _peer_rate(rollout: int, batch: int) -> float:
-    """At the better of one thread and PyTorch's own choice."""
+def _peers(rollout: int, batch: int) -> list[Learn]:
+    """With one thread, and with PyTorch's own choice."""
+    if not importlib.util.find_spec("stable_baselines3"):
+        return []
     import torch
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv
 
-    rates, usual = [], torch.get_num_threads()
-    for threads in sorted({1, usual}):
+    envs = DummyVecEnv([lambda: gym.make("CartPole-v1")] * ENVS)
+    peer = PPO("MlpPolicy", envs, 1e-3, rollout // ENVS, batch, seed=0, device="cpu")
+    usual = torch.get_num_threads()
+
+    def learn(threads: int, steps: int) -> None:
         torch.set_num_threads(threads)
-        envs = DummyVecEnv([lambda: gym.make("CartPole-v1")] * ENVS)
-        peer = PPO("MlpPolicy", envs, 1e-3, rollout // ENVS, batch, seed=0, device="cpu")
-        rates.append(_rate(peer.learn))
-    return max(rates)
+        peer.learn(steps)
+        torch.set_num_threads(usual)
+
+    return [partial(learn, threads) for threads in {1, usual}]
 
 
-def _rate(learn: Callable[[int], object]) -> float:
-    learn(TIMED_STEPS)
-    return TIMED_STEPS / _median_seconds(lambda: learn(TIMED_STEPS), 3)
+def _rates(contenders: Sequence[Learn]) -> list[float]:
+    """They take turns, since a machine's speed drifts over the minutes that this lasts."""
+    rounds = [
+        [_median_seconds(partial(learn, TIMED_STEPS), 1) for learn in contenders]
+        for _ in range(1 + TURNS)
+    ]
+    return [TIMED_STEPS / statistics.median(own) for own in zip(*rounds[1:], strict=True)]
 
 
 def _crowd(device: str) -> None:
