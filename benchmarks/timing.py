@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from kpcore.runtime.fit import Fit
 
 WARM_SECONDS = 1.0
-"""A card that idled while something compiled can run at a fifth of its pace for half a second."""
+"""A card that idled while something compiled runs several times slower at first."""
 SAMPLES = 15
 SLICE_MS = 100
 Floats = NDArray[np.float32]

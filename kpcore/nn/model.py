@@ -91,6 +91,8 @@ class Model:
             runner = self._runner = Runner(network.structure)
         outputs, backend = runner.run(network, inputs, self.device)
         self.device_, self.device_reason_ = backend.id, backend.reason
+        if self._precision != "float32":
+            self.device_reason_ += " An imported model with named inputs uses float32."
         self._latest = runner
         return outputs
 

@@ -101,5 +101,6 @@ def prepare(
             rows //= 2
     if inference.devices != [backend.id]:
         reason = f"{' and then '.join(inference.devices)}, because it does not fit on {backend.id}."
+        reason += " Its GPUs use mixed precision where they can." * backend.mixed
         backend = replace(backend, id=inference.devices[0], reason=reason)
     return Ready(inference, backend, rows)

@@ -79,7 +79,7 @@ class Predictor:
         settings = structure, str(device), precision
 
         def attempt(backend: Backend) -> tuple[_Ready, Array]:
-            key = *settings, size, backend.reason
+            key = *settings, min(size, structure.cost.most_rows(backend)), backend.reason
             # It goes back in only after it has worked, so a failed device is not used again.
             ready = self._ready.pop(key, None) or _prepare(structure, size, backend.at(precision))
             answers = self._run(ready, network, rows)

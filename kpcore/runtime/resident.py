@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -131,17 +132,22 @@ class Resident:
 @contextmanager
 def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
     """Have `work` done by the end of the block: by the helper, unless that has not got to it."""
-    try:
-        future = _helper.submit(work)
-    except RuntimeError:  # No thread can start, as when Python is shutting down.
-        future = Future()
+    pending, lock = [work], threading.Lock()
+
+    def claim() -> None:
+        with lock:
+            if pending:
+                pending[0]()
+                pending.clear()
+
+    with suppress(RuntimeError):  # No thread can start, as when Python is shutting down.
+        _helper.submit(claim)
     try:
         yield
+        claim()
     finally:
-        if not future.cancel():
-            future.result()
-    if future.cancelled():
-        work()
+        with lock:
+            pending.clear()
 
 
 def _floats(window: Array, shape: Shape) -> Array:

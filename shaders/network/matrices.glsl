@@ -5,6 +5,8 @@
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 
+#include "halves.glsl"
+
 #define Left coopmat<float16_t, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseA>
 #define Right coopmat<float16_t, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseB>
 #define Sums coopmat<float, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseAccumulator>
@@ -15,4 +17,4 @@
 #define SIDES_IN(length) ((length + SIDE - 1) / SIDE)
 
 // Some drivers' packHalf2x16() rounds towards zero, which would bias every product.
-#define HALVES(quad) uvec2(packFloat2x16(f16vec2(quad.xy)), packFloat2x16(f16vec2(quad.zw)))
+#define HALVES(quad) spoilt(uvec2(packFloat2x16(f16vec2(quad.xy)), packFloat2x16(f16vec2(quad.zw))))

@@ -6,6 +6,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 #include "arena.glsl"
+#include "halves.glsl"
 #include "operators.glsl"
 
 layout(std430, binding = 0) buffer Pairs { uint pairs[]; };
@@ -25,5 +26,5 @@ void main() {
             pair[i] = to_half(arena[source + (row + i) * down + column * along]);
         }
     }
-    pairs[result + GLOBAL] = packHalf2x16(pair);
+    pairs[result + GLOBAL] = spoilt(uvec2(packHalf2x16(pair))).x;
 }

@@ -125,6 +125,28 @@ def test_random_networks(target, slow):
         assert_plan_agrees(outputs, arrays, "vulkan", 5e-3, precision="mixed", **limits)
 
 
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_tanh_does_not_hide_an_operand_beyond_float16(name, fused, target, monkeypatch):
+    monkeypatch.setattr(products, "TILINGS", ())
+    a, b, c = variable("a", (16, 8)), variable("b", (8, 8)), variable("c", (8, 8))
+    arrays = {value.attributes["name"]: np.full(value.shape, 1e-5) for value in (a, b, c)}
+    arrays[name][0, 0] = 7e4
+    outputs, limits = [apply("tanh", a @ b) @ c], FUSING if fused else {"fused_bytes": 0}
+    assert ("network/rows_mixed" in kernels(outputs, replace(target, **limits))) == fused
+    (found,) = compiled(outputs, arrays, "vulkan", "mixed", **limits)
+    assert np.isnan(found[0]).all()
+
+
+def test_the_gradient_of_a_maximum_finds_its_source(target):
+    shapes = {"x": (16, 8), "w": (8, 8), "v": (1, 8)}
+    x, w, v = (variable(name, shape) for name, shape in shapes.items())
+    outputs = gradients(apply("tanh", apply("max", x @ w, axes=(1,)) @ v).sum(), [w, v])
+    random = np.random.default_rng(0)
+    arrays = {name: halves(random, *shape) / 4 for name, shape in shapes.items()}
+    assert_plan_agrees(outputs, arrays, "vulkan", 5e-3, precision="mixed", **FUSING)
+
+
 def trained(device, precision, x, y, rate):
     model = nn.mlp([16, 32, 4], "tanh", device=device, precision=precision)
     before = model.get_weights()["linear_1.weight"]

@@ -29,3 +29,25 @@ def test_every_row_gets_its_own_answer(helper, monkeypatch):
     finally:
         release.set()
         pool.shutdown()
+
+
+def test_work_that_a_helper_takes_up_late_does_nothing(monkeypatch):
+    queued, done = [], []
+
+    def submit(work):
+        queued.append(work)
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(resident._helper, "submit", submit)
+    with resident._meanwhile(lambda: done.append(1)):
+        pass
+    queued[0]()
+    assert done == [1]
+
+
+def test_batches_beyond_one_pass_share_a_plan(monkeypatch):
+    monkeypatch.setattr(passes, "SENT_FLOATS", 4 * 64)
+    model = small("vulkan")
+    for count in (100, 200, 400):
+        model.predict(normal(count, 4))
+    assert len({id(ready) for ready in model._predictor._routes.values()}) == 1

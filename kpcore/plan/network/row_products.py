@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from kpcore.graph.value import OPERATORS
 from kpcore.plan.network import kernels
 from kpcore.plan.network.kernels import GROUP
 from kpcore.plan.network.regions import Kind
@@ -15,6 +16,7 @@ from kpcore.plan.target import Target
 
 SHELVE = len(Function)
 FETCH = DELIVER = SHELVE + 1
+EQUAL = OPERATORS["equal"].code
 MOST_FETCHED = 8 * GROUP
 """The quads of the largest matrix that can go on the shelf."""
 MOST_PACKED = 4 * GROUP
@@ -89,8 +91,13 @@ class Mixed(Program):
             self.calls += self._deliveries
 
     @property
-    def fits_registers(self) -> bool:
-        return self.kept * self._side**2 <= MOST_KEPT * self._team_size
+    def is_usable(self) -> bool:
+        """Every reader of a product's operand gets it rounded, so it equals nothing else."""
+        tests = (
+            item for item in self._instructions if item.kind is Kind.MAP and item.code == EQUAL
+        )
+        fits = self.kept * self._side**2 <= MOST_KEPT * self._team_size
+        return fits and all(self._halved.isdisjoint(item.operands) for item in tests)
 
     def constants(self, repeats: bool) -> dict[str, int]:
         return super().constants(repeats) | {"SIDE": self._side, "TEAM_SIZE": self._team_size}

@@ -88,7 +88,7 @@ class Program(ABC):
         self._instructions = instructions
 
     @property
-    def fits_registers(self) -> bool:
+    def is_usable(self) -> bool:
         return True
 
     def constants(self, repeats: bool) -> dict[str, int]:

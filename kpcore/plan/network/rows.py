@@ -60,7 +60,7 @@ class Region:
                 program
                 for tile in self._tiles(target)
                 if 16 * (program := self._build(tile, target, shelves)).quads <= target.fused_bytes
-                and program.fits_registers
+                and program.is_usable
             ]
             # Shorter tiles spread a small batch over more of the device.
             filling = [p for p in fitting if 4 * self._rows >= p.tile.rows * target.busy_groups]
