@@ -101,7 +101,8 @@ func tick() -> void:
 		RenderingServer.force_draw(false)
 	_drawn_at = now
 	if not (_players.is_empty() and _discarded.is_empty()) or _timer_frames_left > 0:
-		RenderingServer.call_on_render_thread(_play)
+		# They are taken now, so that they go after Godot's views of them, which queue there too.
+		RenderingServer.call_on_render_thread(_play.bind(_take_discarded()))
 
 
 ## Only a local device can be waited for. Here the work comes with the frames.
@@ -122,13 +123,19 @@ func close() -> void:
 	RenderingServer.force_sync()
 
 
-func _play() -> void:
+func _take_discarded() -> Array[RID]:
+	_mutex.lock()
+	var discarded := _discarded
+	_discarded = []
+	_mutex.unlock()
+	return discarded
+
+
+func _play(discarded: Array[RID]) -> void:
 	_collect_times()
 	_mutex.lock()
 	var players := _players
-	var discarded := _discarded
 	_players = {}
-	_discarded = []
 	_mutex.unlock()
 	for play in players:
 		if play.call():

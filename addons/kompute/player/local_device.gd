@@ -31,7 +31,7 @@ func _serve() -> void:
 	rd = RenderingServer.create_local_rendering_device()
 	while not _is_closing:
 		while rd and not (_players.is_empty() and _discarded.is_empty()):
-			_play()
+			_play(_take_discarded())
 			rd.submit()
 			rd.sync()
 		_answered.post()

@@ -66,12 +66,15 @@ func end_slice() -> void:
 	if _spent == 0.0:
 		return
 	if _is_timed:
-		_device.end_timing(_correct.bind(_spent, _guesses))
+		_device.end_timing(_correct.bind(_spent, _guesses, self))
 	var has_room := _spent < _budget / 2.0
 	_slices_to_skip = posmod(_slices_to_skip - 1, TIMING_INTERVAL) if has_room else 0
 
 
-func _correct(measured: float, guessed: float, guesses: Dictionary[Step, float]) -> void:
+# A callable does not keep its object, so the last argument stops another thread from freeing it.
+func _correct(
+	measured: float, guessed: float, guesses: Dictionary[Step, float], _kept: RefCounted
+) -> void:
 	if measured <= 0.0:
 		_usual_cost = UNTIMED_USEC
 		for step in guesses:
