@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,8 @@ FLOAT = np.dtype(np.float32)
 MOST_ROUTES = 4096
 
 _Ready = Ready[Direct] | Ready[Inference]
+_Route = tuple[Structure, str, str, int]
+"""With the device, the precision and the number of rows."""
 
 
 class Predictor:
@@ -32,7 +33,7 @@ class Predictor:
 
     def __init__(self) -> None:
         self._ready: dict[tuple[object, ...], _Ready] = {}
-        self._routes: dict[tuple[Structure, str, str, int], _Ready] = {}
+        self._routes: dict[_Route, _Ready] = {}
         self._structure: Structure | None = None
         self.inference: Inference | None = None
         """What served the latest call, unless that was numpy alone."""
@@ -51,15 +52,13 @@ class Predictor:
             rows = structure.checked_rows(data)
         key = structure, str(device), precision, len(rows)
         try:
-            ready = self._routes[key]
+            ready = self._routes.get(key) or self._route_near(key)
             answers = self._run(ready, network, rows)
         except (KeyError, DeviceError) as error:
             if isinstance(error, DeviceError) or structure is not self._structure:
                 self._ready, self._routes, self._structure = {}, {}, structure
-            elif len(self._routes) >= MOST_ROUTES:
-                self._routes = {}
             ready, answers = self._start(network, rows, device, precision)
-            self._routes[key] = ready
+            self._routes[_bracketed(key)] = ready
         if not np.vdot(answers, answers) < math.inf and not np.isfinite(answers).all():
             structure.checked_rows(rows)
             raise InputError(
@@ -69,6 +68,13 @@ class Predictor:
                 * ready.backend.mixed
             )
         return answers, ready.backend
+
+    def _route_near(self, key: _Route) -> _Ready:
+        """Adopt the route for about as many rows. Raises a KeyError if there is none."""
+        if len(self._routes) >= MOST_ROUTES:
+            self._routes = {}
+        ready = self._routes[key] = self._routes[_bracketed(key)]
+        return ready
 
     def _start(
         self, network: Network, rows: Array, device: object, precision: str
@@ -86,15 +92,8 @@ class Predictor:
             self._ready[key] = ready
             return ready, answers
 
-        near = *settings, referee.bracket(len(rows))
-        if known := self._routes.get(near):
-            with suppress(DeviceError):
-                return known, self._run(known, network, rows)
-            self._ready = {}
         saved = referee.seconds_saved(device, len(rows) * structure.cost.gain, attempt)
-        ready, answers = backends.start_on(device, saved, attempt)
-        self._routes[near] = ready
-        return ready, answers
+        return backends.start_on(device, saved, attempt)
 
     def _run(self, ready: _Ready, network: Network, rows: Array) -> Array:
         runner = ready.runner
@@ -113,6 +112,10 @@ class Predictor:
                 return runner.run({INPUT: rows})[0].copy()
             parts = (rows[top : top + ready.rows] for top in range(0, len(rows), ready.rows))
             return np.concatenate([runner.run({INPUT: part})[0] for part in parts])
+
+
+def _bracketed(key: _Route) -> _Route:
+    return *key[:3], referee.bracket(key[3])
 
 
 def _prepare(structure: Structure, wanted: int, backend: Backend) -> _Ready:

@@ -21,7 +21,6 @@ from kpcore.vk.pipeline import PipelineCache
 
 SUBMISSION_SECONDS = 45e-6
 OUT_OF_RANGE = ' With mixed precision, layers take numbers up to 65,504: try precision="float32".'
-_DEVICE = re.compile(r"auto|cpu|vulkan(:\d+)?")
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 # For each kind of device: its compute units if it does not say, and a low guess at its speed.
 _STRENGTH = {"discrete": (64, 4e10), "software": (4, 1e8)}
@@ -127,19 +126,20 @@ def vulkan_devices() -> dict[str, Adapter]:
 
 def choose(device: object, seconds_saved: float) -> Backend:
     """Obey or refuse `device`. `seconds_saved` is what a GPU would gain on one submission."""
+    word = device if isinstance(device, str) else ""
+    if word == "cpu":
+        return _ASKED_FOR
+    if word == "auto":
+        return _TOO_SMALL if seconds_saved < SUBMISSION_SECONDS else _best_gpu()
     if isinstance(device, Mapping) and device:
         return _within_budgets(device)
-    if not isinstance(device, str) or not _DEVICE.fullmatch(device):
+    if not re.fullmatch(r"vulkan(:\d+)?", word):
         raise InputError(f'device is {device!r}; use "auto", "cpu", "vulkan" or "vulkan:N".')
-    if device == "cpu":
-        return _ASKED_FOR
-    if device == "auto":
-        return _TOO_SMALL if seconds_saved < SUBMISSION_SECONDS else _best_gpu()
     try:
         found = vulkan_devices()
     except DeviceError as error:
         raise DeviceError(f'device is "{device}", but: {error} Or use device="cpu".') from error
-    name = _ranked(found)[0] if device == "vulkan" else device
+    name = _ranked(found)[0] if word == "vulkan" else word
     if name not in found:
         known = ", ".join(f"{name} ({adapter.name})" for name, adapter in found.items())
         raise DeviceError(f'There is no device "{device}". This machine has {known}.')

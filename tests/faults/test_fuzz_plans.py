@@ -25,6 +25,13 @@ def sealed(packed, size):
     return _HEADER.pack(MAGIC, VERSION, size, hashlib.sha256(packed).digest()) + packed
 
 
+def with_mutated_manifest(body, chance):
+    end = 4 + int.from_bytes(body[:4], "little")
+    manifest = json.dumps(mutated(json.loads(body[4:end]), chance)).encode()
+    changed = len(manifest).to_bytes(4, "little") + manifest + body[end:]
+    return sealed(zlib.compress(changed, 1), len(changed))
+
+
 def use(content):
     for plan in Replay(content).plans.values():
         assert_in_bounds(plan, Target())
@@ -33,14 +40,11 @@ def use(content):
 def test_the_envelope_and_the_manifest(seeds, full):
     packed = CONTENT[_HEADER.size :]
     body = zlib.decompress(packed)
-    end = 4 + int.from_bytes(body[:4], "little")
 
     def cases():
         for seed in seeds(40, 1000):
             chance = random.Random(seed)
-            manifest = json.dumps(mutated(json.loads(body[4:end]), chance)).encode()
-            changed = len(manifest).to_bytes(4, "little") + manifest + body[end:]
-            yield seed, sealed(zlib.compress(changed, 0), len(changed))
+            yield seed, with_mutated_manifest(body, chance)
             yield seed, sealed(scrambled(packed, chance), len(body))
 
     assert min(outcomes(cases(), use)) > 0

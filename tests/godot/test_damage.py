@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from faults.fuzzing import damaged_copies, mutated, scrambled, signed
 from faults.test_fuzz import saved
-from faults.test_fuzz_plans import sealed
+from faults.test_fuzz_plans import sealed, with_mutated_manifest
 from faults.test_limits import KERNELS
 from godot.renderer import FIXTURES, VALIDATED, with_fixtures
 
@@ -131,15 +131,12 @@ def test_plans_and_shaders(project, seeds):
     content = stored("baked", "kpplan")
     baked, packed = Baked.from_bytes(content, ""), content[_HEADER.size :]
     body = zlib.decompress(packed)
-    end = 4 + int.from_bytes(body[:4], "little")
     shaders = [path.read_bytes() for path in KERNELS if path.stat().st_size < 9000]
 
     def plans():
         for seed in seeds(40, 1000):
             chance = random.Random(seed)
-            manifest = json.dumps(mutated(json.loads(body[4:end]), chance)).encode()
-            changed = len(manifest).to_bytes(4, "little") + manifest + body[end:]
-            yield seed, sealed(zlib.compress(changed, 1), len(changed))
+            yield seed, with_mutated_manifest(body, chance)
             plan = json.dumps(mutated(json.loads(baked.blobs["plan/predict 1"]), chance)).encode()
             blobs = baked.blobs | {"plan/predict 1": plan}
             yield f"{seed}p", replace(baked, blobs=blobs).to_bytes()

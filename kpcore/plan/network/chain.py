@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -86,7 +87,7 @@ class Chain:
         return found
 
     def describe(self) -> str:
-        names = {entry.code: name for name, entry in OPERATORS.items() if entry.kernel == "map"}
+        names = _map_names()
         return " ".join(names[code & 255] for code, _ in self._steps if code != LITERAL) or "copy"
 
     def words(self) -> list[int]:
@@ -130,3 +131,8 @@ def with_views(term: Term, change: Callable[[View], View]) -> Term:
         return done[item]
 
     return visit(term)
+
+
+@functools.cache
+def _map_names() -> dict[int, str]:
+    return {entry.code: name for name, entry in OPERATORS.items() if entry.kernel == "map"}

@@ -55,17 +55,18 @@ class Region:
         """None if it does not fit."""
         if len(self._instructions) > MOST_INSTRUCTIONS or self._weights > MOST_WEIGHTS:
             return None
-        for shelves in (self._rows < LARGE_BATCH, False):
-            fitting = [
-                program
-                for tile in self._tiles(target)
-                if 16 * (program := self._build(tile, target, shelves)).quads <= target.fused_bytes
-                and program.is_usable
-            ]
-            # Shorter tiles spread a small batch over more of the device.
-            filling = [p for p in fitting if 4 * self._rows >= p.tile.rows * target.busy_groups]
-            if fitting:
-                return (filling or fitting[::-1])[0]
+        may_shelve = self._rows < LARGE_BATCH and not target.matrix_side
+        for shelves in (True, False) if may_shelve else (False,):
+            shortest = None
+            for tile in self._tiles(target):
+                program = self._build(tile, target, shelves)
+                if 16 * program.quads <= target.fused_bytes and program.is_usable:
+                    shortest = program
+                    # Shorter tiles spread a small batch over more of the device.
+                    if 4 * self._rows >= tile.rows * target.busy_groups:
+                        break
+            if shortest:
+                return shortest
         return None
 
     def _tiles(self, target: Target) -> list[Tile]:
