@@ -32,6 +32,37 @@ func test_predicting(chosen):
 	_check_descriptions()
 
 
+func test_a_saved_scene_and_resource():
+	var level: Node = load("res://fixtures/scene-v1.tscn").instantiate()
+	add_child(level)
+	network = level.get_node("Trained")
+	check_equal(level.get_node("Plot").source, network)
+	for stored in [network.model, load("res://fixtures/model-v1.tres")]:
+		network.model = stored
+		check_close(network.predict(values.saved.rows), values.saved.outputs)
+		check_equal(network.predict_classes(values.saved.rows), PackedStringArray(PARITY))
+		await learn(values.saved.rows, PARITY)
+		check_equal(network.get_loss_history().size(), 3)
+	check_equal(level.get_node("Untrained").loss, "huber")
+	check_close(
+		level.get_node("Untrained").predict(values.predicted.start.rows),
+		values.predicted.start.outputs
+	)
+	model = level.get_node("Logistic")
+	await fit(PackedFloat32Array([0, 0, 4, 4]), [0, 1])
+	check_equal(model.get_loss_history().size(), 7)
+	check_equal(level.get_node("Brain").get_agent_count(), 1)
+	check(level.get_node("Brain").decide(), "the brain decides")
+	check_equal(level.get_node("Vision").resolution, Vector2i(8, 4))
+	var shader := level.get_node("Shader")
+	shader.set_buffer(0, PackedFloat32Array([1]))
+	check(shader.run(1) and shader.get_buffer(0)[0] == 2.0, "the shader runs")
+	level.get_node("Summator").add(2)
+	check_equal(level.get_node("Summator").get_total(), 2.0)
+	check_equal(level.get_node("ModelML").get_params(), [])
+	check_equal([level.get_meta("dataset").capacity, level.get_meta("dataset").ring], [7, true])
+
+
 func test_training():
 	device = "renderer"
 	renew()
