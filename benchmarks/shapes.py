@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.networks import Workload
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.network.kernels import ARENA
 from kpcore.graph.value import variable
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.network.kernels import ARENA
 from kpcore.runtime.backends import choose
 
 BATCHES = {256: 256, 1000: 1024, 4096: 4096, 65536: 65536}

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kpcore.errors import InputError
 
-LARGEST_FEATURE = 1e18
+MAX_FEATURE_VALUE = 1e18
 """Beyond this, a variance overflows float32."""
 
 
@@ -28,11 +28,11 @@ def as_rows(data: ArrayLike) -> NDArray[np.float32]:
             "Reshape your data: x.reshape(1, -1) for one row, or x.reshape(-1, 1) for one feature."
         )
     # A NaN fails both comparisons.
-    if not (float(rows.min()) >= -LARGEST_FEATURE and float(rows.max()) <= LARGEST_FEATURE):
-        row, feature = np.argwhere(~(np.abs(rows, dtype=np.float64) <= LARGEST_FEATURE))[0]
+    if not (float(rows.min()) >= -MAX_FEATURE_VALUE and float(rows.max()) <= MAX_FEATURE_VALUE):
+        row, feature = np.argwhere(~(np.abs(rows, dtype=np.float64) <= MAX_FEATURE_VALUE))[0]
         raise InputError(
             f"Row {row}, feature {feature} is {_spelt(rows[row, feature])}. Features must be "
-            f"finite and within ±{LARGEST_FEATURE:g}: remove or replace that value."
+            f"finite and within ±{MAX_FEATURE_VALUE:g}: remove or replace that value."
         )
     return rows.astype(np.float32, copy=False)
 
@@ -42,11 +42,11 @@ def as_tensor(data: ArrayLike, what: str) -> NDArray[np.float32]:
     array = as_numbers(data, what)
     if array.size == 0 or array.ndim == 0:
         raise InputError(f"{what} have shape {array.shape}. Give a list of one or more.")
-    if not (float(array.min()) >= -LARGEST_FEATURE and float(array.max()) <= LARGEST_FEATURE):
-        place = np.argwhere(~(np.abs(array, dtype=np.float64) <= LARGEST_FEATURE))[0]
+    if not (float(array.min()) >= -MAX_FEATURE_VALUE and float(array.max()) <= MAX_FEATURE_VALUE):
+        place = np.argwhere(~(np.abs(array, dtype=np.float64) <= MAX_FEATURE_VALUE))[0]
         raise InputError(
             f"{what} hold {_spelt(array[tuple(place)])} at {place.tolist()}. Values must be "
-            f"finite and within ±{LARGEST_FEATURE:g}: remove or replace that one."
+            f"finite and within ±{MAX_FEATURE_VALUE:g}: remove or replace that one."
         )
     return array.astype(np.float32, copy=False)
 
@@ -86,11 +86,11 @@ def as_sample_weights(data: ArrayLike, count: int) -> NDArray[np.float64]:
             f"There are {count} rows but the sample weights have shape {weights.shape}. "
             "Give one for each row."
         )
-    odd = np.flatnonzero(~((weights >= 0) & (weights <= LARGEST_FEATURE)))
+    odd = np.flatnonzero(~((weights >= 0) & (weights <= MAX_FEATURE_VALUE)))
     if len(odd):
         raise InputError(
             f"Sample weight {odd[0]} is {_spelt(weights[odd[0]])}. "
-            f"Sample weights must be from 0 to {LARGEST_FEATURE:g}."
+            f"Sample weights must be from 0 to {MAX_FEATURE_VALUE:g}."
         )
     if not weights.any():
         raise InputError("Every sample weight is zero. Give at least one row some weight.")
@@ -141,7 +141,7 @@ def as_numbers(data: Any, what: str) -> NDArray[Any]:
         try:
             return array.astype(np.float64)
         except OverflowError as error:
-            raise InputError(f"{what} hold a number beyond ±{LARGEST_FEATURE:g}.") from error
+            raise InputError(f"{what} hold a number beyond ±{MAX_FEATURE_VALUE:g}.") from error
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} must hold real numbers, but they are of type {array.dtype}.")
     return array

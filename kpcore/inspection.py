@@ -8,20 +8,20 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from kpcore import onnx
+from kpcore.compiler.format import Plan
+from kpcore.compiler.logistic.prediction import compile_prediction
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.rl.acting import compile_acting
+from kpcore.compiler.target import Target
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Program
-from kpcore.graph.onnx.rows import guessed
-from kpcore.graph.onnx.split import Split
-from kpcore.graph.onnx.tensor import EXACT
 from kpcore.graph.value import Shape
 from kpcore.linear import LogisticRegression
 from kpcore.loading import load
 from kpcore.nn.network import MEAN, Structure, batched, layer_of
-from kpcore.plan.format import Plan
-from kpcore.plan.logistic.prediction import compile_prediction
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.rl.acting import compile_acting
-from kpcore.plan.target import Target
+from kpcore.onnx.operators.program import Program
+from kpcore.onnx.operators.rows import guessed
+from kpcore.onnx.operators.split import Split
+from kpcore.onnx.operators.tensor import EXACT
 from kpcore.rl import Policy
 
 ROWS = 64
@@ -86,7 +86,7 @@ def _imported(structure: Structure, target: Target) -> Iterator[str]:
         names = ", ".join(settings)
         yield f"  Nodes that wait only for {names} do go to the GPU: each value of it gets a plan."
     integers = [p for p in program.inputs if p.name in split.sent and p.dtype.kind in "iu"]
-    if split.has_doubts or any(port.dtype.itemsize > 2 for port in integers):
+    if split.may_be_inexact or any(port.dtype.itemsize > 2 for port in integers):
         yield f"  A call in which an integer overflows or passes {EXACT:,} is done again in numpy."
     if split.values:
         shapes = ", ".join(f"{name} {batch.shapes[name]}" for name in split.sent)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.network.kernels import ARENA
 from kpcore.graph.autodiff import gradients
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.value import apply, evaluate, variable
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.network.kernels import ARENA
 from kpcore.runtime import backends
 
 

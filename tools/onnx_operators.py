@@ -7,9 +7,9 @@ from pathlib import Path
 
 import onnx
 
-from kpcore.graph.onnx.table import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, parameters_of
-from kpcore.graph.onnx.tensor import TYPES
 from kpcore.onnx.functions import EXPANDED
+from kpcore.onnx.operators.table import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, parameters_of
+from kpcore.onnx.operators.tensor import TYPES
 from kpcore.onnx.reading import READ_ATTRIBUTES
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "onnx-operators.md"

@@ -7,9 +7,9 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 
+from kpcore.compiler.format import Dispatch, Plan
+from kpcore.compiler.target import MOST_GROUPS, Target
 from kpcore.errors import KomputeError, ModelFileError
-from kpcore.plan.format import Dispatch, Plan
-from kpcore.plan.target import MOST_GROUPS, Target
 from kpcore.vk.reflect import reflect
 
 LARGEST_BODY = 1 << 30

@@ -14,13 +14,13 @@ import numpy as np
 
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import add_plan, fields_of
+from kpcore.compiler.logistic import layout as memory
+from kpcore.compiler.logistic.prediction import compile_prediction
+from kpcore.compiler.logistic.training import compile_training
+from kpcore.compiler.target import Target
 from kpcore.linear import storage
 from kpcore.linear.problem import PRIOR, Settings
 from kpcore.linear.trained import Trained
-from kpcore.plan.logistic import layout as memory
-from kpcore.plan.logistic.prediction import compile_prediction
-from kpcore.plan.logistic.training import compile_training
-from kpcore.plan.target import Target
 
 FEATURES = (2, 4, 8, 16, 32, 64, 128, 256, 1024)
 CLASSES = (2, 4, 8, 16, 64)

@@ -14,19 +14,19 @@ import numpy as np
 from kpcore.bake import prediction, source
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import add_plan, fields_of
+from kpcore.compiler.network.control import CONTROL, HISTORY, Phase
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.network.training import compile_training
+from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
-from kpcore.graph.onnx.program import Program
 from kpcore.graph.value import Shape, Value, variable
 from kpcore.modelfile import ModelFile
 from kpcore.nn.model import Model
 from kpcore.nn.network import INPUT, MEAN, OUTPUT, SCALE, Structure
 from kpcore.nn.optimizers import SGD, Adam, AdamW, Optimizer, control_settings
 from kpcore.nn.recipe import Recipe
-from kpcore.plan.network.control import CONTROL, HISTORY, Phase
-from kpcore.plan.network.kernels import ARENA
-from kpcore.plan.network.training import compile_training
-from kpcore.plan.target import Target
+from kpcore.onnx.operators.program import Program
 
 OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
     "adam": Adam,

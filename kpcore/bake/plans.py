@@ -13,7 +13,7 @@ import numpy as np
 
 from kpcore.bake import checks
 from kpcore.bake.file import Baked, as_json
-from kpcore.plan.format import Contents, Dispatch, Plan, Span
+from kpcore.compiler.format import Contents, Dispatch, Plan, Span
 from kpcore.vk.hazards import Access, Hazards
 from kpcore.vk.spirv import Decoration, Module, Op
 

@@ -7,14 +7,14 @@ import numpy as np
 from kpcore.bake import source
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import add_plan, fields_of
+from kpcore.compiler.network.control import CONTROL, HISTORY, Phase
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.rl.acting import compile_acting
+from kpcore.compiler.rl.estimates import TERMINATED
+from kpcore.compiler.rl.layout import size_of
+from kpcore.compiler.rl.learning import TUNING, compile_imitating, compile_reinforcing
+from kpcore.compiler.target import Target
 from kpcore.errors import InputError
-from kpcore.plan.network.control import CONTROL, HISTORY, Phase
-from kpcore.plan.network.kernels import ARENA
-from kpcore.plan.rl.acting import compile_acting
-from kpcore.plan.rl.estimates import TERMINATED
-from kpcore.plan.rl.layout import size_of
-from kpcore.plan.rl.learning import TUNING, compile_imitating, compile_reinforcing
-from kpcore.plan.target import Target
 from kpcore.rl.policy import Policy
 from kpcore.rl.settings import Settings
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import add_plan
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.target import Target
 from kpcore.errors import InputError, OutOfMemoryError
 from kpcore.graph.batching import row_axes
-from kpcore.graph.onnx.program import Program
 from kpcore.graph.value import Value, ancestry
 from kpcore.nn.network import Structure
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.network.kernels import ARENA
-from kpcore.plan.target import Target
+from kpcore.onnx.operators.program import Program
 
 RUNGS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
 WIDEST_FLOATS = 1 << 22

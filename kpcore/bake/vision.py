@@ -6,7 +6,7 @@ import numpy as np
 
 from kpcore.bake.file import Baked
 from kpcore.bake.plans import fields_of
-from kpcore.plan.format import Dispatch
+from kpcore.compiler.format import Dispatch
 
 GROUP = 128
 _WHOLE = (

@@ -14,7 +14,7 @@ from kpcore.vk.recording import Recording
 from kpcore.vk.timestamps import Timestamps
 
 
-class Program:
+class RecordedOps:
     """Make it while holding the device's lock, so that no object is destroyed meanwhile."""
 
     def __init__(

@@ -10,7 +10,7 @@ from kpcore.kompute.arguments import whole_number
 from kpcore.kompute.commands import Commands
 from kpcore.kompute.context import Context, Owned
 from kpcore.kompute.operations import OpBase
-from kpcore.kompute.program import Program
+from kpcore.kompute.program import RecordedOps
 from kpcore.vk.device import FOREVER, Batch
 from kpcore.vk.recording import Recording
 from kpcore.vk.timestamps import Timestamps
@@ -48,7 +48,7 @@ class Sequence(Owned):
         self._batch = Batch(device, self._queue)
         self._lock = threading.RLock()
         self._entries: list[tuple[OpBase, Commands]] = []
-        self._program: Program | None = None
+        self._program: RecordedOps | None = None
         self._open = self._running = self._replayable = self._timed = False
         super().__init__(context)
 
@@ -161,7 +161,7 @@ class Sequence(Owned):
         if self._running or program is None:
             self._require_idle()
             with self._context.device.lock:
-                program = self._program = Program(self._entries, self._recording, self._clock)
+                program = self._program = RecordedOps(self._entries, self._recording, self._clock)
         for step in program.before:
             step()
         try:
@@ -174,7 +174,7 @@ class Sequence(Owned):
             raise
         self._running = True
 
-    def _start_first(self, program: Program) -> None:
+    def _start_first(self, program: RecordedOps) -> None:
         """Start a run that may be the first use of some memory, which is then zeroed first."""
         device = self._context.device
         with device.lock:

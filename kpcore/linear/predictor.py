@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kpcore.compiler.logistic.layout import REQUEST_HEADER_BYTES
+from kpcore.compiler.logistic.prediction import compile_prediction
+from kpcore.compiler.sizes import power_of_two_above
 from kpcore.errors import InputError
 from kpcore.linear.trained import Trained, padded
-from kpcore.plan.logistic.layout import REQUEST_HEADER_BYTES
-from kpcore.plan.logistic.prediction import compile_prediction
-from kpcore.plan.sizes import power_of_two_above
-from kpcore.runtime import backends, referee
+from kpcore.runtime import backends, trials
 
 # What a GPU gains on each score, and loses on a call, which takes three submissions.
 SCORE_SECONDS = 30e-9
@@ -41,10 +41,10 @@ class Predictor:
         gain = classes * (SCORE_SECONDS + PRODUCT_SECONDS * features)
         estimate = len(rows) * gain - GPU_CALL_SECONDS
         attempt = partial(self._on, trained=trained, rows=rows)
-        case = str(device), classes, features, referee.bracket(len(rows))
+        case = str(device), classes, features, trials.bracket(len(rows))
         with self._lock:
             if case not in self._verdicts:
-                saved = referee.seconds_saved(device, estimate, attempt, GPU_CALL_SECONDS)
+                saved = trials.seconds_saved(device, estimate, attempt, GPU_CALL_SECONDS)
                 self._verdicts[case] = saved
             answers = backends.start_on(device, self._verdicts[case], attempt)
         if answers[:, -1].min() < 0:

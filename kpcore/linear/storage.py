@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpcore import inputs
+from kpcore.compiler.logistic.layout import output_count
 from kpcore.errors import ModelFileError
 from kpcore.linear.problem import Settings
 from kpcore.linear.trained import Trained
 from kpcore.modelfile import ModelFile, damaged
-from kpcore.plan.logistic.layout import output_count
 
 KIND = "logistic_regression"
 MOST_LETTERS = 1 << 26

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpcore.plan.logistic.layout import Layout, output_count
+from kpcore.compiler.logistic.layout import Layout, output_count
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,19 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from kpcore.compiler.logistic.layout import (
+    CURRENT,
+    LOSSES,
+    MODEL,
+    PROGRESS,
+    SETTINGS,
+    TRIAL,
+    Status,
+)
+from kpcore.compiler.logistic.training import compile_training
 from kpcore.errors import DivergenceError
 from kpcore.linear.problem import Problem
 from kpcore.linear.trained import Trained, padded
-from kpcore.plan.logistic.layout import CURRENT, LOSSES, MODEL, PROGRESS, SETTINGS, TRIAL, Status
-from kpcore.plan.logistic.training import compile_training
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.pacer import Pacer, Sliced
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kpcore.compiler.network.control import STATE, Phase
 from kpcore.errors import ModelFileError
 from kpcore.graph.value import Array
 from kpcore.modelfile import ModelFile
@@ -15,7 +16,6 @@ from kpcore.nn import optimizers, storage
 from kpcore.nn.checks import as_whole
 from kpcore.nn.model import Model, model_in
 from kpcore.nn.recipe import Recipe
-from kpcore.plan.network.control import STATE, Phase
 
 CARRIED = ("first", "second", "best")
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Port
 from kpcore.graph.value import Array
+from kpcore.onnx.operators.program import Port
 
 
 def require_names(given: object, ports: Sequence[Port], needed: Collection[Port]) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.value import Value, apply
 from kpcore.nn.checks import as_fraction, as_whole
 from kpcore.nn.network import batched
 from kpcore.nn.tracing import Layer, Scope, require_shape
+from kpcore.onnx.operators.limits import require_size
 
 
 def _require_width(x: Value, width: int) -> None:

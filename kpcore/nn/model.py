@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Port, Program
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Shape, Value
 from kpcore.modelfile import ModelFile
@@ -26,6 +25,7 @@ from kpcore.nn.network import INPUT, OUTPUT, Network
 from kpcore.nn.predictor import Predictor
 from kpcore.nn.runner import Runner
 from kpcore.nn.tracing import Layer, trace
+from kpcore.onnx.operators.program import Port, Program
 from kpcore.runtime import backends
 from kpcore.runtime.profile import Profile, gpu_for
 

@@ -13,15 +13,15 @@ from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.onnx.lowering import stored, unknown
-from kpcore.graph.onnx.program import Port, Program
-from kpcore.graph.onnx.rows import device_outputs, is_free
-from kpcore.graph.onnx.tensor import FLOAT, Tensor
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, apply, constant, variable
 from kpcore.nn import row_graph
 from kpcore.nn.passes import Cost
 from kpcore.nn.row_graph import RowGraph
+from kpcore.onnx.operators.lowering import stored, unknown
+from kpcore.onnx.operators.program import Port, Program
+from kpcore.onnx.operators.rows import device_outputs, is_free
+from kpcore.onnx.operators.tensor import FLOAT, Tensor
 
 INPUT, OUTPUT = row_graph.INPUT, "y"
 ANY_BATCH = row_graph.ANY_BATCH
@@ -73,7 +73,7 @@ class Structure:
         """Whether `rows` exists, takes the one input as it is, and is as exact as `run`."""
         try:
             fixed = isinstance(self.source, Program) and not is_free(self.source)
-            return not self.rows.packing and (fixed or not self.rows.has_doubts)
+            return not self.rows.packing and (fixed or not self.rows.may_be_inexact)
         except InputError:
             return False
 

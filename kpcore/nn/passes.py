@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
 
+from kpcore.compiler.sizes import clamp, power_of_two_above
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph.value import Value, ancestry
-from kpcore.plan.sizes import clamp, power_of_two_above
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.inference import Inference
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kpcore.compiler.sizes import power_of_two_above
 from kpcore.errors import DeviceError, InputError
 from kpcore.graph.value import Array, Value, ancestry, apply
-from kpcore.inputs import LARGEST_FEATURE
+from kpcore.inputs import MAX_FEATURE_VALUE
 from kpcore.nn.network import INPUT, Network, Structure
 from kpcore.nn.passes import FEWEST_ROWS, Ready, prepare
-from kpcore.plan.sizes import power_of_two_above
-from kpcore.runtime import backends, referee
+from kpcore.runtime import backends, trials
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.inference import Inference
 
-SQUARES = LARGEST_FEATURE**2
+SQUARES = MAX_FEATURE_VALUE**2
 FLOAT = np.dtype(np.float32)
 MOST_ROUTES = 4096
 
@@ -92,7 +92,7 @@ class Predictor:
             self._ready[key] = ready
             return ready, answers
 
-        saved = referee.seconds_saved(device, len(rows) * structure.cost.gain, attempt)
+        saved = trials.seconds_saved(device, len(rows) * structure.cost.gain, attempt)
         return backends.start_on(device, saved, attempt)
 
     def _run(self, ready: _Ready, network: Network, rows: Array) -> Array:
@@ -115,7 +115,7 @@ class Predictor:
 
 
 def _bracketed(key: _Route) -> _Route:
-    return *key[:3], referee.bracket(key[3])
+    return *key[:3], trials.bracket(key[3])
 
 
 def _prepare(structure: Structure, wanted: int, backend: Backend) -> _Ready:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from kpcore import inputs
+from kpcore.compiler.network.training import TrainingPlan, compile_training
+from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.value import Array, Shape, Value, constant
 from kpcore.nn.checks import as_list, as_whole, chosen
 from kpcore.nn.network import INPUT, Network, Structure, batched, layer_of, require_indices
 from kpcore.nn.optimizers import Adam, Optimizer
-from kpcore.plan.network.training import TrainingPlan, compile_training
-from kpcore.plan.target import Target
 
 
 @dataclass

@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Program
-from kpcore.graph.onnx.rows import row_form
-from kpcore.graph.onnx.tensor import Tensor
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, ancestry, constant, variable
 from kpcore.nn import limits
 from kpcore.nn.passes import Cost
+from kpcore.onnx.operators.program import Program
+from kpcore.onnx.operators.rows import row_form
+from kpcore.onnx.operators.tensor import Tensor
 
 INPUT = "x"
 ANY_BATCH = 7919
@@ -37,7 +37,7 @@ class RowGraph:
     """For each table that the input indexes: how the indices follow from it, and the rows."""
     packing: Mapping[str, tuple[int, Shape]] = field(default_factory=dict)
     """The named inputs that a row joins, if any: the axis of each one's rows, and their shape."""
-    has_doubts: bool = False
+    may_be_inexact: bool = False
     """Whether it leaves out checks on integers that `run` would make."""
 
     @classmethod
@@ -91,7 +91,7 @@ class RowGraph:
                 f"The model cannot be taken a row at a time, as training needs. {error} "
                 "Its run() is not affected."
             ) from error
-        return replace(made, packing=form.packing, has_doubts=form.has_doubts)
+        return replace(made, packing=form.packing, may_be_inexact=form.may_be_inexact)
 
     def packed(self, given: Mapping[str, ArrayLike]) -> Array:
         """Named inputs as rows."""

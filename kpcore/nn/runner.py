@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kpcore.compiler.sizes import clamp, power_of_two_above, round_up
 from kpcore.errors import DeviceError
-from kpcore.graph.onnx.limits import require_size
-from kpcore.graph.onnx.lowering import computed, stored
-from kpcore.graph.onnx.program import Program
-from kpcore.graph.onnx.rows import Batch, batch_choices
-from kpcore.graph.onnx.split import Split
-from kpcore.graph.onnx.tensor import EXACT, FLOAT, Tensor, is_exact, known, resized
 from kpcore.graph.value import Array, Value, ancestry
 from kpcore.nn import feeds
 from kpcore.nn.network import Network, Structure
 from kpcore.nn.passes import Cost, Ready, prepare
-from kpcore.plan.sizes import clamp, power_of_two_above, round_up
-from kpcore.runtime import backends, referee
+from kpcore.onnx.operators.limits import require_size
+from kpcore.onnx.operators.lowering import computed, stored
+from kpcore.onnx.operators.program import Program
+from kpcore.onnx.operators.rows import Batch, batch_choices
+from kpcore.onnx.operators.split import Split
+from kpcore.onnx.operators.tensor import EXACT, FLOAT, Tensor, is_exact, known, resized
+from kpcore.runtime import backends, trials
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.inference import Inference
 
@@ -90,7 +90,7 @@ class Runner:
 
         def choose(estimate: float, plan_on: Callable[[Backend], _Plan]) -> _Plan:
             made = functools.cache(plan_on)
-            saved = referee.seconds_saved(
+            saved = trials.seconds_saved(
                 device, estimate, lambda where: self._through(made(where), network, arrays)
             )
             return made(backends.choose(device, saved))
@@ -136,7 +136,7 @@ class Runner:
         sound = ready is None or all(is_exact(arrays[name]) for name in plan.split.sent)
         if ready is not None and sound:
             results = self._on_device(plan, ready, network, arrays)
-            sound = not (plan.split.has_doubts and results.pop().any())
+            sound = not (plan.split.may_be_inexact and results.pop().any())
         if sound:
             found = plan.split.finish(results, arrays, network.weights)
             return found, NO_WORK if ready is None else ready.backend
@@ -163,9 +163,9 @@ class Runner:
             count = len(next(iter(rows.values())))
             if count == ready.rows:
                 return inference.run(rows)
-            if not plan.split.has_doubts:
+            if not plan.split.may_be_inexact:
                 return inference.run_rows(rows)
-            # The padding would be left over from earlier calls, and raise their doubts again.
+            # Padding that is left over from an earlier call could flag the result as inexact.
             whole = round_up(count, ready.rows)
             rows = {name: np.resize(x, (whole, *x.shape[1:])) for name, x in rows.items()}
             return [result[:count] for result in inference.run_rows(rows)]

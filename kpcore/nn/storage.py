@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kpcore.graph.onnx.program import DIALECT, Program
-from kpcore.graph.onnx.rows import try_out
-from kpcore.graph.onnx.tensor import TYPES
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array
 from kpcore.modelfile import ModelFile, damaged
 from kpcore.nn.network import INPUT, LayerInfo, Network, Structure
+from kpcore.onnx.operators.program import DIALECT, Program
+from kpcore.onnx.operators.rows import try_out
+from kpcore.onnx.operators.tensor import TYPES
 
 KIND = "network"
 

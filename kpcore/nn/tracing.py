@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.limits import require_size
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, variable
 from kpcore.nn.network import ANY_BATCH, INPUT, LayerInfo, Network, Structure, batched
+from kpcore.onnx.operators.limits import require_size
 
 
 class Scope:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
+from kpcore.compiler.sizes import divide_up
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.modelfile import name_of, read_model_file
@@ -25,7 +26,6 @@ from kpcore.nn.optimizers import Adam, Optimizer
 from kpcore.nn.progress_bar import run_to_end
 from kpcore.nn.recipe import Recipe
 from kpcore.nn.training import Job, Training
-from kpcore.plan.sizes import divide_up
 from kpcore.runtime.backends import Backend, choose
 from kpcore.runtime.fit import Fit
 from kpcore.runtime.profile import Profile, gpu_for

@@ -11,6 +11,9 @@ from functools import partial
 
 import numpy as np
 
+from kpcore.compiler.network.control import CONTROL, HISTORY, Phase
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.sizes import divide_up
 from kpcore.errors import DivergenceError
 from kpcore.graph.value import Array
 from kpcore.nn.checkpoint import CARRIED, Progress
@@ -18,9 +21,6 @@ from kpcore.nn.dataset import Dataset
 from kpcore.nn.network import Network
 from kpcore.nn.optimizers import control_settings
 from kpcore.nn.recipe import Recipe
-from kpcore.plan.network.control import CONTROL, HISTORY, Phase
-from kpcore.plan.network.kernels import ARENA
-from kpcore.plan.sizes import divide_up
 from kpcore.runtime.backends import OUT_OF_RANGE, Backend
 from kpcore.runtime.pacer import Pacer, Sliced
 from kpcore.runtime.profile import Profile

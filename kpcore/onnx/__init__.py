@@ -5,12 +5,15 @@ from __future__ import annotations
 import importlib
 import os
 from types import ModuleType
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from kpcore.errors import MissingPackageError
-from kpcore.graph.onnx.program import Port
 from kpcore.modelfile import write_content
-from kpcore.nn.model import Model, model_of
+from kpcore.onnx.operators.program import Port
+
+# kpcore.nn imports the operators in this package, so it is imported only when it is needed.
+if TYPE_CHECKING:
+    from kpcore.nn.model import Model
 
 __all__ = ["Port", "export", "load"]
 
@@ -21,6 +24,7 @@ def load(source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Mod
     Whatever it uses that kpcore lacks is named in one ModelFileError.
     """
     _require_onnx()
+    from kpcore.nn.model import model_of
     from kpcore.onnx.reading import read
 
     return model_of(read(source), device)

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from kpcore.graph.onnx.lowering import Lowered
-from kpcore.graph.onnx.program import Program, Step, behind
-from kpcore.graph.onnx.rows import try_out
-from kpcore.graph.onnx.tensor import FLOAT, HALF
 from kpcore.graph.value import Array
 from kpcore.nn.network import LayerInfo, Network, Structure, layer_of
+from kpcore.onnx.operators.lowering import Lowered
+from kpcore.onnx.operators.program import Program, Step, behind
+from kpcore.onnx.operators.rows import try_out
+from kpcore.onnx.operators.tensor import FLOAT, HALF
 
 _SETTINGS = {
     **dict.fromkeys(["Resize", "Upsample", "Pad", "Clip", "Pow", "Dropout", "OneHot"], 1),

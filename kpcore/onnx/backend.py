@@ -14,8 +14,8 @@ from onnx import ModelProto, NodeProto, helper
 from onnx.backend.base import BackendRep, namedtupledict
 
 from kpcore.errors import InputError, KomputeError, ModelFileError
-from kpcore.graph.onnx.table import NEWEST_OPSET
 from kpcore.nn.model import Model, model_of
+from kpcore.onnx.operators.table import NEWEST_OPSET
 from kpcore.onnx.reading import translate
 from kpcore.runtime import backends
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Port, Program, Step
-from kpcore.graph.onnx.tensor import FLOAT
 from kpcore.graph.stored import Graph
 from kpcore.linear.estimator import LogisticRegression
 from kpcore.nn.model import Model
 from kpcore.nn.network import INPUT, OUTPUT
+from kpcore.onnx.operators.program import Port, Program, Step
+from kpcore.onnx.operators.tensor import FLOAT
 from kpcore.onnx.translation import OPSET, from_graph, from_logistic
 from kpcore.onnx.writing import written
 

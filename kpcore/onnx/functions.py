@@ -9,7 +9,7 @@ import onnx.inliner
 from onnx import ModelProto, NodeProto
 from onnx.shape_inference import InferenceError
 
-from kpcore.graph.onnx.limits import MOST_NODES, require_count
+from kpcore.onnx.operators.limits import MOST_NODES, require_count
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 EXPANDED = (

@@ -16,14 +16,14 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from kpcore.errors import InputError, ModelFileError
-from kpcore.graph.onnx.program import TYPE_ATTRIBUTES, Port, Program, Step
-from kpcore.graph.onnx.table import NEWEST_OPSET, OLDEST_OPSET
-from kpcore.graph.onnx.tensor import FLOAT, INDEX, TYPES
 from kpcore.graph.value import Array
 from kpcore.modelfile import name_of, read_content
 from kpcore.nn.network import Network
 from kpcore.onnx.assembly import assemble
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
+from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Port, Program, Step
+from kpcore.onnx.operators.table import NEWEST_OPSET, OLDEST_OPSET
+from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES
 from kpcore.onnx.weights import Weights, type_name
 
 _RESERVED = re.compile(r"x|[%@].*|constant\d+|input\.(mean|scale)|trainer\..*|__metadata__")

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Port, Program, Step
-from kpcore.graph.onnx.tensor import FLOAT, INDEX
 from kpcore.graph.products import Steps
 from kpcore.graph.stored import Graph, Node
 from kpcore.graph.value import Array, Value, apply, variable
 from kpcore.linear.trained import Trained
+from kpcore.onnx.operators.program import Port, Program, Step
+from kpcore.onnx.operators.tensor import FLOAT, INDEX
 
 OPSET = 17
 """Old enough for the runtimes that games ship."""

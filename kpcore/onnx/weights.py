@@ -10,9 +10,9 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from kpcore.errors import InputError, MissingFileError, StorageError
-from kpcore.graph.onnx.limits import MOST_ELEMENTS, require_size
-from kpcore.graph.onnx.tensor import TYPES
 from kpcore.graph.value import Array
+from kpcore.onnx.operators.limits import MOST_ELEMENTS, require_size
+from kpcore.onnx.operators.tensor import TYPES
 
 MOST_IN_ALL = 4 * MOST_ELEMENTS
 """Many tensors may name the same bytes of one file, so its size alone would not bound them."""

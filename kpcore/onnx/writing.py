@@ -8,10 +8,10 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from kpcore.errors import InputError
-from kpcore.graph.onnx.program import Port, Program, Step, behind
-from kpcore.graph.onnx.table import OLDEST_OPSET
-from kpcore.graph.onnx.tensor import HALF
 from kpcore.graph.value import Array
+from kpcore.onnx.operators.program import Port, Program, Step, behind
+from kpcore.onnx.operators.table import OLDEST_OPSET
+from kpcore.onnx.operators.tensor import HALF
 from kpcore.version import __version__
 
 MOST_BYTES = (1 << 31) - (1 << 24)

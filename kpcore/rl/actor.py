@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.rl.acting import compile_acting
+from kpcore.compiler.rl.design import Design
+from kpcore.compiler.sizes import clamp, power_of_two_above
 from kpcore.graph.value import Array, constant, variable
-from kpcore.plan.network.kernels import ARENA
-from kpcore.plan.rl.acting import compile_acting
-from kpcore.plan.rl.design import Design
-from kpcore.plan.sizes import clamp, power_of_two_above
 from kpcore.rl.state import State
 from kpcore.runtime import backends
 from kpcore.runtime.direct import Direct

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
+from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
+from kpcore.compiler.rl.learning import compile_imitating, compile_reinforcing
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.nn.checks import chosen
 from kpcore.nn.dataset import Dataset
-from kpcore.plan.rl.heads import LARGEST
-from kpcore.plan.rl.learning import compile_imitating, compile_reinforcing
 from kpcore.rl.policy import Policy
 from kpcore.rl.rollout import Rollouts, looked_up
 from kpcore.rl.settings import Settings
@@ -103,8 +103,8 @@ class Learner:
                 f"{len(ids)} agents."
             ) from error
         if not is_modest(numbers):
-            sound = np.abs(numbers) <= LARGEST  # A NaN fails the comparison.
-            expected = f"and a finite number within ±{LARGEST:g} is expected"
+            sound = np.abs(numbers) <= MAX_AGENT_VALUE  # A NaN fails the comparison.
+            expected = f"and a finite number within ±{MAX_AGENT_VALUE:g} is expected"
             for row in np.flatnonzero(~sound).tolist():
                 faults[row] = f"its reward is {numbers[row]:g}, {expected}"
             numbers[~sound] = 0

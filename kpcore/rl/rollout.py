@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from kpcore.compiler.rl.estimates import TERMINATED
+from kpcore.compiler.rl.learning import Sizes
 from kpcore.graph.value import Array
-from kpcore.plan.rl.estimates import TERMINATED
-from kpcore.plan.rl.learning import Sizes
 
 SPARE = -1
 """A slot after the last reward and link. It takes the writes for agents that are not followed."""

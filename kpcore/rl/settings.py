@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kpcore import inputs
+from kpcore.compiler.network.control import CONTROL
+from kpcore.compiler.rl.learning import SHORTEST_STRETCH, TUNING, Sizes
+from kpcore.compiler.sizes import round_up
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.nn.checks import as_whole
 from kpcore.nn.optimizers import Adam, control_settings
-from kpcore.plan.network.control import CONTROL
-from kpcore.plan.rl.learning import SHORTEST_STRETCH, TUNING, Sizes
-from kpcore.plan.sizes import round_up
 
 MOST_ROWS = 1 << 22
 """Records are numbered in float32."""

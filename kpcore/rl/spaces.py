@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore import inputs
+from kpcore.compiler.rl.heads import MAX_AGENT_VALUE, Choice, Head, Range
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, Shape
 from kpcore.nn.checks import as_list, as_names
-from kpcore.plan.rl.heads import LARGEST, Choice, Head, Range
 
 MOST_CHOICES = 1 << 16
 MOST_COLUMNS = 1 << 24
@@ -56,7 +56,9 @@ class Continuous:
                 f"low is {self.low!r:.80} and high is {self.high!r:.80}. Give each as one number "
                 f"or {size}, with low no greater than high."
             )
-        bounds = (tuple(bound.clip(-LARGEST, LARGEST).tolist()) for bound in (low, high))
+        bounds = (
+            tuple(bound.clip(-MAX_AGENT_VALUE, MAX_AGENT_VALUE).tolist()) for bound in (low, high)
+        )
         vars(self).update(size=size, low=next(bounds), high=next(bounds))
 
 
@@ -187,8 +189,8 @@ def _columns(head: Head) -> list[tuple[float, float, bool]]:
 
 
 def is_modest(numbers: Array) -> bool:
-    """True only if all are within ±LARGEST. It is quicker than comparing each."""
-    return bool(np.vdot(numbers, numbers) <= LARGEST**2)
+    """True only if all are within ±MAX_AGENT_VALUE. It is quicker than comparing each."""
+    return bool(np.vdot(numbers, numbers) <= MAX_AGENT_VALUE**2)
 
 
 def _screened(data: Any, width: int, noun: str) -> tuple[Array, dict[int, str]]:
@@ -205,12 +207,12 @@ def _screened(data: Any, width: int, noun: str) -> tuple[Array, dict[int, str]]:
             else:
                 rows[index] = row
     if not is_modest(rows):
-        sound = np.abs(rows) <= LARGEST  # A NaN fails the comparison.
+        sound = np.abs(rows) <= MAX_AGENT_VALUE  # A NaN fails the comparison.
         for index, column in np.argwhere(~sound).tolist():
             faults.setdefault(
                 index,
                 f"its {noun} has {rows[index, column]:g} at index {column}, and a finite number "
-                f"within ±{LARGEST:g} is expected",
+                f"within ±{MAX_AGENT_VALUE:g} is expected",
             )
         rows = np.where(sound.all(1, keepdims=True), rows, 0)
     return rows.astype(np.float32), faults

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kpcore.compiler.rl.design import Design
 from kpcore.graph.value import Array, Shape
-from kpcore.plan.rl.design import Design
 
 FIRST_SPREAD = -0.7
 

@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
-from kpcore.graph.onnx.limits import require_size
+from kpcore.compiler.rl.design import Design
+from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import variable
 from kpcore.modelfile import ModelFile
 from kpcore.nn.checks import as_shape
 from kpcore.nn.storage import reading
-from kpcore.plan.rl.design import Design
-from kpcore.plan.rl.heads import LARGEST
+from kpcore.onnx.operators.limits import require_size
 from kpcore.rl.spaces import Spaces
 from kpcore.rl.state import State
 
@@ -55,7 +55,9 @@ def from_file(file: ModelFile, name: str) -> tuple[Spaces, State]:
             if key.endswith((".count", ".variance", ".scale")) and (tensor < 0).any():
                 raise ValueError(f"{key} is negative")
             # Beyond these, an action could come out as NaN.
-            most = WIDEST_SPREAD if key == "spread" else LARGEST
-            if key in design.parameters and (tensor.max() > most or tensor.min() < -LARGEST):
+            most = WIDEST_SPREAD if key == "spread" else MAX_AGENT_VALUE
+            if key in design.parameters and (
+                tensor.max() > most or tensor.min() < -MAX_AGENT_VALUE
+            ):
                 raise ValueError(f"{key} holds a number far too large")
         return spaces, State.of(design, file.tensors)

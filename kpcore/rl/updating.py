@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from kpcore.compiler.network.control import CONTROL, HISTORY, Phase
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.rl.design import Design
+from kpcore.compiler.rl.layout import PolicyPlan
+from kpcore.compiler.rl.learning import Sizes
+from kpcore.compiler.sizes import divide_up
+from kpcore.compiler.target import Target
 from kpcore.errors import DivergenceError
 from kpcore.graph.value import Array
-from kpcore.plan.network.control import CONTROL, HISTORY, Phase
-from kpcore.plan.network.kernels import ARENA
-from kpcore.plan.rl.design import Design
-from kpcore.plan.rl.layout import PolicyPlan
-from kpcore.plan.rl.learning import Sizes
-from kpcore.plan.sizes import divide_up
-from kpcore.plan.target import Target
 from kpcore.rl.policy import Policy
 from kpcore.rl.settings import Settings
 from kpcore.runtime.backends import Backend

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from kpcore import inputs
+from kpcore.compiler.format import Plan
+from kpcore.compiler.target import GROUPS_A_UNIT, Target
 from kpcore.errors import DeviceError, InputError
-from kpcore.plan.format import Plan
-from kpcore.plan.target import GROUPS_A_UNIT, Target
 from kpcore.runtime.executor import Executor
 from kpcore.runtime.numpy_executor import NumpyExecutor
 from kpcore.runtime.vulkan_executor import VulkanExecutor

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from kpcore.compiler.network.inference import InferencePlan, compile_inference
+from kpcore.compiler.network.placement import Cutter, Stage, name_of
+from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph.value import Array, Value, ancestry
-from kpcore.plan.network.inference import InferencePlan, compile_inference
-from kpcore.plan.network.placement import Cutter, Stage, name_of
-from kpcore.plan.target import Target
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.profile import Profile

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from kpcore.compiler.format import Plan
 from kpcore.errors import OutOfMemoryError
-from kpcore.plan.format import Plan
 from kpcore.runtime.executor import as_bytes
 from kpcore.runtime.reference import bind
 

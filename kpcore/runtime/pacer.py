@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from kpcore.plan.format import Plan
-from kpcore.plan.sizes import clamp
+from kpcore.compiler.format import Plan
+from kpcore.compiler.sizes import clamp
 from kpcore.runtime.executor import MOST_REPEATS, Executor
 
 Sliced: TypeAlias = Generator[None, None, None]

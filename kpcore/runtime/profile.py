@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from kpcore.compiler.format import Plan
 from kpcore.errors import InputError
-from kpcore.plan.format import Plan
 from kpcore.runtime import backends
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.executor import Executor

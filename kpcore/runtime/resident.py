@@ -14,11 +14,11 @@ from functools import partial
 
 import numpy as np
 
+from kpcore.compiler.format import Span
+from kpcore.compiler.network.inference import InferencePlan
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.sizes import divide_up
 from kpcore.graph.value import Array, Shape, Value, ancestry
-from kpcore.plan.format import Span
-from kpcore.plan.network.inference import InferencePlan
-from kpcore.plan.network.kernels import ARENA
-from kpcore.plan.sizes import divide_up
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.profile import Profile
 from kpcore.vk.device import Batch

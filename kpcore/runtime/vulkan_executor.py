@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kpcore.plan.format import Dispatch, Plan, Span
+from kpcore.compiler.format import Dispatch, Plan, Span
 from kpcore.runtime.executor import as_bytes
 from kpcore.vk.allocator import Memory
 from kpcore.vk.buffer import Buffer

@@ -162,7 +162,7 @@ void main() {
         [[unroll]] for (uint t = 0; t < TILE; ++t) {
             accumulate(t, labels[t], row_of(first, t) < live ? sample_weights[t] : 0.0, classes);
         }
-        first += gl_NumWorkGroups.x * (GROUP / LANES) * TILE;
+        first += workgroups * (GROUP / LANES) * TILE;
         if (first >= live) {
             break;
         }

@@ -74,7 +74,7 @@ void main() {
         partials[slot + column] = vec4(0);
     }
     vec2 totals = vec2(0);
-    for (uint first = gl_WorkGroupID.x * TILE; first < live; first += gl_NumWorkGroups.x * TILE) {
+    for (uint first = gl_WorkGroupID.x * TILE; first < live; first += workgroups * TILE) {
         uint count = min(TILE, live - first);
         find_scores(first, count);
         if (INVOCATION < count) {

@@ -1,4 +1,4 @@
-// What the logistic kernels share. kpcore/plan/logistic/layout.py describes the same memory.
+// What the logistic kernels share. kpcore/compiler/logistic/layout.py describes the same memory.
 //
 // A kernel names the buffers that it binds, at most four, by defining CONTROL, VECTORS, CHUNK,
 // PARTIALS or MOMENTS as a binding number before it includes this file.
@@ -98,7 +98,7 @@ layout(push_constant) uniform Placement {
     uint capacity;
     uint first_row;
     uint parity;  // See descend_fused.glsl.
-    uint padding;  // Godot takes push constants in units of 16 bytes.
+    uint workgroups;  // Along x. Godot's Direct3D 12 back end does not tell a kernel that.
 };
 
 uint live_rows() {

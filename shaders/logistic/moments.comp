@@ -19,7 +19,7 @@ void main() {
     uint live = feature < STRIDE ? live_rows() : 0;
     vec4 own = vec4(0);
     uint first = gl_WorkGroupID.x * side_by_side + INVOCATION / LANES;
-    for (uint row = first; row < live; row += gl_NumWorkGroups.x * side_by_side) {
+    for (uint row = first; row < live; row += workgroups * side_by_side) {
         own = merged(own, vec4(weight_of(row), chunk[row * STRIDE + feature], 0, 0));
     }
     for (uint distance = GROUP / 2; distance >= LANES; distance /= 2) {

@@ -1,6 +1,6 @@
 // Sums the slots of PARTIALS into the first one.
 //
-// A workgroup owns COLUMN_LANES columns at a time, and its other invocations split the slots.
+// A workgroup owns COLUMN_LANES columns, and its other invocations split the slots.
 //
 // variant: GROUP=128
 #version 450
@@ -10,12 +10,9 @@
 #include "layout.glsl"
 
 void main() {
-    uint step = gl_NumWorkGroups.x * COLUMN_LANES;
-    for (uint first = gl_WorkGroupID.x * COLUMN_LANES; first < COLUMNS; first += step) {
-        uint column = first + INVOCATION % COLUMN_LANES;
-        vec4 sum = sum_slots(0, column);
-        if (INVOCATION < COLUMN_LANES && column < COLUMNS) {
-            partials[column] = sum;
-        }
+    uint column = gl_WorkGroupID.x * COLUMN_LANES + INVOCATION % COLUMN_LANES;
+    vec4 sum = sum_slots(0, column);
+    if (INVOCATION < COLUMN_LANES && column < COLUMNS) {
+        partials[column] = sum;
     }
 }

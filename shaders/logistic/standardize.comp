@@ -14,7 +14,7 @@
 
 void main() {
     uint count = live_rows() * STRIDE;
-    for (uint index = gl_GlobalInvocationID.x; index < count; index += gl_NumWorkGroups.x * GROUP) {
+    for (uint index = gl_GlobalInvocationID.x; index < count; index += workgroups * GROUP) {
         uint feature = index % STRIDE;
         chunk[index] = (chunk[index] - moments[CURRENT + feature].y) * scale_of(feature);
     }

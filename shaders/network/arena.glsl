@@ -7,8 +7,10 @@ layout(local_size_x = GROUP) in;
 
 layout(std430, binding = 0) buffer Arena { float arena[]; };
 
-// A grid has more than one row only where one row would exceed the device's limit.
-#define WORKGROUP (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+// A grid has more than one row only where one row would exceed the device's limit. Its rows then
+// have a fixed length, because Godot's Direct3D 12 back end leaves the grid's size unset.
+#define GRID_WIDTH 4096
+#define WORKGROUP (gl_WorkGroupID.y * GRID_WIDTH + gl_WorkGroupID.x)
 #define LOCAL gl_LocalInvocationIndex
 #define GLOBAL (WORKGROUP * GROUP + LOCAL)
 #ifdef QUADS

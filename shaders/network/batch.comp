@@ -18,7 +18,7 @@ layout(std430, binding = 2) readonly buffer ChunkQuads { vec4 chunk_quads[]; };
 
 layout(push_constant) uniform Push {
     uint validating, batch, record, column, width, first_row, chunk_rows, leads;
-    uint field, marks, keys;
+    uint field, marks, keys, padding;
 };
 
 // A permutation of [0, count) that needs no table: a Feistel network on the next even number of

@@ -1,5 +1,5 @@
 // A chain of elementwise operators, programmed through specialisation constants, so that the
-// driver folds it into straight code. kpcore/plan/network/chain.py writes the program.
+// driver folds it into straight code. kpcore/compiler/network/chain.py writes the program.
 //
 // Register 0 holds the kernel's own result, 1 to 6 the operands, and the rest each step's result.
 // A step is an operator's code and its arguments' registers, a byte each. The push constants end

@@ -1,4 +1,4 @@
-// The buffer that steers training. kpcore/plan/network/control.py mirrors it.
+// The buffer that steers training. kpcore/compiler/network/control.py mirrors it.
 
 const uint TRAINING = 0, VALIDATING = 1, FINISHED = 2, STALLED = 3, DIVERGED = 4;
 const uint NONE = 0, STEP = 1, ROLL_BACK = 2, KEEP_BEST = 3;

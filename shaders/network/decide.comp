@@ -13,7 +13,10 @@
 #include "arena.glsl"
 #include "control.glsl"
 
-layout(push_constant) uniform Push { uint validating, batch, losses, squared_norm, parts, pitch; };
+layout(push_constant) uniform Push {
+    uint validating, batch, losses, squared_norm, parts, pitch;
+    uvec2 padding;
+};
 
 shared float pieces[GROUP];
 

@@ -6,7 +6,7 @@
 
 #include "arena.glsl"
 
-layout(push_constant) uniform Push { uint count, result, table, rows, width, indices; };
+layout(push_constant) uniform Push { uint count, result, table, rows, width, indices; uvec2 padding; };
 
 void main() {
     uint index = GLOBAL;

@@ -32,16 +32,20 @@ void main() {
     uint runs = GROUP / LANES, part = WORKGROUP % parts;
     uint lane = ACROSS != 0 ? LOCAL / runs : LOCAL % LANES;
     uint run = WORKGROUP / parts * runs + (ACROSS != 0 ? LOCAL % runs : LOCAL / LANES);
-    uint share = (span + parts - 1) / parts, end = run < count ? min(span, (part + 1) * share) : 0;
-    float nothing = MODE == 0 ? 0.0 : uintBitsToFloat(0xff800000u), piece = nothing;
-    // Four at a time, and with no branch, so that their loads are in flight together.
-    for (uint first = part * share + lane; first < end; first += 4 * LANES) {
+    uint share = (span + parts - 1) / parts, end = run < count ? min(span, (part + 1) * share) : 1;
+    uint start = part * share + lane, first = start, base = run < count ? run * span : 0;
+    float piece = 0.0;
+    // Four at a time, and with no branch, so that their loads are in flight together. A maximum
+    // starts from a value of the run, since a driver may assume that there is no infinity.
+    do {
         [[unroll]] for (uint i = 0; i < 4; ++i) {
             uint index = first + i * LANES;
-            float value = chain(run * span + min(index, end - 1), 0.0);
-            piece = combine(piece, index < end ? value : nothing);
+            float value = chain(base + min(index, end - 1), 0.0);
+            bool begins = MODE != 0 && index == start;
+            piece = begins ? value : combine(piece, MODE != 0 || index < end ? value : 0.0);
         }
-    }
+        first += 4 * LANES;
+    } while (first < end);
     for (uint distance = LANES / 2; distance > 0; distance /= 2) {
         pieces[LOCAL] = piece;
         barrier();

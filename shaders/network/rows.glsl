@@ -1,6 +1,6 @@
 // Carries a tile of ROWS rows through a whole run of operators, forward and backward, without
-// leaving the workgroup. kpcore/plan/network/row_program.py lists the calls to make, and
-// kpcore/plan/linking.py puts them in `program`. Their arguments are constants, so loops unroll.
+// leaving the workgroup. kpcore/compiler/network/row_program.py lists the calls to make, and
+// kpcore/compiler/linking.py puts them in `program`. Their arguments are constants, so loops unroll.
 // The kernel that includes this adds the matrix products.
 //
 // A value is (ROWS, width). An invocation holds one quad of columns in up to eight rows, in a bank
@@ -12,7 +12,7 @@
 #include "arena.glsl"
 #include "operators.glsl"
 
-layout(push_constant) uniform Push { uint rows, partials, line; };
+layout(push_constant) uniform Push { uint rows, partials, line, groups; };
 
 layout(constant_id = 0) const uint ROWS = 8;
 layout(constant_id = 1) const uint SHARED = 1;
@@ -48,8 +48,8 @@ uint top, me, touched;
 #define ROW(i) (ALL_BUSY ? LANE + i * LANES : min(LANE + i * LANES, ROWS - 1))
 #define OWNS(i) any(bvec2(ALL_BUSY, all(bvec2(LANE < LANES, LANE + i * LANES < ROWS))))
 #define LINE (partials + WORKGROUP * line)
-#define IS_FIRST any(bvec2(REPEATS == 0, top < gl_NumWorkGroups.x * ROWS))
-#define IS_LAST any(bvec2(REPEATS == 0, top + gl_NumWorkGroups.x * ROWS >= rows))
+#define IS_FIRST any(bvec2(REPEATS == 0, top < groups * ROWS))
+#define IS_LAST any(bvec2(REPEATS == 0, top + groups * ROWS >= rows))
 // The odd pitch spreads a column over the banks of shared memory.
 #define PITCH(width) (QUADS_IN(width) | 1)
 
@@ -150,7 +150,8 @@ void to_arena(const uint width, const uint start) {
 
 // The sum (code 0) or the maximum of each of a slot's rows.
 void reduce_rows(const uint width, const uint slot, const uint code) {
-    float nothing = code == 0 ? 0.0 : uintBitsToFloat(0xff800000u), total = nothing;
+    // A maximum starts from a value of the row, since a driver may assume that there is no infinity.
+    float nothing = code == 0 ? 0.0 : slot_quad(slot, width, min(me, ROWS - 1), 0).x, total = nothing;
     for (uint k = 0; k < QUADS_IN(width); ++k) {
         vec4 quad = slot_quad(slot, width, min(me, ROWS - 1), k);
         [[unroll]] for (uint i = 0; i < 4; ++i) {
@@ -206,7 +207,7 @@ void main() {
         me = (LOCAL + (REPEATS != 0 ? top >> 31 : 0)) % GROUP;
         program();
         barrier();
-        top += gl_NumWorkGroups.x * ROWS;
+        top += groups * ROWS;
     } while (all(bvec2(REPEATS != 0, top < rows)));
     // This never happens, but the driver cannot know that, and so keeps what `touch` loads.
     if (touched == rows && line == 1) {

@@ -2,7 +2,7 @@
 
 import struct
 
-from kpcore.plan.target import MOST_GROUPS
+from kpcore.compiler.target import MOST_GROUPS
 from kpcore.vk.reflect import reflect
 
 

@@ -12,7 +12,7 @@ from support import run_python
 
 from kpcore import nn
 from kpcore.errors import DeviceError, DeviceLostError, OutOfMemoryError
-from kpcore.runtime import backends, referee
+from kpcore.runtime import backends, trials
 
 FIRST_CALLS = """
 import itertools, sys, pytest
@@ -50,7 +50,7 @@ def driver(monkeypatch):
     gpu = backends.choose("vulkan", 0)
     monkeypatch.setattr(backends, "_TOO_SMALL", gpu)
     monkeypatch.setattr(backends, "_best_gpu", lambda: gpu)
-    monkeypatch.setattr(referee, "CLEAR_SECONDS", 0)
+    monkeypatch.setattr(trials, "CLEAR_SECONDS", 0)
     gc.collect()
     gc.freeze()  # Collections then look only at what the test makes.
     driver = Driver(monkeypatch)

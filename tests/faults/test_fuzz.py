@@ -16,13 +16,13 @@ from support import ROOT
 
 import kpcore
 from kpcore import inspection, nn, rl
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.rl.acting import compile_acting
+from kpcore.compiler.target import Target
 from kpcore.errors import ModelFileError
-from kpcore.graph.onnx.table import CONVERTERS
 from kpcore.graph.value import OPERATORS
 from kpcore.modelfile import DATA_FORMAT, FORMAT, read_model_file
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.rl.acting import compile_acting
-from kpcore.plan.target import Target
+from kpcore.onnx.operators.table import CONVERTERS
 from kpcore.vk.reflect import reflect
 
 FIXTURES = ROOT / "tests" / "fixtures"

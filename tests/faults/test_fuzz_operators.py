@@ -12,13 +12,13 @@ from onnx import AttributeProto, helper
 from onnx_io.test_node_cases import as_array, cases
 from onnx_kit import loaded, reopened
 
-from kpcore.graph.onnx.rows import guessed
-from kpcore.graph.onnx.split import Split
-from kpcore.graph.onnx.table import CONVERTERS
-from kpcore.graph.onnx.tensor import TYPES
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.target import Target
 from kpcore.onnx.functions import EXPANDED
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.target import Target
+from kpcore.onnx.operators.rows import guessed
+from kpcore.onnx.operators.split import Split
+from kpcore.onnx.operators.table import CONVERTERS
+from kpcore.onnx.operators.tensor import TYPES
 from kpcore.runtime.numpy_executor import NumpyExecutor
 
 WHOLE = [sign * n for n in (*NUMBERS, 300, 20_000, 2**63 - 1) for sign in (1, -1) if n < 2**63]
@@ -28,7 +28,7 @@ REAL = (0, -1, 0.5, 1e-30, 300, 1e5, 1e30, -1e30, np.inf, np.nan)
 @pytest.fixture
 def small_limit(monkeypatch):
     """With the limit this low, an allocation that escapes it stands out."""
-    monkeypatch.setattr("kpcore.graph.onnx.limits.MOST_ELEMENTS", 1 << 16)
+    monkeypatch.setattr("kpcore.onnx.operators.limits.MOST_ELEMENTS", 1 << 16)
 
 
 def cases_by_operator():

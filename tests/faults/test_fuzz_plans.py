@@ -15,8 +15,8 @@ from support import ROOT
 from kpcore.bake.file import _HEADER, MAGIC, VERSION, Baked
 from kpcore.bake.project import bake_again
 from kpcore.bake.replay import Replay
+from kpcore.compiler.target import Target
 from kpcore.errors import ModelFileError
-from kpcore.plan.target import Target
 
 CONTENT = (ROOT / "tests" / "fixtures" / "baked-v1.kpplan").read_bytes()
 

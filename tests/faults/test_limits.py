@@ -13,11 +13,11 @@ from nn.kit import flat, normal
 from support import ROOT
 
 from kpcore import nn, rl
-from kpcore.plan.logistic import prediction, training
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.rl.acting import compile_acting
-from kpcore.plan.rl.learning import Sizes, compile_imitating, compile_reinforcing
-from kpcore.plan.target import Target
+from kpcore.compiler.logistic import prediction, training
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.rl.acting import compile_acting
+from kpcore.compiler.rl.learning import Sizes, compile_imitating, compile_reinforcing
+from kpcore.compiler.target import Target
 from kpcore.runtime import backends
 from kpcore.vk.reflect import reflect
 

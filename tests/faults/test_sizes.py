@@ -13,11 +13,11 @@ from support import ROOT, run_python
 
 import kpcore
 from kpcore import nn
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.target import Target
 from kpcore.errors import ModelFileError, StorageError
 from kpcore.files import LARGEST_FILE
 from kpcore.modelfile import FORMAT, read_model_file
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.target import Target
 from kpcore.vk.reflect import reflect
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -143,7 +143,7 @@ def test_onnx_nodes_that_would_make_a_table_as_large_as_a_vast_input(name):
 
 
 def test_onnx_nodes_that_unroll_into_too_many_operators(monkeypatch):
-    monkeypatch.setattr("kpcore.graph.onnx.lowering.MOST_OPERATORS", 1000)
+    monkeypatch.setattr("kpcore.onnx.operators.lowering.MOST_OPERATORS", 1000)
     text = "(float[100, 1, 1] x) => (float y) { a, b = RNN(x, w, w) c, y = RNN(x, b, w) }"
     assert loaded(model_of(text.replace("c, y = RNN(x, b, w)", "y = Neg(b)"), w=normal(1, 1, 1)))
     with pytest.raises(ModelFileError, match="operators once its nodes are written out"):

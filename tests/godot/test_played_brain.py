@@ -8,7 +8,7 @@ from godot import onnx_files
 from godot.renderer import SMALL_WINDOW, without_python
 
 import kpcore
-from kpcore.plan.rl.learning import Sizes
+from kpcore.compiler.rl.learning import Sizes
 from kpcore.rl.rollout import Rollouts
 
 

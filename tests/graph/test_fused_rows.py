@@ -7,8 +7,8 @@ import pytest
 from graph_kit import assert_plan_agrees, network
 
 from kpcore import nn
-from kpcore.plan.network.inference import compile_inference
-from kpcore.plan.target import Target
+from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.target import Target
 
 FUSING = {"fused_bytes": 32 << 10, "busy_groups": 8}
 

@@ -12,11 +12,11 @@ from graph_kit import assert_plan_agrees, compiled, exact, network
 from support import ROOT
 
 from kpcore import nn
+from kpcore.compiler.network import products
+from kpcore.compiler.network.inference import compile_inference
 from kpcore.errors import DivergenceError, InputError
 from kpcore.graph.autodiff import gradients
 from kpcore.graph.value import apply, variable
-from kpcore.plan.network import products
-from kpcore.plan.network.inference import compile_inference
 from kpcore.runtime import backends
 
 FUSING = {"fused_bytes": 32 << 10, "busy_groups": 8}

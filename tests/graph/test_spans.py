@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from kpcore import nn
-from kpcore.plan.network.control import CONTROL
-from kpcore.plan.network.kernels import ARENA
+from kpcore.compiler.network.control import CONTROL
+from kpcore.compiler.network.kernels import ARENA
 from kpcore.runtime import backends
 from kpcore.vk.hazards import Access, Hazards
 

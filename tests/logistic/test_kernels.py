@@ -9,8 +9,8 @@ import pytest
 from logistic_reference import blobs, weights_of
 
 from kpcore import LogisticRegression
+from kpcore.compiler.target import Target
 from kpcore.errors import DeviceError
-from kpcore.plan.target import Target
 
 LIMITS = {
     "native": {},

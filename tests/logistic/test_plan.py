@@ -7,9 +7,9 @@ import logistic_reference as reference
 import numpy as np
 import pytest
 
-from kpcore.plan.logistic.layout import MODEL, PROGRESS, SETTINGS, Status
-from kpcore.plan.logistic.training import compile_training
-from kpcore.plan.target import MOST_GROUPS, Target
+from kpcore.compiler.logistic.layout import MODEL, PROGRESS, SETTINGS, Status
+from kpcore.compiler.logistic.training import compile_training
+from kpcore.compiler.target import MOST_GROUPS, Target
 from kpcore.runtime.backends import choose
 
 

@@ -5,9 +5,9 @@ import pytest
 from logistic_reference import blobs, weights_of
 
 from kpcore import LogisticRegression
+from kpcore.compiler.logistic.training import compile_training
+from kpcore.compiler.target import Target
 from kpcore.errors import InputError
-from kpcore.plan.logistic.training import compile_training
-from kpcore.plan.target import Target
 from kpcore.runtime.pacer import Pacer
 
 X, Y = blobs()

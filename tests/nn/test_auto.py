@@ -9,26 +9,26 @@ from nn.kit import LABELS, X, small
 from support import fail_vulkan
 
 from kpcore import LogisticRegression, onnx
-from kpcore.runtime import backends, referee
+from kpcore.runtime import backends, trials
 
 
 @pytest.fixture
 def pace(monkeypatch):
-    """Set its `cpu` and `gpu` to the seconds of a call. `trials` lists where the calls went."""
-    gpu, shortest = backends.choose("vulkan", 0), referee._shortest
-    pace = SimpleNamespace(cpu=1e-3, gpu=5e-4, now=0.0, trials=[])
+    """Set its `cpu` and `gpu` to the seconds of a call. `timed` lists where the calls went."""
+    gpu, shortest = backends.choose("vulkan", 0), trials._shortest
+    pace = SimpleNamespace(cpu=1e-3, gpu=5e-4, now=0.0, timed=[])
 
     def clocked(trial, backend):
         def timed(where):
             trial(where)
-            pace.trials.append(where.id)
+            pace.timed.append(where.id)
             pace.now += pace.gpu if where.adapter else pace.cpu
 
         return shortest(timed, backend)
 
     monkeypatch.setattr(backends, "_best_gpu", lambda: gpu)
-    monkeypatch.setattr(referee, "time", SimpleNamespace(perf_counter=lambda: pace.now))
-    monkeypatch.setattr(referee, "_shortest", clocked)
+    monkeypatch.setattr(trials, "time", SimpleNamespace(perf_counter=lambda: pace.now))
+    monkeypatch.setattr(trials, "_shortest", clocked)
     return pace
 
 
@@ -48,31 +48,31 @@ def test_the_faster_side_wins_and_is_not_timed_again(make, cpu, expected, pace):
     pace.cpu = cpu
     model, predict = make("auto")
     np.testing.assert_allclose(predict(X), make("cpu")[1](X), atol=1e-5)
-    assert (model.device_, set(pace.trials)) == (expected, {"cpu", "vulkan:0"})
-    pace.trials.clear()
+    assert (model.device_, set(pace.timed)) == (expected, {"cpu", "vulkan:0"})
+    pace.timed.clear()
     assert len(predict(X[1:])) == len(X) - 1
-    assert (model.device_, pace.trials) == (expected, [])
+    assert (model.device_, pace.timed) == (expected, [])
 
 
 def test_a_logistic_regression_is_timed_once_too(pace):
     model = LogisticRegression().fit(X, LABELS)
     first = model.predict_proba(X)
-    assert set(pace.trials) == {"cpu", "vulkan:0"}
-    pace.trials.clear()
+    assert set(pace.timed) == {"cpu", "vulkan:0"}
+    pace.timed.clear()
     np.testing.assert_array_equal(model.predict_proba(X), first)
-    assert not pace.trials
+    assert not pace.timed
 
 
 def test_work_shorter_than_a_submission_never_reaches_the_gpu(pace):
     pace.cpu = 40e-6
     small("auto").predict(X)
-    assert set(pace.trials) == {"cpu"}
+    assert set(pace.timed) == {"cpu"}
 
 
 @pytest.mark.parametrize(("device", "estimate"), [("auto", 1.0), ("auto", -1.0), ("vulkan", 0.0)])
 def test_a_clear_choice_is_not_timed(device, estimate, pace):
-    assert referee.seconds_saved(device, estimate, print) == estimate
-    assert not pace.trials
+    assert trials.seconds_saved(device, estimate, print) == estimate
+    assert not pace.timed
 
 
 def test_a_gpu_that_fails_its_trial_leaves_the_work_to_numpy_with_the_reason(pace, monkeypatch):
@@ -84,5 +84,5 @@ def test_a_gpu_that_fails_its_trial_leaves_the_work_to_numpy_with_the_reason(pac
 
 def test_counts_share_a_verdict_only_within_a_quarter_and_within_one_plan():
     for rows in range(1, 5000):
-        assert rows <= referee.bracket(rows) < 1.25 * rows + 0.01
-        assert (referee.bracket(rows) - 1).bit_length() == (rows - 1).bit_length()
+        assert rows <= trials.bracket(rows) < 1.25 * rows + 0.01
+        assert (trials.bracket(rows) - 1).bit_length() == (rows - 1).bit_length()

@@ -8,8 +8,8 @@ from nn.kit import LABELS, X, Y, flat, normal, small
 from support import fail_vulkan
 
 from kpcore import nn
+from kpcore.compiler.target import Target
 from kpcore.errors import DeviceLostError, DivergenceError, InputError, OutOfMemoryError
-from kpcore.plan.target import Target
 from kpcore.runtime import backends
 from kpcore.vk.stream import STAGING_BYTES
 

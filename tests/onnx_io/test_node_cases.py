@@ -12,8 +12,8 @@ from onnx_kit import model_of, normal
 
 import kpcore
 from kpcore.errors import InputError, ModelFileError
-from kpcore.graph.onnx.table import CONVERTERS
 from kpcore.onnx.functions import EXPANDED
+from kpcore.onnx.operators.table import CONVERTERS
 
 backend = kpcore.onnx.backend
 LEAST_PASSED = 800

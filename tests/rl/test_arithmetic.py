@@ -6,8 +6,8 @@ from nn.kit import finish, normal
 from rl.kit import mixed, opinionated
 
 from kpcore import rl
+from kpcore.compiler.rl import estimates
 from kpcore.graph.value import constant, variable
-from kpcore.plan.rl import estimates
 from kpcore.runtime import backends
 from kpcore.runtime.inference import Inference
 

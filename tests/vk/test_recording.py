@@ -3,10 +3,10 @@ import os
 import numpy as np
 import pytest
 
+from kpcore.compiler.logistic.layout import Layout
+from kpcore.compiler.logistic.training import compile_training
+from kpcore.compiler.target import Target
 from kpcore.errors import DeviceError
-from kpcore.plan.logistic.layout import Layout
-from kpcore.plan.logistic.training import compile_training
-from kpcore.plan.target import Target
 from kpcore.runtime.vulkan_executor import VulkanExecutor
 from kpcore.vk import api
 from kpcore.vk.buffer import Buffer

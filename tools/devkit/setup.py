@@ -19,6 +19,7 @@ DEBIAN_PACKAGES = (
     "libvulkan1",
     "mesa-vulkan-drivers",
     "patchelf",
+    "spirv-cross",
     "spirv-tools",
     "vulkan-validationlayers",
     "xauth",

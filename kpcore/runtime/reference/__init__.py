@@ -7,8 +7,8 @@ shader spreads a sum over slots, the twin puts it all in the first.
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from kpcore.compiler.format import Dispatch
 from kpcore.graph.value import Array
-from kpcore.plan.format import Dispatch
 from kpcore.runtime.reference import logistic_data, logistic_solvers, network_math, network_training
 from kpcore.runtime.reference.network_math import Work
 

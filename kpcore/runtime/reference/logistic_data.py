@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from kpcore.plan.format import Dispatch
-from kpcore.plan.logistic.layout import (
+from kpcore.compiler.format import Dispatch
+from kpcore.compiler.logistic.layout import (
     ANCHOR,
     CURRENT,
     EARLIER,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kpcore.plan.format import Dispatch
-from kpcore.plan.logistic.layout import (
+from kpcore.compiler.format import Dispatch
+from kpcore.compiler.logistic.layout import (
     ACCEPTED,
     ANCHOR,
     GRADIENT,

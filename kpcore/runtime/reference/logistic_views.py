@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kpcore.plan.format import Dispatch
-from kpcore.plan.logistic.layout import CONTROL, Layout
+from kpcore.compiler.format import Dispatch
+from kpcore.compiler.logistic.layout import CONTROL, Layout
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Floats: TypeAlias = NDArray[np.floating[Any]]

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from kpcore.compiler.format import Dispatch
+from kpcore.compiler.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, MOST_STEPS, UNARY
+from kpcore.compiler.network.products import GEOMETRY
 from kpcore.graph.products import Steps
 from kpcore.graph.value import OPERATORS, Array
-from kpcore.plan.format import Dispatch
-from kpcore.plan.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, MOST_STEPS, UNARY
-from kpcore.plan.network.products import GEOMETRY
 
 Work = Callable[[], None]
 """A dispatch that is decoded, and holds views of its buffers."""

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from kpcore.compiler.format import Dispatch
+from kpcore.compiler.network.control import CONTROL, HISTORY, Action, Phase
 from kpcore.graph.elementwise import scramble
 from kpcore.graph.value import Array
-from kpcore.plan.format import Dispatch
-from kpcore.plan.network.control import CONTROL, HISTORY, Action, Phase
 from kpcore.runtime.reference.network_math import Work, floats
 
 KEYS_AT_ONCE = 4096

@@ -8,7 +8,7 @@ sys.path.append(os.environ["TESTS"])
 
 from faults.driver import FULL, Driver
 
-from kpcore.runtime import backends, referee
+from kpcore.runtime import backends, trials
 
 from .census import open_devices
 
@@ -16,7 +16,7 @@ driver = Driver(SimpleNamespace(setattr=setattr))
 # With these, "auto" takes the GPU for any work.
 backends._TOO_SMALL = gpu = backends.choose("vulkan", 0)
 backends._best_gpu = lambda: gpu
-referee.CLEAR_SECONDS = 0
+trials.CLEAR_SECONDS = 0
 
 
 def lose(_handle):

@@ -1,0 +1,123 @@
+"""One buffer for all of a plan's tensors: lasting ones first, and then shared scratch space."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kpcore.compiler.format import Contents, Dispatch
+from kpcore.compiler.network.kernels import ARENA, Launch
+from kpcore.compiler.network.lowering import lower
+from kpcore.compiler.network.views import Block, View
+from kpcore.compiler.sizes import first_gap, round_up
+from kpcore.compiler.target import Target
+from kpcore.errors import OutOfMemoryError
+from kpcore.graph.value import Array, Shape, Value
+
+ALIGNMENT = 4
+
+
+class Arena:
+    """Reserve and lower all that the plan needs, and only then schedule its programs."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._lasting = self._size = 0
+        self._held: dict[bytes, Block] = {}
+
+    @property
+    def bytes(self) -> int:
+        return 4 * self._size
+
+    @property
+    def contents(self) -> tuple[Contents, ...]:
+        return tuple(
+            Contents(ARENA, 4 * (block.offset or 0), data) for data, block in self._held.items()
+        )
+
+    def reserve(self, shape: Shape) -> View:
+        block = Block(math.prod(shape), self._lasting)
+        self._lasting += round_up(block.size, ALIGNMENT)
+        self._grow(self._lasting)
+        return View.dense(shape, block)
+
+    def lower(
+        self, outputs: Sequence[tuple[Value, View]], variables: Mapping[str, View]
+    ) -> list[Launch]:
+        return lower(outputs, variables, self._hold, self._target)
+
+    def schedule(self, launches: Sequence[Launch]) -> tuple[Dispatch, ...]:
+        """Order the launches in waves, and give each temporary a place for as long as it lives.
+
+        Nothing in a wave depends on, or shares a temporary's memory with, anything else in it. So
+        barriers fall only between waves.
+        """
+        waves = _waves(launches)
+        last = {
+            view.block: index
+            for index, wave in enumerate(waves)
+            for launch in wave
+            for view in (*launch.sources, *launch.writes)
+        }
+        live: list[Block] = []
+        for index, wave in enumerate(waves):
+            live = [block for block in live if last[block] >= index]
+            for view in (view for launch in wave for view in launch.writes):
+                if view.block.offset is None:
+                    view.block.offset = self._place(live, view.block.size)
+                    live.append(view.block)
+        return tuple(launch.dispatch() for wave in waves for launch in wave)
+
+    def _hold(self, data: Array) -> View:
+        key = np.asarray(data, "<f4").tobytes()
+        if key not in self._held:
+            self._held[key] = self.reserve(data.shape).block
+        return View.dense(data.shape, self._held[key])
+
+    def _place(self, live: Sequence[Block], size: int) -> int:
+        taken = [(block.offset or 0, block.size) for block in live]
+        start = first_gap(taken, size, self._lasting, ALIGNMENT)
+        self._grow(start + size)
+        return start
+
+    def _grow(self, size: int) -> None:
+        self._size = max(self._size, size)
+        if self.bytes > self._target.buffer_bytes:
+            raise OutOfMemoryError(
+                f"The network needs a buffer of at least {self.bytes >> 20:,} MiB, and the device "
+                f"allows {self._target.buffer_bytes >> 20:,}. Use smaller batches or layers."
+            )
+
+
+def _waves(launches: Sequence[Launch]) -> list[list[Launch]]:
+    """Each launch goes in the first wave after all those whose memory it must wait for."""
+    waves: defaultdict[int, list[Launch]] = defaultdict(list)
+    # What has no place yet gets a range of its own, below zero.
+    unplaced: dict[Block | str, tuple[int, int]] = {}
+
+    def extent(item: View | str) -> tuple[int, int]:
+        if isinstance(item, View) and item.block.offset is not None:
+            return item.span
+        key = item.block if isinstance(item, View) else item
+        return unplaced.setdefault(key, (-len(unplaced) - 1, -len(unplaced)))
+
+    uses = [
+        [
+            *((*extent(view), False) for view in launch.sources),
+            *((*extent(view), True) for view in launch.writes),
+            *((*extent(name), name in launch.changes) for name in launch.buffers),
+        ]
+        for launch in launches
+    ]
+    starts, ends, writes = np.array([use for own in uses for use in own], np.int64).reshape(-1, 3).T
+    after, done = np.zeros(len(starts), np.int64), 0
+    for launch, own in zip(launches, uses, strict=True):
+        old, new = slice(done), slice(done, done := done + len(own))
+        overlap = (starts[old] < ends[new, None]) & (starts[new, None] < ends[old])
+        wave = int((overlap * (writes[old] | writes[new, None]) * after[old]).max(initial=0))
+        waves[wave].append(launch)
+        after[new] = wave + 1
+    return [waves[index] for index in range(len(waves))]

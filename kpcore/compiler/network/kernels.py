@@ -1,0 +1,155 @@
+"""Chooses each kernel's variant and grid, and lays out its push constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kpcore.compiler.format import Dispatch, Span
+from kpcore.compiler.network.chain import HEADER_WORDS, PUSH_WORDS, Chain
+from kpcore.compiler.network.views import View
+from kpcore.compiler.sizes import divide_up, power_of_two_above, round_up
+from kpcore.compiler.target import MOST_GROUPS, Target
+
+ARENA = "arena"
+GROUP = 128
+GRID_WIDTH = 4096
+"""As in shaders/network/arena.glsl."""
+MOST_TURNS = 64
+"""Bounds an invocation's loops, and the rounding error of its running sum."""
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """A dispatch on the arena, whose tensors may not have their places yet."""
+
+    kernel: str
+    groups: tuple[int, int, int]
+    header: Sequence[int | View]
+    """The first push constants. A view stands for its offset."""
+    reads: Sequence[View]
+    writes: Sequence[View]
+    chain: Chain | None = None
+    constants: Mapping[str, int] = field(default_factory=dict)
+    variant: str = ""
+    calls: Sequence[Sequence[int | View]] = ()
+    buffers: tuple[str, ...] = ()
+    """Those bound after the arena."""
+    changes: tuple[str, ...] = ()
+    """Those of `buffers` that it writes."""
+    note: str = ""
+
+    @property
+    def sources(self) -> list[View]:
+        return [*self.reads, *(self.chain.operands if self.chain else ())]
+
+    def dispatch(self) -> Dispatch:
+        push = [_number(item) for item in self.header]
+        constants = dict(self.constants)
+        length = round_up(len(push), 4)
+        if self.chain:
+            assert len(push) == HEADER_WORDS[self.kernel.removesuffix("_mixed")]
+            push, length = push + self.chain.words(), PUSH_WORDS
+            constants = self.chain.constants | constants
+        spans = [Span(ARENA, *view.span, writes=False) for view in self.sources]
+        spans += [Span(ARENA, *view.span, writes=True) for view in self.writes]
+        return Dispatch(
+            f"network/{self.kernel}",
+            self.chain.variant if self.chain else self.variant,
+            (ARENA, *self.buffers),
+            (ARENA,) * bool(self.writes) + self.changes,
+            self.groups,
+            constants,
+            (*push, *[0] * (length - len(push))),
+            tuple(spans),
+            tuple(tuple(map(_number, call)) for call in self.calls),
+            note=self.note,
+        )
+
+
+def _number(item: int | View) -> int:
+    return item.offset if isinstance(item, View) else int(item)
+
+
+def grid(groups: int, layers: int = 1) -> tuple[int, int, int]:
+    """At least `groups` workgroups in each layer. Kernels number them row by row."""
+    if groups <= MOST_GROUPS:
+        return groups, 1, layers
+    return GRID_WIDTH, divide_up(groups, GRID_WIDTH), layers
+
+
+def spread(invocations: int) -> tuple[int, int, int]:
+    return grid(divide_up(invocations, GROUP))
+
+
+def map_into(chain: Chain, out: View, axis: int = 0, partials: View | None = None) -> Launch:
+    """`out` is dense, or a slice of a dense tensor along `axis`."""
+    run = math.prod(out.shape[axis:])
+    pitch = out.strides[axis - 1] if axis else run
+    reads = [partials] if partials else []
+    header: list[int | View] = [out.size, out, run, pitch, partials or 0]
+    constants = {"PARTS": partials.shape[0] if partials else 0}
+    note = chain.describe() if chain.has_steps or not partials else "sum of the parts"
+    note = f"{note}, {spelt(out.shape)}"
+    return Launch("map", spread(out.size), header, reads, [out], chain, constants, note=note)
+
+
+def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Launch]:
+    """The chain's last axes are the ones to reduce."""
+    length = math.prod(chain.shape) // out.size
+    # Where memory runs along the outputs, neighbouring invocations take neighbouring outputs.
+    across = out.size > 1 and all(view.strides[-1] != 1 for view in chain.operands)
+    lanes = min(power_of_two_above(divide_up(length, 4)), 16 if across else GROUP)
+    parts = divide_up(length, lanes * MOST_TURNS) if target.runs_shaders else 1
+    partials = View.dense((parts, out.size)) if parts > 1 else out
+    first = Launch(
+        "reduce",
+        grid(divide_up(out.size, GROUP // lanes) * parts),
+        [out.size, partials, length, parts],
+        [],
+        [partials],
+        chain,
+        {"MODE": code, "LANES": lanes, "ACROSS": int(across)},
+        note=f"{'maximum' if code else 'sum'} of {length:,}, {out.size:,} times",
+    )
+    if parts == 1:
+        return [first]
+    rest = partials.transpose((1, 0))
+    return [first, *reduce_into(Chain(rest, rest.shape), out, code, target)]
+
+
+def sum_into(partials: View, out: View, target: Target) -> list[Launch]:
+    """Sum a matrix's rows."""
+    columns = partials.transpose((1, 0))
+    return reduce_into(Chain(columns, columns.shape), out, 0, target)
+
+
+def summands(launches: Sequence[Launch], total: View) -> View:
+    """The row of numbers that one of the launches sums into `total`, or else `total` itself."""
+    for launch in launches:
+        out, chain = launch.writes[0], launch.chain
+        if launch.kernel != "reduce" or launch.constants["MODE"] or not chain or chain.has_steps:
+            continue
+        place = -1 if out.block.offset is None else total.offset - out.offset
+        if 0 <= place < out.size and chain.shape[:-1] == (out.size,):
+            return chain.operands[0].slice(0, place, place + 1)
+    return total
+
+
+def gather_into(table: View, indices: View, out: View) -> Launch:
+    header: list[int | View] = [out.size, out, table, table.shape[0], out.size // indices.size]
+    reads, note = [table, indices], f"{indices.size:,} rows of {spelt(table.shape)}"
+    return Launch("gather", spread(out.size), [*header, indices], reads, [out], note=note)
+
+
+def pack(matrix: View, side: int) -> Launch:
+    """Copy a matrix to float16, in squares of `side`."""
+    out = View.dense((math.prod(round_up(length, side) for length in matrix.shape) // 2,))
+    header: list[int | View] = [out.size, out, side, *matrix.shape, matrix, *matrix.strides]
+    note = f"{spelt(matrix.shape)} to float16"
+    return Launch("pack", spread(out.size), header, [matrix], [out], note=note)
+
+
+def spelt(shape: Sequence[int]) -> str:
+    return " x ".join(f"{length:,}" for length in shape) or "1"

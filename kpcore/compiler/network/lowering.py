@@ -1,0 +1,318 @@
+"""Turns values into launches, folding constants and fusing chains on the way.
+
+An elementwise value with one consumer is not stored: it stays a term, and becomes part of that
+consumer's chain. So does a product, whose chain is then its epilogue. Where the target allows, a
+whole region of narrow layers becomes one dispatch instead.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+
+from kpcore.compiler.network import kernels, products, regions
+from kpcore.compiler.network.chain import Chain, Product, Step, Term, with_views
+from kpcore.compiler.network.kernels import Launch
+from kpcore.compiler.network.rows import LARGE_BATCH, Region
+from kpcore.compiler.network.views import View
+from kpcore.compiler.target import Target
+from kpcore.graph.products import Steps
+from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
+
+
+def lower(
+    outputs: Sequence[tuple[Value, View]],
+    variables: Mapping[str, View],
+    hold: Callable[[Array], View],
+    target: Target,
+) -> list[Launch]:
+    """Compute each value into its view, which must be dense and not among those it depends on.
+
+    `hold` finds a constant a lasting place.
+    """
+    lowering = _Lowering(variables, hold, target)
+    order = ancestry(value for value, _ in outputs)
+    phases = regions.phases(order) if target.fused_bytes else [regions.Phase(order, 0, {})]
+    phases = [_if_it_fits(phase, outputs, phases, target) for phase in phases]
+    uses = _uses(outputs, phases)
+    places = {_unshaped(value): place for value, place in outputs}
+    for phase in phases:
+        if phase.members:
+            lowering.fuse(phase, _uses(outputs, phases, without=phase), places)
+            continue
+        for value in phase.values:
+            if uses[value]:
+                lowering.add(value, shared=uses[value] > 1)
+    for value, place in outputs:
+        lowering.deliver(value, place)
+    return lowering.launches
+
+
+def _uses(
+    outputs: Sequence[tuple[Value, View]],
+    phases: Sequence[regions.Phase],
+    without: regions.Phase | None = None,
+) -> Counter[Value]:
+    """How many consumers each value has. A region does without the transposes in its products."""
+    uses = Counter(value for value, _ in outputs)
+    for phase in reversed(phases):
+        if phase is without:
+            break
+        for value in reversed(phase.values):
+            member = phase.members.get(value)
+            if uses[value] and (member or not phase.members):
+                uses.update(set(member.needs if member else value.inputs))
+    return uses
+
+
+def _if_it_fits(
+    phase: regions.Phase,
+    outputs: Sequence[tuple[Value, View]],
+    phases: Sequence[regions.Phase],
+    target: Target,
+) -> regions.Phase:
+    if not phase.members:
+        return phase
+    # Later regions may yet be given up, so count on their needing all that they could.
+    cautious = [other if other is phase else other._replace(members={}) for other in phases]
+    trial = Region(phase, _uses(outputs, cautious, without=phase), lambda v, _: View.dense(v.shape))
+    return phase if trial.program(target) else phase._replace(members={})
+
+
+def _unshaped(value: Value) -> Value:
+    while value.op == "reshape":
+        (value,) = value.inputs
+    return value
+
+
+class _Lowering:
+    def __init__(
+        self, variables: Mapping[str, View], hold: Callable[[Array], View], target: Target
+    ) -> None:
+        self.launches: list[Launch] = []
+        self._variables, self._hold, self._target = variables, hold, target
+        self._terms: dict[Value, Term] = {}
+        self._walks: dict[Value, Shape] = {}
+        """For a reshaped term, the shape that its views still have."""
+        self._constants: dict[Value, Array] = {}
+
+    def add(self, value: Value, shared: bool) -> None:
+        if value in self._terms:
+            return
+        if value.op == "variable":
+            self._terms[value] = self._variables[value.attributes["name"]]
+        elif value.op == "constant":
+            self._constants[value] = value.attributes["data"]
+        elif self._folds(value):
+            arrays = [self._constants[source] for source in value.inputs]
+            with np.errstate(all="ignore"):
+                folded = OPERATORS[value.op].reference(*arrays, **value.attributes)
+            self._constants[value] = np.asarray(folded, np.float32)
+        else:
+            rules = {
+                "map": self._map,
+                "view": self._move,
+                "reduce": self._reduce,
+                "product": self._product,
+                "concatenate": self._concatenate,
+                "gather": self._gather,
+            }
+            self._terms[value] = rules[OPERATORS[value.op].kernel](value)
+            if shared:
+                self._stored(value)
+
+    def fuse(
+        self, phase: regions.Phase, wanted: Collection[Value], places: Mapping[Value, View]
+    ) -> None:
+        def outside(value: Value, is_matrix: bool) -> View | float:
+            if not is_matrix and isinstance(term := self._term(value), float):
+                return term
+            view = self._stored(value)
+            *_, pitch, step = (0, 0, *view.strides)
+            if is_matrix:
+                usable = step == 1 or (pitch == 1 and phase.rows < LARGE_BATCH)
+                usable |= bool(self._target.matrix_side)
+            else:
+                usable = step <= 1 or view.shape[-1] == 1
+            return view if usable else self._emit(view, View.dense(view.shape))
+
+        region = Region(phase, wanted, outside)
+        self.launches += region.launches(places, self._target)
+        self._terms |= region.results
+
+    def deliver(self, value: Value, place: View) -> None:
+        term = self._term(value)
+        whole = isinstance(term, View) and term.is_dense and term.size == term.block.size
+        if whole and isinstance(term, View):
+            # Kernels that read it may have counted on its being aligned.
+            reads = (view.block for launch in self.launches for view in launch.reads)
+            if term.block.offset is None and (place.offset % 4 == 0 or term.block not in reads):
+                term.block.offset = place.offset
+            if term.block.offset == place.offset:
+                return
+        self._emit(term, View.dense(value.shape, place.block, place.start))
+
+    def _folds(self, value: Value) -> bool:
+        # Folding a broadcast would trade a few stored numbers for many.
+        known = all(source in self._constants for source in value.inputs)
+        return known and value.size <= sum(source.size for source in value.inputs)
+
+    def _term(self, value: Value) -> Term:
+        if value in self._terms:
+            return self._stored(value) if value in self._walks else self._terms[value]
+        data = self._constants[value]
+        return float(data.item()) if data.size == 1 else self._hold(data)
+
+    def _stored(self, value: Value) -> View:
+        if value in self._constants:
+            return self._hold(self._constants[value])
+        term = self._terms[value]
+        if not isinstance(term, View):
+            stored = self._emit(term, View.dense(self._walks.pop(value, value.shape)))
+            term = self._terms[value] = _as(stored, value.shape)
+        return term
+
+    def _dense(self, value: Value) -> View:
+        view = self._stored(value)
+        return view if view.is_dense else self._emit(view, View.dense(view.shape))
+
+    def _emit(self, term: Term, out: View) -> View:
+        chain = Chain(term, out.shape)
+        if chain.products:
+            self.launches += products.product_into(chain, out, self._target)
+        else:
+            self.launches.append(kernels.map_into(chain, out))
+        return out
+
+    def _map_reshaped(self, value: Value) -> Term | None:
+        """Join a reshaped term's chain, by walking the other operands in its shape."""
+        walk = next((self._walks[item] for item in value.inputs if item in self._walks), None)
+        tensors = [item for item in value.inputs if item.size > 1 or item not in self._constants]
+        if walk is None or any(item.shape != value.shape for item in tensors):
+            return None
+        terms: list[Term] = []
+        for source in value.inputs:
+            if self._walks.get(source) == walk:
+                terms.append(self._terms[source])
+            elif (term := _reshaped(self._term(source), source.shape, walk)) is not None:
+                terms.append(term)
+            else:
+                return None
+        step = Step(OPERATORS[value.op].code, tuple(terms))
+        if not Chain(step, walk).fits("map"):
+            return None
+        self._walks[value] = walk
+        return step
+
+    def _map(self, value: Value) -> Term:
+        if joined := self._map_reshaped(value):
+            return joined
+
+        def argument(source: Value) -> Term:
+            term = self._term(source)
+            if isinstance(term, float):
+                return term
+            if source.shape == value.shape and not isinstance(term, View):
+                return term
+            return self._stored(source).expand(value.shape)
+
+        for source in (None, *value.inputs):
+            if source in self._terms:
+                self._stored(source)
+            step = Step(OPERATORS[value.op].code, tuple(map(argument, value.inputs)))
+            chain = Chain(step, value.shape)
+            if chain.fits("product" if chain.products else "map"):
+                break
+        return step
+
+    def _move(self, value: Value) -> Term:
+        (source,) = value.inputs
+        if source.shape == value.shape and value.op in regions.KEEP_ORDER:
+            return self._term(source)
+        term = self._terms.get(source)
+        if (
+            value.op == "reshape"
+            and isinstance(term, Step)
+            and not Chain(term, source.shape).products
+        ):
+            self._walks[value] = self._walks.get(source, source.shape)
+            return term
+        view = self._stored(source)
+        if value.op == "reshape":
+            return view.reshape(value.shape) or _as(self._dense(source), value.shape)
+        if value.op == "expand":
+            return view.expand(value.shape)
+        moved: View = getattr(view, value.op)(**value.attributes)
+        return moved
+
+    def _reduce(self, value: Value) -> Term:
+        (source,) = value.inputs
+        if source.shape == value.shape:
+            return self._term(source)
+        order = sorted(range(len(source.shape)), key=lambda axis: value.shape[axis] == 1)
+        shape = tuple(source.shape[axis] for axis in order)
+        chain = Chain(with_views(self._term(source), lambda view: view.transpose(order)), shape)
+        if not chain.fits("reduce"):
+            chain = Chain(self._stored(source).transpose(order), shape)
+        out = View.dense(value.shape)
+        self.launches += kernels.reduce_into(chain, out, OPERATORS[value.op].code, self._target)
+        return out
+
+    def _product(self, value: Value) -> Term:
+        code = OPERATORS[value.op].code
+        if value.op == "matmul":
+            left, right = map(self._matrix, value.inputs)
+            *stack, rows, columns = value.shape
+            return Product(code, left, right, (math.prod(stack), rows, columns, left.shape[-1]))
+        a, b = map(self._dense, value.inputs)
+        x, w, y, left, right = {
+            "conv2d": (a.shape, b.shape, value.shape, b, a),
+            "conv2d_images": (value.shape, b.shape, a.shape, b, a),
+            "conv2d_filters": (b.shape, value.shape, a.shape, a, b),
+        }[value.op]
+        stride, padding, dilation, groups = Steps.of(**value.attributes)
+        filters, weights, places = w[0] // groups, math.prod(w[1:]), math.prod(y) // w[0]
+        sizes = {
+            "conv2d": (filters, places, weights),
+            "conv2d_images": (w[1], math.prod(x) // x[1], filters * weights // w[1]),
+            "conv2d_filters": (filters, weights, places),
+        }[value.op]
+        geometry = (w[1], *x[2:], filters, *y[2:], *w[2:], *stride, *padding, *dilation)
+        return Product(code, left, right, (groups, *sizes), geometry)
+
+    def _matrix(self, value: Value) -> View:
+        view = self._stored(value)
+        return self._dense(value) if products.is_turned(view) and view.strides[-2] != 1 else view
+
+    def _concatenate(self, value: Value) -> Term:
+        out, axis, start = View.dense(value.shape), value.attributes["axis"], 0
+        for source in value.inputs:
+            chain = Chain(self._term(source), source.shape)
+            if chain.products:
+                chain = Chain(self._stored(source), source.shape)
+            stop = start + source.shape[axis]
+            self.launches.append(kernels.map_into(chain, out.slice(axis, start, stop), axis))
+            start = stop
+        return out
+
+    def _gather(self, value: Value) -> Term:
+        table, indices = map(self._dense, value.inputs)
+        out = View.dense(value.shape)
+        self.launches.append(kernels.gather_into(table, indices, out))
+        return out
+
+
+def _reshaped(term: Term, shape: Shape, new: Shape) -> Term | None:
+    """None if that needs a copy."""
+    chain = Chain(term, shape)
+    views = {view: view.reshape(new) for view in chain.operands}
+    if chain.products or None in views.values():
+        return None
+    return with_views(term, lambda view: views[view] or view)
+
+
+def _as(dense: View, shape: Shape) -> View:
+    return View.dense(shape, dense.block, dense.start)

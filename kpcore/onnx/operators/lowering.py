@@ -1,0 +1,119 @@
+"""Runs a program's converters for given shapes, and notes what is left to numpy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kpcore.errors import InputError
+from kpcore.graph.value import Array, Shape, Value, ancestry, variable
+from kpcore.onnx.operators.limits import MOST_OPERATORS, require_count
+from kpcore.onnx.operators.program import Port, Program, Step
+from kpcore.onnx.operators.table import CONTEXT, CONVERTERS, parameters_of
+from kpcore.onnx.operators.tensor import FLOAT, HALF, NeedsNumpy, Tensor, known, rounded
+
+LARGEST_SETTING = 64
+"""The elements of an input that may decide shapes, at the price of a plan for each value."""
+FOLLOWS = "it follows a node that runs in numpy"
+
+
+@dataclass
+class Lowered:
+    tensors: dict[str, Tensor]
+    tail: dict[Step, str] = field(default_factory=dict)
+    """The steps that numpy must do after the device, in order, and why."""
+    settings: set[str] = field(default_factory=set)
+    """Variables whose numbers would have kept a step out of the tail."""
+
+    def needed(self, outputs: Iterable[str]) -> dict[str, Tensor]:
+        """What the tail and these outputs take from the tensors."""
+        names = [*outputs, *(name for step in self.tail for name in step.needs)]
+        return {name: self.tensors[name] for name in names if name in self.tensors}
+
+
+def stored(program: Program, arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+    """A file's tensors, as they were before it was written."""
+    scalars, halves = set(program.scalars), set(program.halves)
+    return {
+        name: known(data.reshape(()) if name in scalars else data, HALF if name in halves else None)
+        for name, data in arrays.items()
+    }
+
+
+def unknown(program: Program, shapes: Mapping[str, Shape]) -> dict[str, Tensor]:
+    """Variables for these inputs and parameters. An empty one is known by its shape alone."""
+    types = dict.fromkeys(program.halves, HALF) | {port.name: port.dtype for port in program.inputs}
+    return {
+        name: Tensor(variable(name, shape), types.get(name, FLOAT))
+        if all(shape)
+        else known(np.zeros(shape), types.get(name, FLOAT))
+        for name, shape in shapes.items()
+    }
+
+
+def is_computed(tensor: Tensor) -> bool:
+    """Whether the device has to work it out."""
+    return isinstance(tensor.data, Value) and tensor.data.op != "variable"
+
+
+def computed(
+    steps: Collection[Step], given: Mapping[str, Tensor], outputs: Iterable[Port]
+) -> dict[str, Array]:
+    """The outputs of one call, by numpy alone. Everything given must be known."""
+    tensors = dict(given)
+    for step in steps:
+        tensors.update(_converted(step, tensors, final=True))
+    with np.errstate(all="ignore"):
+        return {name: np.array(tensors[name].setting, dtype) for name, dtype, _ in outputs}
+
+
+def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
+    lowered, later, values = Lowered(dict(given)), set[str](), set[Value]()
+    for step in steps:
+        try:
+            if later.intersection(step.needs):
+                raise NeedsNumpy(FOLLOWS)
+            lowered.tensors.update(made := _converted(step, lowered.tensors, final=False))
+            _count(made.values(), values)
+        except NeedsNumpy as need:
+            lowered.tail[step] = str(need)
+            later.update(step.outputs)
+            sources = ancestry([] if need.setting is None else [need.setting])
+            variables = [value for value in sources if value.op == "variable"]
+            if all(len(v.shape) <= 1 and v.size <= LARGEST_SETTING for v in variables):
+                lowered.settings.update(value.attributes["name"] for value in variables)
+    return lowered
+
+
+def _count(tensors: Iterable[Tensor], values: set[Value]) -> None:
+    """Add what the tensors depend on to `values`, which may not grow without end."""
+    waiting = [item.data for item in tensors if isinstance(item.data, Value)]
+    while waiting:
+        if (value := waiting.pop()) not in values:
+            values.add(value)
+            waiting += value.inputs
+    require_count(len(values), "operators once its nodes are written out", MOST_OPERATORS)
+
+
+def _converted(step: Step, tensors: Mapping[str, Tensor], final: bool) -> dict[str, Tensor]:
+    count = max(index + 1 for index, name in enumerate(step.outputs) if name)
+    context = zip(CONTEXT, (step.version, count, final), strict=True)
+    extra = {name: value for name, value in context if name in parameters_of(step.op)}
+    inputs = [tensors.get(name) for name in step.inputs]
+    while inputs and not step.inputs[len(inputs) - 1]:
+        inputs.pop()
+    try:
+        if not all(bool(tensors[name].setting.item()) == truth for name, truth in step.when):
+            return {}
+        with np.errstate(all="ignore"):
+            made = CONVERTERS[step.op](*inputs, **step.attributes, **extra)
+            results = [made] if isinstance(made, Tensor) else made
+            given = [item for item in inputs if item is not None]
+            return {name: rounded(results[i], given) for i, name in enumerate(step.outputs) if name}
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # A converter trusts the specification, so a node that breaks it can fail in any way.
+        shapes = ", ".join(str(item.shape) for item in inputs if item is not None)
+        cause = error if isinstance(error, InputError) else f"They do not fit it ({error})."
+        raise InputError(f"The {step} is given shapes {shapes}. {cause}") from error

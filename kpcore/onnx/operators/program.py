@@ -1,0 +1,221 @@
+"""`Program`: an ONNX graph as plain data. It is what the file of an imported model holds."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kpcore.onnx.operators.limits import MOST_NODES, require_count, require_size
+from kpcore.onnx.operators.recurrent import ACTIVATIONS
+from kpcore.onnx.operators.table import unsupported
+from kpcore.onnx.operators.tensor import TYPES, DType
+
+DIALECT = "onnx"
+TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
+_UNWRITABLE = ("inf", "-inf", "nan")
+
+
+class Port(NamedTuple):
+    """An input or an output of a model."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...] | None
+    """A string names a length that may vary. None means that the file does not say."""
+
+    def spelt(self) -> str:
+        lengths = "any shape" if self.shape is None else f"({', '.join(map(str, self.shape))})"
+        return f"{self.name}: {self.dtype} {lengths}"
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    op: str
+    version: int
+    """The opset that last changed the operator."""
+    inputs: tuple[str, ...]
+    """An empty name stands for an input or an output that is left out."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+    when: tuple[tuple[str, bool], ...] = ()
+    """In a branch of an If: the conditions under which it runs, the outermost first."""
+
+    @property
+    def needs(self) -> list[str]:
+        return [*(name for name, _ in self.when), *filter(None, self.inputs)]
+
+    def __str__(self) -> str:
+        return f"{self.op} node {self.name or next(filter(None, self.outputs), '')!r}"
+
+    def problems(self) -> Iterator[str]:
+        yield from unsupported(self.op, self.attributes)
+        for name in self.attributes.get("activations", ()):
+            if name not in ACTIVATIONS:
+                yield f"activation {name} of {self.op}"
+        # ONNX's own tests and ONNX Runtime divide such a window differently where it overhangs.
+        overhangs = self.attributes.get("ceil_mode") and self.attributes.get("count_include_pad")
+        if overhangs and max(self.attributes.get("dilations", ()), default=1) > 1:
+            yield f"dilations with both ceil_mode and count_include_pad in {self.op}"
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    inputs: tuple[Port, ...]
+    steps: tuple[Step, ...]
+    """Each comes after those that it needs."""
+    outputs: tuple[Port, ...]
+    scalars: tuple[str, ...] = ()
+    """The tensors that have no axes. They are stored with one."""
+    halves: tuple[str, ...] = ()
+    """The float16 tensors. They are stored as float32."""
+
+    @cached_property
+    def runnable(self) -> tuple[Step, ...]:
+        """The steps, with each Log of a ReduceSum of an Exp as one that keeps its digits."""
+        makers = {step.outputs[0]: step for step in self.steps if step.inputs}
+
+        def steadied(step: Step) -> Step:
+            total = makers.get(step.inputs[0]) if step.op == "Log" and step.inputs else None
+            powers = makers.get(total.inputs[0]) if total and total.op == "ReduceSum" else None
+            if not (total and powers and powers.op == "Exp"):
+                return step
+            inputs = (*powers.inputs, *total.inputs[1:])
+            return replace(step, op="ReduceLogSumExp", inputs=inputs, attributes=total.attributes)
+
+        return behind((port.name for port in self.outputs), list(map(steadied, self.steps)))
+
+    @cached_property
+    def echoes(self) -> dict[str, str]:
+        """Each name that only repeats an input, and that input."""
+        found = {port.name: port.name for port in self.inputs}
+        for step in self.steps:
+            if step.op == "Identity" and step.inputs[0] in found:
+                found[step.outputs[0]] = found[step.inputs[0]]
+        return found
+
+    @cached_property
+    def real_inputs(self) -> tuple[Port, ...]:
+        """Those that something is computed from. The others are dummies, and may be left out."""
+        steps = (step for step in self.steps if step.op != "Identity")
+        used = {self.echoes.get(name) for step in steps for name in step.needs}
+        return tuple(port for port in self.inputs if port.name in used) or self.inputs
+
+    @property
+    def main_output(self) -> str:
+        names = [port.name for port in self.outputs]
+        return next((name for name in names if name not in self.echoes), names[0])
+
+    def scaled(self, mean: str, scale: str) -> Program:
+        """With these two tensors applied to its one real input."""
+        ((x, dtype, _),) = self.real_inputs
+        code = next(code for code, own in TYPES.items() if own == dtype)
+        steps = [
+            Step("Cast", 9, (x,), ("%float",), {"to": 1}),
+            Step("Sub", 7, ("%float", mean), ("%centered",)),
+            Step("Mul", 7, ("%centered", scale), ("%product",)),
+            Step("Cast", 9, ("%product",), ("%scaled",), {"to": code}),
+        ]
+        for step in self.steps:
+            sources = tuple("%scaled" if name == x else name for name in step.inputs)
+            steps.append(replace(step, inputs=sources))
+        return replace(self, steps=tuple(steps))
+
+    def check(self, tensors: Iterable[str]) -> None:
+        """Raise a ValueError unless the steps are known and follow from each other."""
+        require_count(len(self.steps), "nodes", MOST_NODES)
+        given = Counter([*tensors, *(port.name for port in self.inputs)])
+        if twice := [name for name, count in given.items() if count > 1]:
+            raise ValueError(f"{twice[0]!r} is given twice")
+        made = set(given)
+        for step in self.steps:
+            if problem := next(step.problems(), None):
+                raise ValueError(f"this kpcore does not have the {problem}")
+            if missing := [name for name in step.needs if name not in made]:
+                raise ValueError(f"{step} needs {missing[0]!r}, which nothing gives")
+            if not any(step.outputs) or (step.op == "Identity" and not any(step.inputs)):
+                raise ValueError(f"{step} lacks its input or its output")
+            if again := made.intersection(step.outputs):
+                raise ValueError(f"{min(again)!r} is given twice")
+            made.update(filter(None, step.outputs))
+        if missing := [port.name for port in self.outputs if port.name not in made]:
+            raise ValueError(f"nothing gives the output {missing[0]!r}")
+        if not self.outputs:
+            raise ValueError("it has no outputs")
+        for port in self.inputs + self.outputs:
+            require_size([n for n in port.shape or () if isinstance(n, int)], repr(port.name))
+
+    def to_json(self) -> dict[str, Any]:
+        def ports(items: Iterable[Port]) -> list[dict[str, Any]]:
+            return [port._asdict() | {"dtype": port.dtype.name} for port in items]
+
+        return {
+            "dialect": DIALECT,
+            "inputs": ports(self.inputs),
+            "nodes": [
+                vars(step) | {"attributes": {k: _written(v) for k, v in step.attributes.items()}}
+                for step in self.steps
+            ],
+            "outputs": ports(self.outputs),
+            "scalars": self.scalars,
+            "halves": self.halves,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Program:
+        steps = tuple(
+            Step(
+                str(node["op"]),
+                int(node["version"]),
+                _names(node["inputs"]),
+                _names(node["outputs"]),
+                {key: _read(item) for key, item in dict(node["attributes"]).items()},
+                str(node["name"]),
+                tuple((str(name), bool(truth)) for name, truth in node["when"]),
+            )
+            for node in data["nodes"]
+        )
+        inputs, outputs = (tuple(map(_port, data[key])) for key in ("inputs", "outputs"))
+        return cls(inputs, steps, outputs, _names(data["scalars"]), _names(data["halves"]))
+
+
+def behind(names: Iterable[str], steps: Sequence[Step]) -> tuple[Step, ...]:
+    """The steps that these names depend on."""
+    wanted, kept = set(names), []
+    for step in reversed(steps):
+        if wanted.intersection(step.outputs):
+            wanted.update(step.needs)
+            kept.append(step)
+    return tuple(reversed(kept))
+
+
+def _names(items: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(map(str, items))
+
+
+def _port(item: Mapping[str, Any]) -> Port:
+    shape = None if item["shape"] is None else tuple(item["shape"])
+    if not all(isinstance(n, str) or (type(n) is int and n >= 0) for n in shape or ()):
+        raise ValueError(f"{item['name']} has the shape {shape}")
+    if item["dtype"] not in [dtype.name for dtype in TYPES.values()]:
+        raise ValueError(f"{item['name']} has the type {item['dtype']}")
+    return Port(str(item["name"]), np.dtype(item["dtype"]), shape)
+
+
+def _written(item: Any) -> Any:
+    """JSON has no infinity and no NaN, so they go as text."""
+    if isinstance(item, tuple):
+        return list(map(_written, item))
+    return str(item) if isinstance(item, float) and not math.isfinite(item) else item
+
+
+def _read(item: Any) -> Any:
+    if isinstance(item, list):
+        return tuple(map(_read, item))
+    return float(item) if item in _UNWRITABLE else item
