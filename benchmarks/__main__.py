@@ -5,7 +5,7 @@ import sys
 
 SUITES = (
     *("logistic", "networks", "inference", "onnx_models", "shapes", "auto"),
-    *("rl", "game", "renderer", "sequences"),
+    *("rl", "game", "renderer", "window", "sequences"),
 )
 
 

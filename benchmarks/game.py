@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -84,19 +84,24 @@ def make_project(project: Path) -> None:
 
 
 def play_script(
-    godot: Path, project: Path, script: str, settings: dict[str, Any], window: bool = False
+    godot: Path,
+    project: Path,
+    script: str,
+    settings: dict[str, Any],
+    window: Sequence[str] = (),
+    variables: Mapping[str, str] | None = None,
 ) -> Any:
+    """With no options for a `window`, it is headless. `variables` join its environment."""
     (project / "game.tscn").write_text(SCENE.format(script))
-    command = [*_opening(godot, project), *(WINDOW if window else ["--headless"])]
+    command = [*_opening(godot, project), *(window or ["--headless"])]
     command += ["--", json.dumps(settings)]
     if window and not engine.has_display():
         command = ["xvfb-run", "--auto-servernum", *command]
-    limit = 120 + settings["frames"] * len(settings["budgets"]) / 10
+    limit = 120 + settings.get("frames", 0) * len(settings.get("budgets", ())) / 10
     if script == "memory":
         limit = 1800 + 60 * settings["minutes"]
-    done = subprocess.run(
-        command, env=engine.environment(godot), capture_output=True, text=True, timeout=limit
-    )
+    environment = {**engine.environment(godot), **(variables or {})}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=limit)
     _, found, readings = done.stdout.partition("READINGS ")
     if done.returncode or not found:
         sys.exit(f"Godot failed with exit code {done.returncode}:\n{done.stdout}{done.stderr}")

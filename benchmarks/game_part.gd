@@ -29,8 +29,8 @@ func _add_node(script: String) -> Node:
 	return node
 
 
-# The addon's work in a frame is one handler of process_frame, connected on first use. Handlers run
-# in the order of connection, so these two enclose it.
+# The addon's work in a frame is in handlers of process_frame, which it connects as it needs them.
+# Handlers run in the order of connection, so these two enclose them if the second is kept last.
 func _time_first_use(use: Callable) -> float:
 	get_tree().process_frame.connect(_begin_frame)
 	var time := _time(use)
@@ -77,3 +77,9 @@ func _begin_frame() -> void:
 
 func _end_frame() -> void:
 	_main_thread.append(_since(_frame_began))
+	_keep_last.call_deferred()
+
+
+func _keep_last() -> void:
+	get_tree().process_frame.disconnect(_end_frame)
+	get_tree().process_frame.connect(_end_frame)

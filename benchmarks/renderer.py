@@ -1,4 +1,4 @@
-"""The plan player: its cost to the main thread, KomputeVision, and its plans on kpcore's device.
+"""Baked plans: their cost to the main thread, KomputeVision, and their speed on kpcore's device.
 
 The first two parts need a window, and make one under Xvfb if there is no display.
 """
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import renderer_replay
-from benchmarks.game import make_project, play_script, show
+from benchmarks.game import WINDOW, make_project, play_script, show
 from benchmarks.game_parts import Play, Table, timed, training_rows
 from kpcore import nn
 from kpcore.bake import bake_project
@@ -59,7 +59,7 @@ def _in_godot(options: argparse.Namespace) -> None:
         (project / "addons" / "kompute" / "python.cfg").unlink()
 
         def play(script: str, **settings: Any) -> Any:
-            return play_script(godot, project, script, vars(options) | settings, window=True)
+            return play_script(godot, project, script, vars(options) | settings, WINDOW)
 
         if "training" in options.parts:
             for node in ("logistic_regression", "network"):
@@ -83,7 +83,7 @@ def _training(project: Path, options: argparse.Namespace, play: Play, node: str)
         *training_rows(found, options.budgets),
         timed("", "Main thread a frame, median", found["budgets"][0]["main_thread"]),
         timed("", "Main thread a frame before the first weights, worst", max(found["at_start"])),
-        timed("", "predict(), one row, on the local device", found["predict_one"]),
+        timed("", "predict(), one row, on the renderer", found["predict_one"]),
         timed("", 'The same on "auto", which is plain GDScript', found["predict_script"]),
     ]
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.networks import Workload
-from kpcore.compiler.network.inference import compile_inference
-from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.network.inference import compile_inference, output_port
 from kpcore.graph.value import variable
 from kpcore.runtime.backends import choose
+from kpcore.runtime.session import Session
 
 BATCHES = {256: 256, 1000: 1024, 4096: 4096, 65536: 65536}
 """Each with the batch that it is measured against."""
@@ -61,16 +61,15 @@ def _product(device: str) -> dict[str, str]:
     backend = choose(device, 0.0)
     left, right = variable("left", (SIDE, SIDE)), variable("right", (SIDE, SIDE))
     plan = compile_inference([left @ right], backend.target)
-    executor = backend.load(plan)
-    for name, array in zip(("left", "right"), arrays, strict=True):
-        executor.write(ARENA, array, plan.variables[name])
+    session = Session(plan, backend)
+    session.write({"left": arrays[0], "right": arrays[1]})
 
     def ours() -> int:
-        executor.run("predict", REPEATS)
+        session.run("predict", REPEATS)
         return REPEATS
 
     ours()
-    found = executor.read(ARENA, np.float32, SIDE * SIDE, plan.outputs[0])
+    (found,) = session.read(output_port(0)).values()
     timing.check("kpcore", found.reshape(SIDE, SIDE)[::64], expected)
     theirs = {}
     if torch.cuda.is_available():

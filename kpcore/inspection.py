@@ -9,13 +9,13 @@ from pathlib import Path
 
 from kpcore import onnx
 from kpcore.compiler.format import Plan
-from kpcore.compiler.logistic.prediction import compile_prediction
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.rl.acting import compile_acting
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.graph.value import Shape
 from kpcore.linear import LogisticRegression
+from kpcore.linear.predictor import logits
 from kpcore.loading import load
 from kpcore.nn.network import MEAN, Structure, batched, layer_of
 from kpcore.onnx.operators.program import Program
@@ -38,7 +38,7 @@ def describe(path: Path) -> str:
             f"Logistic regression: {features} features, classes {classes}",
             f"{model.coef_.size + model.intercept_.size:,} parameters",
         ]
-        plan = compile_prediction(ROWS, features, len(classes), target)
+        plan = compile_inference([logits(ROWS, *model.coef_.shape)], target)
     elif isinstance(model, Policy):
         design = model._state.design
         lines = [

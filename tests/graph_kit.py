@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from kpcore.compiler.network.inference import compile_inference
-from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.network.inference import compile_inference, output_port
 from kpcore.graph.autodiff import gradients
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.value import apply, evaluate, variable
 from kpcore.runtime import backends
+from kpcore.runtime.session import Session
 
 
 def compiled(outputs, arrays, device, precision="float32", **limits):
@@ -18,14 +18,11 @@ def compiled(outputs, arrays, device, precision="float32", **limits):
     backend = backends.choose(device, 0.0).at(precision)
     assert backend.id.startswith(device)
     plan = compile_inference(outputs, replace(backend.target, **limits))
-    executor = backend.load(plan)
-    for name, offset in plan.variables.items():
-        executor.write(ARENA, np.asarray(arrays[name], np.float32), offset)
-    executor.run("predict", 2)
-    return [
-        executor.read(ARENA, np.float32, value.size, offset).reshape(value.shape)
-        for value, offset in zip(outputs, plan.outputs, strict=True)
-    ]
+    session, ports = Session(plan, backend), list(map(output_port, range(len(outputs))))
+    session.write({name: arrays[name] for name in plan.ports if name not in ports})
+    session.run("predict", 2)
+    found = session.read(*ports)
+    return [found[port].reshape(value.shape) for port, value in zip(ports, outputs, strict=True)]
 
 
 def network(rows, widths, loss="mse", activation="tanh", seed=0):

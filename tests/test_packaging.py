@@ -56,7 +56,7 @@ def test_the_wheel_holds_shaders_and_addon_and_nothing_of_this_machine(wheel):
     assert any(name.endswith(".spv") for name in names)
     loaders = {name.rpartition("/")[2] for name in names if "/files/bin/" in name}
     assert loaders == {target.library for target in loader.TARGETS.values()}
-    assert "kpcore/godot_install/files/bridge/.gdignore" in names
+    assert "kpcore/godot_install/files/python/bridge/.gdignore" in names
     assert [name for name in names if "python.cfg" in name or "__pycache__" in name] == []
 
 

@@ -3,6 +3,7 @@ extends EditorPlugin
 ## Adds every import, inspector, export and editor plugin in editor/.
 
 const FOLDER := "res://addons/kompute/editor"
+const Scheduler := preload("executors/scheduler.gd")
 # The word that a kind of plugin has in EditorPlugin's add_ and remove_ methods.
 const KINDS: Dictionary[StringName, String] = {
 	&"EditorImportPlugin": "import",
@@ -14,6 +15,7 @@ var _added: Dictionary[RefCounted, String] = {}
 
 
 func _enter_tree() -> void:
+	_add_settings()
 	for file in ResourceLoader.list_directory(FOLDER):
 		if file.get_extension() != "gd":
 			continue
@@ -31,3 +33,12 @@ func _exit_tree() -> void:
 	for plugin in _added:
 		call("remove_%s_plugin" % _added[plugin], plugin)
 	_added.clear()
+
+
+func _add_settings() -> void:
+	if not ProjectSettings.has_setting(Scheduler.SETTING):
+		ProjectSettings.set_setting(Scheduler.SETTING, Scheduler.USUAL_FRAME_BUDGET_MS)
+	ProjectSettings.set_initial_value(Scheduler.SETTING, Scheduler.USUAL_FRAME_BUDGET_MS)
+	ProjectSettings.set_as_basic(Scheduler.SETTING, true)
+	var hint := {"hint": PROPERTY_HINT_RANGE, "hint_string": "0.1,16,0.1,or_greater,suffix:ms"}
+	ProjectSettings.add_property_info(hint.merged({"name": Scheduler.SETTING, "type": TYPE_FLOAT}))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import struct
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -24,6 +23,7 @@ def reading(name: str) -> Iterator[None]:
     except (
         AttributeError,
         LookupError,
+        OverflowError,
         RecursionError,
         TypeError,
         ValueError,
@@ -49,6 +49,12 @@ def require_in_bounds(plan: Plan) -> None:
         raise ValueError("a plan lacks its buffers")
     for buffer, offset, data in plan.contents:
         _require("a constant's place", [offset], 0, plan.buffers[buffer] - len(data))
+    for port in plan.ports.values():
+        _require("a port's length", port.shape, 1, 2**31)
+        _require("a port's pitch", [port.pitch], 0, 2**31)
+        for buffer, offset, rows in port.places:
+            _require("a port's rows", [rows], 1, port.shape[0])
+            _require("a port's place", [offset], 0, plan.buffers[buffer] - port.extent(rows))
     for program in plan.programs.values():
         for dispatch in program:
             _require_dispatch(plan, dispatch)
@@ -56,12 +62,11 @@ def require_in_bounds(plan: Plan) -> None:
 
 def _require_dispatch(plan: Plan, dispatch: Dispatch) -> None:
     _require("a count of workgroups", dispatch.groups, 1, MOST_GROUPS)
-    _require("a constant", [*dispatch.push, *dispatch.constants.values()], 0, 2**32 - 1)
+    _require("a constant", dispatch.push, 0, 2**32 - 1)
     for buffer, start, end, _ in dispatch.spans:
         _require("a span", [start], 0, plan.buffers[buffer])
         _require("a span", [end], start + 1, plan.buffers[buffer])
-    constants = tuple(struct.pack("<I", value) for value in dispatch.constants.values())
-    shader, bound = reflect(dispatch.spirv, constants), dispatch.buffers
+    shader, bound = reflect(dispatch.spirv, ()), dispatch.buffers
     fits = (
         len(dispatch.groups) == 3
         and {*dispatch.writes} <= {*bound} <= plan.buffers.keys()

@@ -1,6 +1,6 @@
 """The `.kpplan` container: a manifest and named blobs, compressed, with a version and a digest.
 
-docs/renderer.md specifies it, and addons/kompute/player/baked.gd reads it.
+docs/renderer.md specifies it, and addons/kompute/executors/baked/plan_file.gd reads it.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ from kpcore.errors import ModelFileError
 from kpcore.version import __version__
 
 MAGIC = b"KPPLAN\r\n"
-VERSION = 1
-"""Raise it, here and in baked.gd, whenever the player could misread an older file."""
+VERSION = 2
+"""Raise it, here and in plan_file.gd, whenever the addon could misread an older file."""
 _HEADER = struct.Struct("<8sII32s")
 
 
@@ -26,20 +26,31 @@ _HEADER = struct.Struct("<8sII32s")
 class Baked:
     request: dict[str, str]
     """What was asked for, which is enough to bake it again."""
-    facts: dict[str, Any] = field(default_factory=dict)
-    """What the player must know to choose a plan and to feed it."""
     blobs: dict[str, bytes] = field(default_factory=dict)
+    plans: list[dict[str, Any]] = field(default_factory=list)
+    """An entry for each plan, with its `key`, `name`, `sizes` and `needs`.
+
+    The first that is large enough for a call, and that the device can run, is the best.
+    """
+    problems: dict[str, str] = field(default_factory=dict)
+    """Why there is no plan of these names."""
+    _names: dict[bytes, str] = field(default_factory=dict)
+
+    def add_blob(self, data: bytes) -> str:
+        """Store bytes once, however many plans have them, and give their name."""
+        name = self._names.setdefault(data, str(len(self._names)))
+        self.blobs[name] = data
+        return name
 
     def to_bytes(self) -> bytes:
         places, offset = {}, 0
         for name, blob in self.blobs.items():
             places[name] = offset, len(blob)
             offset += len(blob)
-        manifest = as_json(
-            {"kpcore": __version__, "request": self.request, "facts": self.facts, "blobs": places}
-        )
+        contents = {"plans": self.plans, "problems": self.problems, "blobs": places}
+        manifest = as_json({"kpcore": __version__, "request": self.request} | contents)
         body = b"".join([len(manifest).to_bytes(4, "little"), manifest, *self.blobs.values()])
-        packed = zlib.compress(body)
+        packed = zlib.compress(body, 9)
         return _HEADER.pack(MAGIC, VERSION, len(body), hashlib.sha256(packed).digest()) + packed
 
     @classmethod
@@ -69,7 +80,9 @@ class Baked:
             }
             if not all(isinstance(value, str) for value in manifest["request"].values()):
                 raise ValueError("its request is not all strings")
-            return cls(manifest["request"], dict(manifest["facts"]), blobs)
+            if version != VERSION:
+                return cls(manifest["request"], blobs)
+            return cls(manifest["request"], blobs, manifest["plans"], dict(manifest["problems"]))
 
 
 def as_json(data: object) -> bytes:

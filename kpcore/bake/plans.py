@@ -1,12 +1,11 @@
-"""Turns a plan into the blobs of a baked file, and back."""
+"""Turns plans into the blobs of a baked file, and back."""
 
 from __future__ import annotations
 
-import functools
-import hashlib
+import contextlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,23 @@ import numpy as np
 from kpcore.bake import checks
 from kpcore.bake.file import Baked, as_json
 from kpcore.compiler.format import Contents, Dispatch, Plan, Span
+from kpcore.compiler.freezing import frozen
+from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.ports import Bounds, Place, Port, Role
+from kpcore.compiler.target import Target
+from kpcore.errors import InputError, OutOfMemoryError
+from kpcore.graph.value import Value, ancestry
 from kpcore.vk.hazards import Access, Hazards
-from kpcore.vk.spirv import Decoration, Module, Op
+
+PORTABLE = Target()
+FAST = Target(subgroup_size=32, busy_groups=256, fused_bytes=48 << 10)
+"""For desktop GPUs. A subgroup size allows wide workgroups. No baked kernel uses subgroups."""
+MODEST_SHARED_BYTES = 32 << 10
+"""All that Direct3D 12, Metal and many Vulkan devices offer."""
+# What a dispatch takes on a modest GPU. The addon paces by this until it has measured better.
+DISPATCH_MICROSECONDS = 4.0
+BYTES_A_MICROSECOND = 20e3
+PRODUCTS_A_MICROSECOND = 50e3
 
 
 @dataclass(frozen=True)
@@ -29,39 +43,87 @@ class BakedDispatch(Dispatch):
         return self.code
 
 
-@dataclass(frozen=True)
-class BakedPlan(Plan):
-    facts: Mapping[str, Any]
-    """Where its inputs and results lie."""
+def add_variants(
+    baked: Baked, name: str, compile_for: Callable[[Target], Plan], **sizes: int
+) -> None:
+    """Add the portable plan, and ahead of it any faster ones that use the fused kernel."""
+    portable = compile_for(PORTABLE)
+    for room in (FAST.fused_bytes, MODEST_SHARED_BYTES):
+        with contextlib.suppress(OutOfMemoryError):
+            fast = compile_for(replace(FAST, fused_bytes=room))
+            if needed := _needs(fast)["shared_bytes"]:
+                add_plan(baked, name, fast, f"fused{room >> 10}", **sizes)
+            if needed <= MODEST_SHARED_BYTES:
+                break
+    add_plan(baked, name, portable, "", **sizes)
 
 
-def add_plan(baked: Baked, name: str, plan: Plan, facts: Mapping[str, Any]) -> None:
-    contents = []
-    for buffer, offset, data in plan.contents:
-        # Plans for several batch sizes hold the same constants.
-        blob = f"data/{hashlib.sha256(data).hexdigest()[:16]}"
-        baked.blobs[blob] = data
-        contents.append((buffer, offset, blob))
+def add_plan(baked: Baked, name: str, plan: Plan, variant: str = "", **sizes: int) -> None:
+    """`sizes` are what a call must fit within. With `name`, they make up the plan's key."""
+    key = " ".join([name, *map(str, sizes.values()), variant]).strip()
     programs = {
-        key: [
+        program: [
             _step(baked, dispatch, waits)
-            for dispatch, waits in zip(program, _barriers(plan, program), strict=True)
+            for dispatch, waits in zip(dispatches, _barriers(plan, dispatches), strict=True)
         ]
-        for key, program in plan.programs.items()
+        for program, dispatches in plan.programs.items()
     }
-    baked.blobs[f"plan/{name}"] = as_json(
+    baked.plans.append({"key": key, "name": name, "sizes": sizes, "needs": _needs(plan)})
+    baked.blobs[f"plan/{key}"] = as_json(
         {
             "buffers": plan.buffers,
             "inputs": sorted(plan.inputs),
-            "contents": contents,
+            "contents": [(*item[:2], baked.add_blob(item.data)) for item in plan.contents],
             "programs": programs,
-            "facts": facts,
+            "ports": ports_json(plan.ports),
+            "sizes": plan.sizes,
         }
     )
 
 
-class Plans(Mapping[str, BakedPlan]):
-    """A file's plans by name. Each is read and checked when asked for, since there are hundreds."""
+def add_kernel(baked: Baked, dispatch: Dispatch) -> bytes:
+    """Store a dispatch's SPIR-V, with its constants fixed. It returns a recipe for `kernel_of`.
+
+    Hundreds of kernels differ only in those constants. So the recipe names the `parts` of a module
+    that they share, and lists `patches`: the index of a word, then its value.
+    """
+    shared = frozen(dispatch.spirv, ())
+    own = frozen(dispatch.spirv, tuple(dispatch.constants.values()))
+    words = np.frombuffer(own[0], "<u4")
+    changed = np.flatnonzero(words != np.frombuffer(shared[0], "<u4"))
+    patches = np.column_stack([changed, words[changed]]).ravel().tolist()
+    return as_json({"parts": list(map(baked.add_blob, shared)), "patches": patches})
+
+
+@contextlib.contextmanager
+def noting_problems(baked: Baked, name: str) -> Iterator[None]:
+    """If the plans of this name cannot be compiled, the file says why instead."""
+    try:
+        yield
+    except (InputError, OutOfMemoryError) as error:
+        baked.problems[name] = str(error)
+
+
+def graph_json(outputs: Mapping[str, Value], store: Callable[[Any], Any]) -> dict[str, Any]:
+    """A program for the script executor. `store` gives what stands for a constant's data."""
+    names: dict[Value, str] = {}
+    nodes, constants, variables = [], {}, {}
+    for value in ancestry(outputs.values()):
+        names[value] = value.attributes["name"] if value.op == "variable" else f"%{len(names)}"
+        if value.op == "constant":
+            constants[names[value]] = {"shape": value.shape, **store(value.attributes["data"])}
+        elif value.op == "variable":
+            variables[names[value]] = value.shape
+        else:
+            inputs = [names[source] for source in value.inputs]
+            node = {"op": value.op, "inputs": inputs, "output": names[value]}
+            nodes.append(node | {"attributes": value.attributes})
+    written = {port: names[value] for port, value in outputs.items()}
+    return {"variables": variables, "constants": constants, "nodes": nodes, "outputs": written}
+
+
+class Plans(Mapping[str, Plan]):
+    """A file's plans by key. Each is read and checked when asked for, since there are hundreds."""
 
     def __init__(self, baked: Baked, file_name: str) -> None:
         self._baked, self._file_name = baked, file_name
@@ -71,8 +133,8 @@ class Plans(Mapping[str, BakedPlan]):
             if name.startswith("plan/")
         }
 
-    def __getitem__(self, name: str) -> BakedPlan:
-        text = self._texts[name]
+    def __getitem__(self, key: str) -> Plan:
+        text = self._texts[key]
         with checks.reading(self._file_name):
             plan = _plan(self._baked, json.loads(text))
             checks.require_in_bounds(plan)
@@ -85,39 +147,53 @@ class Plans(Mapping[str, BakedPlan]):
         return len(self._texts)
 
 
-def fields_of(record: np.dtype[Any], start: int = 0) -> dict[str, tuple[int, str]]:
-    """The byte offset and the type, "u" or "f", of each number in a record and its records."""
-    found: dict[str, tuple[int, str]] = {}
-    for name, (kind, offset, *_) in (record.fields or {}).items():
-        if kind.names:
-            found |= fields_of(kind, start + offset)
-        else:
-            found[name] = start + offset, kind.base.kind
-    return found
+def ports_json(ports: Mapping[str, Port]) -> dict[str, Any]:
+    """A field that has its default is left out, except for the type."""
+    usual = {field.name: field.default for field in fields(Port)} | {"type": None}
+    return {
+        name: {key: value for key, value in vars(port).items() if value != usual[key]}
+        for name, port in ports.items()
+    }
+
+
+def kernel_of(baked: Baked, blob: str) -> bytes:
+    recipe = json.loads(baked.blobs[blob])
+    words = np.frombuffer(b"".join(baked.blobs[part] for part in recipe["parts"]), "<u4").copy()
+    words[recipe["patches"][::2]] = recipe["patches"][1::2]
+    return words.tobytes()
+
+
+def _needs(plan: Plan) -> dict[str, int]:
+    """What it asks of a device, beyond what every device offers."""
+    fused = [d for program in plan.programs.values() for d in program if d.calls]
+    return {
+        "shared_bytes": max((16 * dispatch.constants["SHARED"] for dispatch in fused), default=0),
+        "invocations": 256 if any(dispatch.variant == "wide" for dispatch in fused) else 0,
+    }
 
 
 def _step(baked: Baked, dispatch: Dispatch, waits: bool) -> dict[str, Any]:
-    kernel = f"{dispatch.kernel}.{dispatch.variant}".rstrip(".")
-    baked.blobs[f"kernel/{kernel}"] = dispatch.spirv
-    types = _constant_types(dispatch.spirv)
+    touched = sum(span.end - span.start for span in dispatch.spans)
+    work = touched / BYTES_A_MICROSECOND + dispatch.work / PRODUCTS_A_MICROSECOND
     return {
-        "kernel": kernel,
+        "name": dispatch.kernel,
+        "kernel": baked.add_blob(add_kernel(baked, dispatch)),
         "buffers": dispatch.buffers,
         "writes": dispatch.writes,
         "groups": dispatch.groups,
-        "constants": list(dispatch.constants.values()),
-        "types": "".join(types.get(index, "-") for index in range(len(dispatch.constants))),
         "push": dispatch.push,
         "spans": dispatch.spans,
         "waits": waits,
+        "cost": round(DISPATCH_MICROSECONDS + work),
     }
 
 
 def _barriers(plan: Plan, program: Sequence[Dispatch]) -> Iterator[bool]:
     """Whether each dispatch must wait for those before it."""
     hazards, numbers = Hazards(), {name: index for index, name in enumerate(plan.buffers)}
-    before = None
-    for dispatch in program:
+    # Between two barriers, Godot remembers only the first way in which each buffer was declared.
+    declared: dict[str, bool] = {}
+    for index, dispatch in enumerate(program):
         spanned = {span.buffer for span in dispatch.spans}
         whole = [
             Span(name, 0, plan.buffers[name], name in dispatch.writes)
@@ -125,52 +201,43 @@ def _barriers(plan: Plan, program: Sequence[Dispatch]) -> Iterator[bool]:
             if name not in spanned
         ]
         accesses = [Access(numbers[name], *rest) for name, *rest in (*dispatch.spans, *whole)]  # type: ignore[arg-type]
-        # Between two barriers, Godot remembers only the first way in which a buffer was used.
-        usage = dispatch.buffers, dispatch.writes
-        if usage != before:
+        usage = {name: name == ARENA or name in dispatch.writes for name in dispatch.buffers}
+        differs = any(declared.get(name, writes) != writes for name, writes in usage.items())
+        if differs:
             hazards.clear()
-        yield hazards.needs_barrier(accesses) or usage != before
-        before = usage
+        waits = hazards.needs_barrier(accesses) or differs or index == 0
+        declared = usage if waits else declared | usage
+        yield waits
 
 
-@functools.cache
-def _constant_types(spirv: bytes) -> dict[int, str]:
-    """Godot wants each specialisation constant as what it is: "b", "i" or "f"."""
-    module, types = Module(spirv, ()), {}
-    letters: dict[int, str] = {Op.TYPE_BOOL: "b", Op.TYPE_INT: "i", Op.TYPE_FLOAT: "f"}
-    for op in (Op.SPEC_TRUE, Op.SPEC_FALSE, Op.SPEC_CONSTANT):
-        for kind, result, *_ in module.declarations[op]:
-            if Decoration.SPEC_ID in module.decorations[result]:
-                index = module.decorations[result][Decoration.SPEC_ID]
-                types[index] = letters[module.types[kind][0]]
-    return types
-
-
-def _plan(baked: Baked, data: Mapping[str, Any]) -> BakedPlan:
-    return BakedPlan(
+def _plan(baked: Baked, data: Mapping[str, Any]) -> Plan:
+    return Plan(
         data["buffers"],
         frozenset(data["inputs"]),
         {
             name: tuple(_dispatch(baked, step) for step in program)
             for name, program in data["programs"].items()
         },
-        data["facts"],
-        contents=tuple(
-            Contents(buffer, offset, baked.blobs[blob]) for buffer, offset, blob in data["contents"]
-        ),
+        {name: _port(**port) for name, port in data["ports"].items()},
+        tuple(Contents(name, offset, baked.blobs[blob]) for name, offset, blob in data["contents"]),
+        data["sizes"],
     )
 
 
+def _port(role: str, shape: Any, places: Any, bounds: Any = None, **rest: Any) -> Port:
+    placed = tuple(Place(*place) for place in places)
+    return Port(Role(role), tuple(shape), placed, bounds=bounds and Bounds(*bounds), **rest)
+
+
 def _dispatch(baked: Baked, step: Mapping[str, Any]) -> BakedDispatch:
-    kernel, _, variant = step["kernel"].partition(".")
     return BakedDispatch(
-        kernel,
-        variant,
+        step["name"],
+        "",
         tuple(step["buffers"]),
         tuple(step["writes"]),
         tuple(step["groups"]),
-        {str(index): value for index, value in enumerate(step["constants"])},
+        {},
         tuple(step["push"]),
         tuple(Span(*span) for span in step["spans"]),
-        code=baked.blobs[f"kernel/{step['kernel']}"],
+        code=kernel_of(baked, step["kernel"]),
     )

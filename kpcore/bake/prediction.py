@@ -1,81 +1,120 @@
-"""Families of plans that compute one graph, each for another number of rows."""
+"""Plans that predict: one for each of a few numbers of rows, and a graph for plain GDScript."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 
-from kpcore.bake.file import Baked
-from kpcore.bake.plans import add_plan
-from kpcore.compiler.network.inference import compile_inference
-from kpcore.compiler.network.kernels import ARENA
+import numpy as np
+
+from kpcore.bake.file import Baked, as_json
+from kpcore.bake.plans import add_variants, graph_json
+from kpcore.compiler.format import Plan
+from kpcore.compiler.network.inference import Programs, compile_programs
+from kpcore.compiler.ports import TENSOR, Bounds, Port, Role
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError, OutOfMemoryError
+from kpcore.graph import checks, decoding
 from kpcore.graph.batching import row_axes
-from kpcore.graph.value import Value, ancestry
-from kpcore.nn.network import Structure
+from kpcore.graph.value import Value, ancestry, variable
+from kpcore.nn.network import INPUT, VALUE, Structure
 from kpcore.onnx.operators.program import Program
 
-RUNGS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
+BATCH_BUCKETS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
 WIDEST_FLOATS = 1 << 22
 """Bounds the largest tensor of a pass."""
-
-Facts = dict[str, Any]
-
-
-def family(
-    baked: Baked, name: str, structure: Structure, add: Callable[[Baked, str, Structure], Facts]
-) -> Facts:
-    """What `add` says of the plans that it added, or the `problem` that stopped it."""
-    try:
-        return add(baked, name, structure)
-    except (InputError, OutOfMemoryError) as error:
-        return {"problem": str(error)}
+MOST_ACTION_OUTPUTS = 256
+"""A network with no more outputs than this can be decoded as another tool's policy."""
 
 
-def add_rungs(
-    baked: Baked,
-    name: str,
-    inputs: Sequence[str],
-    outputs_for: Callable[[int], Mapping[str, Value]],
-    widest: int,
-) -> Facts:
-    """It gives the rungs, and how many floats each input and output has in a row."""
-    rungs = []
-    for rows in (rows for rows in RUNGS if rows == 1 or rows * widest <= WIDEST_FLOATS):
-        outputs = outputs_for(rows)
+def add_predict(baked: Baked, structure: Structure) -> None:
+    """The programs of `row_programs`, for a model that takes and gives one tensor."""
+
+    def output(rows: int) -> Value:
+        shapes = {TENSOR + name: shape for name, shape in structure.variables.items()}
+        shapes[INPUT] = (rows, *structure.input_shape)
+        return structure.output_from_ports({n: variable(n, shape) for n, shape in shapes.items()})
+
+    def compile_for(rows: int, target: Target) -> Plan:
+        x, bounds = variable(INPUT, (rows, *structure.input_shape)), structure.input_bounds
+        width = math.prod(structure.output_shape)
+        programs = row_programs(x, output(rows), bounds, width * (width <= MOST_ACTION_OUTPUTS))
+        return compile_programs(programs, target, {INPUT: bounds})
+
+    _add_buckets(baked, "predict", compile_for, structure.widest)
+    if isinstance(structure.source, Program):
+        _add_graph(baked, "predict", {"y": output(1)})
+
+
+def row_programs(x: Value, y: Value, bounds: Bounds, actions: int = 0) -> Programs:
+    """ "predict" writes "y", and "faults" for rows that are unusable. The rest decode "y"."""
+    faults = checks.by_row(checks.outside(x, *bounds[1:])) + checks.by_row(checks.non_finite(y))
+    outputs = variable("y", y.shape).reshape(y.shape[0], 1, -1)
+    return {"predict": {"y": y, "faults": faults}, **decoding.programs(outputs, actions)}
+
+
+def add_run(baked: Baked, structure: Structure) -> None:
+    """Every output "out/NAME" of an imported model, from its inputs "in/NAME"."""
+    program = structure.source
+    assert isinstance(program, Program)
+    real = {port.name for port in program.real_inputs}
+
+    def outputs(rows: int) -> dict[str, Value]:
+        found = structure.outputs_for(rows)
+        renamed = _renamed(found, lambda name: f"in/{name}" if name in real else TENSOR + name)
+        return {f"out/{name}": value for name, value in renamed.items()}
+
+    def compile_for(rows: int, target: Target) -> Plan:
+        inputs = {f"in/{name}": VALUE for name in real}
+        plan = compile_programs({"run": outputs(rows)}, target, inputs)
+        # What nothing is computed from needs no room on the device.
+        ports = {f"in/{port.name}": Port(Role.INPUT, (1,), ()) for port in program.inputs}
+        for name in (port.name for port in program.outputs if port.name in program.echoes):
+            ports[f"out/{name}"] = Port(Role.OUTPUT, (1,), (), repeats=f"in/{program.echoes[name]}")
+        return replace(plan, ports=ports | dict(plan.ports), sizes={"splits": int(splits)})
+
+    values, splits = ancestry(outputs(1).values()), _has_rows_first(structure)
+    widest = max(value.size for value in values if value.inputs or value in values[-1:])
+    _add_buckets(baked, "run", compile_for, widest if splits else 1 << 31)
+    _add_graph(baked, "run", outputs(1))
+
+
+def _add_buckets(
+    baked: Baked, name: str, compile_for: Callable[[int, Target], Plan], widest: int
+) -> None:
+    for rows in (rows for rows in BATCH_BUCKETS if rows == 1 or rows * widest <= WIDEST_FLOATS):
         try:
-            plan = compile_inference(list(outputs.values()), Target())
+            add_variants(baked, name, partial(_with_rows, compile_for, rows), rows=rows)
         except OutOfMemoryError:
             if rows == 1:
                 raise
-            break
-        places = dict(zip(outputs, plan.outputs, strict=True))
-        facts = {"buffer": ARENA, "rows": rows, "variables": plan.variables, "outputs": places}
-        add_plan(baked, f"{name} {rows}", plan, facts)
-        rungs.append(rows)
-    one = outputs_for(1)
-    sizes = {v.attributes["name"]: v.size for v in ancestry(one.values()) if v.op == "variable"}
-    return {
-        "rows": rungs,
-        "inputs": {key: sizes[key] for key in inputs if key in sizes},
-        "outputs": {key: value.size for key, value in one.items()},
-    }
+            return
 
 
-def add_named(baked: Baked, name: str, structure: Structure) -> Facts:
-    """Every output of an imported model, from its inputs by name."""
-    assert isinstance(structure.source, Program)
-    values = ancestry(structure.outputs_for(1).values())
-    splits = _has_rows_first(structure)
-    widest = max(value.size for value in values if value.inputs or value in values[-1:])
-    names = [port.name for port in structure.real_inputs]
-    return add_rungs(baked, name, names, structure.outputs_for, widest if splits else 1 << 31) | {
-        "splits": splits,
-        "types": {port.name: port.dtype.name for port in structure.outputs},
-        "names": [port.name for port in structure.inputs],
-        "echoes": structure.source.echoes,
-    }
+def _with_rows(compile_for: Callable[[int, Target], Plan], rows: int, target: Target) -> Plan:
+    plan = compile_for(rows, target)
+    return replace(plan, sizes={**plan.sizes, "rows": rows})
+
+
+def _add_graph(baked: Baked, name: str, outputs: Mapping[str, Value]) -> None:
+    """Plain GDScript knows the table's operators, and not ONNX's."""
+    graph = graph_json(
+        outputs, lambda data: {"blob": baked.add_blob(np.asarray(data, "<f4").tobytes())}
+    )
+    baked.blobs[f"graph/{name}"] = as_json(graph)
+
+
+def _renamed(outputs: Mapping[str, Value], rename: Callable[[str], str]) -> dict[str, Value]:
+    copies: dict[Value, Value] = {}
+    for value in ancestry(outputs.values()):
+        if value.op == "variable":
+            copies[value] = variable(rename(value.attributes["name"]), value.shape)
+        else:
+            inputs = tuple(copies[source] for source in value.inputs)
+            copies[value] = Value(value.op, value.shape, inputs, value.attributes)
+    return {name: copies[value] for name, value in outputs.items()}
 
 
 def _has_rows_first(structure: Structure) -> bool:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from kpcore import inputs
 from kpcore.bake import checks, network, policy, source
+from kpcore.bake.built_in import add_built_in
 from kpcore.bake.file import Baked
-from kpcore.bake.logistic import add_logistic
-from kpcore.bake.vision import add_vision
 from kpcore.errors import InputError, StorageError
 from kpcore.files import read_file, write_atomically
 from kpcore.linear.storage import KIND as LOGISTIC
@@ -23,13 +22,8 @@ FOLDER = "kompute_plans"
 BUILT_IN = {"kind": "builtin"}
 
 
-def _add_built_in(baked: Baked, _model: bytes) -> None:
-    add_logistic(baked)
-    add_vision(baked)
-
-
 _BAKERS: dict[str, Callable[[Baked, bytes], None]] = {
-    "builtin": _add_built_in,
+    "builtin": add_built_in,
     "start": source.add_start,
     "predict": network.add_prediction,
     "train": network.add_training,
@@ -84,7 +78,7 @@ def bake_project(
 
 
 def requests(file: ModelFile, batch_sizes: Sequence[int]) -> Iterator[dict[str, str]]:
-    """What the player asks for to use a model, and to train it with otherwise usual settings."""
+    """What the addon asks for to use a model, and to train it with otherwise usual settings."""
     if not isinstance(file.model, dict) or file.model.get("kind") == LOGISTIC:
         return
     is_policy, model = file.model.get("kind") == POLICY, {"model": source.architecture(file)}
@@ -96,7 +90,7 @@ def requests(file: ModelFile, batch_sizes: Sequence[int]) -> Iterator[dict[str, 
 
 
 def name_of(request: Mapping[str, str]) -> str:
-    """addons/kompute/player/library.gd gives the same names."""
+    """addons/kompute/executors/baked/library.gd gives the same names."""
     lines = "\n".join(f"{key}={request[key]}" for key in sorted(request.keys() - {"kind"}))
     digest = "-" + hashlib.sha256(lines.encode()).hexdigest()[:16] if lines else ""
     return f"{request['kind']}{digest}.kpplan"

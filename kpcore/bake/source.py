@@ -18,7 +18,7 @@ CHECKPOINT = "trainer."
 
 
 def architecture(file: ModelFile) -> str:
-    """A digest of all that a model's plans depend on. player/network_model.gd finds the same."""
+    """A digest of all that a model's plans depend on. files/architecture.gd finds the same."""
     names = sorted(name for name in file.tensors if not name.startswith(CHECKPOINT))
     shapes = "".join(f"{name}{list(file.tensors[name].shape)}" for name in names)
     digest, learned = hashlib.sha256((json.dumps(file.graph) + shapes).encode()), _learned(file)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import NamedTuple
 
 from kpcore.compiler.linking import Call, link
+from kpcore.compiler.ports import Port
 
 
 class Span(NamedTuple):
@@ -45,6 +46,8 @@ class Dispatch:
     """The program, for a kernel that is linked."""
     note: str = field(default="", kw_only=True)
     """What it computes, for people who read a profile."""
+    work: int = field(default=0, kw_only=True)
+    """About how many multiply-adds it does."""
 
     @property
     def uses_subgroups(self) -> bool:
@@ -64,8 +67,20 @@ class Plan:
     """The buffers that start with any contents, for the host to fill. The rest start as zeros."""
     programs: Mapping[str, tuple[Dispatch, ...]]
     """Lists of dispatches, each to be run any number of times."""
-    contents: tuple[Contents, ...] = field(default=(), kw_only=True)
-    """Constants, which the executor writes before anything runs."""
+    ports: Mapping[str, Port]
+    contents: tuple[Contents, ...] = ()
+    """Constants and the ports' first values, which the executor writes before anything runs."""
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """What it was compiled for, such as the rows of a batch."""
+
+    def with_values(self, values: Mapping[str, float]) -> Plan:
+        """The same plan, in which these ports of one number start with these values."""
+        contents = [
+            Contents(*port.places[0][:2], port.dtype.type(values[name]).tobytes())
+            for name, port in self.ports.items()
+            if name in values
+        ]
+        return replace(self, contents=(*self.contents, *contents))
 
 
 @functools.cache

@@ -23,7 +23,7 @@ Call = tuple[int, ...]
 
 def link(spirv: bytes, calls: Sequence[Call]) -> bytes:
     words = np.frombuffer(spirv, "<u4").tolist()
-    code = list(_instructions(words))
+    code = list(instructions(words))
     kinds = [item[0] & 0xFFFF for item in code]
     main = kinds.index(FUNCTION)
     program = code[kinds.index(FUNCTION_CALL, main)][3]
@@ -34,24 +34,24 @@ def link(spirv: bytes, calls: Sequence[Call]) -> bytes:
 
     ids = itertools.count(words[BOUND])
     numbers = {number: next(ids) for number in sorted({n for call in calls for n in call[1:]})}
-    constants = [_encoded(CONSTANT, uint, name, number) for number, name in numbers.items()]
+    constants = [encoded(CONSTANT, uint, name, number) for number, name in numbers.items()]
     body = []
     for function, *arguments in calls:
         _, void, _, callee, *expected = menu[function]
         assert len(arguments) == len(expected)
         body.append(
-            _encoded(FUNCTION_CALL, void, next(ids), callee, *map(numbers.__getitem__, arguments))
+            encoded(FUNCTION_CALL, void, next(ids), callee, *map(numbers.__getitem__, arguments))
         )
     words[BOUND] = next(ids)
     code = [*code[:main], *constants, *code[main:first], *body, *code[first + len(menu) :]]
     return np.array([*words[:HEADER_WORDS], *itertools.chain(*code)], "<u4").tobytes()
 
 
-def _instructions(words: list[int]) -> Iterator[list[int]]:
+def instructions(words: list[int]) -> Iterator[list[int]]:
     at = HEADER_WORDS
     while at < len(words):
         yield words[at : (at := at + (words[at] >> 16))]
 
 
-def _encoded(kind: int, *operands: int) -> list[int]:
+def encoded(kind: int, *operands: int) -> list[int]:
     return [1 + len(operands) << 16 | kind, *operands]

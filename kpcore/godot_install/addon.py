@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,11 @@ PACKAGE = Path(__file__).resolve().parents[1]
 EXTENSION = "res://addons/kompute/kompute.gdextension"
 # What belongs to one machine, or is needed only to build the loader.
 NOT_COPIED = {"__pycache__", "loader", "packages", "python.cfg", "runtime"}
+# What an earlier version has and this one lacks. Left in a project, it would be exported too.
+SUPERSEDED = (
+    *("bridge", "drivers", "player", "service"),
+    *("files/model_reader.gd*", "nodes/labels.gd*", "nodes/rows.gd*", "nodes/samples.gd*"),
+)
 
 
 def install(project: Path) -> str:
@@ -36,6 +42,7 @@ def install(project: Path) -> str:
     try:
         if source != target.resolve():
             copy_addon(source, target)
+            _remove_superseded(target)
             (target / ".gitignore").write_text("__pycache__/\n/packages/\n/python.cfg\n")
         write_atomically(target / "python.cfg", _configuration().encode())
         _list_extension(project)
@@ -67,7 +74,7 @@ def _addon_source() -> Path:
 
 
 def _check_embeddable(source: Path) -> None:
-    probe = [sys.executable, "-I", str(source / "bridge" / "probe.py")]
+    probe = [sys.executable, "-I", str(source / "python" / "bridge" / "probe.py")]
     found = json.loads(subprocess.run(probe, capture_output=True, check=True).stdout)
     if "error" in found:
         raise KomputeError(f"Godot cannot use the Python at {sys.executable}: {found['error']}.")
@@ -83,6 +90,11 @@ def copy_addon(source: Path, target: Path) -> None:
         else:
             # Rewriting the loader in place would crash an editor that has it open.
             write_atomically(target / entry.name, entry.read_bytes())
+
+
+def _remove_superseded(target: Path) -> None:
+    for path in [path for pattern in SUPERSEDED for path in target.glob(pattern)]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _configuration() -> str:

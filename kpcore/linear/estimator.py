@@ -103,11 +103,11 @@ class LogisticRegression:
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The likeliest class of each row."""
         trained = self._fitted()
-        return trained.classes[self._answer(trained, X)[:, -1].astype(np.intp)]
+        return np.asarray(trained.classes[self._answer(trained, X).argmax(axis=1)])
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float32]:
         """Each row's probability of each class, in the order of `classes_`."""
-        return self._answer(self._fitted(), X)[:, :-1].copy()
+        return self._answer(self._fitted(), X)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows that it gets right."""
@@ -202,7 +202,7 @@ class LogisticRegression:
                 self._trained = trained or before
 
         fit = begin(problem, self.device, budget_ms, publish)
-        self._run, self._predictor = run, self._predictor or Predictor()
+        self._run = run
         return fit
 
     def _fitted(self) -> Trained:
@@ -214,8 +214,10 @@ class LogisticRegression:
     def _answer(self, trained: Trained, X: ArrayLike) -> NDArray[np.float32]:
         rows = inputs.as_rows(X)
         require_features(rows, trained)
-        assert self._predictor is not None
-        return self._predictor.answer(trained, rows, self.device)
+        predictor = self._predictor
+        if predictor is None or predictor.shape != trained.weights.shape:
+            predictor = self._predictor = Predictor(trained.weights.shape)
+        return predictor.answer(trained.ports, rows, self.device)
 
 
 def from_file(file: ModelFile, name: str, device: str) -> LogisticRegression:
@@ -223,5 +225,4 @@ def from_file(file: ModelFile, name: str, device: str) -> LogisticRegression:
     backend = backends.choose(device, seconds_saved=0.0)
     model = LogisticRegression(**asdict(settings), device=device)
     model._trained = replace(trained, device=backend.id, device_reason=backend.reason)
-    model._predictor = Predictor()
     return model

@@ -24,12 +24,17 @@ Receiver = Callable[[Trained | None], None]
 
 
 def begin(problem: Problem, device: object, budget_ms: float | None, receive: Receiver) -> Fit:
-    scores = len(problem.rows) * len(problem.start.bias)
-    saved = scores * (NUMPY_SCORE_SECONDS + NUMPY_PRODUCT_SECONDS * problem.start.features)
-    settings = problem.settings
-    passes = min(settings.iterations, USUAL_PASSES if settings.solver == "auto" else math.inf)
-    saved -= GPU_START_SECONDS / passes
+    shape, settings = problem.start.weights.shape, problem.settings
+    saved = seconds_saved(len(problem.rows), shape, settings.solver, settings.iterations)
     return Fit(partial(_Run, problem, receive), device, saved, budget_ms)
+
+
+def seconds_saved(rows: int, shape: tuple[int, ...], solver: str, iterations: int) -> float:
+    """What a GPU should gain on each pass over the rows. `shape` is that of the weights."""
+    outputs, features = shape
+    saved = rows * outputs * (NUMPY_SCORE_SECONDS + NUMPY_PRODUCT_SECONDS * features)
+    passes = min(iterations, USUAL_PASSES if solver == "auto" else math.inf)
+    return saved - GPU_START_SECONDS / passes
 
 
 class _Run(Training):

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kpcore.compiler.logistic.layout import Layout, output_count
+from kpcore.compiler.logistic.layout import output_count
+from kpcore.compiler.ports import TENSOR
+from kpcore.graph import decoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +48,8 @@ class Trained:
         """The bias for features that are not centred."""
         return self.bias - self.weights.astype(np.float64) @ self.mean
 
-    def as_vector(self, layout: Layout) -> NDArray[np.float32]:
-        vector = np.zeros(layout.vector_shape, np.float32)
-        vector[:, : self.features], vector[:, -4] = self.weights, self.bias
-        return vector
-
-
-def padded(rows: NDArray[np.float32], stride: int) -> NDArray[np.float32]:
-    """The rows, with zeros added to make each `stride` long."""
-    if rows.shape[1] == stride:
-        return rows
-    wide = np.zeros((len(rows), stride), np.float32)
-    wide[:, : rows.shape[1]] = rows
-    return wide
+    @cached_property
+    def ports(self) -> dict[str, NDArray[np.float32]]:
+        """What a plan that predicts with it is given."""
+        tensors = {TENSOR + name: getattr(self, name) for name in ("weights", "bias", "mean")}
+        return tensors | decoding.class_settings(len(self.bias))

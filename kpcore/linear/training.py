@@ -6,32 +6,23 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from kpcore.compiler.logistic.layout import (
-    CURRENT,
-    LOSSES,
-    MODEL,
-    PROGRESS,
-    SETTINGS,
-    TRIAL,
-    Status,
-)
+from kpcore.compiler.logistic.layout import LOSSES, Status
 from kpcore.compiler.logistic.training import compile_training
+from kpcore.compiler.ports import TENSOR
 from kpcore.errors import DivergenceError
 from kpcore.linear.problem import Problem
-from kpcore.linear.trained import Trained, padded
+from kpcore.linear.trained import Trained
 from kpcore.runtime.backends import Backend
-from kpcore.runtime.pacer import Pacer, Sliced
-
-UPLOAD_BYTES = 4 << 20
-SLOW_UPLOAD_BYTES_PER_SECOND = 2e9
+from kpcore.runtime.pacer import Sliced
+from kpcore.runtime.session import Session
 
 
 class Training:
     def __init__(self, problem: Problem, backend: Backend, budget_seconds: float) -> None:
-        self._problem, self.backend = problem, backend
-        self._plan = compile_training(
+        self._problem = problem
+        plan = compile_training(
             len(problem.rows),
             problem.start.features,
             len(problem.start.classes),
@@ -40,8 +31,7 @@ class Training:
             weighted=problem.sample_weights is not None,
             dispatch_seconds=budget_seconds / 4,
         )
-        self.executor = backend.load(self._plan)
-        self.pacer = Pacer(self._plan, self.executor, budget_seconds)
+        self.session = Session(plan, backend, budget_seconds)
         self.passes = 0
         self.loss = math.nan
         self.has_news = False
@@ -50,106 +40,79 @@ class Training:
 
     def slices(self) -> Sliced:
         """The whole run. It raises a DivergenceError if the solver gives up."""
-        yield from self._write_start()
-        yield from self._write_rows()
-        if self._plan.programs["prepare"]:
-            yield from self.pacer.run("prepare")
-        self._mean, self._variance = self._read_moments()
+        session, settings = self.session, self._problem.settings
+        yield from session.write_paced(self._first_values())
+        if session.plan.programs["prepare"]:
+            yield from session.pacer.run("prepare")
+        self._moments = self._read("mean", "variance") if settings.solver == "auto" else {}
         self._status = Status.RUNNING
-        settings = self._problem.settings
         while self._status == Status.RUNNING:
             most = settings.iterations + 1 - self.passes
             if settings.solver == "auto":  # Steps after convergence do nothing, but are not free.
                 most = min(most, max(16, self.passes // 2))
-            yield from self.pacer.run("step", most)
+            yield from session.pacer.run("step", most)
             self._read_progress()
 
-    def _write_start(self) -> Sliced:
-        problem, layout = self._problem, self._plan.layout
-        start, settings = problem.start, problem.settings
-        values = (
-            len(problem.rows),
-            len(start.classes),
-            settings.iterations,
-            settings.learning_rate,
+    def read_model(self) -> Trained:
+        self.has_news = False
+        problem, backend = self._problem, self.session.backend
+        found, features = self._read("weights", "bias"), problem.start.features
+        moments = {name: values[:features] for name, values in self._moments.items()}
+        return replace(
+            problem.start,
+            weights=found["weights"][:, :features],
+            bias=found["bias"],
+            mean=moments.get("mean", problem.start.mean),
+            variance=moments.get("variance", problem.start.variance),
+            seen=problem.start.seen + problem.total_weight if moments else 0.0,
+            losses=self._losses[1 : self.passes],
+            converged=self._status == Status.CONVERGED,
+            device=backend.id,
+            device_reason=backend.reason,
         )
-        yield from self.pacer.write(
-            "control", np.array((*values, problem.l2, problem.pull), SETTINGS)
-        )
-        if not problem.continues:
-            return
-        slot = MODEL if settings.solver == "auto" else TRIAL
-        yield from self.pacer.write("vectors", start.as_vector(layout), slot * layout.vector_bytes)
-        if settings.solver == "auto":
-            moments = np.zeros((layout.stride, 4), np.float32)
-            moments[:, 0] = min(start.seen * len(problem.rows) / problem.total_weight, 1e30)
-            moments[: start.features, 1], moments[: start.features, 2] = start.mean, start.variance
-            yield from self.pacer.write("moments", moments)
 
-    def _write_rows(self) -> Sliced:
-        problem, stride = self._problem, self._plan.layout.stride
-        piece_bytes = min(
-            UPLOAD_BYTES, self.pacer.budget_seconds / 4 * SLOW_UPLOAD_BYTES_PER_SECOND
-        )
-        columns = [(problem.rows, stride), (problem.targets[:, None], 1)]
+    def _first_values(self) -> dict[str, ArrayLike]:
+        problem, start, settings = self._problem, self._problem.start, self._problem.settings
+        values: dict[str, ArrayLike] = {
+            "rows": len(problem.rows),
+            "classes": len(start.classes),
+            "iterations": settings.iterations,
+            "learning_rate": settings.learning_rate,
+            "l2": problem.l2,
+            "pull": problem.pull,
+            "x": problem.rows,
+            "targets": problem.targets,
+        }
         if problem.sample_weights is not None:
-            columns.append((problem.sample_weights[:, None], 1))
-        for chunk in self._plan.chunks:
-            offset = 0
-            for values, width in columns:
-                own = values[chunk.first_row : chunk.first_row + chunk.capacity]
-                step = max(1, int(piece_bytes) // (4 * width))
-                for first in range(0, len(own), step):
-                    piece = padded(own[first : first + step], width)
-                    yield from self.pacer.write(chunk.buffer, piece, offset)
-                    offset += piece.nbytes
+            values["sample_weights"] = problem.sample_weights
+        if problem.continues:
+            values |= {"start/weights": start.weights, "start/bias": start.bias}
+        if problem.continues and settings.solver == "auto":
+            count = min(start.seen * len(problem.rows) / problem.total_weight, 1e30)
+            values["start/count"] = np.full(self.session.plan.ports["start/count"].shape, count)
+            values |= {"start/mean": start.mean, "start/variance": start.variance}
+        return values
 
-    def _read_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        start, stride = self._problem.start, self._plan.layout.stride
-        if "moments" not in self._plan.buffers:
-            return start.mean, start.variance
-        moments = self.executor.read(
-            "moments", np.float32, 4 * start.features, 16 * stride * CURRENT
-        )
-        return moments[1::4], moments[2::4]
+    def _read(self, *tensors: str) -> dict[str, NDArray[np.float32]]:
+        found = self.session.read(*(TENSOR + name for name in tensors))
+        return {name: found[TENSOR + name] for name in tensors}
 
     def _read_progress(self) -> None:
-        progress = self.executor.read("control", PROGRESS, 1)[0]
-        state = progress["state"]
-        self._status, passes = Status(int(state["status"])), int(state["passes"])
+        found = self.session.read("status", "passes", "loss", "ceiling", "losses")
+        self._status, passes = Status(found["status"].item()), found["passes"].item()
+        loss = found["loss"].item()
         if self._status == Status.DIVERGED:
             raise DivergenceError(
-                f"Training diverged: the loss was {state['loss']:.4g} after {passes - 1} "
+                f"Training diverged: the loss was {loss:.4g} after {passes - 1} "
                 f"iterations at learning_rate {self._problem.settings.learning_rate:g}. Lower "
                 'learning_rate, scale the features, or use solver="auto". The model is unchanged.'
             )
         if passes > len(self._losses):
             self._losses = np.resize(self._losses, 2 * passes)
-        self._losses[self.passes : passes] = progress["losses"][
+        self._losses[self.passes : passes] = found["losses"][
             np.arange(self.passes, passes) % LOSSES
         ]
-        self.passes, self.loss = passes, float(state["loss"])
+        self.passes, self.loss = passes, loss
         # The first pass only measures the start, and a loss over the ceiling may yet diverge.
         ended = self._status != Status.RUNNING
-        self.has_news = ended or bool(passes > 1 and state["loss"] <= state["ceiling"])
-
-    def read_model(self) -> Trained:
-        self.has_news = False
-        problem, layout = self._problem, self._plan.layout
-        flat = self.executor.read(
-            "vectors", np.float32, 4 * layout.columns, MODEL * layout.vector_bytes
-        )
-        vector = flat.reshape(layout.vector_shape)
-        standardized = problem.settings.solver == "auto"
-        return replace(
-            problem.start,
-            weights=vector[:, : problem.start.features],
-            bias=vector[:, -4],
-            mean=self._mean,
-            variance=self._variance,
-            seen=problem.start.seen + problem.total_weight if standardized else 0.0,
-            losses=self._losses[1 : self.passes],
-            converged=self._status == Status.CONVERGED,
-            device=self.backend.id,
-            device_reason=self.backend.reason,
-        )
+        self.has_news = ended or bool(passes > 1 and loss <= found["ceiling"].item())

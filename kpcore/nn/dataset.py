@@ -91,8 +91,8 @@ class Dataset:
         with self._lock:
             self._checks.discard(check)
 
-    def _since(self, seen: int, most: int) -> tuple[int, Array, int]:
-        """Up to `most` neighbouring records that came after the first `seen` samples.
+    def _since(self, seen: int, most: int) -> tuple[int, list[Array], int]:
+        """The rows and targets of up to `most` neighbouring samples after the first `seen`.
 
         Also gives the first one's slot, and the value of `seen` for the next call.
         """
@@ -102,8 +102,8 @@ class Dataset:
                 seen = max(seen, self._added - self._capacity)
             slot = seen % self._capacity
             count = min(self._added - seen, self._capacity - slot, most)
-            records = as_records(*(field[slot : slot + count] for field in self._fields))
-        return slot, records, seen + count
+            samples = [field[slot : slot + count].copy() for field in self._fields]
+        return slot, samples, seen + count
 
 
 def as_samples(x: ArrayLike, y: ArrayLike | None) -> tuple[Array, Array]:
@@ -120,7 +120,3 @@ def as_samples(x: ArrayLike, y: ArrayLike | None) -> tuple[Array, Array]:
             f"There are {len(rows)} rows but {len(targets)} targets. Give one for each row."
         )
     return rows, targets
-
-
-def as_records(rows: Array, targets: Array) -> Array:
-    return np.hstack([field.reshape(len(field), -1) for field in (rows, targets)])

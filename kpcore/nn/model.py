@@ -43,9 +43,9 @@ class Model:
     """
 
     _network: Network
-    _predictor: Predictor
+    _predictor: Predictor | None
     _runner: Runner | None
-    _latest: Predictor | Runner
+    _latest: Predictor | Runner | None
     _labels: tuple[str, ...]
     _owner: object
     """Marks the one run that may change the weights."""
@@ -70,12 +70,14 @@ class Model:
 
         An imported model must have one real input, and gives its first real output.
         """
-        network = self._network
-        if not network.structure.predicts_rows:
-            return self._predict_by_name(x)
-        answers, backend = self._predictor.answer(network, x, self.device, self._precision)
+        network, predictor = self._network, self._predictor
+        if predictor is None or predictor.structure is not network.structure:
+            if not network.structure.predicts_rows:
+                return self._predict_by_name(x)
+            predictor = self._predictor = Predictor(network.structure)
+        answers, backend = predictor.answer(network, x, self.device, self._precision)
         self.device_, self.device_reason_ = backend.id, backend.reason
-        self._latest = self._predictor
+        self._latest = predictor
         return answers
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
@@ -101,7 +103,7 @@ class Model:
         twin = model_of(self._network, "cpu")
         twin.device, twin.precision = gpu_for(self.device), self.precision
         (twin.run if isinstance(x, Mapping) else twin.predict)(x)  # type: ignore[arg-type]
-        inference = twin._latest.inference
+        inference = twin._latest.inference if twin._latest else None
         return Profile.joined(inference.profiles() if inference else [])
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
@@ -147,7 +149,8 @@ class Model:
     @property
     def placement_(self) -> dict[str, str]:
         """The device that held each parameter when it last predicted."""
-        places = inference.placement if (inference := self._latest.inference) else {}
+        inference = self._latest.inference if self._latest else None
+        places = inference.placement if inference else {}
         return {name: places.get(name, "cpu") for name in self._network.weights}
 
     @property
@@ -189,8 +192,7 @@ class Model:
         self.device_, self.device_reason_ = backend.id, backend.reason
         """Where it last trained or predicted, and why."""
         self._network = network
-        self._predictor = self._latest = Predictor()
-        self._runner = None
+        self._predictor = self._runner = self._latest = None
         self._labels = ()
         self._precision = "float32"
         self._owner = None

@@ -12,20 +12,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore import inputs
+from kpcore.compiler.ports import TENSOR, Bounds
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, apply, constant, variable
-from kpcore.nn import row_graph
-from kpcore.nn.passes import Cost
+from kpcore.nn import row_graph, scaling
 from kpcore.nn.row_graph import RowGraph
 from kpcore.onnx.operators.lowering import stored, unknown
 from kpcore.onnx.operators.program import Port, Program
 from kpcore.onnx.operators.rows import device_outputs, is_free
 from kpcore.onnx.operators.tensor import FLOAT, Tensor
+from kpcore.runtime.passes import Cost
 
 INPUT, OUTPUT = row_graph.INPUT, "y"
 ANY_BATCH = row_graph.ANY_BATCH
 MEAN, SCALE = "input.mean", "input.scale"
+VALUE = Bounds.within("value", inputs.MAX_FEATURE_VALUE)
 
 
 class LayerInfo(NamedTuple):
@@ -63,7 +65,7 @@ class Structure:
         """An imported model may have no such form. Then this raises an InputError."""
         if isinstance(self.source, Graph):
             return RowGraph.of(self.source, self.constants, self.parameters)
-        named = {name: self.constants[name] for name in (MEAN, SCALE) if name in self.constants}
+        named = self.statistics
         shapes = {name: data.shape for name, data in named.items()}
         tensors = self.tensors() | unknown(self.source, shapes)
         return RowGraph.imported(self.source, tensors, named, self.parameters)
@@ -121,6 +123,28 @@ class Structure:
     def widest(self) -> int:
         return self.cost.widest
 
+    @property
+    def statistics(self) -> dict[str, Array]:
+        """The mean and the scale that standardise its input, if it does."""
+        return {name: self.constants[name] for name in (MEAN, SCALE) if name in self.constants}
+
+    @property
+    def variables(self) -> dict[str, Shape]:
+        """The tensors that may differ between models that share their plans."""
+        return {**self.parameters, **{name: data.shape for name, data in self.statistics.items()}}
+
+    @property
+    def input_bounds(self) -> Bounds:
+        direct = [count for graph, _, count in self.lookups if not graph.nodes]
+        return Bounds.indices("index", min(direct)) if direct else VALUE
+
+    def output_from_ports(
+        self, ports: Mapping[str, Value], make: Callable[..., Value] = apply
+    ) -> Value:
+        """Like `output`, from the variables of a plan, where tensors' names have a prefix."""
+        tensors = {name: ports[TENSOR + name] for name in self.variables}
+        return self.output({INPUT: ports[INPUT], **tensors}, make)
+
     def tensors(self) -> dict[str, Tensor]:
         """An imported model's constants, and a variable for each parameter."""
         assert isinstance(self.source, Program)
@@ -166,12 +190,7 @@ class Structure:
             raise InputError(
                 "Only a single input of floats can be normalised. Use normalize=False."
             )
-        axes = (0, 2, 3) if rows.ndim == 4 else (0,)
-        mean = rows.mean(axes, np.float64, keepdims=True)
-        spread = rows.std(axes, np.float64, keepdims=True)
-        # A feature that never varied keeps its units, rather than blowing up when it first does.
-        scale = 1 / np.where(spread > 1e-7 * np.abs(mean) + 1e-30, spread, 1)
-        statistics = {MEAN: mean.astype(np.float32), SCALE: scale.astype(np.float32)}
+        statistics = dict(zip((MEAN, SCALE), scaling.measure(rows), strict=True))
         source = self.source.scaled(MEAN, SCALE)
         return replace(self, source=source, constants={**self.constants, **statistics})
 

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kpcore import inputs
-from kpcore.compiler.network.training import TrainingPlan, compile_training
+from kpcore.compiler.format import Plan
+from kpcore.compiler.network import training
+from kpcore.compiler.ports import Bounds
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
-from kpcore.graph.value import Array, Shape, Value, constant
+from kpcore.graph.value import Array, Shape, Value
 from kpcore.nn.checks import as_list, as_whole, chosen
-from kpcore.nn.network import INPUT, Network, Structure, batched, layer_of, require_indices
-from kpcore.nn.optimizers import Adam, Optimizer
+from kpcore.nn.network import INPUT, VALUE, Structure, batched, layer_of, require_indices
+from kpcore.nn.optimizers import Adam, Optimizer, control_settings
+
+UNMEASURED = float(np.finfo(np.float32).max)
+"""The best validation loss, before there is one."""
 
 
 @dataclass
@@ -84,24 +89,43 @@ class Recipe:
                 f'Row {odd[0][0]} has label {targets[tuple(odd[0])]:g}. "bce" takes 0 to 1.'
             )
 
+    @property
+    def step(self) -> str:
+        """The program that takes a step."""
+        return training.STEP if self.clip_norm is None else training.CLIPPED_STEP
+
     def compile(
-        self, network: Network, target: Target, capacity: int, validation_rows: int
-    ) -> TrainingPlan:
-        structure, trainable = network.structure, self.trainable(network.structure)
-        fixed = {n: constant(data) for n, data in network.weights.items() if n not in trainable}
+        self,
+        structure: Structure,
+        target: Target,
+        capacity: int,
+        programs: Collection[str] = (),
+        batch: int | None = None,
+    ) -> Plan:
+        """The plan starts with this recipe's settings. `capacity` counts validation rows too."""
+        trainable = self.trainable(structure)
+        fixed = {n: shape for n, shape in structure.variables.items() if n not in trainable}
 
         def row_losses(values: Mapping[str, Value], make: Callable[..., Value]) -> Value:
-            outputs = structure.output({**values, **fixed}, make)
-            return LOSSES[self.loss](outputs.reshape(outputs.shape[0], -1), values["@targets"])
+            outputs = structure.output_from_ports(values, make)
+            return LOSSES[self.loss](outputs.reshape(outputs.shape[0], -1), values["targets"])
 
-        return compile_training(
-            row_losses,
-            {INPUT: structure.input_shape, "@targets": (self.target_width(structure),)},
-            trainable,
+        fields = {
+            INPUT: (structure.input_shape, structure.input_bounds),
+            "targets": ((self.target_width(structure),), self._target_bounds(structure)),
+        }
+        plan = training.compile_training(
+            training.Objective(row_losses, fields, trainable, fixed),
             target,
-            batch=min(self.batch_size, capacity),
-            capacity=validation_rows + capacity,
+            batch=batch or min(self.batch_size, capacity),
+            capacity=capacity,
             adaptive=isinstance(self.optimizer, Adam),
-            validates=validation_rows > 0,
-            clips=self.clip_norm is not None,
+            programs=[self.step, *programs],
         )
+        settings = {"seed": self.seed, "clip_norm": self.clip_norm or 0, "best_loss": UNMEASURED}
+        return plan.with_values(control_settings(self.optimizer) | settings)
+
+    def _target_bounds(self, structure: Structure) -> Bounds:
+        if self.loss == "cross_entropy":
+            return Bounds.indices("label", structure.output_shape[0])
+        return Bounds("label", 0, 1) if self.loss == "bce" else VALUE._replace(noun="target")

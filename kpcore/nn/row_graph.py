@@ -17,10 +17,10 @@ from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, ancestry, constant, variable
 from kpcore.nn import limits
-from kpcore.nn.passes import Cost
 from kpcore.onnx.operators.program import Program
 from kpcore.onnx.operators.rows import row_form
 from kpcore.onnx.operators.tensor import Tensor
+from kpcore.runtime.passes import Cost
 
 INPUT = "x"
 ANY_BATCH = 7919

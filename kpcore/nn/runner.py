@@ -13,25 +13,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore.compiler.sizes import clamp, power_of_two_above, round_up
-from kpcore.errors import DeviceError
 from kpcore.graph.value import Array, Value, ancestry
 from kpcore.nn import feeds
 from kpcore.nn.network import Network, Structure
-from kpcore.nn.passes import Cost, Ready, prepare
 from kpcore.onnx.operators.limits import require_size
 from kpcore.onnx.operators.lowering import computed, stored
 from kpcore.onnx.operators.program import Program
 from kpcore.onnx.operators.rows import Batch, batch_choices
 from kpcore.onnx.operators.split import Split
 from kpcore.onnx.operators.tensor import EXACT, FLOAT, Tensor, is_exact, known, resized
-from kpcore.runtime import backends, trials
 from kpcore.runtime.backends import Backend
+from kpcore.runtime.cache import MOST_ROUTES, PlanCache, Wanted
 from kpcore.runtime.inference import Inference
+from kpcore.runtime.passes import Cost, Ready, prepare
 
 MOST_PLANS = 24
 HELD_WEIGHTS = 1 << 27
 """Each plan has its own copy of the weights, so a large model keeps fewer."""
-MOST_ROUTES = 4096
 FEWEST_SHARED = 2
 """Up to this many rows get a plan of their own, since a batch of one may lose its axis."""
 NO_WORK = Backend("cpu", "numpy, because none of the model's nodes is work for a GPU.")
@@ -40,16 +38,15 @@ INEXACT = Backend(
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Plan:
     split: Split
-    ready: Ready[Inference] | None
+    ready: Ready
     input_axes: Mapping[str, int]
     """Where the rows are. Without any, it fits exactly one set of shapes."""
 
 
-_Chooser = Callable[[float, Callable[[Backend], _Plan]], _Plan]
-"""From the seconds that a GPU should save, and a maker of plans, to the plan to keep."""
+_Result = tuple[dict[str, Array], Backend]
 
 
 class Runner:
@@ -65,54 +62,28 @@ class Runner:
         self._settings: tuple[str, ...] = ()
         """The inputs whose numbers decide shapes."""
         count = sum(map(math.prod, structure.parameters.values()))
-        self._most_plans = clamp(HELD_WEIGHTS // (count + 1), 3, MOST_PLANS)
+        self._cache = PlanCache[_Plan](clamp(HELD_WEIGHTS // (count + 1), 3, MOST_PLANS))
+        self._entangled: set[Hashable] = set()
+        """The routes whose rows turned out to depend on each other."""
         self._lock = threading.Lock()
-        self._plans: dict[Hashable, _Plan | None] = {}
-        self._routes: dict[Hashable, _Plan] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (self.structure,)
 
-    def run(
-        self, network: Network, given: Mapping[str, ArrayLike], device: object
-    ) -> tuple[dict[str, Array], Backend]:
+    def run(self, network: Network, given: Mapping[str, ArrayLike], device: object) -> _Result:
         if type(given) is not dict or not self._real <= given.keys() <= self._ports.keys():
             feeds.require_names(given, self._program.inputs, self._program.real_inputs)
         arrays = {name: feeds.as_input(data, self._ports[name]) for name, data in given.items()}
-        key = str(device), *arrays, *[array.shape for array in arrays.values()]
-        if route := self._routes.get((key, self._numbers(arrays))):
-            try:
-                return self._through(route, network, arrays)
-            except DeviceError:
-                self._forget()
+        shapes = str(device), *arrays, *[array.shape for array in arrays.values()]
+        use = functools.partial(self._through, network, arrays)
+        if result := self._cache.run((shapes, self._numbers(arrays)), use):
+            return result
         for name, array in arrays.items():
             feeds.require_shape(array, self._ports[name])
-
-        def choose(estimate: float, plan_on: Callable[[Backend], _Plan]) -> _Plan:
-            made = functools.cache(plan_on)
-            saved = trials.seconds_saved(
-                device, estimate, lambda where: self._through(made(where), network, arrays)
-            )
-            return made(backends.choose(device, saved))
-
-        def attempt(choose: _Chooser) -> tuple[dict[str, Array], Backend]:
-            with self._lock:
-                plan = self._plan(self._filled(arrays), str(device), choose)
-                routes = self._routes if len(self._routes) < MOST_ROUTES else {}
-                self._routes = routes | {(key, self._numbers(arrays)): plan}
-            return self._through(plan, network, arrays)
-
-        try:
-            return attempt(choose)
-        except DeviceError as error:
-            self._forget()
-            if device != "auto":
-                raise
-            fallback = Backend("cpu", f"numpy, because the GPU could not be used: {error}")
-        return attempt(lambda _, plan_on: plan_on(fallback))
-
-    def _forget(self) -> None:
-        self._plans, self._routes = {}, {}
+        with self._lock:
+            route, result = self._start(self._filled(arrays), device, use)
+            self._cache.add_route((shapes, self._numbers(arrays)), self._cache.routes.get(route))
+        return result
 
     def _numbers(self, arrays: Mapping[str, Array]) -> tuple[bytes, ...]:
         return tuple([arrays[name].tobytes() for name in self._settings])
@@ -129,32 +100,27 @@ class Runner:
                 filled[name] = np.zeros(lengths, dtype)
         return filled
 
-    def _through(
-        self, plan: _Plan, network: Network, given: Mapping[str, Array]
-    ) -> tuple[dict[str, Array], Backend]:
+    def _through(self, network: Network, given: Mapping[str, Array], plan: _Plan) -> _Result:
         arrays, ready, results = self._filled(given), plan.ready, list[Array]()
-        sound = ready is None or all(is_exact(arrays[name]) for name in plan.split.sent)
-        if ready is not None and sound:
-            results = self._on_device(plan, ready, network, arrays)
+        sound = ready.runner is None or all(is_exact(arrays[name]) for name in plan.split.sent)
+        if isinstance(ready.runner, Inference) and sound:
+            results = self._on_device(plan, ready.runner, network, arrays)
             sound = not (plan.split.may_be_inexact and results.pop().any())
         if sound:
             found = plan.split.finish(results, arrays, network.weights)
-            return found, NO_WORK if ready is None else ready.backend
+            return found, ready.backend
         tensors = stored(self._program, {**self.structure.constants, **network.weights})
         tensors |= {name: known(array) for name, array in arrays.items()}
         return computed(self._program.runnable, tensors, self._program.outputs), INEXACT
 
     def _on_device(
-        self, plan: _Plan, ready: Ready[Inference], network: Network, arrays: Mapping[str, Array]
+        self, plan: _Plan, inference: Inference, network: Network, arrays: Mapping[str, Array]
     ) -> list[Array]:
-        inference, axes = ready.runner, plan.input_axes
+        ready, axes = plan.ready, plan.input_axes
         sent = {name: _floats(arrays[name]) for name in plan.split.sent}
         with ready.lock:
             self.inference = inference
-            if ready.holds is not network:
-                ready.holds = None
-                inference.set(network.weights)
-                ready.holds = network
+            ready.hold(network.weights)
             if not axes:
                 return inference.run(sent)
             rows = {name: _rows_first(sent.pop(name), axes[name]) for name in axes if name in sent}
@@ -170,8 +136,13 @@ class Runner:
             rows = {name: np.resize(x, (whole, *x.shape[1:])) for name, x in rows.items()}
             return [result[:count] for result in inference.run_rows(rows)]
 
-    def _plan(self, arrays: Mapping[str, Array], device: str, choose: _Chooser) -> _Plan:
-        """One that serves all batches up to a power of two, if the rows are independent."""
+    def _start(
+        self, arrays: Mapping[str, Array], device: object, use: Callable[[_Plan], _Result]
+    ) -> tuple[Hashable, _Result]:
+        """One plan serves all batches up to a power of two, if the rows are independent.
+
+        It returns that plan's route, and the result of the call.
+        """
         shapes = {name: array.shape for name, array in arrays.items() if name in self._real}
         free = {name: shape for name, shape in shapes.items() if name not in self._settings}
         for axes in [*batch_choices(self._program, free), {}]:
@@ -180,18 +151,20 @@ class Runner:
                 continue
             size = power_of_two_above(rows)
             rounded = shapes | {name: resized(shapes[name], at, size) for name, at in axes.items()}
-            key = device, *sorted(rounded.items()), *axes.items(), self._numbers(arrays)
-            if key not in self._plans:
-                batch = self._batch(arrays, axes)
-                if found := (batch.lowered(rows).settings & self._real) - {*self._settings}:
-                    self._settings = (*self._settings, *found)
-                    return self._plan(arrays, device, choose)
-                if len(self._plans) >= self._most_plans:
-                    del self._plans[next(iter(self._plans))]
-                    self._routes = {}
-                self._plans[key] = _compile(batch, size, choose)
-            if plan := self._plans[key]:
-                return plan
+            route = str(device), *sorted(rounded.items()), *axes.items(), self._numbers(arrays)
+            if route in self._entangled:
+                continue
+            if result := self._cache.run(route, use):
+                return route, result
+            batch = self._batch(arrays, axes)
+            if found := (batch.lowered(rows).settings & self._real) - {*self._settings}:
+                self._settings = (*self._settings, *found)
+                return self._start(arrays, device, use)
+            if wanted := _wanted(batch, size, route):
+                return route, self._cache.start(route, device, wanted, use)
+            if len(self._entangled) >= MOST_ROUTES:
+                self._entangled.clear()
+            self._entangled.add(route)
         raise AssertionError("A plan without a batch always exists.")
 
     def _batch(self, arrays: Mapping[str, Array], axes: Mapping[str, int]) -> Batch:
@@ -201,7 +174,7 @@ class Runner:
         return Batch(self._program, self.structure.tensors() | settings, shapes, axes)
 
 
-def _compile(batch: Batch, size: int, choose: _Chooser) -> _Plan | None:
+def _wanted(batch: Batch, size: int, route: Hashable) -> Wanted[_Plan] | None:
     axes: Mapping[str, int] | None = {}
     if batch.axes:
         axes = batch.result_axes([port.name for port in batch.program.outputs], size)
@@ -209,7 +182,8 @@ def _compile(batch: Batch, size: int, choose: _Chooser) -> _Plan | None:
             return None
     split = Split.of(batch, size, axes or {})
     if not split.values:
-        return _Plan(split, None, {})
+        idle = _Plan(split, Ready(None, NO_WORK, size), {})
+        return Wanted(lambda _: route, lambda _: idle, 0.0, is_timed=False)
 
     def build(rows: int) -> list[Value]:
         nonlocal split
@@ -223,7 +197,7 @@ def _compile(batch: Batch, size: int, choose: _Chooser) -> _Plan | None:
         return _Plan(split, ready, batch.axes)
 
     cost = Cost.of(split.values, batch.shapes, size)
-    return choose(size * cost.gain, plan_on)
+    return Wanted(lambda _: route, plan_on, size * cost.gain)
 
 
 def _floats(array: Array) -> Array:

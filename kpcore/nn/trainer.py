@@ -19,9 +19,9 @@ from kpcore.modelfile import name_of, read_model_file
 from kpcore.nn import checkpoint
 from kpcore.nn.checkpoint import Progress
 from kpcore.nn.checks import as_fraction
-from kpcore.nn.dataset import Dataset, as_records, as_samples
+from kpcore.nn.dataset import Dataset, as_samples
 from kpcore.nn.model import Model
-from kpcore.nn.network import MEAN, Network
+from kpcore.nn.network import MEAN, Network, Structure
 from kpcore.nn.optimizers import Adam, Optimizer
 from kpcore.nn.progress_bar import run_to_end
 from kpcore.nn.recipe import Recipe
@@ -120,7 +120,7 @@ class Trainer:
         model, owner = self.model, object()
         epochs = inputs.as_count("epochs", epochs)
         data, held_out = self._samples(x, y, validation)
-        if patience is not None and not len(held_out):
+        if patience is not None and not len(held_out[0]):
             raise InputError("patience watches the validation loss. Also give validation=0.2.")
         waits = 0 if patience is None else inputs.as_count("patience", patience)
 
@@ -131,7 +131,8 @@ class Trainer:
 
         network, limits = self._network_for(data), (epochs, waits, model.precision)
         job = Job(network, self._recipe, self._progress, data, held_out, *limits, receive)
-        fit = Fit(partial(Training, job), self._device, _seconds_saved(job), budget_ms)
+        saved = seconds_saved(network.structure, len(data), self._recipe.batch_size, epochs)
+        fit = Fit(partial(Training, job), self._device, saved, budget_ms)
         model._owner = owner
         return fit
 
@@ -177,19 +178,22 @@ class Trainer:
             return network
         return Network(network.structure.normalized(data._fields[0][: len(data)]), network.weights)
 
-    def _samples(self, x: Any, y: ArrayLike | None, validation: Any) -> tuple[Dataset, Array]:
-        """What to train on, and the validation records."""
+    def _samples(
+        self, x: Any, y: ArrayLike | None, validation: Any
+    ) -> tuple[Dataset, tuple[Array, Array]]:
+        """What to train on, and the rows and targets to validate with."""
         structure = self.model._network.structure
         check = partial(self._recipe.check_samples, structure)
 
         def packed(given: Any) -> Any:
             return structure.checked_rows(given) if isinstance(given, Mapping) else given
 
-        held_out, share = np.empty((0, 0), np.float32), 0.0
+        held_out: tuple[Array, Array] = np.empty(0), np.empty(0)
+        share = 0.0
         if isinstance(validation, tuple | list) and len(validation) == 2:
-            pair = as_samples(packed(validation[0]), validation[1])
-            check(*pair)
-            held_out = as_records(*pair)
+            given = as_samples(packed(validation[0]), validation[1])
+            check(*given)
+            held_out = given[0].copy(), given[1].copy()
         elif validation is not None:
             share = as_fraction("validation, unless it is a pair (rows, targets),", validation)
         if isinstance(x, Dataset):
@@ -211,15 +215,15 @@ class Trainer:
                     "on. Lower it, or give more rows."
                 )
             order = np.random.default_rng(self._recipe.seed).permutation(len(rows))
-            held_out = as_records(rows[order[:count]], targets[order[:count]])
+            held_out = rows[order[:count]], targets[order[:count]]
             rows, targets = rows[order[count:]], targets[order[count:]]
         data = Dataset(len(rows))
         data.add(rows, targets)
         return data, held_out
 
 
-def _seconds_saved(job: Job) -> float:
-    structure, rows = job.network.structure, len(job.data)
-    nodes = divide_up(rows, job.recipe.batch_size) * len(structure.graph.nodes)
+def seconds_saved(structure: Structure, rows: int, batch_size: int, epochs: int) -> float:
+    """What a GPU should gain on a whole training."""
+    nodes = divide_up(rows, batch_size) * len(structure.graph.nodes)
     epoch = NUMPY_NODE_SECONDS * nodes + NUMPY_PRODUCT_SECONDS * rows * structure.products
-    return job.epochs * epoch - GPU_START_SECONDS
+    return epochs * epoch - GPU_START_SECONDS

@@ -10,26 +10,26 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from kpcore.compiler.network.control import CONTROL, HISTORY, Phase
-from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.network.control import HISTORY, STATE, Phase
+from kpcore.compiler.network.training import VALIDATE
+from kpcore.compiler.ports import TENSOR
 from kpcore.compiler.sizes import divide_up
 from kpcore.errors import DivergenceError
 from kpcore.graph.value import Array
 from kpcore.nn.checkpoint import CARRIED, Progress
 from kpcore.nn.dataset import Dataset
-from kpcore.nn.network import Network
-from kpcore.nn.optimizers import control_settings
-from kpcore.nn.recipe import Recipe
+from kpcore.nn.network import INPUT, Network
+from kpcore.nn.recipe import UNMEASURED, Recipe
 from kpcore.runtime.backends import OUT_OF_RANGE, Backend
-from kpcore.runtime.pacer import Pacer, Sliced
+from kpcore.runtime.pacer import Sliced
 from kpcore.runtime.profile import Profile
+from kpcore.runtime.session import MOST_UPLOAD_BYTES, Session
 
 MOST_STEPS = HISTORY // 2
 """In one submission. No more epochs than that can end, so the ring of losses loses none."""
-UPLOAD_BYTES = 4 << 20
-SLOW_UPLOAD_BYTES_PER_SECOND = 2e9
-UNMEASURED = float(np.finfo(np.float32).max)
+STATE_PORTS = STATE.names or ()
 
 
 @dataclass
@@ -40,8 +40,8 @@ class Job:
     recipe: Recipe
     progress: Progress
     data: Dataset
-    validation: Array
-    """Records, perhaps none."""
+    validation: tuple[Array, Array]
+    """Rows and their targets, perhaps none."""
     epochs: int
     patience: int
     precision: str
@@ -53,38 +53,41 @@ class Job:
 
 class Training:
     def __init__(self, job: Job, backend: Backend, budget_seconds: float) -> None:
-        backend = backend.at(job.precision)
-        self._job, self.backend = job, backend
-        self._plan = job.recipe.compile(
-            job.network, backend.target, job.data.capacity, len(job.validation)
+        backend, recipe, structure = backend.at(job.precision), job.recipe, job.network.structure
+        self._job, self._held_out = job, len(job.validation[0])
+        plan = recipe.compile(
+            structure,
+            backend.target,
+            self._held_out + job.data.capacity,
+            [VALIDATE] * bool(self._held_out),
+            batch=min(recipe.batch_size, job.data.capacity),
         )
-        self.executor = backend.load(self._plan)
-        self.pacer = Pacer(self._plan, self.executor, budget_seconds)
+        self.session = Session(plan, backend, budget_seconds)
         self.loss = math.nan
-        self._shapes = job.recipe.trainable(job.network.structure)
-        self._count = sum(map(math.prod, self._shapes.values()))
-        self._digest = zlib.crc32(job.validation.tobytes())
-        self._control = self._first_control()
+        self._shapes = recipe.trainable(structure)
+        self._digest = _digest(*job.validation)
+        self._state = self._first_state()
         self._losses = self._room = job.progress.losses
+        self._pending_loss = job.progress.pending_loss
         self._sent = 0
         self._has_news = False
-        self._check = partial(job.recipe.check_samples, job.network.structure)
+        self._check = partial(recipe.check_samples, structure)
         job.data._watch(self._check)
 
     @property
     def iteration(self) -> int:
         """The epochs that this run has finished."""
-        return int(self._control["state"]["epoch"]) - self._job.first_epoch
+        return int(self._state["epoch"]) - self._job.first_epoch
 
     def slices(self) -> Sliced:
         """The whole run. It raises a DivergenceError if the loss stops being finite."""
         try:
             yield from self._write_start()
-            while (phase := int(self._control["state"]["phase"])) <= Phase.VALIDATING:
+            while (phase := int(self._state["phase"])) <= Phase.VALIDATING:
                 yield from self._write_new_samples()
-                program = "step" if phase == Phase.TRAINING else "validate"
-                yield from self.pacer.run(program, min(self._batches_left(), MOST_STEPS))
-                self._read_control()
+                program = self._job.recipe.step if phase == Phase.TRAINING else VALIDATE
+                yield from self.session.pacer.run(program, min(self._batches_left(), MOST_STEPS))
+                self._read_state()
         finally:
             self._job.data._unwatch(self._check)
         if phase == Phase.DIVERGED or not np.isfinite(self._read("weights")).all():
@@ -92,14 +95,15 @@ class Training:
 
     def profile(self) -> Profile:
         """Takes the place of the run. A rate of zero keeps the repeated steps from diverging."""
+        session, recipe = self.session, self._job.recipe
         self._job.data._unwatch(self._check)
-        self._control["settings"]["rate"] = self._control["settings"]["final_rate"] = 0
         for _ in itertools.chain(self._write_start(), self._write_new_samples()):
             pass
-        rows = self._job.recipe.batch_size
-        found = Profile.of(self.executor, self._plan, "step", self.backend, rows)
-        self._read_control()
-        if self._control["state"]["phase"] == Phase.DIVERGED:
+        session.write({"rate": 0, "final_rate": 0})
+        where = session.backend
+        found = Profile.of(session.executor, session.plan, recipe.step, where, recipe.batch_size)
+        self._read_state()
+        if self._state["phase"] == Phase.DIVERGED:
             self._give_up()
         return found
 
@@ -107,101 +111,87 @@ class Training:
         if not self._has_news:
             return
         self._has_news = False
-        state = self._control["state"]
-        weights = self._read("best" if state["phase"] == Phase.STALLED else "weights")
+        carried = [name for name in CARRIED if name in self.session.plan.ports]
+        vectors = self.session.read("weights", *carried)
+        weights = vectors.pop("weights")
+        weights = vectors["best"] if self._state["phase"] == Phase.STALLED else weights
         if np.isfinite(weights).all():
-            vectors = {name: self._read(name) for name in CARRIED if name in self._plan.vectors}
-            pending = float(self._control["history"][state["epoch"] % HISTORY, 0])
-            self._hand_over(
-                weights, Progress(state.copy(), vectors, self._losses, pending, self._digest)
+            progress = Progress(
+                self._state, vectors, self._losses, self._pending_loss, self._digest
             )
+            self._hand_over(weights, progress)
 
     def abandon(self) -> None:
         """The model keeps what it was last given."""
 
-    def _first_control(self) -> Array:
-        job, control = self._job, np.zeros((), CONTROL)
-        control["state"] = job.progress.state
-        settings, state = control["settings"], control["state"]
-        values = control_settings(job.recipe.optimizer) | {
-            "validation_rows": len(job.validation),
-            "last_epoch": job.first_epoch + job.epochs,
-            "patience": job.patience,
-            "seed": job.recipe.seed,
-            "clip": job.recipe.clip_norm or 0,
-        }
-        for name, value in values.items():
-            settings[name] = value
-        control["history"][state["epoch"] % HISTORY, 0] = job.progress.pending_loss
+    def _first_state(self) -> Array:
+        job, state = self._job, self._job.progress.state.copy()
         same = job.progress.validation_digest == self._digest
         if not (same and "best" in job.progress.vectors) or state["phase"] == Phase.STALLED:
             state["best_loss"], state["waited"] = UNMEASURED, 0
         # An epoch that was cut short goes on, unless its rows are no longer there.
-        training = state["phase"] == Phase.TRAINING
-        if training:
+        if state["phase"] == Phase.TRAINING:
             goes_on = bool(state["cursor"] < state["epoch_rows"] <= len(job.data))
         else:
             validating = same and state["phase"] == Phase.VALIDATING
-            goes_on = bool(validating and state["cursor"] < len(job.validation))
+            goes_on = bool(validating and state["cursor"] < self._held_out)
         if not goes_on:
             state["phase"], state["cursor"], state["loss_sum"] = Phase.TRAINING, 0, 0
-        return control
+        return state
 
     def _write_start(self) -> Sliced:
-        job = self._job
-        yield from self.pacer.write("control", self._control)
-        weights = job.network.flattened(self._shapes)
-        for name, vector in {"weights": weights, "backup": weights, **job.progress.vectors}.items():
-            if name in self._plan.vectors:
-                yield from self.pacer.write(ARENA, vector, self._plan.vectors[name])
-        for first in range(0, len(job.validation), step := self._piece_rows()):
-            yield from self._write_records(first, job.validation[first : first + step])
+        job, network = self._job, self._job.network
+        weights = network.flattened(self._shapes)
+        tensors = {**network.weights, **network.structure.statistics}
+        values: dict[str, ArrayLike] = {
+            "validation_rows": self._held_out,
+            "last_epoch": job.first_epoch + job.epochs,
+            "patience": job.patience,
+            **{name: self._state[name] for name in STATE_PORTS},
+            **{TENSOR + name: data for name, data in tensors.items() if name not in self._shapes},
+            **{n: v for n, v in job.progress.vectors.items() if n in self.session.plan.ports},
+        }
+        yield from self.session.write_paced(values | {"weights": weights, "backup": weights})
+        if self._held_out:
+            pending = {"history": [job.progress.pending_loss, 0]}
+            yield from self.session.write_paced(pending, job.first_epoch % HISTORY)
+            yield from self._write_samples(0, *job.validation)
 
     def _write_new_samples(self) -> Sliced:
         data, added = self._job.data, self._job.data._added
         if self._sent >= added:
             return
+        most = max(1, MOST_UPLOAD_BYTES // self.session.plan.ports[INPUT].row_bytes)
         while self._sent < added:
-            slot, records, self._sent = data._since(self._sent, self._piece_rows())
-            yield from self._write_records(len(self._job.validation) + slot, records)
-        self._control["settings"]["rows"] = min(self._sent, data.capacity)
-        yield from self.pacer.write("control", self._control["settings"]["rows"])
+            slot, samples, self._sent = data._since(self._sent, most)
+            yield from self._write_samples(self._held_out + slot, *samples)
+        yield from self.session.write_paced({"rows": min(self._sent, data.capacity)})
 
-    def _write_records(self, row: int, records: Array) -> Sliced:
-        while len(records):
-            chunk, place = divmod(row, self._plan.chunk_rows)
-            piece = records[: self._plan.chunk_rows - place]
-            yield from self.pacer.write(f"rows{chunk}", piece, place * piece[0].nbytes)
-            row, records = row + len(piece), records[len(piece) :]
-
-    def _piece_rows(self) -> int:
-        size = min(UPLOAD_BYTES, self.pacer.budget_seconds / 4 * SLOW_UPLOAD_BYTES_PER_SECOND)
-        return max(1, int(size) * self._plan.chunk_rows // self._plan.buffers["rows0"])
+    def _write_samples(self, first_row: int, rows: Array, targets: Array) -> Sliced:
+        yield from self.session.write_paced({INPUT: rows, "targets": targets}, first_row)
 
     def _batches_left(self) -> int:
         """Until the phase changes. Any more would do nothing, but would not be free."""
-        settings, state = self._control["settings"], self._control["state"]
-        size, rows, cursor = (
-            self._job.recipe.batch_size,
-            int(settings["rows"]),
-            int(state["cursor"]),
-        )
+        job, state = self._job, self._state
+        size, cursor = job.recipe.batch_size, int(state["cursor"])
         if state["phase"] == Phase.VALIDATING:
-            return divide_up(len(self._job.validation) - cursor, size)
+            return divide_up(self._held_out - cursor, size)
+        rows = min(self._sent, job.data.capacity)
         now = divide_up(int(state["epoch_rows"]) - cursor if cursor else rows, size)
-        later = 0 if len(self._job.validation) else self._job.epochs - self.iteration - 1
+        later = 0 if self._held_out else job.epochs - self.iteration - 1
         return now + later * divide_up(rows, size)
 
-    def _read_control(self) -> None:
-        before = int(self._control["state"]["epoch"])
-        self._control = self.executor.read("control", CONTROL, 1).reshape(())
-        state = self._control["state"]
-        ended = self._control["history"][np.arange(before, int(state["epoch"])) % HISTORY]
+    def _read_state(self) -> None:
+        before, found = int(self._state["epoch"]), self.session.read(*STATE_PORTS, "history")
+        self._state = np.array(tuple(found[name][0] for name in STATE_PORTS), STATE)
+        epoch = int(self._state["epoch"])
+        ended = found["history"][np.arange(before, epoch) % HISTORY]
         if len(ended):
-            if not len(self._job.validation):
+            if not self._held_out:
                 ended[:, 1] = np.nan
             self._note(ended)
-        self.loss, self._has_news = float(state["loss"]), True
+        self._pending_loss = float(found["history"][epoch % HISTORY, 0])
+        self.loss, self._has_news = float(self._state["loss"]), True
 
     def _note(self, losses: Array) -> None:
         """Room doubles, since a run in a game may go on for millions of epochs."""
@@ -212,24 +202,29 @@ class Training:
         self._losses = self._room[:count]
 
     def _read(self, vector: str) -> Array:
-        return self.executor.read(ARENA, np.float32, self._count, self._plan.vectors[vector])
+        return self.session.read(vector)[vector]
 
     def _hand_over(self, weights: Array, progress: Progress) -> None:
         job = self._job
         job.network, job.progress = job.network.updated(self._shapes, weights), progress
-        job.receive(job.network, progress, self.backend)
+        job.receive(job.network, progress, self.session.backend)
 
     def _give_up(self) -> None:
         weights = self._read("backup")
         if np.isfinite(weights).all():
             # The moments led here, so the next run starts them afresh.
             self._hand_over(weights, Progress(losses=self._losses))
-        state = self._control["state"]
         cause = "the gradient or the weights overflowed"
         if not math.isfinite(self.loss):
             cause = "the loss became NaN or infinite"
         raise DivergenceError(
-            f"Training diverged: {cause} after {state['step']} steps. The model keeps the last "
-            "weights whose loss was finite. Lower the learning rate, set clip_norm, or use "
-            f"normalize=True.{OUT_OF_RANGE * self.backend.mixed}"
+            f"Training diverged: {cause} after {self._state['step']} steps. The model keeps the "
+            "last weights whose loss was finite. Lower the learning rate, set clip_norm, or use "
+            f"normalize=True.{OUT_OF_RANGE * self.session.backend.mixed}"
         )
+
+
+def _digest(rows: Array, targets: Array) -> int:
+    """Checkpoints store it, so it stays that of each row followed by its target."""
+    flat = [field.reshape(len(field), -1) for field in (rows, targets) if len(field)]
+    return zlib.crc32(np.hstack(flat).tobytes()) if flat else 0

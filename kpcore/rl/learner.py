@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
 from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
-from kpcore.compiler.rl.learning import compile_imitating, compile_reinforcing
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.nn.checks import chosen
@@ -56,8 +55,8 @@ class Learner:
         self._random = np.random.default_rng([own.seed, 2])
         self._rollouts = Rollouts(own.reinforcing, policy._state.design.record_width)
         self._examples = Dataset(own.examples, ring=True)
-        self._reinforcing = Updater(policy, own, own.reinforcing, compile_reinforcing)
-        self._imitating = Updater(policy, own, own.imitating, compile_imitating)
+        self._reinforcing = Updater(policy, own, imitates=False)
+        self._imitating = Updater(policy, own, imitates=True)
         self._update: Fit | None = None
         self._returns: dict[int, float] = {}
         self._reported: dict[int, set[str]] = {}
@@ -180,7 +179,7 @@ class Learner:
         epochs, count = inputs.as_count("epochs", epochs), len(self._examples)
         if not count or self._is_updating:
             return None
-        _, examples, _ = self._examples._since(0, count)
+        examples = np.hstack(self._examples._since(0, count)[1])
         given = {"examples": examples, "count": np.array([count], np.float32)}
         self._update = self._imitating.begin(given, count, epochs, budget_ms)
         return self._update

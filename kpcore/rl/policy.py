@@ -86,7 +86,9 @@ class Policy:
         return Model(lambda x: design.likeliest_actions(tensors, x), design.inputs, device="cpu")
 
     def _decide(self, rows: Array, random: np.random.Generator | None) -> tuple[Array, Array]:
-        actions, records, backend = self._actor.decide(self._state, rows, random, self.device)
+        shape = len(rows), self._state.design.uniforms
+        uniform = random.random(shape, np.float32) if random else None
+        actions, records, backend = self._actor.decide(self._state, rows, uniform, self.device)
         self.device_, self.device_reason_ = backend.id, backend.reason
         return actions, records
 

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from kpcore import inputs
-from kpcore.compiler.network.control import CONTROL
-from kpcore.compiler.rl.learning import SHORTEST_STRETCH, TUNING, Sizes
+from kpcore.compiler.format import Plan
+from kpcore.compiler.rl.design import Design
+from kpcore.compiler.rl.learning import (
+    SHORTEST_STRETCH,
+    TUNING,
+    Sizes,
+    compile_imitating,
+    compile_reinforcing,
+)
 from kpcore.compiler.sizes import round_up
+from kpcore.compiler.target import Target
 from kpcore.errors import InputError
-from kpcore.graph.value import Array
 from kpcore.nn.checks import as_whole
 from kpcore.nn.optimizers import Adam, control_settings
 
@@ -56,19 +61,12 @@ class Settings:
     def imitating(self) -> Sizes:
         return Sizes(self.examples, min(self.batch_size, self.examples))
 
-    def tuning(self) -> Array:
-        return np.array([getattr(self, name) for name in TUNING], np.float32)
-
-    def control(self, rows: int) -> Array:
-        """The control buffer at the start. The run never ends, so Adam's state carries on."""
-        control = np.zeros((), CONTROL)
-        values = {
-            "rows": rows,
-            "last_epoch": 2**32 - 1,
-            "seed": self.seed,
-            "clip": LONGEST_GRADIENT,
-        }
+    def compile(self, design: Design, imitates: bool, target: Target) -> Plan:
+        """The plan starts with these settings. Its run never ends, so Adam's state carries on."""
+        if imitates:
+            plan = compile_imitating(design, self.imitating, target)
+        else:
+            plan = compile_reinforcing(design, self.reinforcing, target)
+        values = {name: getattr(self, name) for name in (*TUNING, "seed")}
         values |= control_settings(Adam(self.learning_rate, epsilon=1e-5))
-        for name, value in values.items():
-            control["settings"][name] = value
-        return control
+        return plan.with_values(values | {"last_epoch": 2**32 - 1, "clip_norm": LONGEST_GRADIENT})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,11 +39,11 @@ class State:
             name: random.normal(0, gains.get(name, 1.0) / math.sqrt(shape[0]), shape)
             if name.endswith(".weight")
             else np.full(shape, starts.get(name, 0.0))
-            for name, shape in (design.parameters | design.statistics).items()
+            for name, shape in design.tensors.items()
         }
         return cls.of(design, tensors)
 
-    @property
+    @cached_property
     def tensors(self) -> dict[str, Array]:
         weights = _split(self.weights, self.design.parameters)
         return weights | _split(self.statistics, self.design.statistics)

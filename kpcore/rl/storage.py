@@ -48,7 +48,7 @@ def from_file(file: ModelFile, name: str) -> tuple[Spaces, State]:
     with reading(name):
         spaces = Spaces.from_json(file.model)
         design = design_for(spaces, file.model["hidden"])
-        for key, shape in (design.parameters | design.statistics).items():
+        for key, shape in design.tensors.items():
             tensor = file.tensors[key]
             if tensor.shape != shape or tensor.dtype != np.float32 or not np.isfinite(tensor).all():
                 raise ValueError(f"{key} is not a finite float32 tensor of shape {shape}")

@@ -3,78 +3,63 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from kpcore.compiler.network.control import CONTROL, HISTORY, Phase
-from kpcore.compiler.network.kernels import ARENA
-from kpcore.compiler.rl.design import Design
-from kpcore.compiler.rl.layout import PolicyPlan
+from kpcore.compiler.network.control import HISTORY, Phase
+from kpcore.compiler.network.training import CLIPPED_STEP
+from kpcore.compiler.ports import TENSOR
 from kpcore.compiler.rl.learning import Sizes
 from kpcore.compiler.sizes import divide_up
-from kpcore.compiler.target import Target
 from kpcore.errors import DivergenceError
 from kpcore.graph.value import Array
 from kpcore.rl.policy import Policy
 from kpcore.rl.settings import Settings
+from kpcore.rl.state import State
 from kpcore.runtime.backends import Backend
-from kpcore.runtime.executor import Executor
 from kpcore.runtime.fit import Fit
-from kpcore.runtime.pacer import Pacer, Sliced
+from kpcore.runtime.pacer import Sliced
+from kpcore.runtime.session import Session
 
 # What numpy takes for a step: in any case, and for each row and weight.
 NUMPY_STEP_SECONDS = 0.5e-3
 NUMPY_WEIGHT_SECONDS = 0.15e-9
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    plan: PolicyPlan
-    backend: Backend
-    executor: Executor
-    pacer: Pacer
+def seconds_saved(state: State, sizes: Sizes) -> float:
+    """On an epoch. It rests on sizes that never change, so Adam's state stays on one device."""
+    steps = sizes.rows / sizes.batch
+    return NUMPY_STEP_SECONDS * steps + NUMPY_WEIGHT_SECONDS * sizes.rows * state.weights.size
 
 
 class Updater:
     """Keeps one plan loaded from update to update, and with it the optimiser's state."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        settings: Settings,
-        sizes: Sizes,
-        compile_plan: Callable[[Design, Sizes, Target], PolicyPlan],
-    ) -> None:
-        self.policy, self.sizes = policy, sizes
-        self.loaded: _Loaded | None = None
-        self._settings, self._compile = settings, compile_plan
+    def __init__(self, policy: Policy, settings: Settings, imitates: bool) -> None:
+        self.policy = policy
+        self.sizes = settings.imitating if imitates else settings.reinforcing
+        self.session: Session | None = None
+        self._settings, self._imitates = settings, imitates
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Updater, (self.policy, self._settings, self.sizes, self._compile)
+        return Updater, (self.policy, self._settings, self._imitates)
 
     def begin(
         self, given: Mapping[str, Array], rows: int, epochs: int, budget_ms: float | None
     ) -> Fit:
-        """`given` is what to write to the plan's places."""
-        # The choice rests on sizes that never change, so the optimiser's state stays on one device.
-        weights, steps = self.policy._state.weights.size, self.sizes.rows / self.sizes.batch
-        epoch = NUMPY_STEP_SECONDS * steps + NUMPY_WEIGHT_SECONDS * self.sizes.rows * weights
+        """`given` is what to write to the plan's ports."""
+        saved = seconds_saved(self.policy._state, self.sizes)
         return Fit(
-            partial(_Update, self, given, rows, epochs), self.policy.device, epoch, budget_ms
+            partial(_Update, self, given, rows, epochs), self.policy.device, saved, budget_ms
         )
 
-    def load(self, backend: Backend) -> _Loaded:
-        if self.loaded is None or self.loaded.backend.id != backend.id or self.loaded.executor.lost:
-            plan = self._compile(self.policy._state.design, self.sizes, backend.target)
-            executor = backend.load(plan)
-            executor.write("control", self._settings.control(self.sizes.rows))
-            executor.write(ARENA, self._settings.tuning(), plan.places["tuning"])
-            self.loaded = _Loaded(plan, backend, executor, Pacer(plan, executor))
-        return self.loaded
+    def session_on(self, backend: Backend) -> Session:
+        session = self.session
+        if session is None or session.backend.id != backend.id or session.executor.lost:
+            plan = self._settings.compile(self.policy._state.design, self._imitates, backend.target)
+            session = self.session = Session(plan, backend)
+        return session
 
 
 class _Update:
@@ -87,55 +72,45 @@ class _Update:
         backend: Backend,
         budget_seconds: float,
     ) -> None:
-        loaded = updater.load(backend)
-        self.backend, self.executor, self.pacer = backend, loaded.executor, loaded.pacer
+        self.session = updater.session_on(backend)
         self.loss, self.iteration = math.nan, 0
-        self._updater, self._places = updater, loaded.plan.places
-        self._given, self._rows, self._epochs = given, rows, epochs
+        self._updater, self._given, self._rows, self._epochs = updater, given, rows, epochs
 
     def slices(self) -> Sliced:
-        policy, pacer = self._updater.policy, self.pacer
+        policy, session = self._updater.policy, self.session
         old = policy._state
-        for name, data in {
-            "weights": old.weights,
-            "statistics": old.statistics,
-            **self._given,
-        }.items():
-            yield from pacer.write(ARENA, data, self._places[name])
+        tensors = {TENSOR + name: data for name, data in old.tensors.items()}
         # A cancelled update may have stopped in the middle of an epoch.
-        control = self._control()
-        control["settings"]["rows"], state = self._rows, control["state"]
-        state["cursor"] = state["loss_sum"] = 0
-        yield from pacer.write("control", control)
-        yield from pacer.run("prepare")
-        first, batch = int(state["epoch"]), self._updater.sizes.batch
-        while self.iteration < self._epochs and state["phase"] == Phase.TRAINING:
-            steps = (self._epochs - self.iteration) * divide_up(self._rows, batch)
-            yield from pacer.run("step", steps - int(state["cursor"]) // batch)
-            control = self._control()
-            state = control["state"]
-            self.iteration = int(state["epoch"]) - first
-            if self.iteration:
-                self.loss = float(control["history"][(state["epoch"] - 1) % HISTORY, 0])
-        weights, statistics = (
-            self.executor.read(ARENA, np.float32, len(data), self._places[name])
-            for name, data in (("weights", old.weights), ("statistics", old.statistics))
-        )
-        if (
-            state["phase"] != Phase.TRAINING
-            or not np.isfinite(np.append(weights, statistics)).all()
-        ):
+        start = {"rows": self._rows, "cursor": 0, "loss_sum": 0}
+        yield from session.write_paced({**tensors, **self._given, **start})
+        yield from session.pacer.run("prepare")
+        is_finite = yield from self._steps()
+        yield from session.pacer.run("check")
+        found = session.read("non_finite", *tensors)
+        if not is_finite or found["non_finite"].item():
             raise DivergenceError(
                 "The update diverged: its loss or its weights became NaN or infinite. The policy "
                 "is as it was before. Lower the learning rate."
             )
-        policy._state = replace(old, weights=weights, statistics=statistics)
+        policy._state = State.of(old.design, {name: found[TENSOR + name] for name in old.tensors})
 
     def publish(self) -> None:
         """Agents get an update whole or not at all, so `slices` hands it over at its end."""
 
     def abandon(self) -> None:
-        self._updater.loaded = None
+        self._updater.session = None
 
-    def _control(self) -> Array:
-        return self.executor.read("control", CONTROL, 1).reshape(())
+    def _steps(self) -> Generator[None, None, bool]:
+        """Returns whether the loss stayed finite."""
+        session, batch = self.session, self._updater.sizes.batch
+        first, done = session.read("epoch")["epoch"].item(), 0
+        steps = self._epochs * divide_up(self._rows, batch)
+        while done < steps:
+            done += yield from session.pacer.run(CLIPPED_STEP, steps - done)
+            found = session.read("phase", "epoch", "history")
+            if found["phase"].item() != Phase.TRAINING:
+                return False
+            self.iteration = found["epoch"].item() - first
+            if self.iteration:
+                self.loss = float(found["history"][(first + self.iteration - 1) % HISTORY, 0])
+        return True

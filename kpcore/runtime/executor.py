@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from kpcore.compiler.format import Contents
 
 MOST_REPEATS = 1024
 
@@ -36,3 +39,17 @@ class Executor(Protocol):
 
 def as_bytes(data: NDArray[Any]) -> NDArray[np.uint8]:
     return np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+
+
+def merged(pieces: Iterable[Contents]) -> Iterator[tuple[str, int, NDArray[np.uint8]]]:
+    """A buffer, an offset and bytes for each stretch of adjoining pieces. None may overlap."""
+    stretches: list[tuple[str, int, bytearray]] = []
+    for buffer, offset, data in sorted(pieces, key=lambda piece: piece[:2]):
+        if stretches and (buffer, offset) == (
+            stretches[-1][0],
+            stretches[-1][1] + len(stretches[-1][2]),
+        ):
+            stretches[-1][2].extend(data)
+        else:
+            stretches.append((buffer, offset, bytearray(data)))
+    return ((buffer, offset, np.frombuffer(data, np.uint8)) for buffer, offset, data in stretches)

@@ -9,16 +9,14 @@ from typing import Protocol
 from kpcore import inputs
 from kpcore.errors import DeviceError, DeviceLostError
 from kpcore.runtime import backends
-from kpcore.runtime.executor import Executor
-from kpcore.runtime.pacer import Pacer, Sliced
+from kpcore.runtime.pacer import Sliced
+from kpcore.runtime.session import Session
 
 
 class Run(Protocol):
     """One kind of model's part in a fit."""
 
-    backend: backends.Backend
-    executor: Executor
-    pacer: Pacer
+    session: Session
     loss: float
 
     @property
@@ -101,14 +99,15 @@ class Fit:
     def _begin_on(self, backend: backends.Backend) -> None:
         self._run = self._start(backend, self._budget_seconds)
         self._slices = self._run.slices()
-        self.device, self.device_reason = self._run.backend.id, self._run.backend.reason
+        backend = self._run.session.backend
+        self.device, self.device_reason = backend.id, backend.reason
 
     def _run_anywhere(self) -> bool:
         while True:
             try:
                 return self._run_slice()
             except DeviceError as error:
-                if not self._may_move or self._run.backend.adapter is None:
+                if not self._may_move or self._run.session.backend.adapter is None:
                     raise
                 self._move(error)
 
@@ -120,14 +119,14 @@ class Fit:
             self._may_reopen = False
             backends.start_on("auto", self._seconds_saved, self._begin_on)
         else:
-            self._begin_on(backends.instead_of(self._run.backend, error))
+            self._begin_on(backends.instead_of(self._run.session.backend, error))
 
     def _run_slice(self) -> bool:
         run = self._run
-        began = run.executor.busy_seconds
-        run.pacer.budget_seconds = self._budget_seconds
+        began = run.session.executor.busy_seconds
+        run.session.pacer.budget_seconds = self._budget_seconds
         finished = next(self._slices, True)
         run.publish()
         self.iteration, self.loss = run.iteration, run.loss
-        self.device_ms = 1000 * (run.executor.busy_seconds - began)
+        self.device_ms = 1000 * (run.session.executor.busy_seconds - began)
         return bool(finished)

@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from kpcore.compiler.network.inference import InferencePlan, compile_inference
+from kpcore.compiler.format import Plan
+from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.network.placement import Cutter, Stage, name_of
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
@@ -83,7 +84,7 @@ def _padded(rows: Array, count: int) -> Array:
 
 def _place(
     outputs: Sequence[Value], backend: Backend
-) -> Iterator[tuple[Backend, Stage, InferencePlan | None]]:
+) -> Iterator[tuple[Backend, Stage, Plan | None]]:
     """Fill each device in turn. One device takes several stages if it has more than one buffer."""
     cutter = Cutter(outputs)
     for place in (backend, *backend.overflow):
@@ -106,7 +107,7 @@ def _place(
         )
 
 
-def _plan_if_it_fits(target: Target, stage: Stage) -> InferencePlan | None:
+def _plan_if_it_fits(target: Target, stage: Stage) -> Plan | None:
     try:
         return compile_inference(stage.outputs, target)
     except OutOfMemoryError:

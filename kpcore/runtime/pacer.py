@@ -38,8 +38,11 @@ class Pacer:
         kind = ("write", data.nbytes.bit_length())
         yield from self._do(kind, partial(self._executor.write, buffer, data, offset))
 
-    def run(self, program: str, most: int = 1) -> Sliced:
-        """Run a program at least once, and up to `most` times if they fit in one submission."""
+    def run(self, program: str, most: int = 1) -> Generator[None, None, int]:
+        """Run a program at least once, and up to `most` times if they fit in one submission.
+
+        It returns how many times that was.
+        """
         cost = self._costs.get(program, math.inf)
         if cost > min(self.budget_seconds / 4, LONGEST_SUBMISSION):
             began = self._executor.busy_seconds
@@ -48,7 +51,7 @@ class Pacer:
                     dispatch.kernel, partial(self._executor.run_dispatch, program, index)
                 )
             self._costs[program] = self._executor.busy_seconds - began
-            return
+            return 1
         yield from self._make_room(cost)
         # Staking half of what is left keeps the slice within budget if the device slows twofold.
         room = min(self._left() / 2, LONGEST_SUBMISSION)
@@ -57,6 +60,14 @@ class Pacer:
         repeats = max(1, min(most, earned, int(room / max(cost, 1e-7))))
         self._repeats += repeats
         self._costs[program] = self._time(partial(self._executor.run, program, repeats)) / repeats
+        return repeats
+
+    def has_room(self, program: str) -> bool:
+        """Whether another run of a program would begin in this slice."""
+        return self._left() >= max(self._costs.get(program, math.inf), self.budget_seconds / 10)
+
+    def begin_slice(self) -> None:
+        self._slice_began = self._executor.busy_seconds
 
     def _do(self, kind: Hashable, work: Callable[[], None]) -> Sliced:
         yield from self._make_room(self._costs.get(kind, self.budget_seconds / 4))
@@ -66,7 +77,7 @@ class Pacer:
         used = self._executor.busy_seconds > self._slice_began
         if used and self._left() < max(cost, self.budget_seconds / 10):
             yield
-            self._slice_began = self._executor.busy_seconds
+            self.begin_slice()
 
     def _left(self) -> float:
         return HEADROOM * self.budget_seconds - (self._executor.busy_seconds - self._slice_began)

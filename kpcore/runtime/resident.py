@@ -14,8 +14,8 @@ from functools import partial
 
 import numpy as np
 
-from kpcore.compiler.format import Span
-from kpcore.compiler.network.inference import InferencePlan
+from kpcore.compiler.format import Plan, Span
+from kpcore.compiler.network.inference import output_port
 from kpcore.compiler.network.kernels import ARENA
 from kpcore.compiler.sizes import divide_up
 from kpcore.graph.value import Array, Shape, Value, ancestry
@@ -40,7 +40,7 @@ class _Lane:
 
 
 class Resident:
-    def __init__(self, outputs: Sequence[Value], plan: InferencePlan, backend: Backend) -> None:
+    def __init__(self, outputs: Sequence[Value], plan: Plan, backend: Backend) -> None:
         self._plan = plan
         self._backend, self._executor = backend, backend.load_on_gpu(self._plan)
         self._results = [value.shape for value in outputs]
@@ -54,7 +54,7 @@ class Resident:
     def set(self, tensors: Mapping[str, Array]) -> None:
         for name in tensors.keys() & self._shapes.keys():
             data = np.asarray(tensors[name], np.float32)
-            self._executor.write(ARENA, data, self._plan.variables[name])
+            self._executor.write(ARENA, data, self._offset(name))
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
         lane = self._lane(0, inputs)
@@ -108,12 +108,15 @@ class Resident:
     def profile(self, rows: int) -> Profile:
         return Profile.of(self._executor, self._plan, "predict", self._backend, rows)
 
+    def _offset(self, port: str) -> int:
+        return self._plan.ports[port].places[0].offset
+
     def _lane(self, index: int, inputs: Mapping[str, Array]) -> _Lane:
         key = (index, *inputs)
         if key not in self._lanes:
             names = [name for name in inputs if name in self._shapes]
             shapes = [*(self._shapes[name] for name in names), *self._results]
-            offsets = [*(self._plan.variables[name] for name in names), *self._plan.outputs]
+            offsets = map(self._offset, [*names, *map(output_port, range(len(self._results)))])
             spans = [
                 Span(ARENA, offset, offset + 4 * math.prod(shape), writes=place < len(names))
                 for place, (offset, shape) in enumerate(zip(offsets, shapes, strict=True))

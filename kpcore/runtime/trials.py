@@ -17,22 +17,17 @@ MOST_TRIALS = 8
 TRIAL_SECONDS = 2e-3
 
 
-def seconds_saved(
-    device: object,
-    estimate: float,
-    trial: Callable[[Backend], object],
-    least: float = SHORTEST_GPU_CALL,
-) -> float:
+def seconds_saved(device: object, estimate: float, trial: Callable[[Backend], object]) -> float:
     """What to give `backends.choose`. `trial` does the work, and keeps what it prepared.
 
-    Work that numpy does within `least` seconds never starts Vulkan.
+    Work that numpy does in less time than any call of a GPU takes never starts Vulkan.
     """
     if device != "auto" or abs(estimate) >= CLEAR_SECONDS:
         return estimate
     if estimate >= SUBMISSION_SECONDS and backends.choose(device, estimate).adapter is None:
         return estimate
     on_cpu = _shortest(trial, backends.choose("cpu", 0.0))
-    if on_cpu < least or (gpu := backends.choose(device, math.inf)).adapter is None:
+    if on_cpu < SHORTEST_GPU_CALL or (gpu := backends.choose(device, math.inf)).adapter is None:
         return 0.0
     try:
         return math.inf if _shortest(trial, gpu) < on_cpu else 0.0

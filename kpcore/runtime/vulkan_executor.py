@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kpcore.compiler.format import Dispatch, Plan, Span
-from kpcore.runtime.executor import as_bytes
+from kpcore.runtime.executor import as_bytes, merged
 from kpcore.vk.allocator import Memory
 from kpcore.vk.buffer import Buffer
 from kpcore.vk.device import Batch
 from kpcore.vk.hazards import Access
-from kpcore.vk.pipeline import PipelineCache, PipelineSpec
+from kpcore.vk.pipeline import Pipeline, PipelineCache, PipelineSpec
 from kpcore.vk.recording import Binding, Recording
 from kpcore.vk.stream import Stream
 
@@ -25,8 +25,13 @@ class VulkanExecutor:
         device = pipelines.device
         self._stream = Stream(device, largest_transfer=max(plan.buffers.values()))
         self._buffers = {name: Buffer(device, size) for name, size in plan.buffers.items()}
+        specs = {name: list(map(_spec, program)) for name, program in plan.programs.items()}
+        compiled = pipelines.get_all(spec for own in specs.values() for spec in own)
         self._programs = {
-            name: [(self._bind(dispatch, pipelines), dispatch) for dispatch in program]
+            name: [
+                (self._bind(dispatch, compiled[spec]), dispatch)
+                for dispatch, spec in zip(program, specs[name], strict=True)
+            ]
             for name, program in plan.programs.items()
         }
         pipelines.save()
@@ -36,8 +41,8 @@ class VulkanExecutor:
         for name in plan.buffers.keys() - plan.inputs:
             clearing.zero(self._buffers[name])
         self._stream.run([clearing.end()])
-        for buffer, offset, data in plan.contents:
-            self.write(buffer, np.frombuffer(data, np.uint8), offset)
+        for buffer, offset, data in merged(plan.contents):
+            self.write(buffer, data, offset)
 
     @property
     def busy_seconds(self) -> float:
@@ -83,21 +88,14 @@ class VulkanExecutor:
                 recording.copy(self._buffers[span.buffer], host, host.size, span.start, 0)
         return self._stream.batch([recording.end()]), [host.mapped() for host in hosts]
 
-    def _bind(self, dispatch: Dispatch, pipelines: PipelineCache) -> Binding:
-        spec = PipelineSpec(
-            dispatch.spirv,
-            bindings=len(dispatch.buffers),
-            push_bytes=4 * len(dispatch.push),
-            constants=tuple(_words([value]) for value in dispatch.constants.values()),
-            full_subgroups=dispatch.uses_subgroups,
-        )
+    def _bind(self, dispatch: Dispatch, pipeline: Pipeline) -> Binding:
         buffers = [self._buffers[name] for name in dispatch.buffers]
         writes = [name in dispatch.writes for name in dispatch.buffers]
         ranges = [
             Access(self._buffers[span.buffer].key, span.start, span.end, span.writes)
             for span in dispatch.spans
         ]
-        return Binding(pipelines.get(spec), buffers, writes, ranges)
+        return Binding(pipeline, buffers, writes, ranges)
 
     def _repeat(self, program: str, index: int | None, repeats: int) -> None:
         # Recordings of 1, 2, 4... repeats make up any count, so no count is recorded twice.
@@ -115,6 +113,16 @@ class VulkanExecutor:
         recording = self._stream.record()
         _dispatch_all(recording, dispatches)
         return recording.end()
+
+
+def _spec(dispatch: Dispatch) -> PipelineSpec:
+    return PipelineSpec(
+        dispatch.spirv,
+        bindings=len(dispatch.buffers),
+        push_bytes=4 * len(dispatch.push),
+        constants=tuple(_words([value]) for value in dispatch.constants.values()),
+        full_subgroups=dispatch.uses_subgroups,
+    )
 
 
 def _dispatch_all(recording: Recording, dispatches: Sequence[tuple[Binding, Dispatch]]) -> None:

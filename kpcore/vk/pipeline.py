@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 from collections import OrderedDict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from kpcore.files import cache_folder, read_cached, write_cached
@@ -12,6 +15,8 @@ from kpcore.vk.api import Handle, struct, vk
 from kpcore.vk.device import Device, Resource
 
 MOST_KEPT = 256
+COMPILING_THREADS = min((os.cpu_count() or 1) - 2, 12)
+"""Two cores are left to a game's main and render threads."""
 LARGEST_FILE = 32 << 20
 
 
@@ -103,6 +108,15 @@ class PipelineCache(Resource):
             if len(self._recent) > MOST_KEPT:
                 self._recent.popitem(last=False)
         return pipeline
+
+    def get_all(self, specs: Iterable[PipelineSpec]) -> dict[PipelineSpec, Pipeline]:
+        """Like `get`. With cores to spare, those that are new compile side by side."""
+        wanted = list(dict.fromkeys(specs))
+        threads = min(COMPILING_THREADS, sum(spec not in self._recent for spec in wanted))
+        if threads < 2:
+            return {spec: self.get(spec) for spec in wanted}
+        with ThreadPoolExecutor(threads, "kpcore-compile") as pool:
+            return dict(zip(wanted, pool.map(self.get, wanted), strict=True))
 
     def save(self) -> None:
         """Store what was compiled, for the next run."""

@@ -1,8 +1,8 @@
 // Copies one field of the next batch's records from one chunk of the data set into the arena.
 //
-// A chunk holds `chunk_rows` records of `record` floats, and the field is `width` of them from
-// `column`. One invocation copies up to eight. A short batch is filled with copies of its last row,
-// which stay finite and are marked with a zero, so that they add nothing to the loss.
+// A chunk holds `chunk_rows` rows of `width` floats. One invocation copies up to eight. A short
+// batch is filled with copies of its last row, which stay finite and are marked with a zero, so
+// that they add nothing to the loss.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
@@ -17,8 +17,9 @@ layout(std430, binding = 2) readonly buffer Chunk { float chunk[]; };
 layout(std430, binding = 2) readonly buffer ChunkQuads { vec4 chunk_quads[]; };
 
 layout(push_constant) uniform Push {
-    uint validating, batch, record, column, width, first_row, chunk_rows, leads;
+    uint validating, batch, width, first_row, chunk_rows, leads;
     uint field, marks, keys, padding;
+    uvec2 more_padding;
 };
 
 // A permutation of [0, count) that needs no table: a Feistel network on the next even number of
@@ -44,8 +45,12 @@ void main() {
     if (validating == 0) {
         row = validation_rows + shuffled(row, count, scramble(scramble(seed) + epoch));
     }
-    if (row - first_row < chunk_rows && (record | column | width) % 4 == 0) {
-        uint from = ((row - first_row) * record + column) / 4, to = (field + slot * width) / 4;
+    // This order is the same in every epoch, so no validation record is ever trained on.
+    if (row < split_rows) {
+        row = shuffled(row, split_rows, scramble(scramble(seed) - 1));
+    }
+    if (row - first_row < chunk_rows && width % 4 == 0) {
+        uint from = (row - first_row) * width / 4, to = (field + slot * width) / 4;
         uint other = min(lane + lanes, width / 4 - 1);
         vec4 first = chunk_quads[from + lane], second = chunk_quads[from + other];
         quads[to + lane] = first;
@@ -55,7 +60,7 @@ void main() {
     } else if (row - first_row < chunk_rows) {
         float values[8];
         [[unroll]] for (uint i = 0; i < 8; ++i) {
-            values[i] = chunk[(row - first_row) * record + column + min(lane + i * lanes, width - 1)];
+            values[i] = chunk[(row - first_row) * width + min(lane + i * lanes, width - 1)];
         }
         [[unroll]] for (uint i = 0; i < 8; ++i) {
             if (lane + i * lanes < width) {

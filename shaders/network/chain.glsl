@@ -3,9 +3,15 @@
 //
 // Register 0 holds the kernel's own result, 1 to 6 the operands, and the rest each step's result.
 // A step is an operator's code and its arguments' registers, a byte each. The push constants end
-// with `words`: an offset and RANK strides for each operand.
+// with `words`: an offset and RANK strides for each operand. They come in fours, since HLSL cannot
+// pack an array of scalars there.
 
 #include "operators.glsl"
+
+#ifndef FIRST_WORD
+#define FIRST_WORD 0
+#endif
+#define WORD(index) words[(FIRST_WORD + index) / 4][(FIRST_WORD + index) % 4]
 
 layout(constant_id = 0) const uint RANK = 1;
 layout(constant_id = 1) const uint OPERANDS = 1;
@@ -41,9 +47,9 @@ float chain(uint index, float own) {
     float registers[23];
     registers[0] = own;
     [[unroll]] for (uint operand = 0; operand < OPERANDS; ++operand) {
-        uint first = operand * (RANK + 1), address = words[first];
+        uint first = operand * (RANK + 1), address = WORD(first);
         [[unroll]] for (uint axis = 0; axis < RANK; ++axis) {
-            address += places[axis] * words[first + 1 + axis];
+            address += places[axis] * WORD(first + 1 + axis);
         }
         registers[1 + operand] = arena[address];
     }

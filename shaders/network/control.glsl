@@ -8,6 +8,7 @@ layout(std430, binding = 1) CONTROL_ACCESS buffer Control {
     // Settings, which the host writes. A zero turns the feature off.
     uint rows;             // Training records. They follow the validation records, and may grow.
     uint validation_rows;
+    uint split_rows;       // The validation records are drawn from among this many first records.
     uint last_epoch;
     uint patience;         // Epochs without a better validation loss before the run stalls.
     uint seed;
@@ -18,7 +19,7 @@ layout(std430, binding = 1) CONTROL_ACCESS buffer Control {
     float epsilon;
     float penalty;         // Weight decay that joins the gradient.
     float shrinkage;       // Weight decay that bypasses the moments, as in AdamW.
-    float clip;            // The longest gradient.
+    float clip_norm;       // The longest gradient.
 
     // State, which decide.comp alone changes.
     uint phase;

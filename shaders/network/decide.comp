@@ -39,7 +39,7 @@ void main() {
     bool validates = validation_rows != 0, is_last = turn + 1 >= last_epoch;
     uint most_misses = patience;
     float norm = arena[squared_norm], next_rate = scheduled_rate(), sum = loss_sum, best = best_loss;
-    float scale = clip == 0.0 ? 1.0 : min(1.0, clip / (sqrt(norm) / float(live) + 1e-6));
+    float scale = clip_norm == 0.0 ? 1.0 : min(1.0, clip_norm / (sqrt(norm) / float(live) + 1e-6));
     vec2 masses = vec2(first_mass, second_mass);
     masses += vec2(first_gain, second_gain) * (1.0 - masses);
     float mean = 0.0;

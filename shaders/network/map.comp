@@ -13,9 +13,11 @@
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
-    uint count, result, run, pitch, partials;
-    uint words[27];
+    uint count, result, run, pitch;
+    uvec4 words[7];
 };
+#define PARTIALS words[0].x
+#define FIRST_WORD 1
 
 #include "chain.glsl"
 
@@ -28,7 +30,7 @@ void main() {
     }
     float sum = 0.0;
     [[unroll]] for (uint part = 0; part < PARTS; ++part) {
-        sum += arena[partials + part * count + index];
+        sum += arena[PARTIALS + part * count + index];
     }
     arena[result + (run == pitch ? index : index / run * pitch + index % run)] = chain(index, sum);
 }

@@ -7,7 +7,7 @@
 layout(push_constant) uniform Push {
     uint stack, rows, columns, depth, part_depth, result;
     uint left, left_pitch, left_layer, right, right_pitch, right_layer;
-    uint words[20];
+    uvec4 words[5];
 };
 
 #include "chain.glsl"

@@ -13,7 +13,7 @@
 
 layout(push_constant) uniform Push {
     uint count, result, span, parts;
-    uint words[28];
+    uvec4 words[7];
 };
 
 #include "chain.glsl"

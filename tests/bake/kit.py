@@ -1,48 +1,34 @@
-"""Feeds baked plans from their facts alone, as the player does."""
-
-import struct
+"""Feeds baked plans through their ports alone, as the addon does."""
 
 import numpy as np
 
 
-def record(fields, size, **values):
-    data = bytearray(size)
-    for name, value in values.items():
-        offset, kind = fields[name]
-        struct.pack_into("<f" if kind == "f" else "<I", data, offset, value)
-    return np.frombuffer(data, np.uint8)
+def as_ports(tensors, plan):
+    return {
+        f"tensor/{name}": data for name, data in tensors.items() if f"tensor/{name}" in plan.ports
+    }
 
 
-def flat(tensors, layout):
-    return np.concatenate([tensors[name].ravel() for name, _ in layout])
+def predicted(replay, weights, rows, variant=""):
+    session = replay.load(f"predict {len(rows)} {variant}".strip())
+    session.write(as_ports(weights, session.plan) | {"x": rows})
+    session.run("predict")
+    return session.read("y")["y"].ravel()
 
 
-def predicted(replay, weights, rows):
-    name = f"predict {len(rows)}"
-    facts, executor = replay.plans[name].facts, replay.load(name)
-    for variable, data in {**weights, "x": rows}.items():
-        executor.write(facts["buffer"], data, facts["variables"][variable])
-    executor.run("predict")
-    count = len(rows) * np.prod(replay.facts["output_shape"])
-    return executor.read(facts["buffer"], np.float32, count, facts["outputs"]["y"])
-
-
-def trained(replay, weights, rows, targets, epochs):
+def trained(replay, weights, rows, targets, epochs, variant=""):
     """The weights and the losses after Adam at a rate of 0.01, in batches of four."""
-    name = "train mse adam 0"
-    facts, executor = replay.facts | replay.plans[name].facts, replay.load(name)
-    settings = {"rate": 0.01, "penalty": 0, "rows": len(rows), "last_epoch": epochs}
-    settings = facts["optimizers"]["adam"]["fixed"] | settings
-    vector, place = flat(weights, facts["trainable"]), facts["vectors"]["weights"]
-    executor.write("control", record(facts["control"], facts["control_bytes"], **settings))
-    executor.write(facts["buffer"], vector, place)
-    executor.write(facts["records"], np.hstack([rows, targets]))
-    executor.run("step", epochs * len(rows) // 4)
-    found = executor.read(facts["buffer"], np.float32, vector.size, place)
-    return found, losses(executor, facts, epochs)
+    session = replay.load(f"train mse adam {variant}".strip())
+    tensors = as_ports(weights, session.plan)
+    session.write({"rate": 0.01, "rows": len(rows), "last_epoch": epochs})
+    session.write(tensors | {"x": rows, "targets": targets})
+    session.run("step", epochs * len(rows) // 4)
+    return flat(session.read(*tensors)), losses(session, epochs)
 
 
-def losses(executor, facts, epochs):
-    pitch = facts["history_pitch"] // 4
-    history = executor.read("control", np.float32, epochs * pitch, facts["control"]["history"][0])
-    return history[::pitch]
+def flat(tensors):
+    return np.concatenate([tensors[name].ravel() for name in sorted(tensors)])
+
+
+def losses(session, epochs):
+    return session.read("history")["history"][:epochs, 0]

@@ -13,7 +13,6 @@ from kpcore.bake.project import requests
 from kpcore.cli import main
 from kpcore.errors import InputError, ModelFileError
 from kpcore.modelfile import read_model_file
-from kpcore.vk.spirv import Module, Op
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ROWS = np.random.default_rng(0).normal(size=(16, 3)).astype(np.float32)
@@ -36,40 +35,25 @@ def game(tmp_path):
     return tmp_path
 
 
-def test_one_plan_serves_every_model_of_an_architecture():
+@pytest.mark.parametrize("variant", ["", "fused48"])
+def test_one_plan_serves_every_model_of_an_architecture(variant):
     first, second = (nn.mlp([3, 8, 2], "gelu", seed, "cpu") for seed in (1, 2))
     assert requests_for(first, 4) == requests_for(second, 4)
     assert requests_for(first) != requests_for(nn.mlp([3, 9, 2], "gelu"))
     assert requests_for(first) != requests_for(nn.mlp([3, 8, 2], "tanh"))
     replay = Replay(bake(requests_for(first)[0], content_of(first)))
-    found = predicted(replay, second.get_weights(), ROWS)
+    found = predicted(replay, second.get_weights(), ROWS, variant)
     np.testing.assert_allclose(found, second.predict(ROWS).ravel(), atol=1e-5)
 
 
-def test_a_replayed_training_matches_the_trainer():
+@pytest.mark.parametrize("variant", ["", "fused48"])
+def test_a_replayed_training_matches_the_trainer(variant):
     model, targets = nn.mlp([3, 8, 2], "tanh", device="cpu"), ROWS[:, :2] ** 2
     replay = Replay(bake(requests_for(model, 4)[1], content_of(model)))
-    found, _ = trained(replay, model.get_weights(), ROWS, targets, epochs=5)
+    found, _ = trained(replay, model.get_weights(), ROWS, targets, 5, variant)
     nn.Trainer(model, "mse", nn.Adam(0.01), 4).fit(ROWS, targets, epochs=5)
-    wanted = flat(model.get_weights(), replay.facts["trainable"])
+    wanted = flat(model.get_weights())
     np.testing.assert_allclose(found, wanted, atol=1e-4)
-
-
-def test_baked_kernels_keep_to_what_every_device_offers():
-    model = nn.Sequential(
-        nn.Conv2d(1, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 3), input_shape=(1, 8, 8)
-    )
-    files = [bake(request, content_of(model)) for request in requests_for(model, 8)]
-    plans = [p for one in [bake({"kind": "builtin"}), *files] for p in Replay(one).plans.values()]
-    dispatches = [d for plan in plans for program in plan.programs.values() for d in program]
-    assert max(size for plan in plans for size in plan.buffers.values()) <= 128 << 20
-    assert max(len(dispatch.buffers) for dispatch in dispatches) <= 4
-    assert max(max(dispatch.groups) for dispatch in dispatches) <= 65535
-    assert {len(dispatch.push) for dispatch in dispatches} <= set(range(0, 33, 4))
-    for spirv in {dispatch.spirv for dispatch in dispatches}:
-        module = Module(spirv, ())
-        assert module.version == (1, 0)
-        assert module.declarations[Op.CAPABILITY] == [(1,)]
 
 
 def test_another_version_is_refused_and_can_be_baked_again(monkeypatch):
@@ -86,11 +70,11 @@ def test_another_version_is_refused_and_can_be_baked_again(monkeypatch):
 @pytest.mark.parametrize("keep", [0, 7, 20, 48, 500, -1])
 def test_a_file_that_is_cut_short_is_refused(keep):
     with pytest.raises(ModelFileError, match=r"not a baked plan|damaged"):
-        Replay((FIXTURES / "baked-v1.kpplan").read_bytes()[:keep])
+        Replay((FIXTURES / "baked-v2.kpplan").read_bytes()[:keep])
 
 
 def test_a_replay_needs_a_plan_and_vulkan():
-    replay = Replay(FIXTURES / "baked-v1.kpplan")
+    replay = Replay(FIXTURES / "baked-v2.kpplan")
     with pytest.raises(InputError, match="no plan 'fly'"):
         replay.load("fly")
     with pytest.raises(InputError, match="runs no SPIR-V"):

@@ -19,6 +19,9 @@ def assert_in_bounds(plan, target):
     assert all(0 < size <= target.buffer_bytes for size in plan.buffers.values())
     for buffer, offset, data in plan.contents:
         assert 0 <= offset <= plan.buffers[buffer] - len(data)
+    for port in plan.ports.values():
+        for buffer, offset, rows in port.places:
+            assert 0 <= offset <= plan.buffers[buffer] - port.extent(rows)
     for dispatch in dispatches(plan):
         assert all(0 < count <= MOST_GROUPS for count in dispatch.groups), dispatch.kernel
         words = [*dispatch.push, *dispatch.constants.values()]

@@ -39,6 +39,8 @@ def growing_data(count):
     def run():
         data.add(x, x)
         fit = nn.Trainer(model, "mse").begin_fit(data, epochs=10**6, budget_ms=1e-6)
+        while not fit.iteration:  # The first slices write the weights, and take no step.
+            fit.advance()
         for _ in range(count):
             data.add(x, x)
             fit.advance()

@@ -13,11 +13,12 @@ from nn.kit import flat, normal
 from support import ROOT
 
 from kpcore import nn, rl
-from kpcore.compiler.logistic import prediction, training
+from kpcore.compiler.logistic import training
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.rl.acting import compile_acting
 from kpcore.compiler.rl.learning import Sizes, compile_imitating, compile_reinforcing
 from kpcore.compiler.target import Target
+from kpcore.linear.predictor import logits
 from kpcore.runtime import backends
 from kpcore.vk.reflect import reflect
 
@@ -76,7 +77,7 @@ def every_layer(device="auto"):
 def plans_for(target):
     sizes = itertools.product((1, 3_000_000), (1, 7, 64, 3000), (2, 3, 10, 300))
     for rows, features, classes in sizes:
-        yield prediction.compile_prediction(rows, features, classes, target)
+        yield compile_inference([logits(min(rows, 1024), classes, features)], target)
         for solver in ("gd", "auto") * (rows * features < 1e9):
             yield training.compile_training(
                 rows, features, classes, target, solver=solver, weighted=True, dispatch_seconds=1
@@ -84,7 +85,7 @@ def plans_for(target):
     networks = [(every_layer(), 64), (nn.mlp([64, 128, 128, 10]), 4096), (nn.mlp([1, 2]), 2**21)]
     for model, batch in [*networks, (nn.mlp([2000, 2000, 2]), 3)]:
         recipe = nn.Trainer(model, "cross_entropy", batch_size=batch, clip_norm=1)._recipe
-        yield recipe.compile(model._network, target, 3_000_000, 100)
+        yield recipe.compile(model._network.structure, target, 3_000_000, ["validate", "check"])
         yield compile_inference([model._network.structure.output_for(batch)], target)
     design = rl.Policy(9, {"a": rl.Discrete(5), "b": rl.Continuous(2)})._state.design
     yield compile_acting(design, 4096, target)

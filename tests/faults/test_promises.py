@@ -41,7 +41,7 @@ def test_each_format_has_a_fixture_of_every_version():
 def test_godot_and_python_agree_on_the_versions():
     for script, version in [
         ("files/files.gd", modelfile.VERSION),
-        ("player/baked.gd", baked.VERSION),
+        ("executors/baked/plan_file.gd", baked.VERSION),
     ]:
         text = (ROOT / "addons" / "kompute" / script).read_text("utf-8")
         assert re.findall(r'const VERSION := "?(\d+)', text) == [str(version)]

@@ -106,7 +106,7 @@ class Project:
 
     def extend_bridge(self):
         """Give the cases the operations in bridge/."""
-        shutil.copytree(HERE / "bridge", self.addon / "bridge", dirs_exist_ok=True)
+        shutil.copytree(HERE / "bridge", self.addon / "python" / "bridge", dirs_exist_ok=True)
 
     def name_python(self, executable, paths="[]"):
         text = f'[python]\nexecutable="{executable}"\npaths={paths}\n'

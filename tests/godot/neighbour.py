@@ -16,6 +16,6 @@ def neighbour_in(folder):
         '[configuration]\nentry_symbol="neighbour_initialize"\ncompatibility_minimum="4.6"\n'
         '[libraries]\nlinux="neighbour.so"\n'
     )
-    probe = [sys.executable, loader.ADDON / "bridge" / "probe.py"]
+    probe = [sys.executable, loader.ADDON / "python" / "bridge" / "probe.py"]
     python = json.loads(subprocess.check_output(probe))
     return {"NEIGHBOUR_LIBRARY": python["library"], "PYTHONHOME": python["home"]}

@@ -128,7 +128,7 @@ def test_what_reaches_the_renderer(project, seeds, full):
 
 
 def test_plans_and_shaders(project, seeds):
-    content = stored("baked", "kpplan")
+    content = (FIXTURES / "baked-v2.kpplan").read_bytes()
     baked, packed = Baked.from_bytes(content, ""), content[_HEADER.size :]
     body = zlib.decompress(packed)
     shaders = [path.read_bytes() for path in KERNELS if path.stat().st_size < 9000]
@@ -206,17 +206,17 @@ def test_files_that_are_made_to_harm(project):
         ("network", network([relu] * 10_001), "limit of 10000 operators"),
         ("network", network([relu], [2**31]), "limit of .* in a row"),
         ("network", network([relu], [2**32, 2**32, 3]), "limit of .* in a row"),
-        ("network", network([relu], [2**27]), "this large"),
-        ("network", network([("", [0], {})]), "unknown graph"),
-        ("network", network(doubling), "this large"),
-        ("network", network([("add", "ww", {})] * 999, tensors={"w": ones}), "this large"),
-        ("network", network([("reshape", [0], {"shape": [1] * 2000 + [3]})]), "not reshape"),
+        ("network", network([relu], [2**27]), "multiply-adds a row"),
+        ("network", network([("", [0], {})]), 'operator ""'),
+        ("network", network(doubling), "multiply-adds a row"),
+        ("network", network([("add", "ww", {})] * 999, tensors={"w": ones}), "multiply-adds a row"),
+        ("network", network([("reshape", [0], {"shape": [1] * 2000 + [3]})]), "reshape"),
         ("network", network([("reshape", [0], {"shape": [2**32 + 1, 2**32 - 1, -3]})]), "reshape"),
         ("logistic", changed("binary", {"variance": np.float32([1, -1])}), "negative"),
         ("brain", changed("policy", {"spread": np.float32([99, 0])}), "far too large"),
         ("brain", changed("policy", {"input.scale": np.float32([-1, 1])}), "negative"),
         ("brain", changed("policy", observations=[{"name": "x", "size": 2**25}]), "observations"),
-        ("assigned", changed("policy", observations=vast), "observations are declared"),
+        ("assigned", changed("policy", observations=vast), "do not fit its graph"),
         ("assigned", changed("policy", actions=vast), "actions"),
         ("brain", with_stray_choices(), "outside its bounds"),
         ("dataset", samples([[np.nan]], [[0]]), "finite"),

@@ -16,9 +16,9 @@ SLACK = {"statements": 1.1, "bytes": 2}
 
 
 def assert_linear(project, jobs, **options):
-    for folder in ("files", "player"):
+    for folder in ("files", "values", "executors", "host/network", "host/logistic"):
         for script in (project.addon / folder).rglob("*.gd"):
-            if script.name != "interface.gd":
+            if script.name != "spirv_interface.gd":
                 probe_each_statement(script)
     probe_each_statement(project.addon / "nodes" / "dataset.gd")
     with_fixtures(project).case("growth", "costs", ",".join(jobs), **options)

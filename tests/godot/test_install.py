@@ -33,11 +33,16 @@ def test_installing_again_mends_the_addon_and_keeps_the_rest(game):
     (game / ".godot").mkdir()
     (game / ".godot/extension_list.cfg").write_text("res://other.gdextension")
     install(game)
-    script = game / "addons/kompute/nodes/rows.gd"
+    script = game / "addons/kompute/values/rows.gd"
     original = script.read_text()
     script.write_text("damaged")
     (game / "addons/kompute/notes.txt").write_text("mine")
+    superseded = [game / "addons/kompute" / name for name in ("player/step.gd", "nodes/rows.gd")]
+    for path in superseded:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("of an earlier version")
     install(game)
+    assert not any(path.exists() for path in superseded)
     assert script.read_text() == original
     assert (game / "addons/kompute/notes.txt").read_text() == "mine"
     assert (game / "project.godot").read_text() == f"config_version=5\n{ENABLING}"

@@ -8,8 +8,8 @@ from godot import onnx_files
 from godot.renderer import SMALL_WINDOW, without_python
 
 import kpcore
-from kpcore.compiler.rl.learning import Sizes
 from kpcore.rl.rollout import Rollouts
+from kpcore.rl.settings import Settings
 
 
 @pytest.mark.usefixtures("xvfb")
@@ -29,7 +29,11 @@ def test_it_plays_imitates_and_reinforces_without_python(project, full):
 
 
 def test_its_rollouts_are_kpcores(project):
-    sizes, random, calls = Sizes(32, 8), np.random.default_rng(0), []
+    sizes, random, calls = (
+        Settings(rollout=30, batch_size=8).reinforcing,
+        np.random.default_rng(0),
+        [],
+    )
     rollouts = Rollouts(sizes, record_width=1)
     for kind in random.choice(["add", "add", "add", "reward", "last", "terminate", "cut"], 400):
         agents, values = random.permutation(6)[:4].tolist(), random.random(4, np.float32)
@@ -43,6 +47,5 @@ def test_its_rollouts_are_kpcores(project):
         rollouts.full = None
         calls.append({"kind": kind, "agents": agents, "values": values.tolist(), "full": full})
     assert sum(bool(call["full"]) for call in calls) > 5
-    named = {name: getattr(sizes, name) for name in ("rows", "followed", "capacity")}
-    (project.folder / "calls.json").write_text(json.dumps({"sizes": named, "calls": calls}))
+    (project.folder / "calls.json").write_text(json.dumps({"calls": calls}))
     project.case("played_brain", "rollouts")

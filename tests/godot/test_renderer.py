@@ -1,4 +1,4 @@
-"""The plan player under Xvfb, and what is left without it. The cases themselves are in cases/."""
+"""Baked plans under Xvfb, and in plain GDScript. The cases themselves are in cases/."""
 
 import io
 import json
@@ -13,7 +13,7 @@ from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE, VALIDATED, wi
 import kpcore
 import kpcore.onnx
 from kpcore import nn
-from kpcore.bake import Replay, bake_project
+from kpcore.bake import bake_project
 from kpcore.bake.project import name_of, requests
 from kpcore.modelfile import read_model_file
 
@@ -118,7 +118,7 @@ def test_results_match_kpcores_without_python(stocked, full):
 
 
 @pytest.mark.parametrize("renderer", ["headless", "compatibility"])
-def test_dense_models_predict_with_neither_python_nor_a_device(stocked, renderer, request):
+def test_models_predict_with_neither_python_nor_a_device(stocked, renderer, request):
     # Only an imported model needs a plan for this.
     kept = name_of(next(requests(read_model_file(stocked.folder / "imported.kpmodel"), ())))
     for plan in (stocked.folder / "kompute_plans").iterdir():
@@ -146,24 +146,22 @@ def test_the_logistic_node_behaves_as_it_does_with_python(project, full):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_the_network_node_behaves_as_it_does_with_python(project, full):
-    chosen = "that_" if full else "that_(samples|a_ring|freeing|a_new)"
-    project.case("network", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+def test_the_network_node_behaves_as_it_does_with_python(project):
+    project.case("network", "all", "renderer", engine=SMALL_WINDOW, window=True)
 
 
 @pytest.mark.usefixtures("xvfb")
 def test_plans_of_another_version(project):
     model = shutil.copy(FIXTURES / "baked-v1.kpmodel", project.folder / "stored.kpmodel")
     built_in, stored = bake_project(project.folder, [model])
-    shutil.copy(FIXTURES / "baked-v1.kpplan", stored)
+    shutil.copy(FIXTURES / "baked-v2.kpplan", stored)
     current = built_in.read_bytes()
     built_in.write_bytes(current[:8] + b"\x07" + current[9:])
     project.case(
         "renderer", "a_stale_plan_is_refused_until_python_comes", engine=SMALL_WINDOW, window=True
     )
     assert built_in.read_bytes() == current
-    assert Replay(stored).facts["predict"]
-    assert stored.read_bytes() == (FIXTURES / "baked-v1.kpplan").read_bytes()
+    assert stored.read_bytes() == (FIXTURES / "baked-v2.kpplan").read_bytes()
 
 
 def test_a_heavy_slice_is_timed_even_after_a_light_one(project):

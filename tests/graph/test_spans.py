@@ -17,7 +17,9 @@ from kpcore.vk.hazards import Access, Hazards
 
 def step_plan(model, loss, **limits):
     target = replace(backends.choose("vulkan", 0).target, **limits)
-    return nn.Trainer(model, loss, batch_size=21)._recipe.compile(model._network, target, 30, 0)
+    return nn.Trainer(model, loss, batch_size=21)._recipe.compile(
+        model._network.structure, target, 30
+    )
 
 
 def convolutional():
@@ -33,7 +35,8 @@ def test_each_dispatch_of_a_step_keeps_to_the_bytes_that_it_declares(fused):
     control, size = np.zeros((), CONTROL), plan.buffers[ARENA] // 4
     for name, value in {"rows": 30, "last_epoch": 9, "first_gain": 0.1, "second_gain": 0.1}.items():
         control["settings"][name] = value
-    executor.write("rows0", random.random(plan.buffers["rows0"] // 4, np.float32))
+    for buffer in plan.inputs:
+        executor.write(buffer, random.random(plan.buffers[buffer] // 4, np.float32))
 
     def run(index, arena):
         executor.write("control", control)

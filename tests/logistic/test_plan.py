@@ -7,32 +7,26 @@ import logistic_reference as reference
 import numpy as np
 import pytest
 
-from kpcore.compiler.logistic.layout import MODEL, PROGRESS, SETTINGS, Status
+from kpcore.compiler.logistic.layout import SETTINGS, Status
 from kpcore.compiler.logistic.training import compile_training
 from kpcore.compiler.target import MOST_GROUPS, Target
 from kpcore.runtime.backends import choose
+from kpcore.runtime.session import Session
 
 
 def replay(plan, device, x, y, settings, steps):
-    """Do what a player with no Python does: fill the buffers, run the programs, read the model."""
-    executor, stride = choose(device, 0).load(plan), plan.layout.stride
-    executor.write("control", np.array(settings, SETTINGS))
-    for chunk in plan.chunks:
-        own = slice(chunk.first_row, chunk.first_row + chunk.capacity)
-        rows, labels = (
-            np.full((chunk.capacity, stride), np.nan, "f4"),
-            np.full(chunk.capacity, 9, "f4"),
-        )
-        rows[: len(x[own])] = np.pad(x[own], ((0, 0), (0, stride - x.shape[1])))
-        labels[: len(y[own])] = y[own]
-        executor.write(chunk.buffer, np.append(rows, labels))
-    executor.run("prepare")
-    executor.run("step", steps)
-    size = plan.layout.vector_bytes
-    model = executor.read("vectors", "f4", size // 4, MODEL * size).reshape(
-        plan.layout.vector_shape
-    )
-    return executor.read("control", PROGRESS, 1)[0]["state"], model
+    """Do what a host does: write the ports, run the programs, read the model."""
+    session = Session(plan, choose(device, 0))
+    # What lies beyond the live rows must not matter.
+    session.write({"x": np.full(plan.ports["x"].shape, np.nan)})
+    session.write({"targets": np.full(plan.ports["targets"].shape, 9)})
+    session.write(dict(zip(SETTINGS.names, settings, strict=True)) | {"x": x, "targets": y})
+    session.run("prepare")
+    session.run("step", steps)
+    weights, bias = session.read("tensor/weights", "tensor/bias").values()
+    state = session.read("status", "passes", "loss")
+    model = np.column_stack([weights, bias, np.zeros((len(bias), 3))])
+    return {name: value.item() for name, value in state.items()}, model
 
 
 @pytest.mark.parametrize(
@@ -76,7 +70,7 @@ def test_the_plan_rolls_back_from_overflow_by_itself(device):
 )
 def test_plans_are_plain_data_within_vulkans_guaranteed_limits(solver, shape):
     plan = compile_training(*shape, Target(), solver=solver)
-    assert sum(chunk.capacity for chunk in plan.chunks) == shape[0]
+    assert sum(place.rows for place in plan.ports["x"].places) == shape[0]
     assert max(plan.buffers.values()) <= 128 << 20
     for dispatch in plan.programs["prepare"] + plan.programs["step"]:
         assert json.loads(json.dumps(asdict(dispatch)))["kernel"] == dispatch.kernel

@@ -114,6 +114,6 @@ def test_inspect_shows_layers_shapes_parameters_and_the_plan(tmp_path, capsys):
     assert "Plan for 64 rows" in text
     assert "network/" in text
     assert cli.main(["inspect", str(FIXTURES / "logistic-v1.kpmodel")]) == 0
-    assert "logistic/" in capsys.readouterr().out
+    assert "network/product" in capsys.readouterr().out
     assert cli.main(["inspect", str(tmp_path / "none")]) == 1
     assert "does not exist" in capsys.readouterr().err

@@ -64,7 +64,7 @@ def test_a_copy_of_a_data_set_in_use_stands_alone():
     for twin in copy.copy(data), copy.deepcopy(data), pickle.loads(pickle.dumps(data)):
         twin.add(X[:1], [99])
         assert (len(twin), len(data)) == (51, 50)
-        assert np.array_equal(twin._since(0, 50)[1], data._since(0, 50)[1])
+        assert all(map(np.array_equal, twin._since(0, 50)[1], data._since(0, 50)[1]))
     fit.cancel()
 
 

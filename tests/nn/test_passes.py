@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from nn.kit import normal, small
 
-from kpcore.nn import passes
-from kpcore.runtime import resident
+from kpcore.runtime import passes, resident
 
 
 @pytest.mark.parametrize("helper", ["not wanted", "free", "busy", "shut down"])
@@ -50,4 +49,4 @@ def test_batches_beyond_one_pass_share_a_plan(monkeypatch):
     model = small("vulkan")
     for count in (100, 200, 400):
         model.predict(normal(count, 4))
-    assert len({id(ready) for ready in model._predictor._routes.values()}) == 1
+    assert len({id(ready) for ready in model._predictor._function._cache.routes.values()}) == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from kpcore.nn import passes
+from kpcore.runtime import passes
 
 
 @pytest.fixture

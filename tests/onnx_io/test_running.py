@@ -21,7 +21,7 @@ from support import fail_vulkan
 import kpcore
 from kpcore import cli, nn
 from kpcore.errors import DeviceError, InputError
-from kpcore.nn import passes
+from kpcore.runtime import passes
 
 POLICIES = ["flyby.onnx", "lander.onnx", "multi_agent_player.onnx"]
 

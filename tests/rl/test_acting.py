@@ -6,17 +6,20 @@ import pickle
 
 import numpy as np
 import pytest
+from bake.kit import as_ports
 from nn.kit import finish, normal, spoilt
 from rl.kit import ACTIONS, mixed, opinionated, play
 from support import ROOT, run_python
 
 import kpcore
 from kpcore import cli, rl
+from kpcore.compiler.rl.acting import compile_acting
 from kpcore.errors import ModelFileError
 from kpcore.graph.value import OPERATORS
 from kpcore.modelfile import read_model_file
-from kpcore.rl.actor import OnCpu, Planned
+from kpcore.rl.actor import Actor
 from kpcore.runtime import backends
+from kpcore.runtime.session import Session
 
 X = normal(40, 2)
 FIXTURE = ROOT / "tests" / "fixtures" / "policy-v1.kpmodel"
@@ -26,9 +29,15 @@ FIXTURE = ROOT / "tests" / "fixtures" / "policy-v1.kpmodel"
 def test_the_plan_and_the_shortcut_on_the_cpu_agree(key, device):
     state = opinionated("cpu")._state
     places = np.arange(40 * state.design.uniforms, dtype=np.float32).reshape(40, -1)
-    uniform = OPERATORS["noise"].reference(np.array(key or 0, np.float32), places)
-    expected = OnCpu(state.design).decide(state, X, key and uniform)
-    found = Planned(state.design, 64, backends.choose(device, 0)).decide(state, X, key)
+    noise = OPERATORS["noise"].reference
+    uniform = noise(noise(np.float32([key or 0]), np.float32([0])), places)
+    expected = Actor(state.design).decide(state, X, key and uniform, "cpu")
+    backend = backends.choose(device, 0)
+    session = Session(compile_acting(state.design, 64, backend.target), backend)
+    session.write(as_ports(state.tensors, session.plan))
+    session.write({"x": X, "key": key or 0, "explore": key is not None})
+    session.run("act")
+    found = [rows[: len(X)] for rows in session.read("actions", "records").values()]
     for part in range(2 if key else 1):
         np.testing.assert_allclose(found[part], expected[part], atol=2e-3)
 

@@ -70,7 +70,7 @@ def test_the_fused_kernels_of_real_gpus_agree_with_numpy(action, restrict, full)
         learner.demonstrate(range(90), x, np.tile(x[:, :1] > 0, policy._state.design.width))
         finish(learner.begin_imitation(3, None))
         found.append(np.append(policy._state.weights, policy.predict(x)))
-    step = learner._reinforcing.loaded.plan.programs["step"]
+    step = learner._reinforcing.session.plan.programs["clipped_step"]
     assert "network/rows" in [dispatch.kernel for dispatch in step]
     np.testing.assert_allclose(*found, atol=1e-3)
 

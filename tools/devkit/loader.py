@@ -12,7 +12,7 @@ from pathlib import Path
 from devkit.shell import ROOT, SetupError, run
 
 ADDON = ROOT / "addons" / "kompute"
-SOURCES = ADDON / "loader"
+SOURCES = ADDON / "python" / "loader"
 
 
 @dataclass(frozen=True)

@@ -2,36 +2,40 @@
 extends RefCounted
 ## Bakes the plans that a project's scenes and models need. Every call blocks.
 
-const Baked := preload("../player/baked.gd")
-const Launcher := preload("../service/launcher.gd")
-const Library := preload("../player/library.gd")
-const Model := preload("../player/network_model.gd")
-const Python := preload("../service/python.gd")
+const BrainRecipe := preload("../host/brain/recipe.gd")
+const Interpreter := preload("../executors/python/interpreter.gd")
+const Launcher := preload("../executors/python/launcher.gd")
+const Library := preload("../executors/baked/library.gd")
+const ModelFile := preload("../files/model_file.gd")
+const PlanFile := preload("../executors/baked/plan_file.gd")
+const Request := preload("../executors/request.gd")
+const Result := preload("../values/result.gd")
+const ScriptExecutor := preload("../executors/script/executor.gd")
 const Survey := preload("survey.gd")
-const KINDS := [Model.NETWORK, Model.POLICY]
 
-var _library := Library.new(Python.new())
+var _library := Library.new(Interpreter.new())
+var _script := ScriptExecutor.new(_library)
 
 
 ## Bakes what is missing and what another kpcore baked. It returns a sentence for each failure.
 func bake_project() -> PackedStringArray:
 	var problems := refresh(_stored()) if Launcher.has_python() else PackedStringArray()
-	var built_in: Variant = _library.find(Library.BUILT_IN, "the addon's built-in work")
-	if built_in is String:
-		return problems + PackedStringArray([built_in])
+	var built_in := _library.find(Request.new())
+	if built_in.failed:
+		return problems + PackedStringArray([built_in.error])
 	var survey := Survey.new()
 	for path in survey.model_files():
-		var content := survey.content_of(path)
-		var model: Variant = Model.from_content(content, KINDS)
-		var plans: Variant = model.prediction_plans(_library) if model is Model else null
-		if plans is String:
-			problems.append("%s: %s" % [path, plans])
+		var model := ModelFile.from_content(survey.content_of(path), BrainRecipe.KINDS)
+		var plans := Result.of() if model.failed else _prediction_plans(model.value)
+		if plans.failed:
+			problems.append("%s: %s" % [path, plans.error])
 	return problems + survey.ask_nodes(survey.scenes(), _bake_node)
 
 
 ## Bakes these files again. It returns a sentence for each failure.
 func refresh(paths: Array) -> PackedStringArray:
-	return paths.map(_library.refresh).filter(func(problem: String) -> bool: return problem != "")
+	var problems := paths.map(func(path: String) -> String: return _library.refresh(path).error)
+	return problems.filter(func(problem: String) -> bool: return problem != "")
 
 
 ## The files that this addon cannot play, which are damaged or were baked by another version.
@@ -59,58 +63,74 @@ func _stored() -> Array:
 
 
 func _can_play(path: String) -> bool:
-	return Baked.new(FileAccess.get_file_as_bytes(path)).problem.is_empty()
+	return PlanFile.new(FileAccess.get_file_as_bytes(path)).problem.is_empty()
 
 
-# A node's network, a String that says why there is none, or null if it is to have none yet.
-func _network_of(node: Node) -> Variant:
+# Gives a node's ModelFile, or null if it is to have none yet.
+func _model_of(node: Node) -> Result:
 	if not node.has_method("_recipe") or node._recipe().problem(node, node.model):
-		return null
-	var kinds := KINDS if node._family() == "brain" else [Model.NETWORK]
-	return Model.from_source(node._recipe().source(node, node.model), _library, kinds)
+		return Result.of()
+	var content := Result.of(node.model.content if node.model else PackedByteArray())
+	if content.value.is_empty():
+		content = _library.first_model(node._recipe().design(node, node.model))
+	return (
+		content if content.failed else ModelFile.from_content(content.value, node._recipe().KINDS)
+	)
+
+
+func _prediction_plans(model: ModelFile) -> Result:
+	return _library.find(Request.prediction(model.architecture))
 
 
 func _bake_node(node: Node) -> String:
-	var model: Variant = _network_of(node)
-	if model is not Model:
-		return model if model else ""
-	var plans: Variant = model.prediction_plans(_library)
-	if plans is Baked and model.kind == Model.POLICY:
-		plans = model.learning_plans(_library, node._recipe().settings(node))
-	if plans is String or node._family() == "brain" or "problem" in plans.facts.predict:
-		return plans if plans is String else ""
-	if node.normalize and plans.facts.normalized is Dictionary and plans.facts.normalized:
-		model = model.normalized(plans.facts.normalized)
-		model.prediction_plans(_library)
-	plans = model.training_plans(_library, node._recipe().settings(node))
+	var found := _model_of(node)
+	var model: ModelFile = found.value
+	var plans := _prediction_plans(model) if model else found
+	if plans.failed or not model:
+		return plans.error
+	if model.is_policy():
+		return _library.find(Request.learning(model.architecture, "", node)).error
+	if node._family() == "brain" or "predict" in plans.value.problems:
+		return ""
+	if node.normalize and not model.tensors.has_all(ModelFile.Checks.STATISTICS):
+		var wider := _script.normalized(model.architecture)
+		model = model if wider.failed else model.with_graph(wider.value.graph, wider.value.tensors)
+		_prediction_plans(model)
+	plans = _library.find(
+		Request.training(model.architecture, "", node.batch_size, node.frozen_layers)
+	)
 	# Many an imported model cannot be trained, and is not meant to be.
-	return plans if plans is String and not model.is_imported else ""
+	return "" if model.architecture.is_imported else plans.error
 
 
 func _obstacle(node: Node, has_renderer: bool) -> String:
 	var cause := _why_python_is_needed(node)
 	if cause:
 		return cause
-	if not has_renderer and (node.device == "renderer" or not node.has_signal(&"trained")):
+	if not has_renderer and (node.device == "renderer" or node._family() in ["shader", "vision"]):
 		return "It needs a RenderingDevice, which this platform or renderer lacks."
-	var model: Variant = _network_of(node)
-	var plans: Variant = model.prediction_plans(_library) if model is Model else model
-	if plans is String:
-		return plans
-	var facts: Dictionary = plans.facts if plans else {}
+	var found := _model_of(node)
+	var model: ModelFile = found.value
+	var plans := _prediction_plans(model) if model else found
+	if plans.failed:
+		return plans.error
+	var problems: Dictionary = plans.value.problems if model else {}
 	# An imported model that cannot predict may yet run.
-	if "problem" in facts.get("predict", {}) and "problem" in facts.get("run", facts.predict):
-		return "The renderer cannot play its model. " + plans.facts.predict.problem
+	if "predict" in problems and ("run" in problems or not model.architecture.is_imported):
+		return "Its model cannot be baked. " + problems.predict
 	if has_renderer:
 		return ""
-	if plans and model.dense(plans).obstacle:
-		var message := "Without a RenderingDevice only dense layers run, not %s."
-		return message % model.dense(plans).obstacle
-	return "Without a RenderingDevice it can load a dense model and predict, but not train."
+	var plan := "run" if "predict" in problems else "predict"
+	var opened := (
+		_script.open_predictor(Request.prediction(model.architecture, plan)) if model else found
+	)
+	if opened.failed:
+		return "Without a RenderingDevice it cannot predict. " + opened.error
+	return "Without a RenderingDevice it can load a model and predict, but not train."
 
 
 static func _why_python_is_needed(node: Node) -> String:
-	if node._family() == "driver":
+	if node._family() == "ports":
 		return "It runs only in Python. Set the preset's Kompute > Runtime to Python, or leave it out."
 	if node._family() == "shader" and "#include" in node.code:
 		return "Its code has an #include. Put the code in a .glsl file, and set shader_file."

@@ -3,7 +3,7 @@ extends RefCounted
 ## What one export must put in the pack itself. Godot misses the scripts that the addon loads by
 ## path unless a preset takes everything, and misses models because they are not resources.
 
-const Launcher := preload("../service/launcher.gd")
+const Launcher := preload("../executors/python/launcher.gd")
 
 const ADDON := Launcher.ADDON + "/"
 const MODELS: Array[String] = ["kpmodel", "kpdata"]
@@ -43,7 +43,7 @@ static func below(folder: String, as_godot_sees_it := false) -> PackedStringArra
 
 
 func leaves_out_the_addon() -> bool:
-	return _is_excluded(ADDON + "service/launcher.gd")
+	return _is_excluded(ADDON + "executors/python/launcher.gd")
 
 
 ## The files to add as they are.

@@ -5,10 +5,10 @@ extends EditorExportPlugin
 enum Runtime { NONE, PYTHON }
 
 const Baker := preload("baker.gd")
-const Bundle := preload("../service/bundle.gd")
+const Bundle := preload("../executors/python/bundle.gd")
 const Files := preload("export_files.gd")
-const Launcher := preload("../service/launcher.gd")
-const Python := preload("../service/python.gd")
+const Launcher := preload("../executors/python/launcher.gd")
+const Interpreter := preload("../executors/python/interpreter.gd")
 
 const RUNTIME := "kompute/runtime"
 const ARCHIVES: Array[String] = ["kompute/python_archive", "kompute/second_python_archive"]
@@ -110,9 +110,9 @@ func _remove_earlier_python(platform: String, folder: String) -> void:
 	var earlier := folder.path_join(Bundle.FOLDER).path_join(platform)
 	if not FileAccess.file_exists(earlier.path_join(Bundle.MANIFEST)):
 		return
-	var reply := Python.new().request("export.discard", [earlier])
-	if reply.has_failed():
-		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, [reply.value])
+	var reply := Interpreter.new().request("export.discard", [earlier])
+	if reply.failed:
+		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, [reply.error])
 	DirAccess.remove_absolute(earlier.get_base_dir())  # If no other platform's is left in it.
 	DirAccess.remove_absolute(folder.path_join(Bundle.loader(platform)))
 
@@ -122,9 +122,9 @@ func _add_python(platforms: PackedStringArray) -> void:
 	var runtime := _scratch.get_current_dir().path_join(Bundle.FOLDER)
 	var archives := ARCHIVES.map(_path_in).filter(func(it: String) -> bool: return it != "")
 	var arguments := [runtime, platforms, archives, _path_in(WHEELS)]
-	var reply := Python.new().request("export.assemble", arguments)
-	if reply.has_failed():
-		_say(EditorExportPlatform.EXPORT_MESSAGE_ERROR, [reply.value])
+	var reply := Interpreter.new().request("export.assemble", arguments)
+	if reply.failed:
+		_say(EditorExportPlatform.EXPORT_MESSAGE_ERROR, [reply.error])
 		# A plugin cannot stop an export, but a file that cannot be copied does.
 		add_shared_object(runtime.path_join("the Python named above"), [], "")
 		return

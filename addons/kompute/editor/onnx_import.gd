@@ -2,8 +2,8 @@
 extends EditorImportPlugin
 ## Imports an ONNX file as a [KomputeModel], which then needs no ONNX in the game.
 
-const READER := "res://addons/kompute/files/model_reader.gd"
-const PYTHON := "res://addons/kompute/service/python.gd"
+const READER := "res://addons/kompute/host/model_reader.gd"
+const PYTHON := "res://addons/kompute/executors/python/interpreter.gd"
 
 var _python: RefCounted
 
@@ -52,7 +52,7 @@ func _import(
 	if not _python:
 		_python = load(PYTHON).new()
 	var model: RefCounted = load(READER).convert_onnx(path, _python)
-	if model is not Resource:
-		push_error("Kompute: %s Then import the file again." % model.message)
+	if model.failed:
+		push_error("Kompute: %s Then import the file again." % model.error)
 		return model.code
-	return ResourceSaver.save(model, "%s.%s" % [save_path, _get_save_extension()])
+	return ResourceSaver.save(model.value, "%s.%s" % [save_path, _get_save_extension()])

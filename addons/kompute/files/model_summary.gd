@@ -11,6 +11,8 @@ var about := {}
 var kind := ""
 var inputs := {}
 var outputs := {}
+## The numpy type of each output of an imported model.
+var output_types := {}
 var labels := PackedStringArray()
 var layers := []
 var parameter_count := 0
@@ -19,27 +21,31 @@ var row_size := 0
 
 
 func _init(content: PackedByteArray) -> void:
-	var file: Variant = Files.unpack(Files.MODEL, content, "", false)
-	if file is not Dictionary:
-		return
-	about = file.model
+	var file := Files.unpack(Files.MODEL, content, "", false)
+	if not file.failed:
+		_read(file.value.descriptions.graph, file.value.descriptions.model, file.value.tensors)
+
+
+func _read(graph: Dictionary, description: Dictionary, tensors: Dictionary) -> void:
+	about = description
 	kind = _text(about, "kind")
-	labels = _list(file.model, "labels")
-	for name: Variant in _list(file.model, "parameters"):
-		parameter_count += _product(file.tensors[name].shape) if name in file.tensors else 0
-	for layer: Variant in _list(file.model, "layers"):
+	labels = _list(about, "labels")
+	for name: Variant in _list(about, "parameters"):
+		parameter_count += _product(tensors[str(name)].shape) if str(name) in tensors else 0
+	for layer: Variant in _list(about, "layers"):
 		var texts := {"name": _text(layer, "name"), "description": _text(layer, "description")}
 		layers.append(texts.merged({"shape": _shape(layer)}))
-	for input: Variant in _list(file.graph, "inputs"):
+	for input: Variant in _list(graph, "inputs"):
 		inputs[_text(input, "name")] = _shape(input)
 	var last_shape: Array = [-1] + layers[-1].shape if layers else []
-	for output: Variant in _list(file.graph, "outputs"):
+	for output: Variant in _list(graph, "outputs"):
 		# Only an imported model names its outputs.
 		if output is Dictionary:
 			outputs[_text(output, "name")] = _shape(output)
+			output_types[_text(output, "name")] = _text(output, "dtype")
 		else:
 			outputs["y"] = last_shape
-	_measure_row(_list(file.graph, "nodes"))
+	_measure_row(_list(graph, "nodes"))
 
 
 # An input that is only handed back, such as a policy's unused state, is no part of a row.

@@ -1,11 +1,9 @@
 @tool
 extends RefCounted
 ## The safetensors container, with no Python. Any thread may use it.
-##
-## A tensor is [code]{dtype = "F32", shape = [2, 3], data = PackedByteArray}[/code]. A function that
-## can fail returns a [String] that says why, worded to follow "it is damaged: ".
 
 const Json := preload("json.gd")
+const Result := preload("../values/result.gd")
 const METADATA := "__metadata__"
 ## Parsing takes many times its size in memory.
 const LARGEST_HEADER := 32 << 20
@@ -27,39 +25,59 @@ const ITEM_BYTES: Dictionary[String, int] = {
 }
 
 
-## Returns [code]{metadata, tensors}[/code]. The tensors have no data unless [param with_data].
-static func decode(content: PackedByteArray, with_data := true) -> Variant:
+## It never changes, so models and threads can share one.
+class Tensor:
+	var shape: Array
+	var data: PackedByteArray
+	var dtype: String
+
+	func _init(lengths: Array, bytes: PackedByteArray, type := "F32") -> void:
+		shape = Array(PackedInt64Array(lengths))
+		data = bytes
+		dtype = type
+
+
+class Contents:
+	var metadata: Dictionary
+	var tensors: Dictionary[String, Tensor] = {}
+	## The metadata that is JSON, parsed.
+	var descriptions := {}
+
+
+## Gives Contents, whose tensors have no data unless [param with_data]. A failure's message is
+## worded to follow "it is damaged: ".
+static func decode(content: PackedByteArray, with_data := true) -> Result:
 	var length := content.decode_s64(0) if content.size() > 8 else 0
 	if length < 2 or length > content.size() - 8 or content[8] != ord("{"):
-		return "it is cut short, or is another kind of file"
+		return Result.failure("it is cut short, or is another kind of file")
 	if length > LARGEST_HEADER:
-		return "its header is beyond the limit of %d MiB" % (LARGEST_HEADER >> 20)
+		return Result.failure("its header is beyond the limit of %d MiB" % (LARGEST_HEADER >> 20))
 	var header: Variant = Json.parse(content.slice(8, 8 + length).get_string_from_utf8())
 	if header is not Dictionary:
-		return "its header is not JSON"
+		return Result.failure("its header is not JSON")
 	var metadata: Variant = header.get(METADATA, {})
 	if not Json.fits(metadata, {"*": TYPE_STRING}):
-		return "its metadata is not text"
+		return Result.failure("its metadata is not text")
 	header.erase(METADATA)
 	var start := 8 + length
 	var flaw := _flaw(header, content.size() - start)
 	if flaw:
-		return flaw
-	var tensors := {}
+		return Result.failure(flaw)
+	var contents := Contents.new()
+	contents.metadata = metadata
 	for name: String in header:
 		var entry: Dictionary = header[name]
-		tensors[name] = {"dtype": entry.dtype, "shape": Array(PackedInt64Array(entry.shape))}
-		if with_data:
-			var span := PackedInt64Array(entry.data_offsets)
-			tensors[name].data = content.slice(start + span[0], start + span[1])
-	return {"metadata": metadata, "tensors": tensors}
+		var span := PackedInt64Array(entry.data_offsets if with_data else [0, 0])
+		var data := content.slice(start + span[0], start + span[1])
+		contents.tensors[name] = Tensor.new(entry.shape, data, entry.dtype)
+	return Result.of(contents)
 
 
 static func encode(metadata: Dictionary, tensors: Dictionary) -> PackedByteArray:
 	var header := {METADATA: metadata}
 	var body := PackedByteArray()
 	for name: String in tensors:
-		var tensor: Dictionary = tensors[name]
+		var tensor: Tensor = tensors[name]
 		var span := [body.size(), body.size() + tensor.data.size()]
 		header[name] = {"dtype": tensor.dtype, "shape": tensor.shape, "data_offsets": span}
 		body.append_array(tensor.data)

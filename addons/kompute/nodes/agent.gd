@@ -85,10 +85,10 @@ func _demonstrate() -> Variant:
 func get_action(action_name: String) -> Variant:
 	if not is_instance_valid(_joined):
 		return 0
-	var actions: RefCounted = _joined._driver.declared().actions
+	var actions: RefCounted = _joined._declared().actions
 	if action_name not in actions.starts:
 		var known: Array = actions.starts.keys()
-		_joined._driver.fail('It has no action "%s". It has %s.' % [action_name, known])
+		_joined._refuse('It has no action "%s". It has %s.' % [action_name, known])
 		return 0
 	var part: Array = actions.by_name[action_name]
 	var values: PackedFloat32Array = _crowd.actions_of(_slot, actions.starts[action_name], part[1])
@@ -111,9 +111,10 @@ func end_episode(timed_out := false) -> void:
 	var total := _total_reward
 	_total_reward = 0.0
 	if _slot >= 0:
+		_crowd.count_episode(total)
 		_crowd.end_episode(self, timed_out)
 		if is_instance_valid(_joined):
-			_joined._driver.count_episode(total)
+			_joined.episode_ended.emit(total)
 	episode_ended.emit(total)
 
 
@@ -133,7 +134,7 @@ func _update_membership(is_present: bool) -> void:
 	if _crowd:
 		_crowd.remove(self)
 	_joined = _find_brain() if is_present and not _is_disabled() else null
-	_crowd = _joined._driven().crowd if _joined else null
+	_crowd = _joined._agents() if _joined else null
 	if _crowd:
 		_crowd.add(self)
 

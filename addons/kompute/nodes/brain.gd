@@ -15,14 +15,15 @@ extends "model_runner.gd"
 ## One of its agents has ended an episode. Connect it to [method KomputeLossPlot.add_value].
 signal episode_ended(total_reward: float)
 
+const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
+
 ## [code]"play"[/code] takes the likeliest actions. [code]"imitate"[/code] does too, and learns from
 ## the agents that the player controls. [code]"reinforce"[/code] tries actions out and learns from
 ## rewards, with PPO. Setting it applies the settings under Learning.
 @export_enum("play", "imitate", "reinforce") var mode := "reinforce":
 	set(value):
 		mode = value
-		if _driver:
-			_driver.try_again()
+		_interrupt(&"try_again")
 		update_configuration_warnings()
 ## What an agent sees, in order: [code]"speed"[/code] is one number, and [code]"rays[8]"[/code] is
 ## eight. They need no scaling. A trained model matches them by name, or supplies them.
@@ -63,43 +64,69 @@ signal episode_ended(total_reward: float)
 ## Decides a new model's weights, and the actions that are tried.
 @export_range(0, 1000, 1, "or_greater", "hide_control") var seed := 0
 
+# Agents join before the host has compiled, so the node keeps them. Both are made on first use.
+var _crowd: RefCounted
+var _spaces: RefCounted
+
 
 func _notification(what: int) -> void:
 	# Not _physics_process, which a game's script may override.
 	if what == NOTIFICATION_READY:
 		set_physics_process_internal(not Engine.is_editor_hint())
-	elif what == NOTIFICATION_INTERNAL_PHYSICS_PROCESS and _driver:
-		_driver.tick()
-	elif what == NOTIFICATION_EXIT_TREE and _driver:
-		_driver.drop_decision()
+	elif what == NOTIFICATION_INTERNAL_PHYSICS_PROCESS and _crowd and _linked().host_if_ready():
+		_link.made.tick()
+	elif what == NOTIFICATION_EXIT_TREE and _has_host():
+		_link.made.drop_decision()
 
 
 ## Makes every agent observe and act now, as a turn-based game needs. Returns whether it did. This
 ## blocks, and waits for Python unless [method prepare_async] has been awaited.
 func decide() -> bool:
-	return _driven().decide()
+	return _host().decide()
 
 
 ## The mean total reward of its agents' last 100 episodes, or 0 before the first has ended.
 func get_mean_reward() -> float:
-	return _driver.mean_reward() if _driver else 0.0
+	return _crowd.mean_reward() if _crowd else 0.0
 
 
 ## The number of agents that take part now, the player's included.
 func get_agent_count() -> int:
-	return _driver.crowd.size() if _driver else 0
+	return _crowd.size() if _crowd else 0
 
 
 ## The decisions that it has made, counting one for each agent.
 func get_decision_count() -> int:
-	return _driver.steps() if _driver else 0
+	return _link.made.steps() if _has_host() else 0
 
 
 func _family() -> String:
 	return "brain"
 
 
+func _agents() -> RefCounted:
+	if not _crowd:
+		_crowd = load(_CROWD).new()
+		_crowd.faulted.connect(_refuse)
+	return _crowd
+
+
+func _declared() -> RefCounted:
+	if not _spaces:
+		_spaces = _recipe().spaces(self, model)
+	return _spaces
+
+
+func _refuse(cause: String) -> void:
+	_host().fail(cause)
+
+
+func _on_model_changed() -> void:
+	_spaces = null
+	super()
+
+
 func _redeclare() -> void:
-	if _driver:
-		_driver.reopen()
+	_spaces = null
+	_interrupt(&"reopen")
 	update_configuration_warnings()

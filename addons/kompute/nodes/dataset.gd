@@ -16,9 +16,9 @@ extends Resource
 ## The samples are never stored in a scene or a [code].tres[/code] file, which can hold code: use
 ## [method save_file]. It needs no Python. One thread at a time may use it.
 
-# Loaded on first use, to keep them out of the game's start-up.
+const Samples := preload("../values/samples.gd")
+# Loaded on first use, to keep it out of the game's start-up.
 const _FILE := "res://addons/kompute/files/dataset_file.gd"
-const _SAMPLES := "res://addons/kompute/nodes/samples.gd"
 
 ## The most samples that it holds. Training sets this much memory aside, and keeps to the value
 ## that it began with. Lowering it below [method size] is refused, except in a [member ring].
@@ -32,7 +32,6 @@ const _SAMPLES := "res://addons/kompute/nodes/samples.gd"
 ## Whether a full data set drops its oldest sample for each new one, instead of refusing it.
 @export var ring := false
 
-var _packer: GDScript
 # Oldest first. The first _dropped of the _stored samples are gone, and are cut off now and then.
 var _rows := PackedFloat32Array()
 var _targets := PackedFloat32Array()
@@ -50,18 +49,13 @@ var _last_error := ""
 
 ## Adds a sample. One that does not fit the others, or is not finite, is logged and left out.
 func add(row: Variant, target: Variant) -> Error:
-	var values: Variant = _packing().floats(row)
-	var is_label: bool = target is String or target is StringName
-	var wanted: Variant = [target] if is_label else _packing().floats(target)
-	if values is String or wanted is String:
-		return _refuse(values if values is String else "The target cannot be used. " + wanted)
-	return _append(_packing().pack(values, wanted, values.size()))
+	return _append(Samples.pack_one(row, target))
 
 
 ## Adds a sample for each row, or none if any is refused. Rows in one flat array need a
 ## [param row_size], unless there are samples already.
 func add_batch(rows: Variant, targets: Variant, row_size := 0) -> Error:
-	return _append(_packing().pack(rows, targets, row_size if row_size > 0 else _width))
+	return _append(Samples.pack(rows, targets, row_size if row_size > 0 else _width))
 
 
 ## The number of samples.
@@ -97,21 +91,22 @@ func count_label(label: String) -> int:
 
 ## Removes every sample and label. A network that is training on them is cancelled.
 func clear() -> void:
-	_replace({"rows": [], "targets": [], "count": 0, "labels": []})
+	_replace(Samples.new())
 
 
 ## Writes a [code].kpdata[/code] file. A failure is logged, and leaves an earlier file as it was.
 func save_file(path: String) -> Error:
-	var problem: RefCounted = load(_FILE).write(path, _latest(size()))
-	return _refuse(problem.message, problem.code) if problem else OK
+	var written: Samples.Result = load(_FILE).write(path, _latest(size()))
+	return _refuse(written.error, written.code) if written.failed else OK
 
 
 ## Replaces the samples, [member capacity] and [member ring] with a file's. It runs no code from
 ## the file, so it is safe for what players send. A failure is logged, and changes nothing.
 func load_file(path: String) -> Error:
-	var samples: Variant = load(_FILE).read(path)
-	if samples is not Dictionary:
-		return _refuse(samples.message, samples.code)
+	var found: Samples.Result = load(_FILE).read(path)
+	if found.failed:
+		return _refuse(found.error, found.code)
+	var samples: Samples = found.value
 	_stored = _dropped
 	capacity = samples.capacity
 	ring = samples.ring
@@ -124,21 +119,22 @@ func get_last_error() -> String:
 	return _last_error
 
 
-# A copy of the newest samples, as the back ends take them.
-func _latest(count: int) -> Dictionary:
+# A copy of the newest samples.
+func _latest(count: int) -> Samples:
 	var first := _stored - mini(count, size())
-	return {
-		"rows": _rows.slice(first * _width) if first else _rows.duplicate(),
-		"targets": _targets.slice(first * _target_width),
-		"count": _stored - first,
-		"labels": _labels.duplicate(),
-		"capacity": capacity,
-		"ring": ring,
-	}
+	var samples := Samples.new()
+	samples.rows = _rows.slice(first * _width) if first else _rows.duplicate()
+	samples.targets = _targets.slice(first * _target_width)
+	samples.count = _stored - first
+	samples.labels = _labels.duplicate()
+	samples.capacity = capacity
+	samples.ring = ring
+	return samples
 
 
-func _append(samples: Variant) -> Error:
-	var problem: String = samples if samples is String else _misfit(samples)
+func _append(packed: Samples.Result) -> Error:
+	var samples: Samples = packed.value
+	var problem := packed.error if packed.failed else _misfit(samples)
 	if problem:
 		return _refuse(problem)
 	_measure(samples)
@@ -156,22 +152,22 @@ func _append(samples: Variant) -> Error:
 	return OK
 
 
-func _misfit(samples: Dictionary) -> String:
+func _misfit(samples: Samples) -> String:
 	if not ring and size() + samples.count > capacity:
 		return "It holds %d of %d samples. Raise capacity, or turn ring on." % [size(), capacity]
 	if size() > 0 and samples.labels.is_empty() != _labels.is_empty():
 		return "The targets must be all strings or all numbers. Give the kind that it holds."
 	for part: String in ["rows", "targets"]:
-		var values: PackedFloat32Array = samples[part]
+		var values: PackedFloat32Array = samples.get(part)
 		var width: int = values.size() / samples.count
 		var earlier := _width if part == "rows" else _target_width
 		if size() > 0 and width != earlier:
 			var message := "The new %s have %d values, and the earlier ones %d. Give all the same."
 			return message % [part, width, earlier]
-		var odd: int = _packing().find_unusable(values)
-		if odd >= 0:
+		var index := Samples.Floats.find_beyond(values)
+		if index >= 0:
 			var message := "Value %d of the %s is %s. Give finite numbers within ±1e18."
-			return message % [odd, part, values[odd]]
+			return message % [index, part, values[index]]
 	return ""
 
 
@@ -191,7 +187,7 @@ func _drop_oldest() -> void:
 		_dropped = 0
 
 
-func _replace(samples: Dictionary) -> void:
+func _replace(samples: Samples) -> void:
 	_rows = samples.rows
 	_targets = samples.targets
 	_labels = []
@@ -205,7 +201,7 @@ func _replace(samples: Dictionary) -> void:
 	emit_changed()
 
 
-func _measure(samples: Dictionary) -> void:
+func _measure(samples: Samples) -> void:
 	_width = samples.rows.size() / maxi(samples.count, 1)
 	_target_width = samples.targets.size() / maxi(samples.count, 1)
 
@@ -215,12 +211,6 @@ func _place(index: int) -> int:
 		return _dropped + posmod(index, size())
 	_refuse("There is no sample %d among its %d. Check size()." % [index, size()])
 	return -1
-
-
-func _packing() -> GDScript:
-	if not _packer:
-		_packer = load(_SAMPLES)
-	return _packer
 
 
 func _refuse(cause: String, code := ERR_INVALID_DATA) -> Error:

@@ -1,6 +1,6 @@
 @tool
 extends Node
-## What Kompute's nodes have in common: cancelling, errors, and a driver that does their work.
+## What Kompute's nodes have in common: cancelling, errors, and a host that does their work.
 
 ## A call failed. [param message] names the node, the cause and the cure.
 signal failed(message: String)
@@ -8,71 +8,68 @@ signal failed(message: String)
 ## succeeded, failed or was cancelled.
 signal finished(ok: bool)
 
-const _DRIVERS := "res://addons/kompute/drivers/%s.gd"
+const _LINK := "res://addons/kompute/host/link.gd"
+const _RECIPES := "res://addons/kompute/host/%s/recipe.gd"
 
-# The drivers that some node has begun to compile.
-static var _begun: Array[String] = []
-
-# Made on first use. Naming its type would compile the whole addon at start-up.
-var _driver: RefCounted
+# Made on first use. Naming its type would compile more of the addon at start-up.
+var _link: RefCounted
 var _making := Mutex.new()
-var _compiler: Thread
 
 
 func _notification(what: int) -> void:
-	if what == NOTIFICATION_READY:
+	if what == NOTIFICATION_READY and not Engine.is_editor_hint():
 		# Deferred, because the rest of the scene's scripts would wait for the compiler.
-		_compile_driver.call_deferred()
-	elif what == NOTIFICATION_PREDELETE:
-		if _driver:
-			_driver.close()
-		if _compiler:
-			_compiler.wait_to_finish()
+		_prefetch.call_deferred()
+	elif what == NOTIFICATION_PREDELETE and _link:
+		_link.close()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
-	return load("res://addons/kompute/service/launcher.gd").warnings()
+	return load("res://addons/kompute/executors/python/launcher.gd").warnings()
 
 
 ## Stops the long call that is running, if any. [signal finished] follows with [code]false[/code].
 func cancel() -> void:
-	if _driver:
-		_driver.link.cancel()
+	_interrupt(&"cancel")
 
 
 ## The message of the latest failure, available as soon as a blocking call returns.
 func get_last_error() -> String:
-	return _driver.last_error if _driver else ""
+	return _link.made.last_error if _has_host() else ""
 
 
 ## The devices that can be asked for, each with an [code]id[/code], a [code]name[/code] and a
 ## [code]kind[/code]. Await the result. It starts Python, so it also serves as a warm-up.
 func list_devices_async() -> Signal:
-	return _driven().link.request_async("system.devices", [], [])
+	return _linked().ask(&"list_devices")
 
 
-# Overridden to name the node's operations.
+# Overridden to name the node's folder in host/.
 func _family() -> String:
-	return "driver"
+	return "ports"
 
 
-# The node's script in drivers/.
-func _driver_name() -> String:
-	return _family()
-
-
-# Not load_threaded_request(), which can leak an object if the game quits as the load ends.
-func _compile_driver() -> void:
-	var path := _DRIVERS % _driver_name()
-	if OS.has_feature("threads") and not (_driver or path in _begun or Engine.is_editor_hint()):
-		_begun.append(path)
-		_compiler = Thread.new()
-		_compiler.start(ResourceLoader.load.bind(path))
-
-
-func _driven() -> RefCounted:
+func _linked() -> RefCounted:
 	_making.lock()
-	if not _driver:
-		_driver = load(_DRIVERS % _driver_name()).new(self)
+	if not _link:
+		_link = load(_LINK).new(self, _family())
 	_making.unlock()
-	return _driver
+	return _link
+
+
+func _has_host() -> bool:
+	return _link != null and _link.made != null
+
+
+# It waits for the host to compile, so it is for blocking calls.
+func _host() -> RefCounted:
+	return _linked().host()
+
+
+func _interrupt(method: StringName) -> void:
+	if _link:
+		_link.interrupt(method)
+
+
+func _prefetch() -> void:
+	_linked().prefetch()

@@ -5,16 +5,8 @@ extends RefCounted
 const Model := preload("model.gd")
 
 
-## The values in one row.
-static func row_size(model: Model) -> int:
-	var size := 1
-	for length in model.input_shape:
-		size *= length
-	return maxi(size, 0)
-
-
-## What a back end makes the network from, with every setting filled in.
-static func source(model: Model) -> Dictionary:
+## What the network is made from, with every setting filled in.
+static func design(model: Model) -> Dictionary:
 	var filled := model.layers.map(
 		func(layer: Dictionary) -> Dictionary: return {}.merged(layer).merged(_defaults(layer))
 	)

@@ -19,26 +19,26 @@ signal trained
 @export_range(0.1, 16.0, 0.1, "or_greater", "suffix:ms") var gpu_budget_ms := 2.0:
 	set(value):
 		gpu_budget_ms = value
-		if _driver:
-			_driver.link.set_control("budget_ms", value)
+		if _has_host():
+			_link.made.set_budget(value)
 
 
 ## Whether training is running and has not been cancelled.
 func is_training() -> bool:
-	return _driver != null and _driver.link.is_busy()
+	return _link != null and (_link.will_train or (_has_host() and _link.made.is_training()))
 
 
 ## Where the latest training ran: [code]"cpu"[/code], [code]"vulkan:N"[/code] or
 ## [code]"renderer"[/code]. It is empty until that is known.
 func get_device_used() -> String:
-	return _driver.report.get("device", "") if _driver else ""
+	return _link.made.report().device if _has_host() else ""
 
 
 ## Why the latest training ran where it did, with the device's name.
 func get_device_reason() -> String:
-	return _driver.report.get("device_reason", "") if _driver else ""
+	return _link.made.report().device_reason if _has_host() else ""
 
 
-## The device time of the latest slice of training, to compare with [member gpu_budget_ms].
+## The device time that training took in its latest frame, to compare with [member gpu_budget_ms].
 func get_device_time_ms() -> float:
-	return _driver.report.get("device_ms", 0.0) if _driver else 0.0
+	return _link.made.training.pace.device_ms if _has_host() and _link.made.training else 0.0

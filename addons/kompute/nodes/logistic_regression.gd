@@ -27,41 +27,41 @@ extends "learner.gd"
 ## Starts training from scratch and returns at once, cancelling any training in progress. The data
 ## may be changed afterwards. If training fails, the model keeps the weights that it had.
 func train(rows: Variant, labels: Variant) -> void:
-	_driven().train(rows, labels)
+	_linked().train(&"train", [rows, labels])
 
 
 ## The label of each row, as a [PackedStringArray] for string labels and a [PackedInt32Array] for
 ## the others. It is empty on failure. This blocks: use [method predict_async] for large batches.
 ## During training it uses the latest finished weights.
 func predict(rows: Variant) -> Variant:
-	return _driven().ask("logistic.predict", rows, _driven().no_classes())
+	return _host().predict("classes", rows)
 
 
-## Like [method predict], on the worker: [code]var labels = await model.predict_async(rows)[/code].
+## Like [method predict], on another thread: [code]var y = await model.predict_async(rows)[/code].
 func predict_async(rows: Variant) -> Signal:
-	return _driven().ask_async("logistic.predict", rows, _driven().no_classes())
+	return _linked().ask(&"predict_async", ["classes", rows])
 
 
 ## Each row's probability of each class of [method get_classes], row after row. It is empty on
 ## failure.
 func predict_proba(rows: Variant) -> PackedFloat32Array:
-	return _driven().ask("logistic.predict_proba", rows, PackedFloat32Array())
+	return _host().predict("probabilities", rows)
 
 
-## Like [method predict_proba], on the worker. Await the result.
+## Like [method predict_proba], on another thread. Await the result.
 func predict_proba_async(rows: Variant) -> Signal:
-	return _driven().ask_async("logistic.predict_proba", rows, PackedFloat32Array())
+	return _linked().ask(&"predict_async", ["probabilities", rows])
 
 
 ## Writes a [code].kpmodel[/code] file. A failure leaves an earlier file as it was.
 func save_model(path: String) -> Error:
-	return _driven().save_model(path)
+	return _host().save_model(path)
 
 
 ## Replaces the model with a file's, and cancels training. A failure changes nothing. This blocks,
 ## and starts Python if it is not running yet.
 func load_model(path: String) -> Error:
-	return _driven().load_model(path)
+	return _host().load_model(path)
 
 
 ## Whether there are weights to predict with.
@@ -71,12 +71,12 @@ func is_trained() -> bool:
 
 ## The labels that the model knows, sorted, in the kind of array that [method predict] returns.
 func get_classes() -> Variant:
-	return _driven().describe("logistic.classes", _driven().no_classes())
+	return _link.made.classes() if _has_host() else PackedInt32Array()
 
 
 ## The loss at each step of the training that gave the current weights.
 func get_loss_history() -> PackedFloat32Array:
-	return _driven().describe("logistic.loss_history", PackedFloat32Array())
+	return _link.made.loss_history() if _has_host() else PackedFloat32Array()
 
 
 func _family() -> String:

@@ -102,14 +102,14 @@ func clear_weights() -> void:
 ## Replaces the layers and weights with a [code].kpmodel[/code] file's. It runs no code from the
 ## file, so it is safe for what players send. A failure is logged, and changes nothing.
 func load_file(path: String) -> Error:
-	var found: Variant = load(_FILES).read_model(path)
-	if found is not PackedByteArray:
-		return _refuse(found.message, found.code)
+	var found: RefCounted = load(_FILES).read_model(path)
+	if found.failed:
+		return _refuse(found.error, found.code)
 	set_block_signals(true)
 	input_shape = []
 	layers = []
 	set_block_signals(false)
-	content = found
+	content = found.value
 	notify_property_list_changed()
 	return OK
 
@@ -119,8 +119,8 @@ func load_file(path: String) -> Error:
 func save_file(path: String) -> Error:
 	if content.is_empty():
 		return _refuse("It has no weights to save yet. Train it first.", ERR_UNCONFIGURED)
-	var problem: RefCounted = load(_FILES).write(path, content)
-	return _refuse(problem.message, problem.code) if problem else OK
+	var written: RefCounted = load(_FILES).write(path, content)
+	return _refuse(written.error, written.code) if written.failed else OK
 
 
 ## The shape of each input by name. An axis of any length, such as the batch's, is -1. This and
@@ -158,25 +158,10 @@ func _described() -> RefCounted:
 	return summary
 
 
-# The values in one row, or 0 if that is not known.
-func _row_size() -> int:
-	return _described().row_size if content else load(_LAYERS).row_size(self)
-
-
-# What a back end makes the network from.
-func _source() -> Dictionary:
-	return {"content": content} if content else load(_LAYERS).source(self)
-
-
 func _learn(trained: PackedByteArray) -> void:
 	_is_learning = true
 	content = trained
 	_is_learning = false
-
-
-# Why no network can be made from this, as far as that is known without working out shapes.
-func _problem() -> String:
-	return "" if content else load(_LAYERS).problem(self)
 
 
 func _refuse(cause: String, code: Error) -> Error:

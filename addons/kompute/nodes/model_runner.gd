@@ -22,34 +22,33 @@ func _get_configuration_warnings() -> PackedStringArray:
 	return super() + _recipe().warnings(self)
 
 
-## Starts Python and hands it the model, off the main thread, so that the first blocking call does
-## not wait for that. Await the result, which is whether the model can be used.
+## Starts Python or the renderer and hands it the model, off the main thread, so that the first
+## blocking call does not wait for that. Await the result, which is whether the model can be used.
 func prepare_async() -> Signal:
-	return _driven().prepare()
+	return _linked().ask(&"prepare")
 
 
 ## Writes a [code].kpmodel[/code] file with the latest weights, even during training. A failure
 ## leaves an earlier file as it was. This blocks.
 func save_model(path: String) -> Error:
-	return _driven().save_model(path)
+	return _host().save_model(path)
 
 
 ## Sets [member model] to a new one from a [code].kpmodel[/code] or ONNX file, and cancels training.
 ## A failure changes nothing. This blocks, and starts Python if it is not running yet.
 func load_model(path: String) -> Error:
-	return _driven().load_model(path)
+	return _host().load_model(path)
 
 
 ## Like [method load_model], off the main thread. Await the result, which is whether it succeeded.
 func load_model_async(path: String) -> Signal:
-	return _driven().load_model_async(path)
+	return _linked().ask(&"load_model_async", [path])
 
 
 func _recipe() -> Script:
-	return load(_DRIVERS % (_family() + "_recipe"))
+	return load(_RECIPES % _family())
 
 
 func _on_model_changed() -> void:
-	if _driver:
-		_driver.on_model_changed()
+	_interrupt(&"on_model_changed")
 	update_configuration_warnings()

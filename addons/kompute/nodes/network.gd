@@ -20,8 +20,8 @@ extends "model_runner.gd"
 	set(value):
 		var differs := value != precision
 		precision = value
-		if _driver and differs:
-			_driver.reopen()
+		if differs:
+			_interrupt(&"reopen")
 
 @export_group("Training")
 ## The passes over the samples that [method train] makes. At 0 it goes on until [method cancel].
@@ -57,39 +57,39 @@ extends "model_runner.gd"
 ## It goes on from the model's weights: call [method KomputeModel.clear_weights] to start afresh.
 ## When training ends, [member model] holds the new weights.
 func train(data: Variant, targets: Variant = null) -> void:
-	_driven().train(data, targets)
+	_linked().train(&"train", [data, targets])
 
 
 ## The model's outputs. This blocks: use [method predict_async] for large batches.
 func predict(rows: Variant) -> PackedFloat32Array:
-	return _driven().predict(rows)
+	return _host().predict("predict", rows)
 
 
-## Like [method predict], on the worker: [code]var y = await network.predict_async(rows)[/code].
+## Like [method predict], on another thread: [code]var y = await network.predict_async(rows)[/code].
 func predict_async(rows: Variant) -> Signal:
-	return _driven().ask_async("network.predict", rows, PackedFloat32Array())
+	return _linked().ask(&"predict_async", ["predict", rows])
 
 
 ## The likeliest class of each row: a [PackedStringArray] if the model has string labels, and
 ## otherwise a [PackedInt32Array] of the largest outputs' indices. This blocks.
 func predict_classes(rows: Variant) -> Variant:
-	return _driven().ask("network.predict_classes", rows, _driven().no_classes())
+	return _host().predict("classes", rows)
 
 
-## Like [method predict_classes], on the worker. Await the result.
+## Like [method predict_classes], on another thread. Await the result.
 func predict_classes_async(rows: Variant) -> Signal:
-	return _driven().ask_async("network.predict_classes", rows, _driven().no_classes())
+	return _linked().ask(&"predict_async", ["classes", rows])
 
 
 ## Each row's probability of each class, in the order of [method get_labels]. It takes the outputs
 ## as scores, so the model should not end in a softmax of its own. This blocks.
 func predict_proba(rows: Variant) -> PackedFloat32Array:
-	return _driven().ask("network.predict_proba", rows, PackedFloat32Array())
+	return _host().predict("probabilities", rows)
 
 
-## Like [method predict_proba], on the worker. Await the result.
+## Like [method predict_proba], on another thread. Await the result.
 func predict_proba_async(rows: Variant) -> Signal:
-	return _driven().ask_async("network.predict_proba", rows, PackedFloat32Array())
+	return _linked().ask(&"predict_async", ["probabilities", rows])
 
 
 ## Runs a model that has several inputs or outputs, as ONNX models do. It takes rows for each name
@@ -97,22 +97,24 @@ func predict_proba_async(rows: Variant) -> Signal:
 ## with several axes of any length goes as [code]{"values": rows, "shape": [1, 3, 64, 48]}[/code].
 ## This blocks.
 func run(inputs: Dictionary) -> Dictionary:
-	return _driven().run(inputs)
+	return _host().run(inputs)
 
 
-## Like [method run], on the worker. Await the result.
+## Like [method run], on another thread. Await the result.
 func run_async(inputs: Dictionary) -> Signal:
-	return _driven().run_async(inputs)
+	return _linked().ask(&"run_async", [inputs])
 
 
 ## The string labels that the network knows, in the order in which it met them.
 func get_labels() -> PackedStringArray:
-	return _driven().labels()
+	if _has_host():
+		return _link.made.labels()
+	return model.get_labels() if model else PackedStringArray()
 
 
 ## The mean loss of each epoch of the latest training.
 func get_loss_history() -> PackedFloat32Array:
-	return _driven().loss_history()
+	return _link.made.loss_history() if _has_host() else PackedFloat32Array()
 
 
 func _family() -> String:

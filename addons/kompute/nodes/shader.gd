@@ -34,46 +34,50 @@ var spirv := PackedByteArray()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
-	return super() + load(_DRIVERS % _family()).warnings(self)
+	return super() + load(_RECIPES % _family()).warnings(self)
 
 
 ## Fills the storage buffer at a binding of set 0 with a copy of a packed array of numbers, vectors
 ## or colours. It returns at once; the data travels with the next run.
 func set_buffer(binding: int, data: Variant) -> bool:
-	return _driven().set_buffer(binding, data)
+	var is_numbers := typeof(data) > TYPE_ARRAY and data is not PackedStringArray
+	if is_numbers and binding >= 0 and not data.is_empty():
+		_linked().send(&"set_buffer", [binding, data])
+		return true
+	_host().refuse_buffer(binding, data)
+	return false
 
 
 ## What a buffer holds now, in the kind of array that it was set with. It is empty on failure.
 func get_buffer(binding: int) -> Variant:
-	return _driven().get_buffer(binding)
+	return _host().get_buffer(binding)
 
 
-## Like [method get_buffer], on the worker. Await the result.
+## Like [method get_buffer], on another thread. Await the result.
 func get_buffer_async(binding: int) -> Signal:
-	return _driven().get_buffer_async(binding)
+	return _linked().ask(&"get_buffer_async", [binding])
 
 
 ## Frees every buffer, once the calls that are under way have ended.
 func clear_buffers() -> void:
-	if _driver:
-		_driver.clear_buffers()
+	_interrupt(&"clear_buffers")
 
 
 ## Runs the shader, waits, and returns whether it ran. [param groups] counts workgroups, as an
 ## [int], a [Vector2i] or a [Vector3i]. [param push_constants] has a value for each member of the
 ## block, of that member's type, or is the block's bytes.
 func run(groups: Variant, push_constants: Variant = []) -> bool:
-	return _driven().run(groups, push_constants)
+	return _host().run(groups, push_constants)
 
 
-## Like [method run], on the worker. Await its result, or [signal finished].
+## Like [method run], on another thread. Await its result, or [signal finished].
 func run_async(groups: Variant, push_constants: Variant = []) -> Signal:
-	return _driven().run_async(groups, push_constants)
+	return _linked().ask(&"run_async", [groups, push_constants])
 
 
 ## Whether an awaited call is under way. Blocking calls are refused until it has ended.
 func is_running() -> bool:
-	return _driver != null and _driver.is_running()
+	return _link != null and (_link.will_answer or (_has_host() and _link.made.is_running()))
 
 
 func _family() -> String:

@@ -13,7 +13,7 @@ var _total := 0.0
 
 ## Adds to the total, as 32-bit floats. This blocks, and starts Python if it is not running yet.
 func add(value: float) -> void:
-	_total = _driven().request("ports.add", [device, _total, value], _total)
+	_total = _host().add(_total, value)
 
 
 ## The sum of what was added since the last [method reset].
@@ -24,5 +24,4 @@ func get_total() -> float:
 ## Sets the total to zero.
 func reset() -> void:
 	_total = 0.0
-	if _driver and _driver.link.is_ready():
-		_driver.request("ports.reset", [], null)
+	_interrupt(&"reset")

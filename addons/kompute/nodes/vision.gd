@@ -9,8 +9,9 @@ extends "network.gd"
 ## vision.viewport = $Camera
 ## print(await vision.look_classes_async())
 ## [/codeblock]
-## It runs on the renderer's own device, so no pixel crosses to the CPU, and it needs no Python. The
-## model's input shape decides what it is given:
+## It looks and draws on the renderer's own device, so no pixel crosses to the CPU for that. It
+## needs no Python, and [code]"auto"[/code] starts none. The model's input shape decides what it is
+## given:
 ## [br]- [code][channels, height, width][/code], [code][height, width, channels][/code] or
 ## [code][height, width][/code]: the whole picture, resized. There are 1, 3 or 4 channels.
 ## [br]- [code][channels][/code]: the colour of each pixel at [member resolution].
@@ -55,52 +56,53 @@ enum ChannelOrder { RGB, BGR }
 var _texture: Texture2DRD
 
 
-func _init() -> void:
-	device = "renderer"
-
-
 func _validate_property(property: Dictionary) -> void:
 	if property.name == "device":
-		property.usage = PROPERTY_USAGE_NONE
+		property.hint_string = "auto,renderer"
 
 
 # Not _process, which a script that extends this one would replace.
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_READY:
 		set_process_internal(not Engine.is_editor_hint())
-	elif what == NOTIFICATION_INTERNAL_PROCESS and updates_texture:
-		_driven().keep_updating()
+	elif what == NOTIFICATION_INTERNAL_PROCESS and updates_texture and _linked().host_if_ready():
+		_link.made.keep_updating()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
-	return super() + load(_DRIVERS % _driver_name()).warnings(self)
+	var found := super()
+	if source and viewport:
+		found.append("Set either Source or Viewport, not both.")
+	if ProjectSettings.get_setting("rendering/renderer/rendering_method") == "gl_compatibility":
+		found.append("It needs the Forward+ or the Mobile renderer.")
+	return found
 
 
 ## The model's outputs for the picture, as a [PackedFloat32Array]. Await the result, which comes a
 ## few frames later and is empty on failure.
 func look_async() -> Signal:
-	return _driven().see("vision.look", PackedFloat32Array())
+	return _linked().ask(&"look", ["predict"])
 
 
 ## Like [method predict_classes], for the picture. Await the result.
 func look_classes_async() -> Signal:
-	return _driven().see("vision.look_classes", _driven().no_classes())
+	return _linked().ask(&"look", ["classes"])
 
 
 ## Like [method predict_proba], for the picture. Await the result.
 func look_proba_async() -> Signal:
-	return _driven().see("vision.look_proba", PackedFloat32Array())
+	return _linked().ask(&"look", ["probabilities"])
 
 
 ## What the model would be given, resized and normalised, as a row for a [KomputeDataset]. Await the
 ## result.
 func capture_async() -> Signal:
-	return _driven().see("vision.capture", PackedFloat32Array())
+	return _linked().ask(&"capture")
 
 
 ## Runs the model and draws its output into [method get_texture]. Await whether it did.
 func update_texture_async() -> Signal:
-	return _driven().see("vision.draw", false, [get_texture()])
+	return _linked().ask(&"draw", [get_texture()])
 
 
 ## Where the model's output is drawn, in 8-bit sRGB. It is always the same object, and is empty
@@ -115,8 +117,12 @@ func get_texture() -> Texture2DRD:
 ## returns at once. The picture may go on changing. An epoch takes each pixel at
 ## [member resolution] once. [member normalize] and validation do not apply.
 func learn_to_paint() -> void:
-	_driven().learn_to_paint()
+	_linked().train(&"learn_to_paint")
 
 
-func _driver_name() -> String:
+func _family() -> String:
 	return "vision"
+
+
+func _recipe() -> Script:
+	return load(_RECIPES % "network")

@@ -1,1 +1,1 @@
-"""The plans that train a logistic regression and predict with it."""
+"""The plan that trains a logistic regression."""

@@ -41,7 +41,7 @@ def fits_pairs(features: int, outputs: int) -> bool:
     return features <= 2 and outputs <= REGISTER_ROOM
 
 
-def lanes_for_dot(layout: Layout) -> int:
+def _lanes_for_dot(layout: Layout) -> int:
     """How many invocations share one dot product when they meet in shared memory."""
     return clamp(power_of_two_above(layout.quads) // 4, 1, 32)
 
@@ -70,7 +70,7 @@ def _fused(layout: Layout, rows: int, most_groups: int, target: Target) -> Gradi
 
 
 def _tiled(layout: Layout, rows: int, most_groups: int) -> GradientKernel:
-    lanes = lanes_for_dot(layout)
+    lanes = _lanes_for_dot(layout)
     score_turns = divide_up(layout.quads, lanes) + lanes + 3
     column_turns = divide_up(layout.columns, GROUP)
     row_turns = divide_up(layout.outputs * lanes * score_turns, GROUP) + column_turns

@@ -13,7 +13,6 @@ from kpcore.compiler.sizes import divide_up
 GROUP = 128
 LOSSES = 2048
 MOST_MEMORY = 24
-REQUEST_HEADER_BYTES = 16
 
 
 class Status(enum.IntEnum):
@@ -95,10 +94,6 @@ class Layout:
         """What a row takes in a chunk, with its label and its sample weight."""
         return 4 * (self.stride + 1 + self.weighted)
 
-    @property
-    def answer_width(self) -> int:
-        return max(self.outputs, 2) + 1
-
     def dispatch(
         self,
         kernel: str,
@@ -135,4 +130,6 @@ class Layout:
             groups=(groups, groups_y, 1),
             constants=constants,
             push=(*push, groups) if push else (),
+            # Only a pass over a chunk has push constants, and they begin with its rows.
+            work=8 * self.columns * (push[0] if push else max(self.memory, 1)),
         )

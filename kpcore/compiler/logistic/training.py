@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from kpcore.compiler.format import Dispatch, Plan
 from kpcore.compiler.logistic.gradient import (
@@ -20,19 +21,30 @@ from kpcore.compiler.logistic.gradient import (
 )
 from kpcore.compiler.logistic.layout import (
     CONTROL,
+    CURRENT,
+    EARLIER,
     GROUP,
+    MODEL,
     MOST_MEMORY,
+    PROGRESS,
     SHARES,
     STEPS,
+    TRIAL,
     Layout,
+    Status,
     output_count,
 )
+from kpcore.compiler.ports import TENSOR, Bounds, Place, Port, Role, record_ports
 from kpcore.compiler.sizes import clamp, divide_up, power_of_two_above, round_up
 from kpcore.compiler.target import MOST_LOOP_TURNS, Target
 from kpcore.errors import DeviceError
+from kpcore.inputs import MAX_FEATURE_VALUE
 
 MOST_COLUMNS = 1 << 19
 """What one workgroup can loop over: about two million weights."""
+FEATURE = Bounds.within("feature", MAX_FEATURE_VALUE)
+_STATUSES = tuple(status.name.lower() for status in Status)
+_SOLVER_STATE = ("pairs", "head", "stalls", "action", "factor", "padding")
 
 
 @dataclass(frozen=True)
@@ -48,12 +60,6 @@ class Chunk:
         return self.capacity, self.first_row, 0
 
 
-@dataclass(frozen=True)
-class TrainingPlan(Plan):
-    layout: Layout
-    chunks: tuple[Chunk, ...]
-
-
 def compile_training(
     rows: int,
     features: int,
@@ -63,7 +69,7 @@ def compile_training(
     solver: str,
     weighted: bool = False,
     dispatch_seconds: float = math.inf,
-) -> TrainingPlan:
+) -> Plan:
     """`dispatch_seconds` is how long one dispatch should take at most."""
     layout = _layout(features, output_count(classes), weighted, solver, target)
     products = min(dispatch_seconds, target.longest_dispatch) * target.products_per_second
@@ -87,12 +93,48 @@ def compile_training(
         step = _lbfgs_step(layout, chunks, gradient, target)
     inputs = frozenset(chunk.buffer for chunk in chunks)
     programs = {"prepare": tuple(prepare), "step": tuple(step)}
-    plan = TrainingPlan(buffers, inputs, programs, layout, chunks)
-    require_fit(plan, layout, target)
+    ports = _data_ports(layout, chunks) | _model_ports(layout, solver)
+    ports |= record_ports(PROGRESS, "control", _SOLVER_STATE, {"status": _STATUSES})
+    plan = Plan(buffers, inputs, programs, ports)
+    _require_fit(plan, layout, target)
     return plan
 
 
-def require_fit(plan: Plan, layout: Layout, target: Target) -> None:
+def _data_ports(layout: Layout, chunks: tuple[Chunk, ...]) -> dict[str, Port]:
+    def port(column: int, *row_shape: int, bounds: Bounds | None = None) -> Port:
+        places = tuple(Place(c.buffer, 4 * c.capacity * column, c.capacity) for c in chunks)
+        rows = sum(chunk.capacity for chunk in chunks)
+        return Port(Role.INPUT, (rows, *row_shape), places, length="rows", bounds=bounds)
+
+    ports = {"x": port(0, layout.stride, bounds=FEATURE), "targets": port(layout.stride)}
+    return ports | ({"sample_weights": port(layout.stride + 1)} if layout.weighted else {})
+
+
+def _model_ports(layout: Layout, solver: str) -> dict[str, Port]:
+    """The model that it learns, and under "start/" the one that it goes on from."""
+    outputs, pitch = layout.vector_shape
+
+    def vector(prefix: str, slot: int, **details: Any) -> dict[str, Port]:
+        start, details = slot * layout.vector_bytes, {"pitch": 4 * pitch, **details}
+        weights = Port.at(Role.PARAMETER, (outputs, layout.stride), "vectors", start, **details)
+        bias = Port.at(Role.PARAMETER, (outputs,), "vectors", start + 4 * (pitch - 4), **details)
+        return {f"{prefix}weights": weights, f"{prefix}bias": bias}
+
+    def moment(slot: int, column: int, **details: Any) -> Port:
+        start = 16 * layout.stride * slot + 4 * column
+        return Port.at(Role.PARAMETER, (layout.stride,), "moments", start, pitch=16, **details)
+
+    ports = vector(TENSOR, MODEL, changes=True)
+    if solver == "gd":
+        return ports | vector("start/", TRIAL)
+    for column, name in enumerate(("count", "mean", "variance")):
+        ports[f"start/{name}"] = moment(EARLIER, column)
+        if column:
+            ports[TENSOR + name] = moment(CURRENT, column, changes=True)
+    return ports | vector("start/", MODEL)
+
+
+def _require_fit(plan: Plan, layout: Layout, target: Target) -> None:
     """Rows can always be split, but a model cannot."""
     if target.runs_shaders and (
         layout.outputs > SHARED_SCORES

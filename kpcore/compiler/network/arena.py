@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +13,27 @@ from kpcore.compiler.format import Contents, Dispatch
 from kpcore.compiler.network.kernels import ARENA, Launch
 from kpcore.compiler.network.lowering import lower
 from kpcore.compiler.network.views import Block, View
+from kpcore.compiler.ports import Port, Role
 from kpcore.compiler.sizes import first_gap, round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
-from kpcore.graph.value import Array, Shape, Value
+from kpcore.graph.value import Array, Shape, Value, ancestry, variable
 
 ALIGNMENT = 4
 
 
 class Arena:
-    """Reserve and lower all that the plan needs, and only then schedule its programs."""
+    """Reserve and lower all that the plan needs, and only then schedule its programs.
 
-    def __init__(self, target: Target) -> None:
+    Its first `taken` bytes are left to another plan's programs.
+    """
+
+    def __init__(self, target: Target, taken: int = 0) -> None:
+        self.views: dict[str, View] = {}
+        """Of the tensors that have names."""
+        self.ports: dict[str, Port] = {}
         self._target = target
-        self._lasting = self._size = 0
+        self._lasting = self._size = round_up(taken // 4, ALIGNMENT)
         self._held: dict[bytes, Block] = {}
 
     @property
@@ -44,12 +52,33 @@ class Arena:
         self._grow(self._lasting)
         return View.dense(shape, block)
 
+    def port(
+        self, name: str, role: Role, shape: Shape, view: View | None = None, **details: Any
+    ) -> Value:
+        """Name a tensor, in new room or in `view`. It returns the tensor as a variable."""
+        view = self.views[name] = view or self.reserve(shape)
+        self.ports[name] = Port.at(role, shape, ARENA, 4 * view.offset, **details)
+        return variable(name, shape)
+
+    def assign(self, values: Mapping[str, Value]) -> list[Launch]:
+        """Compute each value into the port of its name, which the values may depend on."""
+        read = {v.attributes["name"] for v in ancestry(values.values()) if v.op == "variable"}
+        # A launch cannot write over what a later one reads, so such results wait in a place apart.
+        apart = {name: self.reserve(values[name].shape) for name in values if name in read}
+        places = self.views | apart
+        launches = self.lower([(value, places[name]) for name, value in values.items()], self.views)
+        copies = [(variable(name, view.shape), self.views[name]) for name, view in apart.items()]
+        return launches + (self.lower(copies, apart) if copies else [])
+
     def lower(
         self, outputs: Sequence[tuple[Value, View]], variables: Mapping[str, View]
     ) -> list[Launch]:
         return lower(outputs, variables, self._hold, self._target)
 
     def schedule(self, launches: Sequence[Launch]) -> tuple[Dispatch, ...]:
+        return tuple(launch.dispatch() for launch in self.order(launches))
+
+    def order(self, launches: Sequence[Launch]) -> list[Launch]:
         """Order the launches in waves, and give each temporary a place for as long as it lives.
 
         Nothing in a wave depends on, or shares a temporary's memory with, anything else in it. So
@@ -69,7 +98,7 @@ class Arena:
                 if view.block.offset is None:
                     view.block.offset = self._place(live, view.block.size)
                     live.append(view.block)
-        return tuple(launch.dispatch() for wave in waves for launch in wave)
+        return [launch for wave in waves for launch in wave]
 
     def _hold(self, data: Array) -> View:
         key = np.asarray(data, "<f4").tobytes()

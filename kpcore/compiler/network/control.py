@@ -6,6 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from kpcore.compiler.ports import record_ports
+
 HISTORY = 1024
 """How many epochs' losses the device remembers."""
 
@@ -30,11 +32,13 @@ def _record(whole: str, real: str) -> np.dtype[np.void]:
 
 
 SETTINGS = _record(
-    "rows validation_rows last_epoch patience seed warmup cosine_steps decay_every",
-    "rate final_rate decay_factor momentum first_gain second_gain epsilon penalty shrinkage clip",
+    "rows validation_rows split_rows last_epoch patience seed warmup cosine_steps decay_every",
+    "rate final_rate decay_factor momentum first_gain second_gain epsilon penalty shrinkage "
+    "clip_norm",
 )
 STATE = _record(
     "phase action step epoch cursor epoch_rows waited",
     "loss loss_sum best_loss step_rate gradient_scale first_mass second_mass",
 )
 CONTROL = np.dtype([("settings", SETTINGS), ("state", STATE), ("history", "<f4", (HISTORY, 2))])
+PORTS = record_ports(CONTROL, "control", names={"phase": tuple(p.name.lower() for p in Phase)})

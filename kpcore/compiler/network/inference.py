@@ -1,37 +1,60 @@
-"""The plan that computes a graph's outputs."""
+"""Plans that compute graphs."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from kpcore.compiler.format import Plan
 from kpcore.compiler.network.arena import Arena
 from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.ports import TENSOR, Bounds, Role
 from kpcore.compiler.target import Target
 from kpcore.graph.value import Value, ancestry
 
-
-@dataclass(frozen=True)
-class InferencePlan(Plan):
-    """Write the variables into the arena, run "predict", and read the outputs from it."""
-
-    variables: Mapping[str, int]
-    """The byte offset of each variable that the outputs depend on."""
-    outputs: tuple[int, ...]
+Programs = Mapping[str, Mapping[str, Value]]
+"""For each program, what it writes to each port. A variable reads the port of its name."""
 
 
-def compile_inference(outputs: Sequence[Value], target: Target) -> InferencePlan:
-    arena = Arena(target)
-    shapes = {v.attributes["name"]: v.shape for v in ancestry(outputs) if v.op == "variable"}
-    variables = {name: arena.reserve(shape) for name, shape in shapes.items()}
-    places = [arena.reserve(value.shape) for value in outputs]
-    program = arena.schedule(arena.lower(list(zip(outputs, places, strict=True)), variables))
-    return InferencePlan(
-        {ARENA: arena.bytes},
-        frozenset(),
-        {"predict": program},
-        {name: 4 * view.offset for name, view in variables.items()},
-        tuple(4 * view.offset for view in places),
-        contents=arena.contents,
+def compile_programs(
+    programs: Programs, target: Target, inputs: Mapping[str, Bounds | None] | None = None
+) -> Plan:
+    """`inputs` names the variables that hold rows, each with the values that it may hold."""
+    arena, inputs = Arena(target), inputs or {}
+    written = {name: value.shape for ports in programs.values() for name, value in ports.items()}
+    read = {
+        value.attributes["name"]: value.shape
+        for value in ancestry(value for ports in programs.values() for value in ports.values())
+        if value.op == "variable"
+    }
+    for name, shape in (read | written).items():
+        if name in inputs:
+            arena.port(name, Role.INPUT, shape, bounds=inputs[name])
+        elif name.startswith(TENSOR):
+            arena.port(name, Role.PARAMETER, shape, changes=name in written)
+        elif name in written:
+            arena.port(name, Role.STATE if _is_carried(name, programs) else Role.OUTPUT, shape)
+        else:
+            arena.port(name, Role.SETTING, shape)
+    launches = {name: arena.assign(ports) for name, ports in programs.items()}
+    scheduled = {name: arena.schedule(own) for name, own in launches.items()}
+    return Plan({ARENA: arena.bytes}, frozenset(), scheduled, arena.ports, arena.contents)
+
+
+def compile_inference(outputs: Sequence[Value], target: Target) -> Plan:
+    """A plan whose one program, "predict", writes the outputs to the ports of `output_port`."""
+    ports = {output_port(index): value for index, value in enumerate(outputs)}
+    return compile_programs({"predict": ports}, target)
+
+
+def output_port(index: int) -> str:
+    return f"@output {index}"
+
+
+def _is_carried(name: str, programs: Programs) -> bool:
+    """Whether a program reads this port as well as writing it."""
+    return any(
+        value.op == "variable" and value.attributes["name"] == name
+        for ports in programs.values()
+        if name in ports
+        for value in ancestry(ports.values())
     )

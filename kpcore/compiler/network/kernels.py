@@ -39,6 +39,8 @@ class Launch:
     changes: tuple[str, ...] = ()
     """Those of `buffers` that it writes."""
     note: str = ""
+    work: int = 0
+    """Its multiply-adds. Left out, it is one for each element of its chain."""
 
     @property
     def sources(self) -> list[View]:
@@ -65,6 +67,7 @@ class Launch:
             tuple(spans),
             tuple(tuple(map(_number, call)) for call in self.calls),
             note=self.note,
+            work=self.work or (math.prod(self.chain.shape) if self.chain else 0),
         )
 
 

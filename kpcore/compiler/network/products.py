@@ -108,6 +108,7 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
         constants,
         note=f"{KINDS[product.code]}, {rows:,} x {depth:,} by {depth:,} x {columns:,}"
         + f", then {chain.describe()}" * (chain.has_steps and parts == 1),
+        work=math.prod(product.sizes),
     )
     if parts == 1:
         return [first]

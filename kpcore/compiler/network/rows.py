@@ -115,6 +115,7 @@ class Region:
                 variant=program.variant,
                 calls=program.calls,
                 note=f"{len(self._instructions)} operators, {products} of them products",
+                work=2 * self._rows * self._weights,
             ),
         ]
         for start, out in runs:

@@ -3,160 +3,189 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from kpcore.compiler.format import Plan
+from kpcore.compiler.network import control
 from kpcore.compiler.network.arena import Arena
-from kpcore.compiler.network.control import CONTROL
 from kpcore.compiler.network.kernels import ARENA, Launch, spread, summands
-from kpcore.compiler.network.views import Block, View
+from kpcore.compiler.network.views import View
+from kpcore.compiler.ports import TENSOR, Bounds, Place, Port, Role
 from kpcore.compiler.sizes import divide_up
 from kpcore.compiler.target import Target
+from kpcore.graph import checks
 from kpcore.graph.autodiff import gradients
 from kpcore.graph.value import Shape, Value, apply, variable
 
 FLOATS_EACH = 8
 """What one invocation of batch.comp copies."""
-
+STEP, CLIPPED_STEP, VALIDATE, CHECK = "step", "clipped_step", "validate", "check"
 RowLosses = Callable[[Mapping[str, Value], Callable[..., Value]], Value]
-"""From the variables by name, and a stand-in for `apply`, to a loss of shape (rows, 1)."""
+"""From the variables by port, and a stand-in for `apply`, to a loss of shape (rows, 1)."""
 
 
 @dataclass(frozen=True)
-class TrainingPlan(Plan):
-    """Fill "control", the vectors and the chunks. Then run what the phase asks for until it ends.
+class Objective:
+    """What a training plan minimises."""
 
-    That is "step" or "validate". A run in any other phase changes nothing.
-    """
-
-    vectors: Mapping[str, int]
-    """The byte offsets in the arena of vectors that each hold a number for every parameter.
-
-    They are "weights", the optimiser's "first" and "second" moments, the "best" weights, and the
-    "backup", which are the last weights known to give a finite loss. Only the needed ones exist.
-    """
-    given: Mapping[str, int]
-    """The byte offsets of the variables that are not trained, for the host to fill."""
-    chunk_rows: int
-    """Buffer "rows0" holds this many records, and so on. A record is a row of each field."""
+    row_losses: RowLosses
+    fields: Mapping[str, tuple[Shape, Bounds | None]]
+    """The parts of a record, such as a row and its target. Each becomes an input port."""
+    parameters: Mapping[str, Shape]
+    """The model's tensors that are trained."""
+    fixed: Mapping[str, Shape] = field(default_factory=dict)
+    """Those that are not."""
+    settings: Mapping[str, Shape] = field(default_factory=dict)
 
 
 def compile_training(
-    row_losses: RowLosses,
-    fields: Mapping[str, Shape],
-    parameters: Mapping[str, Shape],
+    objective: Objective,
     target: Target,
     *,
     batch: int,
     capacity: int,
     adaptive: bool,
-    validates: bool,
-    clips: bool = True,
-    given: Mapping[str, Shape] | None = None,
-) -> TrainingPlan:
-    """The validation records come first among the `capacity`. `adaptive` picks Adam over SGD.
+    programs: Collection[str],
+) -> Plan:
+    """Write the tensors, the settings and the records. Then run what the port "phase" asks for.
 
-    Without `clips` the setting "clip" does nothing, and a step is shorter by a dispatch or two.
+    That is "step" or "validate". A run in any other phase changes nothing. "clipped_step" also
+    obeys "clip_norm", at the cost of a dispatch or two. "check" counts the weights that are not
+    finite. The plan has "step", and those of the others that `programs` names.
+
+    `capacity` counts the validation records too. `adaptive` picks Adam over SGD.
     """
-    arena, count = Arena(target), sum(map(math.prod, parameters.values()))
-    names = ["weights", "first", *["second"] * adaptive, *["best"] * validates, "backup"]
-    vectors = {name: arena.reserve((count,)) for name in names}
+    arena, count = Arena(target), sum(map(math.prod, objective.parameters.values()))
+    # Each holds a number for every parameter. "first" and "second" are the optimiser's moments,
+    # and "backup" has the last weights that gave a finite loss.
+    vectors = ["weights", "first", *["second"] * adaptive, *["best"] * (VALIDATE in programs)]
+    for name in (*vectors, "backup"):
+        arena.port(name, Role.STATE, (count,))
+    _add_tensors(arena, objective)
     # With the loss right after the gradient, one dispatch can finish the sums of both.
-    slope, loss = _split(arena.reserve((count + 1,)), {"slope": (count,), "loss": (1, 1)}).values()
+    slope, loss = arena.reserve((count + 1,)).split({"slope": (count,), "loss": (1, 1)}).values()
     norm = arena.reserve((1,))
-    views = {name: arena.reserve(shape) for name, shape in (given or {}).items()}
-    views |= {name: arena.reserve((batch, *shape)) for name, shape in fields.items()}
+    records = {
+        name: _records_port(name, shape, bounds, capacity, target)
+        for name, (shape, bounds) in objective.fields.items()
+    }
+    views = arena.views | {n: arena.reserve((batch, *p.shape[1:])) for n, p in records.items()}
     views |= {"@live": arena.reserve((batch, 1)), "@key": arena.reserve((batch, 1))}
-    views |= _split(vectors["weights"], parameters)
     values = {name: variable(name, view.shape) for name, view in views.items()}
 
-    record = sum(map(math.prod, fields.values()))
-    chunk_rows = max(1, min(capacity, target.buffer_bytes // (4 * record)))
-    chunks = {
-        f"rows{index}": (first, min(chunk_rows, capacity - first))
-        for index, first in enumerate(range(0, capacity, chunk_rows))
-    }
-
-    def program(validating: int, work: list[Launch]) -> list[Launch]:
-        picks: list[Launch] = []
-        column = 0
-        for name, shape in fields.items():
-            width = math.prod(shape)
-            for buffer, (first, rows) in chunks.items():
-                # One launch also marks the rows that are not padding, and gives each a key.
-                leads = not picks
-                extras = [views["@live"], views["@key"]]
-                header = [validating, batch, record, column, width, first, rows, int(leads)]
-                picks.append(
-                    Launch(
-                        "batch",
-                        spread(batch * divide_up(width, FLOATS_EACH)),
-                        [*header, views[name], *extras],
-                        [],
-                        [views[name], *extras * leads],
-                        buffers=("control", buffer),
-                        note=f"{batch:,} rows of {name.lstrip('@')}",
-                    )
-                )
-            column += width
+    def around(work: list[Launch], validating: int) -> list[Launch]:
         # Adding up the loss for itself lets `decide` run beside the gradient's last sum.
-        losses = summands(work, loss)
-        decide = Launch(
-            "decide",
-            (1, 1, 1),
-            [validating, batch, losses, norm, losses.size, losses.strides[1]],
-            [losses, norm],
-            [],
-            buffers=("control",),
-            changes=("control",),
-            note="the loss, the rate and whether to stop",
-        )
-        places = [vectors.get(name, 0) for name in ("weights", "first", "second", "best", "backup")]
-        update = Launch(
-            "update",
-            spread(count),
-            [count, int(adaptive), slope, *places],
-            [slope],
-            list(vectors.values()),
-            buffers=("control",),
-            note=f"{count:,} parameters",
-        )
-        return [*picks, *work, decide, update]
+        decide = _decide(validating, batch, summands(work, loss), norm)
+        update = _update(views, slope, adaptive)
+        return [*_picks(validating, records, views), *work, decide, update]
 
-    total = (row_losses(values, _with_dropout(values["@key"])) * values["@live"]).sum()
-    slopes = gradients(total, [values[name] for name in parameters])
-    outputs = [(total, loss), *zip(slopes, _split(slope, parameters).values(), strict=True)]
-    work = arena.lower(outputs, views)
-    if clips:
-        flat = variable("slope", (count,))
-        work += arena.lower([((flat * flat).sum(), norm)], {"slope": slope})
-    launches = {"step": program(0, work)}
-    if validates:
-        total = (row_losses(values, apply) * values["@live"]).sum()
-        launches["validate"] = program(1, arena.lower([(total, loss)], views))
-    programs = {name: arena.schedule(items) for name, items in launches.items()}
-    buffers = {name: 4 * record * rows for name, (_, rows) in chunks.items()}
-    return TrainingPlan(
-        {ARENA: arena.bytes, "control": CONTROL.itemsize, **buffers},
-        frozenset(buffers),
-        programs,
-        {name: 4 * view.offset for name, view in vectors.items()},
-        {name: 4 * views[name].offset for name in given or ()},
-        chunk_rows,
-        contents=arena.contents,
+    total = (objective.row_losses(values, _with_dropout(values["@key"])) * values["@live"]).sum()
+    slopes = gradients(total, [values[TENSOR + name] for name in objective.parameters])
+    places = slope.split(objective.parameters).values()
+    work = arena.lower([(total, loss), *zip(slopes, places, strict=True)], views)
+    flat, measuring = variable("slope", (count,)), list[Launch]()
+    if CLIPPED_STEP in programs:
+        measuring = arena.lower([((flat * flat).sum(), norm)], {"slope": slope})
+    launches = {STEP: around(work + measuring, 0)}
+    if VALIDATE in programs:
+        total = (objective.row_losses(values, apply) * values["@live"]).sum()
+        launches[VALIDATE] = around(arena.lower([(total, loss)], views), 1)
+    if CHECK in programs:
+        arena.port("non_finite", Role.OUTPUT, (1,))
+        launches[CHECK] = arena.assign({"non_finite": checks.non_finite(values["weights"]).sum()})
+
+    ordered = {name: arena.order(own) for name, own in launches.items()}
+    if measuring:
+        ordered[CLIPPED_STEP] = ordered[STEP]
+        ordered[STEP] = [launch for launch in ordered[STEP] if launch not in measuring]
+    chunks = {
+        place.buffer: place.rows * port.row_bytes
+        for port in records.values()
+        for place in port.places
+    }
+    return Plan(
+        {ARENA: arena.bytes, "control": control.CONTROL.itemsize, **chunks},
+        frozenset(chunks),
+        {name: tuple(launch.dispatch() for launch in own) for name, own in ordered.items()},
+        arena.ports | control.PORTS | records,
+        arena.contents,
+        {"batch": batch},
     )
 
 
-def _split(vector: View, shapes: Mapping[str, Shape]) -> dict[str, View]:
-    views, offset = {}, vector.offset
-    for name, shape in shapes.items():
-        views[name] = View.dense(shape, Block(math.prod(shape), offset))
-        offset += math.prod(shape)
-    return views
+def _add_tensors(arena: Arena, objective: Objective) -> None:
+    for name, view in arena.views["weights"].split(objective.parameters).items():
+        arena.port(TENSOR + name, Role.PARAMETER, view.shape, view, changes=True)
+    if "best" in arena.views:
+        for name, view in arena.views["best"].split(objective.parameters).items():
+            arena.port(f"best/{name}", Role.STATE, view.shape, view)
+    for name, shape in objective.fixed.items():
+        arena.port(TENSOR + name, Role.PARAMETER, shape)
+    for name, shape in objective.settings.items():
+        arena.port(name, Role.SETTING, shape)
+
+
+def _records_port(
+    name: str, shape: Shape, bounds: Bounds | None, capacity: int, target: Target
+) -> Port:
+    most = max(1, target.buffer_bytes // (4 * math.prod(shape)))
+    places = tuple(
+        Place(f"{name}{index}", 0, min(most, capacity - first))
+        for index, first in enumerate(range(0, capacity, most))
+    )
+    return Port(Role.INPUT, (capacity, *shape), places, length="capacity", bounds=bounds)
+
+
+def _picks(validating: int, records: Mapping[str, Port], views: Mapping[str, View]) -> list[Launch]:
+    picks: list[Launch] = []
+    for name, port in records.items():
+        batch, width, first = views[name].shape[0], math.prod(port.shape[1:]), 0
+        for buffer, _, rows in port.places:
+            # One launch also marks the rows that are not padding, and gives each a key.
+            leads, extras = not picks, [views["@live"], views["@key"]]
+            picks.append(
+                Launch(
+                    "batch",
+                    spread(batch * divide_up(width, FLOATS_EACH)),
+                    [validating, batch, width, first, rows, int(leads), views[name], *extras],
+                    [],
+                    [views[name], *extras * leads],
+                    buffers=("control", buffer),
+                    note=f"{batch:,} rows of {name}",
+                )
+            )
+            first += rows
+    return picks
+
+
+def _decide(validating: int, batch: int, losses: View, norm: View) -> Launch:
+    return Launch(
+        "decide",
+        (1, 1, 1),
+        [validating, batch, losses, norm, losses.size, losses.strides[1]],
+        [losses, norm],
+        [],
+        buffers=("control",),
+        changes=("control",),
+        note="the loss, the rate and whether to stop",
+    )
+
+
+def _update(views: Mapping[str, View], slope: View, adaptive: bool) -> Launch:
+    vectors = [views.get(name, 0) for name in ("weights", "first", "second", "best", "backup")]
+    return Launch(
+        "update",
+        spread(slope.size),
+        [slope.size, int(adaptive), slope, *vectors],
+        [slope],
+        [vector for vector in vectors if isinstance(vector, View)],
+        buffers=("control",),
+        note=f"{slope.size:,} parameters",
+    )
 
 
 def _with_dropout(key: Value) -> Callable[..., Value]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kpcore.graph.value import Shape
@@ -47,6 +47,14 @@ class View:
     @property
     def is_dense(self) -> bool:
         return collapse(self.shape, [self])[1][0] in ((), (1,))
+
+    def split(self, shapes: Mapping[str, Shape]) -> dict[str, View]:
+        """Tensors that lie one after another in this vector, which must have its place."""
+        views, offset = {}, self.offset
+        for name, shape in shapes.items():
+            views[name] = View.dense(shape, Block(math.prod(shape), offset))
+            offset += math.prod(shape)
+        return views
 
     def expand(self, shape: Shape) -> View:
         kept = (0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True))

@@ -4,31 +4,40 @@ from __future__ import annotations
 
 import numpy as np
 
-from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.format import Plan
+from kpcore.compiler.network.inference import compile_programs
+from kpcore.compiler.ports import TENSOR, Bounds
 from kpcore.compiler.rl.design import Design
-from kpcore.compiler.rl.layout import Layout, PolicyPlan
+from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
 from kpcore.compiler.target import Target
-from kpcore.graph.value import apply
+from kpcore.graph import checks
+from kpcore.graph.value import OPERATORS, Array, apply, variable
+
+OBSERVATION = Bounds.within("observation", MAX_AGENT_VALUE)
 
 
-def compile_acting(design: Design, rows: int, target: Target) -> PolicyPlan:
-    """Write the policy and a "request", run "act", and read "actions" and "records".
+def compile_acting(design: Design, rows: int, target: Target) -> Plan:
+    """Write the policy and the observations "x", run "act", and read "actions" and "records".
 
-    A request is a key that differs for each decision, 1 to sample or 0 for the likeliest actions,
-    and up to `rows` observations.
+    "explore" is 1 to sample, or 0 for the likeliest actions. The draws follow from "key", which the
+    host changes for each decision, and from "pass", which counts the passes over a large batch.
     """
-    layout = Layout(target)
-    tensors = layout.vector("weights", design.parameters)
-    tensors |= layout.vector("statistics", design.statistics)
-    request = {"key": (1, 1), "explore": (1, 1), "observations": (rows, design.inputs)}
-    key, explore, observations = layout.vector("request", request).values()
-    uniform = apply("noise", key, np.arange(rows * design.uniforms).reshape(rows, -1))
-    actions, records = design.decide(tensors, observations, uniform, explore)
-    layout.tensor("actions", *actions.shape)
-    layout.tensor("records", *records.shape)
-    arena, views = layout.arena, layout.views
-    launches = arena.lower([(actions, views["actions"]), (records, views["records"])], views)
-    programs = {"act": arena.schedule(launches)}
-    return PolicyPlan(
-        {ARENA: arena.bytes}, frozenset(), programs, layout.places, contents=arena.contents
+    tensors = {name: variable(TENSOR + name, shape) for name, shape in design.tensors.items()}
+    x = variable("x", (rows, design.inputs))
+    key = apply("noise", variable("key", (1,)), variable("pass", (1,)))
+    actions, records = design.decide(
+        tensors, x, apply("noise", key, _positions(design, rows)), variable("explore", (1,))
     )
+    faults = checks.by_row(checks.outside(x, *OBSERVATION[1:]))
+    ports = {"actions": actions, "records": records, "faults": faults}
+    return compile_programs({"act": ports}, target, {"x": OBSERVATION})
+
+
+def draws(design: Design, key: Array, rows: int) -> Array:
+    """The random numbers that the plan's first pass draws, worked out in numpy."""
+    noise = OPERATORS["noise"].reference
+    return noise(noise(key, np.zeros(1)), _positions(design, rows))
+
+
+def _positions(design: Design, rows: int) -> Array:
+    return np.arange(rows * design.uniforms).reshape(rows, -1)

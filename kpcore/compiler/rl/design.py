@@ -56,6 +56,10 @@ class Design:
             for name in ("count", "mean", "variance", "scale")
         }
 
+    @property
+    def tensors(self) -> dict[str, Shape]:
+        return self.parameters | self.statistics
+
     def normalized(self, tensors: Tensors, observations: Value) -> Value:
         standard = (observations - tensors["input.mean"]) * tensors["input.scale"]
         return clipped(standard, -MOST_DEVIATIONS, MOST_DEVIATIONS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kpcore.compiler.rl.design import Tensors
+from kpcore.graph.statistics import Moments
 from kpcore.graph.value import Value, apply
 
 OPEN, TERMINATED = 0, -1
@@ -29,32 +30,13 @@ def advantages(values: Value, rewards: Value, links: Value, discount: Value, tra
     return total
 
 
-def moments(rows: Value, live: Value) -> tuple[Value, Value, Value]:
-    """The count, mean and variance of the rows where `live` is 1."""
-    count = live.sum(0)
-    share = live / apply("maximum", count, 1.0)
-    # Measuring from one row gives a constant feature a variance of exactly zero.
-    first = apply("slice", rows, axis=0, start=0, stop=1)
-    mean = first + ((rows - first) * share).sum(0)
-    return count, mean, ((rows - mean) * (rows - mean) * share).sum(0)
-
-
-def scale_for(mean: Value, variance: Value) -> Value:
-    """What never varied keeps its units, rather than blowing up when it first does."""
-    spread = apply("sqrt", variance)
-    return 1.0 / (spread + apply("greater", 1e-6 * apply("abs", mean) + 1e-15, spread))
-
-
 def merged(old: Tensors, subject: str, rows: Value, live: Value, memory: float) -> Tensors:
     """A subject's statistics with these rows added. The past weighs at most `memory` rows."""
-    count, mean, variance = moments(rows, live)
-    past = old[f"{subject}.count"]
-    kept, shift = past / apply("maximum", past + count, 1.0), mean - old[f"{subject}.mean"]
-    variance = kept * old[f"{subject}.variance"] + (1.0 - kept) * (variance + kept * shift * shift)
-    mean = mean - kept * shift
+    past = Moments(*(old[f"{subject}.{name}"] for name in Moments._fields))
+    new = Moments.of(rows, live).after(past)
     return {
-        f"{subject}.count": apply("minimum", past + count, memory),
-        f"{subject}.mean": mean,
-        f"{subject}.variance": variance,
-        f"{subject}.scale": scale_for(mean, variance),
+        f"{subject}.count": apply("minimum", new.count, memory),
+        f"{subject}.mean": new.mean,
+        f"{subject}.variance": new.variance,
+        f"{subject}.scale": new.scale(),
     }

@@ -1,26 +1,31 @@
 """The plans that reinforce and imitate.
 
 Each is a network's training plan with one more program. "prepare" updates the statistics and turns
-what the host wrote into a table of lessons. "step" then learns from a batch of the table's rows,
+what the host wrote into a table of lessons. "clipped_step" learns from a batch of its rows,
 which it finds through a data set that holds nothing but their indices.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kpcore.compiler.format import Contents
+from kpcore.compiler.format import Contents, Plan
+from kpcore.compiler.network.arena import Arena
 from kpcore.compiler.network.kernels import ARENA
-from kpcore.compiler.network.training import compile_training
+from kpcore.compiler.network.training import CLIPPED_STEP, Objective, compile_training
+from kpcore.compiler.network.views import Block, View
+from kpcore.compiler.ports import TENSOR, Role
 from kpcore.compiler.rl import estimates
 from kpcore.compiler.rl.design import Design, Tensors
 from kpcore.compiler.rl.heads import columns, joined
-from kpcore.compiler.rl.layout import Layout, PolicyPlan
 from kpcore.compiler.target import Target
+from kpcore.graph import checks
+from kpcore.graph.statistics import Moments
 from kpcore.graph.value import Shape, Value, apply, variable
 
 TUNING: dict[str, Shape] = {"discount": (1,), "gae_lambda": (1,), "clip": (1,), "entropy": (1,)}
@@ -30,7 +35,7 @@ MOST_WEIGHT = 2.0
 INPUT_MEMORY = 2.0**24
 RETURN_ROLLOUTS = 8
 
-_Prepare = Callable[[Layout, Tensors], tuple[Value, Tensors]]
+_Prepare = Callable[[Arena, Tensors], tuple[Value, Tensors]]
 """Reserves what the host writes, and gives the lessons and the statistics that change."""
 
 
@@ -51,16 +56,17 @@ class Sizes:
 
 
 @functools.lru_cache(maxsize=2)  # A plan is loaded again after each failure of a device.
-def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> PolicyPlan:
-    """PPO. The host writes a rollout's "records", "rewards" and "links", and the "tuning"."""
+def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> Plan:
+    """PPO. The host writes a rollout's "records", "rewards" and "links"."""
     inputs, width = design.inputs, design.width
 
     def learned(x: Value) -> Value:
         return apply("slice", x, axis=0, start=0, stop=sizes.rows)
 
-    def prepare(layout: Layout, old: Tensors) -> tuple[Value, Tensors]:
-        records = layout.tensor("records", sizes.capacity, design.record_width)
-        rewards, links = (layout.tensor(name, sizes.capacity) for name in ("rewards", "links"))
+    def prepare(arena: Arena, old: Tensors) -> tuple[Value, Tensors]:
+        records = arena.port("records", Role.INPUT, (sizes.capacity, design.record_width))
+        rewards = arena.port("rewards", Role.INPUT, (sizes.capacity,))
+        links = arena.port("links", Role.INPUT, (sizes.capacity,))
         x = design.normalized(old, columns(records, 0, inputs))
         values = design.tower("critic", old, x) / old["return.scale"] + old["return.mean"]
         gains = estimates.advantages(
@@ -78,8 +84,8 @@ def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> PolicyP
         chance, _ = design.judge(old, design.tower("actor", old, learned(x)), draws)
         lag = chance - columns(records, inputs + width, 1)
         weight = apply("exp", apply("minimum", lag, np.log(MOST_WEIGHT)))
-        _, mean, variance = estimates.moments(gains, live)
-        gains = (gains - mean) * estimates.scale_for(mean, variance) * weight * live
+        moments = Moments.of(gains, live)
+        gains = (gains - moments.mean) * moments.scale() * weight * live
         targets = (returns - new["return.mean"]) * new["return.scale"]
         x = design.normalized(new, observations)
         return joined([x, draws, chance, gains, targets, live]), new
@@ -99,16 +105,17 @@ def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> PolicyP
     return _compile(design, sizes, target, prepare, loss, inputs + width + 4)
 
 
-def compile_imitating(design: Design, sizes: Sizes, target: Target) -> PolicyPlan:
+def compile_imitating(design: Design, sizes: Sizes, target: Target) -> Plan:
     """Behaviour cloning. The host writes "examples", each an observation and an action.
 
-    It writes their number to "count", as a float, and to the control buffer's "rows".
+    It writes their number to "count", as a float, and to "rows".
     """
     inputs, width = design.inputs, design.width
 
-    def prepare(layout: Layout, old: Tensors) -> tuple[Value, Tensors]:
-        examples = layout.tensor("examples", sizes.rows, inputs + width)
-        live = apply("greater", layout.tensor("count", 1), np.arange(sizes.rows)[:, None])
+    def prepare(arena: Arena, old: Tensors) -> tuple[Value, Tensors]:
+        examples = arena.port("examples", Role.INPUT, (sizes.rows, inputs + width))
+        count = arena.port("count", Role.SETTING, (1,))
+        live = apply("greater", count, np.arange(sizes.rows)[:, None])
         observations = columns(examples, 0, inputs)
         new = estimates.merged(old, "input", observations, live, INPUT_MEMORY)
         draws = design.draws(columns(examples, inputs, width))
@@ -128,45 +135,50 @@ def _compile(
     prepare: _Prepare,
     loss: Callable[[Tensors, Value], Value],
     lesson_width: int,
-) -> PolicyPlan:
+) -> Plan:
     def row_losses(values: Mapping[str, Value], _: object) -> Value:
-        tuning = {
-            name: apply("slice", values["tuning"], axis=0, start=index, stop=index + 1)
-            for index, name in enumerate(TUNING)
-        }
-        return loss({**values, **tuning}, apply("gather", values["lessons"], values["row"]))
+        return loss(_unprefixed(values), apply("gather", values["lessons"], values["row"]))
 
     table = (sizes.rows, lesson_width)
     training = compile_training(
-        row_losses,
-        {"row": ()},
-        design.parameters,
+        Objective(
+            row_losses, {"row": ((), None)}, design.parameters, {}, TUNING | {"lessons": table}
+        ),
         target,
         batch=sizes.batch,
         capacity=sizes.rows,
         adaptive=True,
-        validates=False,
-        given={"lessons": table, "tuning": (len(TUNING),)},
+        programs=[CLIPPED_STEP],
     )
-    layout = Layout(target, taken=training.buffers[ARENA])
-    old = layout.vector("weights", design.parameters, training.vectors["weights"])
-    old |= layout.vector("tuning", TUNING, training.given["tuning"])
-    old |= layout.vector("statistics", design.statistics)
-    layout.vector("lessons", {"lessons": table}, training.given["lessons"])
-    lessons, new = prepare(layout, old)
-
-    arena, views = layout.arena, layout.views
-    # A program cannot write over what it reads, so the new statistics wait in a place apart.
-    apart = {name: arena.reserve(value.shape) for name, value in new.items()}
-    outputs = [(lessons, views["lessons"]), *((new[name], apart[name]) for name in new)]
-    launches = arena.lower(outputs, views)
-    launches += arena.lower([(variable(n, new[n].shape), views[n]) for n in new], apart)
-    programs = {"prepare": arena.schedule(launches), **training.programs}
-    indices = Contents("rows0", 0, np.arange(sizes.rows, dtype="<f4").tobytes())
-    return PolicyPlan(
-        {**training.buffers, ARENA: arena.bytes},
-        training.inputs,
-        programs,
-        layout.places,
+    arena = Arena(target, taken=training.buffers[ARENA])
+    for name, port in training.ports.items():
+        if port.places[0].buffer == ARENA:
+            block = Block(math.prod(port.shape), port.places[0].offset // 4)
+            arena.views[name] = View.dense(port.shape, block)
+    count = sum(map(math.prod, design.statistics.values()))
+    statistics = arena.port("statistics", Role.STATE, (count,))
+    for name, view in arena.views["statistics"].split(design.statistics).items():
+        arena.port(TENSOR + name, Role.PARAMETER, view.shape, view, changes=True)
+    old = {name: variable(name, view.shape) for name, view in arena.views.items()}
+    lessons, new = prepare(arena, _unprefixed(old))
+    arena.port("non_finite", Role.OUTPUT, (1,))
+    bad = checks.non_finite(old["weights"]).sum() + checks.non_finite(statistics).sum()
+    launches = {
+        "prepare": arena.assign({"lessons": lessons} | {TENSOR + n: new[n] for n in new}),
+        "check": arena.assign({"non_finite": bad}),
+    }
+    programs = {name: arena.schedule(own) for name, own in launches.items()}
+    indices = Contents("row0", 0, np.arange(sizes.rows, dtype="<f4").tobytes())
+    ports = {name: port for name, port in training.ports.items() if name not in ("row", "lessons")}
+    return replace(
+        training,
+        buffers={**training.buffers, ARENA: arena.bytes},
+        programs=programs | {CLIPPED_STEP: training.programs[CLIPPED_STEP]},
+        ports=ports | arena.ports,
         contents=(*training.contents, *arena.contents, indices),
+        sizes={"rows": sizes.rows, "batch": sizes.batch, "followed": sizes.followed},
     )
+
+
+def _unprefixed(values: Mapping[str, Value]) -> Tensors:
+    return {name.removeprefix(TENSOR): value for name, value in values.items()}

@@ -127,7 +127,9 @@ def _list(
     left_out = trimming.KPCORE_IN_A_GAME if is_game else trimming.KPCORE_IN_THE_EDITOR
     files |= {f"{site}/kpcore/{name}": path for name, path in trimming.files_in(KPCORE, left_out)}
     if is_game:
-        files |= {f"bridge/{name}": path for name, path in trimming.files_in(addon / "bridge")}
+        files |= {
+            f"bridge/{name}": path for name, path in trimming.files_in(addon / "python" / "bridge")
+        }
     return {name: path for name, path in files.items() if path.name != ".gdignore"}
 
 

@@ -46,7 +46,7 @@ def running(addon: Path) -> Interpreter:
     home = Path(sys.base_prefix)
     if (home / MANIFEST).is_file():
         return _bundled(home)
-    found = runpy.run_path(str(addon / "bridge" / "probe.py"))["describe"]()
+    found = runpy.run_path(str(addon / "python" / "bridge" / "probe.py"))["describe"]()
     if "error" in found:
         raise KomputeError(f"The Python at {sys.executable} cannot be shipped: {found['error']}.")
     library = Path(found["library"])

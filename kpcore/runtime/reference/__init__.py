@@ -13,7 +13,6 @@ from kpcore.runtime.reference import logistic_data, logistic_solvers, network_ma
 from kpcore.runtime.reference.network_math import Work
 
 _PLAIN: dict[str, Callable[..., None]] = {
-    "logistic/classify": logistic_data.classify,
     "logistic/decide": logistic_solvers.decide,
     "logistic/descend": logistic_solvers.descend,
     "logistic/gradient_fused": logistic_data.gradient,
@@ -23,7 +22,6 @@ _PLAIN: dict[str, Callable[..., None]] = {
     "logistic/move": logistic_solvers.move,
     "logistic/products": logistic_solvers.products,
     "logistic/reduce": logistic_solvers.reduce,
-    "logistic/score": logistic_data.score,
     "logistic/standardize": logistic_data.standardize,
     "logistic/start": logistic_data.start,
 }

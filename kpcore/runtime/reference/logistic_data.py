@@ -10,11 +10,9 @@ from kpcore.compiler.logistic.layout import (
     CURRENT,
     EARLIER,
     MODEL,
-    REQUEST_HEADER_BYTES,
     SCALE,
     SHARES,
     TRIAL,
-    Layout,
     Status,
 )
 from kpcore.runtime.reference.logistic_solvers import descend
@@ -132,28 +130,3 @@ def start(dispatch: Dispatch, vectors: Bytes, moments: Bytes) -> None:
     vector[MODEL, :, BIAS] += vector[MODEL, :, :stride] @ shift
     vector[TRIAL] = vector[ANCHOR] = np.where(vector[SCALE] > 0, vector[MODEL] / vector[SCALE], 0)
     vector[MODEL] = vector[TRIAL] * vector[SCALE]
-
-
-def _answers(dispatch: Dispatch, request: Bytes, answers: Bytes) -> Floats:
-    width = Layout.of(dispatch).answer_width
-    return answers.view(np.float32).reshape(-1, width)[: request.view(np.uint32)[0]]
-
-
-def score(dispatch: Dispatch, model: Bytes, request: Bytes, answers: Bytes) -> None:
-    layout, live = Layout.of(dispatch), _answers(dispatch, request, answers)
-    weights = vectors_of(dispatch, model[: layout.vector_bytes])[0]
-    center = model[layout.vector_bytes :].view(np.float32)
-    rows = request[REQUEST_HEADER_BYTES:].view(np.float32).reshape(-1, layout.stride)[: len(live)]
-    scores = (rows - center) @ weights[:, : layout.stride].T + weights[:, BIAS]
-    live[:, -1 - layout.outputs : -1] = scores
-
-
-def classify(dispatch: Dispatch, _model: Bytes, request: Bytes, answers: Bytes) -> None:
-    live, classes = _answers(dispatch, request, answers), request.view(np.uint32)[1]
-    if dispatch.constants["outputs"] == 1:
-        live[:, 0] = 0
-    scores = live[:, :classes].T.copy()
-    shares = np.exp(scores - scores.max(axis=0))
-    live[:, :classes] = (shares / shares.sum(axis=0)).T
-    live[:, classes:-1] = 0
-    live[:, -1] = np.where(np.isfinite(scores).all(axis=0), scores.argmax(axis=0), -1)

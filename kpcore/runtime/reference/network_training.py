@@ -63,10 +63,9 @@ def _phase_rows(settings: Any, state: Any, validating: int) -> int:
 
 
 def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> Work:
-    validating, size, record, column, width, first, held, leads = dispatch.push[:8]
-    field, marks, keys = dispatch.push[8:11]
+    validating, size, width, first, held, leads, field, marks, keys = dispatch.push[:9]
     settings, state, _ = _parts(control)
-    records = floats(chunk, 0, held, record)[:, column : column + width]
+    records = floats(chunk, 0, held, width)
     out, slots = floats(arena, field, size, width), np.arange(size)
 
     def work() -> None:
@@ -78,6 +77,10 @@ def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> Wor
         if not validating:
             order = epoch_order(count, seed, int(state["epoch"]))
             rows = int(settings["validation_rows"]) + order[rows]
+        if split := int(settings["split_rows"]):
+            rows = np.where(
+                rows < split, epoch_order(split, seed, -1).take(rows, mode="clip"), rows
+            )
         here = (rows >= first) & (rows < first + held)
         if here.all():
             out[:] = records[rows - first]
@@ -120,7 +123,7 @@ def decide(dispatch: Dispatch, arena: Array, control: Array) -> Work:
         if not validating:
             state["loss"], state["epoch_rows"], state["action"] = mean, count, Action.STEP
             state["step_rate"] = _scheduled_rate(settings, int(state["step"]))
-            clip, length = settings["clip"], math.sqrt(squared) / live
+            clip, length = settings["clip_norm"], math.sqrt(squared) / live
             state["gradient_scale"] = (min(1, clip / (length + 1e-6)) if clip else 1) / live
             state["first_mass"] += settings["first_gain"] * (1 - state["first_mass"])
             state["second_mass"] += settings["second_gain"] * (1 - state["second_mass"])

@@ -6,7 +6,7 @@ Nothing is collected first: a game that frees a node must get the memory back wi
 from kpcore.runtime import backends
 
 from . import managers
-from .state import objects, tasks
+from .objects import objects
 
 
 def open_devices():
@@ -14,13 +14,15 @@ def open_devices():
     return [owner.device for owner in [*backends._opened.values(), *contexts]]
 
 
-def count(_handle):
+def count():
     on_devices = sum(device.allocator.used_bytes for device in open_devices())
-    return {"objects": len(objects), "tasks": len(tasks), "device bytes": on_devices}
+    return {"objects": len(objects), "device bytes": on_devices}
 
 
-def precision(handle):
-    return objects[handle].value.model.precision
+def precisions():
+    """Those of the networks that are open for predicting."""
+    held = [getattr(item, "_held", (0, None))[1] for item in objects.values()]
+    return [model.precision for model in held if hasattr(model, "precision")]
 
 
-OPERATIONS = {"count": count, "precision": precision}
+OPERATIONS = {"count": count, "precisions": precisions}

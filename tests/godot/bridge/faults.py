@@ -19,15 +19,15 @@ backends._best_gpu = lambda: gpu
 trials.CLEAR_SECONDS = 0
 
 
-def lose(_handle):
+def lose():
     driver.lose_devices(open_devices())
 
 
-def fill(_handle):
+def fill():
     driver.fail(FULL, 0, lasting=True)
 
 
-def mend(_handle):
+def mend():
     driver.mend()
     # Otherwise a device that nothing has used since its loss would fail the next case.
     for device in open_devices():

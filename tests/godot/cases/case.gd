@@ -2,6 +2,7 @@ extends Node
 ## What every case has: a model, a record of its signals, data, and checks.
 
 const Model := preload("res://addons/kompute/nodes/logistic_regression.gd")
+const SERVICE := "res://addons/kompute/host/service.gd"
 const ROWS := [[0, 0], [0, 1], [1, 0], [4, 4], [5, 4], [4, 5]]
 const LABELS := [0, 0, 0, 1, 1, 1]
 const FOREVER := 1_000_000
@@ -61,6 +62,13 @@ func check_error(pattern: String):
 	check("/root/Case/Model: " in message, "'%s' does not name the node" % message)
 	var found := RegEx.create_from_string("(?i)" + pattern).search(message)
 	check(found != null, "'%s' does not match '%s'" % [message, pattern])
+
+
+## Runs an operation of the bridge, such as those that the tests add.
+func ask_python(operation: String) -> Variant:
+	var result: RefCounted = load(SERVICE).shared().executors.interpreter.request(operation, [])
+	check_equal(result.error, "")
+	return result.value
 
 
 func frames(count: int):

@@ -1,7 +1,6 @@
 extends "case.gd"
 ## Upsets busy nodes in a seeded order, and then quits while they train.
 
-const Service := preload("res://addons/kompute/service/service.gd")
 const Subject := preload("churn_subject.gd")
 const UPSETS := ["free", "queue_free", "free_on_signal", "take_out", "change_scene", "pause"]
 const MOST_BYSTANDERS := 2
@@ -36,7 +35,7 @@ func test_upsets(device: String, chosen_seed: String, upsets: String, kinds: Str
 	check(_subjects.all(func(subject): return subject.faults.is_empty()), "the game quits now")
 
 
-## Their drivers are still being compiled, and one may be needed meanwhile.
+## Their hosts are still being compiled, and one may be needed meanwhile.
 func test_quitting_at_once(chosen_seed: String):
 	_random.seed = int(chosen_seed)
 	for kind in ["network", "brain", "shader"]:
@@ -164,22 +163,27 @@ func _retire(spared: int):
 # What Godot and the back end hold once every subject is gone.
 func _census() -> Dictionary:
 	await _retire(0)
-	var service := Service.shared()
-	while service._open_jobs > 0:
-		await frames(1)
-	await frames(10)
+	var service: RefCounted = load(SERVICE).shared()
+	for turn in 3:
+		while not service.workers.is_idle():
+			await frames(1)
+		await frames(5)
+	# The pool keeps its threads, each of which is an object.
+	var threads: int = service.workers._threads.size()
+	check(threads < 24, threads)
 	var found := {
-		"Godot's objects": Performance.get_monitor(Performance.OBJECT_COUNT),
+		"Godot's objects": Performance.get_monitor(Performance.OBJECT_COUNT) - threads,
 		"monitors": Performance.get_custom_monitor_names().size(),
+		"trainings": service._trainings.size(),
 	}
 	if _device != "renderer":
-		return found.merged(service.backends.python.request("census.count", [0]).value)
-	var player: RefCounted = service.backends.player()
-	found.merge({"objects": player._objects.size(), "tasks": player._tasks.size()})
-	# Shaders are kept for reuse, and the first of a kind may be needed at any turn.
-	var kept: Array = player.renderer._made.values()
-	var others: Array = player.renderer._owned.keys().filter(func(id): return id not in kept)
-	return found.merged({"device objects": others.size()})
+		return found.merged(ask_python("census.count"))
+	var renderer: RefCounted = service.executors.renderer()
+	for device in [renderer._main, renderer._local]:
+		# Kernels are kept for reuse, and the first of a kind may be needed at any turn.
+		found["Godot's objects"] -= 2 * device.pipelines._kernels.size()
+		found[device] = device._owned.size()
+	return found
 
 
 func _pick(choices: Array) -> Variant:

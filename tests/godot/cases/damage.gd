@@ -2,9 +2,9 @@ extends "network_case.gd"
 ## Uses each file in res://odd as a game would. Its name begins with that of a `_use_` function,
 ## which gives an answer, or a String that says why the file was refused.
 
-const Baked := preload("res://addons/kompute/player/baked.gd")
+const PlanFile := preload("res://addons/kompute/executors/baked/plan_file.gd")
 const Brain := preload("res://addons/kompute/nodes/brain.gd")
-const Interface := preload("res://addons/kompute/player/interface.gd")
+const Interface := preload("res://addons/kompute/executors/renderer/spirv_interface.gd")
 const Brains := preload("brain.gd")
 const MOST_BYTES := 400 << 20
 
@@ -18,7 +18,7 @@ func test_all(chosen, first, count):
 		check(not answer.is_empty(), "it was refused in silence")
 		answers[file] = answer if answer is String else Array(answer)
 	FileAccess.open("res://answers.json", FileAccess.WRITE).store_string(
-		Baked.Json.stringify(answers)
+		PlanFile.Json.stringify(answers)
 	)
 
 
@@ -80,7 +80,7 @@ func _use_network(path: String) -> Variant:
 	stored.get_layer_summaries()
 	stored.get_outputs()
 	await network.prepare_async()
-	var row := _row(clampi(stored._row_size(), 1, 1000))
+	var row := _row(clampi(stored._described().row_size, 1, 1000))
 	var outputs := network.predict(row)
 	if outputs.is_empty():
 		return network.get_last_error()
@@ -154,21 +154,23 @@ func _use_samples(path: String) -> Variant:
 
 # Its kernels are code, so a plan is read and never run.
 func _use_plan(path: String) -> Variant:
-	var baked := Baked.new(FileAccess.get_file_as_bytes(path))
+	var baked := PlanFile.new(FileAccess.get_file_as_bytes(path))
 	if baked.problem:
 		return baked.problem
-	var plan: Variant = baked.plan("predict 1")
-	if plan is String:
-		return plan
+	var found := baked.plan("predict 1")
+	if found.failed:
+		return found.error
+	var plan: Dictionary = found.value
+	baked.entries("predict")
 	for constant: Array in plan.contents:
 		check(constant[1] + baked.blob(constant[2]).size() <= plan.buffers[constant[0]], constant)
 	for program: Array in plan.programs.values():
 		for step: Dictionary in program:
-			check(
-				baked.has_blob("kernel/" + step.kernel) and plan.buffers.has_all(step.buffers), step
-			)
+			baked.kernel(step.kernel)
+			check(plan.buffers.has_all(step.buffers), step)
 			check(step.groups.size() == 3 and step.groups.max() <= 65535, step.groups)
-			check(step.waits is bool and step.types.length() == step.constants.size(), step)
+			check(step.waits is bool and step.cost > 0, step)
+	load("res://addons/kompute/executors/port.gd").all_from(plan.ports)
 	return plan.buffers.values()
 
 

@@ -1,7 +1,6 @@
 extends "network_case.gd"
 ## The GPU is reset, or runs out of memory, under each kind of node.
 
-const Service := preload("res://addons/kompute/service/service.gd")
 const Subject := preload("churn_subject.gd")
 const MESSAGES := {"lose": "DEVICE_LOST.*reset the GPU", "fill": "OUT_OF_DEVICE_MEMORY.*less data"}
 
@@ -128,9 +127,9 @@ func _check_and_mend(node: Node):
 	await _tell_driver("mend")
 
 
-# On the worker, so that it falls between two slices of training.
+# Between two frames, and so between two slices of training.
 func _tell_driver(order: String):
-	var job := Service.Job.new(Service.shared().new_home(), "faults." + order, [])
-	job.ended.connect(func(_result, error): check_equal(error, ""))
-	Service.shared().submit(job)
-	await job.answered
+	while load(SERVICE).shared().executors.gpu._running:
+		OS.delay_msec(1)
+	ask_python("faults." + order)
+	await frames(1)

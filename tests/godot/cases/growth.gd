@@ -2,7 +2,8 @@ extends "network_case.gd"
 ## Each `_job_` function does work of a size. test_growth.py compares what two sizes cost.
 
 const Probe := preload("probe.gd")
-const Samples := preload("res://addons/kompute/player/network_samples.gd")
+const Feed := preload("res://addons/kompute/host/network/feed.gd")
+const Floats := preload("res://addons/kompute/values/floats.gd")
 
 
 func test_costs(jobs):
@@ -36,7 +37,7 @@ func test_many_labels():
 	var labels := dataset.get_labels()
 	check_equal(dataset.add_batch(_zeros(labels.size()), labels), OK)
 	check_equal([dataset.count_label("199999"), dataset.get_target(-1)], [2, "199999"])
-	check_equal(Samples.labels(labels, {"labels": labels}, labels.size()), labels)
+	check_equal(Feed.with_labels(labels, labels), labels)
 
 
 func test_more_rows_than_an_image_has():
@@ -44,9 +45,9 @@ func test_more_rows_than_an_image_has():
 	column[0] = 3
 	column[-1] = 7
 	var bytes := column.to_byte_array()
-	var wide := Samples.Floats.joined([[bytes, 1, 1]], 2)
+	var wide := Floats.joined([[bytes, 1, 1]], 2)
 	check_equal([wide.size(), wide.decode_float(wide.size() - 4)], [2 * bytes.size(), 7.0])
-	check(Samples.Floats.columns(wide, 2, 1, 1) == bytes, "the column comes back")
+	check(Floats.columns(wide, 2, 1, 1) == bytes, "the column comes back")
 
 
 func _job_collecting(size: int):

@@ -200,4 +200,5 @@ func that_a_new_precision_reaches_kpcore_and_loses_no_weights():
 
 func _check_precision_in_python(wanted: String):
 	if device != "renderer":
-		check_equal(network._driver.link.request("census.precision", []).value, wanted)
+		network.predict(CORNERS)
+		check_equal(ask_python("census.precisions")[-1], wanted)

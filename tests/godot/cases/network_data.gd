@@ -52,7 +52,7 @@ func that_bad_rows_are_refused():
 	for item in [
 		[[1, 2, 3, 4], "4 values, but 2"],
 		[PackedFloat32Array([1, 2, 3]), "whole rows of 2"],
-		[PackedFloat32Array(), "shape \\(0, 2\\)"],
+		[PackedFloat32Array(), "empty"],
 		[[[1, 2], [3]], "ragged"],
 		[[1, "2"], "String"],
 		[[1, NAN], "NaN"],
@@ -235,7 +235,7 @@ func alone_the_stored_data_set_opens_and_damage_is_refused():
 		flipped[index] ^= 0x11
 		for content in [whole.slice(0, index), flipped]:
 			var found = Files.unpack(Files.DATASET, content, "it")
-			check(found is Files.Problem or found.tensors.rows.shape == [5, 2], index)
+			check(found.failed or found.value.tensors.rows.shape == [5, 2], index)
 	for item in [["newer.kpdata", "version 2"], ["logistic.kpmodel", "not a .kpdata"]]:
 		check(dataset.load_file("res://" + item[0]) != OK, item[0])
 		check_logged(dataset, item[1])

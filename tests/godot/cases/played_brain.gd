@@ -31,7 +31,7 @@ func test_playing_in_script():
 	brain.mode = "reinforce"
 	brain.decide()
 	await brain.finished
-	await check_failures(["no Python.*no RenderingDevice"])
+	await check_failures(["No Python.*no RenderingDevice"])
 	check_equal(doors_for_each_cue(puppet), [0, 1, 2])
 	renew()
 	brain.mode = "play"
@@ -46,9 +46,7 @@ func test_playing_in_script():
 ## test_played_brain.py recorded these calls of kpcore's rollouts, and what came of them.
 func test_rollouts():
 	var given: Dictionary = JSON.parse_string(FileAccess.get_file_as_string("res://calls.json"))
-	var rollouts: RefCounted = load("res://addons/kompute/player/rollouts.gd").new(
-		given.sizes, 1, -1.0
-	)
+	var rollouts: RefCounted = load("res://addons/kompute/host/brain/experience.gd").new(30, 8, 1)
 	for item in given.calls:
 		var agents := PackedInt64Array(item.agents)
 		match item.kind:

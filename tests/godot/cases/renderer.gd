@@ -1,5 +1,5 @@
 extends "network_case.gd"
-## The plan player, and plain GDScript. test_renderer.py supplies the files.
+## Baked plans on the renderer, and plain GDScript. test_renderer.py supplies the files.
 
 var given: Dictionary
 
@@ -42,13 +42,13 @@ func test_plain_gdscript():
 	check_close(await network.predict_async(_rows("dense")), given.dense.outputs)
 	check_equal(network.predict([0, 0, NAN, 0, 0]), PackedFloat32Array())
 	check_logged(network, "Row 0, value 2 is NaN")
-	await check_refused(_rows("dense"), given.dense.targets, "no Python.*no RenderingDevice")
+	await check_refused(_rows("dense"), given.dense.targets, "No Python.*no RenderingDevice")
 	check_close(network.predict(_rows("dense")), given.dense.outputs)
 	check_equal(network.load_model("res://imported.kpmodel"), OK)
 	check_close(network.predict(_rows("dense")), given.imported.scores)
-	check_equal(network.load_model("res://seeing.kpmodel"), OK)
-	check_equal(network.predict(_rows("seeing")), PackedFloat32Array())
-	check_logged(network, "only dense layers run, not conv2d.*no RenderingDevice")
+	await _check_an_imported_model()
+	check_equal(network.load_model("res://seeing_trained.kpmodel"), OK)
+	check_close(network.predict(_rows("seeing")), given.seeing.outputs)
 	network.device = "renderer"
 	check_equal(await network.predict_async(_rows("seeing")), PackedFloat32Array())
 	check_logged(network, 'device is "renderer", but')
@@ -58,7 +58,7 @@ func test_a_stale_plan_is_refused_until_python_comes():
 	var config := "res://addons/kompute/python.cfg"
 	DirAccess.rename_absolute(config, config + ".away")
 	model.device = "renderer"
-	await check_training_fails(ROWS, LABELS, "builtin.kpplan.*plan format 7.*plays format 1.*bake")
+	await check_training_fails(ROWS, LABELS, "builtin.kpplan.*plan format 7.*plays format 2.*bake")
 	device = "renderer"
 	renew()
 	network.load_model("res://stored.kpmodel")
@@ -85,7 +85,7 @@ func _train_logistic_regressions():
 	model.gpu_budget_ms = 50.0
 	await fit(_rows("dense"), given.dense.targets)
 	check_equal(model.get_device_used(), "renderer")
-	check("there is no Python" in model.get_device_reason(), model.get_device_reason())
+	check("Python is not in use" in model.get_device_reason(), model.get_device_reason())
 	model.save_model("res://many_from_godot.kpmodel")
 	await fit(_rows("dense"), given.dense.targets.map(func(label): return "ü" if label else "a"))
 	model.save_model("res://two_from_godot.kpmodel")
@@ -155,9 +155,8 @@ func _check_that_freed_nodes_free_their_buffers():
 		await fit()
 		await model.predict_async(ROWS)
 		await frames(6)
-		used.append(
-			RenderingServer.get_rendering_device().get_memory_usage(RenderingDevice.MEMORY_BUFFERS)
-		)
+		var rd: RenderingDevice = load(SERVICE).shared().executors.renderer()._local.rd
+		used.append(rd.get_memory_usage(RenderingDevice.MEMORY_BUFFERS))
 	check_equal(used[3], used[1])
 	await fit(centres(), [0, 1, 2])
 

@@ -12,13 +12,13 @@ func _init():
 
 ## What is on the disk at a moment is what a kill at that moment would leave.
 func test_each_moment():
-	var old := Files.read("res://fixtures/baked-v1.kpmodel") as PackedByteArray
-	var new := Files.read("res://fixtures/network-v1.kpmodel") as PackedByteArray
+	var old := Files.read("res://fixtures/baked-v1.kpmodel").value as PackedByteArray
+	var new := Files.read("res://fixtures/network-v1.kpmodel").value as PackedByteArray
 	for sets_aside in [false, true]:
 		var moments := []
 		Files.write(PATH, old)
 		Probe.hook = func(): moments.append(_on_disk())
-		check_equal(Files.write(PATH, new, sets_aside), null)
+		check_equal(Files.write(PATH, new, sets_aside).error, "")
 		Probe.hook = Callable()
 		moments.append(_on_disk())
 		check_equal(moments[-1].keys(), ["file"])
@@ -30,7 +30,7 @@ func test_each_moment():
 	# On Windows, a scanner that holds the new file open makes the last step fail.
 	Files.write(PATH, old)
 	Probe.hook = _take_the_draft
-	check(Files.write(PATH, new, true) is Files.Problem, "it fails")
+	check(Files.write(PATH, new, true).failed, "it fails")
 	Probe.hook = Callable()
 	check_equal(_on_disk(), {"file": old})
 
@@ -89,7 +89,7 @@ func _opened(files: Dictionary) -> Variant:
 		DirAccess.remove_absolute("res://saves/" + file)
 	for file in files:
 		FileAccess.open("res://saves/" + file, FileAccess.WRITE).store_buffer(files[file])
-	return Files.read_model(PATH)
+	return Files.read_model(PATH).value
 
 
 func _take_the_draft():

@@ -2,8 +2,8 @@ extends "network_case.gd"
 ## KomputeVision. test_vision.py supplies the models.
 
 const Vision := preload("res://addons/kompute/nodes/vision.gd")
-const Canvas := preload("res://addons/kompute/player/canvas.gd")
-const Device := preload("res://addons/kompute/player/device.gd")
+const Canvas := preload("res://addons/kompute/executors/renderer/canvas.gd")
+const Device := preload("res://addons/kompute/executors/renderer/main_device.gd")
 const BYTE := 1.01 / 255
 
 var vision: Vision
@@ -129,22 +129,21 @@ func that_its_texture_shows_the_output():
 
 # A render thread that lags must not free the picture ahead of Godot's own views of it.
 func that_a_picture_outlasts_its_views():
-	var device := Device.new()
-	device.rd = RenderingServer.get_rendering_device()
+	var device := Device.new(null, null, true)
 	var canvas := Canvas.new(device, Vector2i(4, 4))
 	var picture := canvas.texture
 	var shown := Texture2DRD.new()
-	Canvas.show(canvas, shown)
+	canvas.show_in(shown)
 	await frames(2)
 	RenderingServer.call_on_render_thread(OS.delay_msec.bind(100))
-	device.wake(func(): return false)
+	device.discard([RID()])
 	device.tick()
 	canvas = Canvas.new(device, Vector2i(2, 2))
-	Canvas.show(canvas, shown)
+	canvas.show_in(shown)
 	await frames(2)
 	device.tick()
 	await frames(2)
-	check(not device.owns(picture), "the picture is freed")
+	check(picture not in device._owned, "the picture is freed")
 	shown = null
 	device.close()
 

@@ -1,0 +1,164 @@
+@tool
+extends RefCounted
+## A [code].kpplan[/code] file, which kpcore/bake/file.py writes. It never changes.
+##
+## Its kernels are code, so it is only as safe as its source. Its form is checked all the same.
+
+const Json := preload("../../files/json.gd")
+const Result := preload("../../values/result.gd")
+const MAGIC := "KPPLAN\r\n"
+const VERSION := 2
+const HEADER_BYTES := 48
+const LARGEST_BODY := 1 << 30
+## No zlib stream unpacks to more than this many times its size.
+const MOST_INFLATION := 1032
+
+const WORD := [0, (1 << 32) - 1]
+const ENTRY := {
+	"key": TYPE_STRING,
+	"name": TYPE_STRING,
+	"sizes": {"*": Json.COUNT},
+	"needs": {"shared_bytes": WORD, "invocations": WORD},
+}
+const MANIFEST := {"request": {"*": TYPE_STRING}, "problems": {"*": TYPE_STRING}, "blobs": {}}
+const DISPATCH := {
+	"name": TYPE_STRING,
+	"kernel": TYPE_STRING,
+	"buffers": [TYPE_STRING],
+	"groups": [[1, 65535]],
+	"push": [WORD],
+	"waits": TYPE_BOOL,
+	"cost": [1, 1 << 53],
+}
+const PLAN := {
+	"buffers": {"*": [1, 1 << 27]},
+	"contents": [TYPE_ARRAY],
+	"programs": {"*": [DISPATCH]},
+	"ports":
+	{"*": {"role": TYPE_STRING, "type": TYPE_STRING, "shape": [WORD], "places": [TYPE_ARRAY]}},
+	"sizes": {"*": Json.COUNT},
+}
+const KERNEL := {"parts": [TYPE_STRING], "patches": [WORD]}
+
+## Why the file cannot be used, as the end of a sentence. It is empty if it can.
+var problem := ""
+## What the file was baked from.
+var request := {}
+## Why the plans of some names could not be baked.
+var problems := {}
+
+var _body := PackedByteArray()
+var _entries := []
+var _blobs := {}
+var _start := 0
+
+
+func _init(content: PackedByteArray) -> void:
+	if content.size() < HEADER_BYTES or content.slice(0, 8) != MAGIC.to_ascii_buffer():
+		problem = "is not a baked plan"
+	elif content.decode_u32(8) != VERSION:
+		problem = "has plan format %d, and this addon plays format %d"
+		problem %= [content.decode_u32(8), VERSION]
+	else:
+		var flaw := _unpack(content)
+		problem = "is damaged: " + flaw if flaw else ""
+
+
+static func digest(bytes: PackedByteArray) -> PackedByteArray:
+	var hasher := HashingContext.new()
+	hasher.start(HashingContext.HASH_SHA256)
+	if bytes:
+		hasher.update(bytes)
+	return hasher.finish()
+
+
+static func damaged(part: String) -> Result:
+	var message := 'The baked plan "%s" is missing or damaged. Run `kpcore bake`, and export again.'
+	return Result.failure(message % part)
+
+
+## The manifest's entries for the plans of a name: smaller ones first, and then faster ones.
+func entries(name: String) -> Array:
+	return _entries.filter(
+		func(entry: Variant) -> bool:
+			return (
+				entry is Dictionary and str(entry.get("name")) == name and Json.fits(entry, ENTRY)
+			)
+	)
+
+
+## It is empty if there is no such blob.
+func blob(name: String) -> PackedByteArray:
+	var place: Variant = _blobs.get(name)
+	if not (Json.fits(place, [Json.COUNT]) and place.size() == 2):
+		return []
+	var first := _start + int(place[0])
+	return _body.slice(first, first + int(place[1]))
+
+
+func json(name: String) -> Variant:
+	return Json.parse(blob(name).get_string_from_utf8())
+
+
+## Gives a plan as a [Dictionary]. JSON makes every number in it a float.
+func plan(key: String) -> Result:
+	var found: Variant = json("plan/" + key)
+	return Result.of(found) if Json.fits(found, PLAN) and _holds_together(found) else damaged(key)
+
+
+## The SPIR-V of a kernel, or nothing. kpcore/bake/plans.py explains how it is stored.
+func kernel(name: String) -> PackedByteArray:
+	var recipe: Variant = json(name)
+	var spirv := PackedByteArray()
+	if not Json.fits(recipe, KERNEL):
+		return spirv
+	for part: String in recipe.parts:
+		spirv.append_array(blob(part))
+	var patches := PackedInt64Array(recipe.patches)
+	for index in range(0, patches.size() - 1, 2):
+		if 4 * patches[index] + 4 > spirv.size():
+			return []
+		spirv.encode_u32(4 * patches[index], patches[index + 1])
+	return spirv
+
+
+# Returns what is wrong, if anything.
+func _unpack(content: PackedByteArray) -> String:
+	# A driver trusts the code that it is given, and can crash on damage.
+	var packed := content.slice(HEADER_BYTES)
+	if digest(packed) != content.slice(16, HEADER_BYTES):
+		return "it does not match its checksum"
+	var size := content.decode_u32(12)
+	if size >= 4 and size <= mini(LARGEST_BODY, MOST_INFLATION * packed.size()):
+		_body = packed.decompress(size, FileAccess.COMPRESSION_DEFLATE)
+	if _body.is_empty() or _body.size() != size:
+		return "it is not of the size that it claims"
+	_start = 4 + _body.decode_u32(0)
+	var manifest: Variant = Json.parse(_body.slice(4, _start).get_string_from_utf8())
+	if not (Json.fits(manifest, MANIFEST) and manifest.get("plans") is Array):
+		return "its manifest is wrong"
+	request = manifest.request
+	problems = manifest.problems
+	_entries = manifest.plans
+	_blobs = manifest.blobs
+	return ""
+
+
+func _holds_together(found: Dictionary) -> bool:
+	var sizes: Dictionary = found.buffers
+	for constant: Array in found.contents:
+		if constant.size() != 3 or not (constant[0] in sizes and constant[2] in _blobs):
+			return false
+		var room: float = sizes[constant[0]] - blob(constant[2]).size()
+		if room < 0 or not Json.fits(constant[1], [0, room]):
+			return false
+	for program: Array in found.programs.values():
+		for step: Dictionary in program:
+			var is_bound: bool = step.kernel in _blobs and sizes.has_all(step.buffers)
+			if not (is_bound and step.groups.size() == 3 and step.push.size() <= 32):
+				return false
+	for port: Dictionary in found.ports.values():
+		for place: Array in port.places:
+			if place.size() != 3 or place[0] not in sizes or not Json.fits(place.slice(1), [WORD]):
+				return false
+	return true

@@ -1,0 +1,31 @@
+@tool
+extends RefCounted
+## One prediction: what to write, run and read, for any number of rows.
+
+const Pace := preload("pace.gd")
+
+## The model's. They are sent to the device again only if they are another [Dictionary].
+var tensors: Dictionary
+## Flat rows, by port.
+var inputs := {}
+## 0 if only the model can tell.
+var rows := 0
+## Values that are the same for every row, by port.
+var settings: Dictionary[String, PackedFloat32Array] = {}
+var programs := PackedStringArray()
+## For each port to read, the numbers that are wanted of each row, or 0 for all.
+var outputs: Dictionary[String, int] = {}
+## With none, the caller is blocked, and the work goes ahead of all other.
+var pace: Pace
+
+
+## Has it decode the model's outputs, of which there are [param width], into "probabilities" or
+## "classes". kpcore/graph/decoding.py explains the settings.
+func decode_classes(program: String, width: int, class_count: int) -> void:
+	programs.append(program)
+	outputs = {program: class_count if program == "probabilities" else 1}
+	settings.lift = (
+		[0.0, 1.0] if width == 1 else range(width).map(func(_index: int) -> int: return 1)
+	)
+	settings.class_ranks = range(class_count, 0, -1)
+	settings.class_ranks.resize(settings.lift.size())

@@ -1,0 +1,65 @@
+@tool
+extends RefCounted
+## What stays the same while a network or a policy trains. Models that have it share their plans.
+
+const Checks := preload("model_checks.gd")
+const Files := preload("files.gd")
+const Json := preload("json.gd")
+const Safetensors := preload("safetensors.gd")
+const Summary := preload("model_summary.gd")
+
+## As the file has it, since the digest is of this text.
+var graph: String
+var description: Dictionary
+var summary: Summary
+var is_imported: bool
+## Those of the first model that had this architecture.
+var tensors: Dictionary[String, Safetensors.Tensor]
+
+# Each of these is worked out when it is first needed, under the mutex.
+var _mutex := Mutex.new()
+var _content := PackedByteArray()
+var _digest := ""
+var _flaw: Variant
+
+
+## A file's bytes with these tensors and labels.
+func pack(own: Dictionary, labels: PackedStringArray) -> PackedByteArray:
+	var described := description.merged({"labels": Array(labels)} if labels else {}, true)
+	return Files.pack(Files.MODEL, [graph, Json.stringify(described)], own)
+
+
+## The bytes of a file that has [member tensors].
+func content() -> PackedByteArray:
+	_mutex.lock()
+	if _content.is_empty():
+		_content = pack(tensors, [])
+	_mutex.unlock()
+	return _content
+
+
+## Of all that plans depend on. kpcore/bake/source.py finds the same.
+func digest() -> String:
+	_mutex.lock()
+	if _digest.is_empty():
+		var names := PackedStringArray(tensors.keys())
+		names.sort()
+		var text := graph
+		var fixed := {}
+		var variables := Checks.variables(description)
+		for name in names:
+			text += name + str(tensors[name].shape)
+			if name not in variables:
+				fixed[name] = tensors[name]
+		_digest = Safetensors.digest(text, fixed)
+	_mutex.unlock()
+	return _digest
+
+
+## Why [member tensors] cannot be used, or nothing.
+func problem() -> String:
+	_mutex.lock()
+	if _flaw == null:
+		_flaw = Checks.flaw_in_numbers(description, tensors)
+	_mutex.unlock()
+	return Files.damaged("The model", _flaw).error if _flaw else ""

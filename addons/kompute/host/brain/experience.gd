@@ -1,0 +1,163 @@
+@tool
+extends RefCounted
+## What a brain's agents did, kept for its updates. Any thread may use it.
+##
+## Decisions go into a flat rollout, each record linked to its agent's next, as in
+## kpcore/rl/rollout.py.
+
+const Floats := preload("../../values/floats.gd")
+## The link that says that an episode ended.
+const TERMINATED := -1.0
+## A rollout follows so few agents at once that each has about this many records in it, or more.
+const SHORTEST_STRETCH := 8
+
+## The records that fill a rollout, and the most agents that it follows at once.
+var rows: int
+var followed: int
+
+var _most_examples: int
+var _mutex := Mutex.new()
+var _news := Semaphore.new()
+var _records := PackedFloat32Array()
+var _rewards := PackedFloat32Array()
+var _links := PackedFloat32Array()
+# The open record of each agent that is being followed.
+var _latest: Dictionary[int, int] = {}
+var _full := {}
+var _examples := PackedFloat32Array()
+var _shown := 0
+var _record_width := 0
+
+@warning_ignore("integer_division")
+func _init(rollout: int, batch_size: int, most_examples: int) -> void:
+	var batch := maxi(mini(batch_size, rollout), 1)
+	rows = ceili(rollout / float(batch)) * batch
+	followed = maxi(1, rows / SHORTEST_STRETCH)
+	_most_examples = maxi(most_examples, 1)
+
+
+## Has a semaphore posted whenever there is something new to learn from.
+func announce_to(news: Semaphore) -> void:
+	_mutex.lock()
+	_news = news
+	_mutex.unlock()
+
+
+## Links on a record for each agent but those [param left_out]. [param last] ones only lend their
+## values, and end a chain.
+@warning_ignore("integer_division")
+func add(
+	agents: PackedInt64Array, records: PackedFloat32Array, left_out: Dictionary, last := false
+) -> void:
+	var width := records.size() / agents.size()
+	_mutex.lock()
+	_record_width = width
+	for row: int in left_out:
+		_latest.erase(agents[row])
+	var room := 0 if last else followed - _latest.size()
+	var count := _links.size()
+	# Records are copied in runs, from this row on.
+	var first := 0
+	for row in agents.size():
+		var agent := agents[row]
+		var before: int = _latest.get(agent, -1)
+		if before >= 0:
+			_links[before] = count
+		elif room > 0 and row not in left_out:
+			room -= 1
+		else:
+			if row > first:
+				_records.append_array(records.slice(first * width, row * width))
+			first = row + 1
+			continue
+		_latest[agent] = count
+		count += 1
+	_records.append_array(records.slice(first * width))
+	_links.resize(count)
+	_rewards.resize(count)
+	_mutex.unlock()
+	if last:
+		cut(agents)
+	if count >= rows:
+		_begin_again(width)
+
+
+## Ends some agents' chains with what they saw last. A record begins with its observation.
+@warning_ignore("integer_division")
+func add_last(agents: PackedInt64Array, seen: PackedFloat32Array, left_out: Dictionary) -> void:
+	if _record_width:
+		var records := Floats.with_width(
+			seen.to_byte_array(), seen.size() / agents.size(), _record_width
+		)
+		add(agents, records.to_float32_array(), left_out, true)
+
+
+func reward(agents: PackedInt64Array, amounts: PackedFloat32Array, left_out: Dictionary) -> void:
+	_mutex.lock()
+	for row: int in left_out:
+		_latest.erase(agents[row])
+	for row in agents.size():
+		if amounts[row] != 0.0 and agents[row] in _latest:
+			_rewards[_latest[agents[row]]] += amounts[row]
+	_mutex.unlock()
+
+
+## Stops following agents. Unless they [param have_ended] for good, their last records stay open,
+## so that those before are judged by these ones' values.
+func cut(agents: PackedInt64Array, have_ended := false) -> void:
+	_mutex.lock()
+	for agent in agents if _latest else PackedInt64Array():
+		if have_ended and agent in _latest:
+			_links[_latest[agent]] = TERMINATED
+		_latest.erase(agent)
+	_mutex.unlock()
+
+
+## Keeps an observation and the action that a player took on it.
+func demonstrate(example: PackedFloat32Array) -> void:
+	_mutex.lock()
+	if _shown < _most_examples:
+		_examples.append_array(example)
+	else:
+		for index in example.size():
+			_examples[_shown % _most_examples * example.size() + index] = example[index]
+	_shown += 1
+	if _shown == 1:
+		_news.post()
+	_mutex.unlock()
+
+
+## The latest full rollout, once, by the plan's ports. It is empty if there is none.
+func take_rollout() -> Dictionary:
+	_mutex.lock()
+	var full := _full
+	_full = {}
+	_mutex.unlock()
+	return full
+
+
+## The examples so far, by the plan's ports. It is empty if there are none.
+func take_examples() -> Dictionary:
+	_mutex.lock()
+	var count := mini(_shown, _most_examples)
+	var given := {"examples": _examples.duplicate(), "count": count, "rows": count}
+	_mutex.unlock()
+	return given if count else {}
+
+
+func _begin_again(width: int) -> void:
+	_mutex.lock()
+	_full = {"records": _records, "rewards": _rewards, "links": _links}
+	_records = PackedFloat32Array()
+	_rewards = PackedFloat32Array()
+	_links = PackedFloat32Array()
+	for agent in _latest:
+		var row := _latest[agent]
+		_latest[agent] = _rewards.size()
+		_records.append_array(_full.records.slice(row * width, (row + 1) * width))
+		_rewards.append(_full.rewards[row])
+	_links.resize(_rewards.size())
+	for name: String in _full:
+		_full[name].resize((rows + followed) * (width if name == "records" else 1))
+	_news.post()
+	_mutex.unlock()

@@ -1,0 +1,222 @@
+@tool
+extends "../open_model.gd"
+## A brain's policy, or a network that another tool trained as one. One thread at a time decides.
+
+const ActionBounds := preload("action_bounds.gd")
+const Experience := preload("experience.gd")
+const Files := preload("../../files/files.gd")
+const Floats := preload("../../values/floats.gd")
+const Recipe := preload("recipe.gd")
+const Screen := preload("screen.gd")
+const Spaces := preload("spaces.gd")
+const Step := preload("step.gd")
+## kpcore/bake/prediction.py has the same limit.
+const MOST_FOREIGN_OUTPUTS := 256
+const OTHER_INPUTS := (
+	"The model takes %d values through %s, but %d observations are declared. Declare those that it "
+	+ "was trained with, in the same order. A brain fills in a state that is unused, but does not "
+	+ "carry a recurrent policy's."
+)
+const OTHER_OUTPUTS := (
+	"The model gives %d outputs, but the declared actions take %d%s. Declare those that it was "
+	+ "trained with, in the same order."
+)
+
+var spaces: Spaces
+
+var _random := RandomNumberGenerator.new()
+# These are worked out by the first check. For another tool's policy there are ranks, as
+# kpcore/graph/decoding.py explains them, and for ours there are bounds.
+var _ranks := PackedFloat32Array()
+var _bounds: ActionBounds
+var _is_checked := false
+
+
+func _init(where: Placement, settings: Variant, model: Model) -> void:
+	super(where, Recipe, settings, model)
+	spaces = Recipe.spaces(settings, model)
+	_random.seed = settings.seed
+
+
+func check(settings: Dictionary) -> Result:
+	_opening.lock()
+	var result := Result.of() if _is_checked else super(settings)
+	if not (result.failed or _is_checked):
+		result = _check_policy() if latest().is_policy() else _check_foreign(settings)
+	_is_checked = not result.failed
+	_opening.unlock()
+	return result
+
+
+## [code]settings.agents[/code] says how many there will be.
+func prepare(settings: Dictionary) -> Result:
+	var result := check(settings)
+	var count: int = maxi(settings.get("agents", 1), 1)
+	var rows := Floats.filled(count * spaces.observations.width)
+	result = (
+		result if result.failed else _act(rows, count, settings, settings.mode == "reinforce", 0.0)
+	)
+	return result if result.failed else Result.of(true)
+
+
+## Fills the step's actions in. It [param explores] only if there is a way to learn from that.
+func decide(step: Step, settings: Dictionary, experience: Experience, explores: bool) -> Result:
+	var result := check(settings)
+	if result.failed:
+		return result
+	var learns := experience != null and _bounds != null
+	_note_outcomes(step, experience if learns else Experience.new(1, 1, 1))
+	var count := step.agents.size()
+	if count == 0:
+		return Result.of()
+	var key := _random.randf() if explores else 0.0
+	var left_out := {}
+	result = _act(_seen(step.observations), count, settings, explores, key)
+	if result.code == Predictor.BAD_ROWS:
+		left_out = Screen.clean(step, step.agents, step.observations, "observation")
+		result = _act(_seen(step.observations), count, settings, explores, key)
+	if result.failed:
+		return result
+	var unrewarded := Screen.clean(step, step.agents, step.rewards, "reward")
+	if learns and "records" in result.value:
+		experience.reward(step.agents, step.rewards, unrewarded)
+		experience.add(step.agents, result.value.records, left_out)
+	elif learns:
+		experience.cut(step.agents)
+	var actions: PackedFloat32Array = result.value.actions
+	var width := spaces.actions.width
+	for row: int in left_out:
+		for index in width:
+			actions[row * width + index] = _bounds.idle[index] if _bounds else 0.0
+	step.actions = Screen.reordered(actions, Screen.inverse(spaces.action_columns))
+	return Result.of()
+
+
+# Gives the actions in the model's order and, if it explores, the records.
+func _act(
+	rows: PackedFloat32Array, count: int, settings: Dictionary, explores: bool, key: float
+) -> Result:
+	var file := latest()
+	var request := request_for(file, settings)
+	var found := placement.predictor(request, count, true) if explores and _bounds else null
+	# If it cannot explore, then it cannot learn either, and that is reported.
+	var can_explore := found != null and not found.failed
+	found = found if can_explore else placement.predictor(request, count)
+	if found.failed:
+		return found
+	var query := Query.new()
+	query.tensors = file.tensors
+	query.inputs = {"x": rows}
+	query.rows = count
+	if not _bounds:
+		query.programs = ["predict", "actions"]
+		query.settings = {"action_ranks": _ranks}
+		query.outputs = {"actions": spaces.actions.width}
+		return found.value.predict(query)
+	query.programs = ["act"]
+	query.settings = {
+		"key": PackedFloat32Array([key]), "explore": PackedFloat32Array([can_explore])
+	}
+	query.outputs = {"actions": 0}
+	if can_explore:
+		query.outputs.records = 0
+	var outputs: Result = found.value.predict(query)
+	# Only plain GDScript, which has no records, runs the graph that the file gives.
+	if (
+		not (outputs.failed or "records" in found.value.ports)
+		and not _are_sound(outputs.value.actions, count)
+	):
+		return Files.damaged("The model", "an action is outside its bounds")
+	return outputs
+
+
+func _are_sound(actions: PackedFloat32Array, count: int) -> bool:
+	return actions.size() == count * _bounds.low.size() and _bounds.confine(actions) < 0
+
+
+func _note_outcomes(step: Step, experience: Experience) -> void:
+	var left_out := Screen.clean(step, step.terminated, step.terminated_rewards, "reward")
+	experience.reward(step.terminated, step.terminated_rewards, left_out)
+	experience.cut(step.terminated, true)
+	if step.truncated:
+		left_out = Screen.clean(step, step.truncated, step.truncated_rewards, "reward")
+		experience.reward(step.truncated, step.truncated_rewards, left_out)
+		left_out = Screen.clean(step, step.truncated, step.final_observations, "observation")
+		experience.add_last(step.truncated, _seen(step.final_observations), left_out)
+	experience.cut(step.removed + step.shown)
+	if step.shown and _bounds:
+		_note_demonstrations(step, experience)
+
+
+func _note_demonstrations(step: Step, experience: Experience) -> void:
+	var left_out := Screen.clean(step, step.shown, step.shown_observations, "observation")
+	left_out.merge(Screen.clean(step, step.shown, step.shown_actions, "action"))
+	var seen := _seen(step.shown_observations)
+	var done := Screen.reordered(step.shown_actions, spaces.action_columns)
+	var widths := Vector2i(spaces.observations.width, spaces.actions.width)
+	for row in step.shown.size():
+		var action := done.slice(row * widths.y, (row + 1) * widths.y)
+		var wrong := -1 if row in left_out else _bounds.confine(action)
+		if wrong >= 0:
+			var sentence := "its action has %s at index %d, and a whole number from %d to %d is expected"
+			var numbers := [
+				Floats.spelt(action[wrong]), wrong, _bounds.low[wrong], _bounds.high[wrong]
+			]
+			step.faults.append([step.shown[row], sentence % numbers])
+		elif row not in left_out:
+			experience.demonstrate(seen.slice(row * widths.x, (row + 1) * widths.x) + action)
+
+
+func _seen(rows: PackedFloat32Array) -> PackedFloat32Array:
+	return Screen.reordered(rows, spaces.observation_columns)
+
+
+func _check_policy() -> Result:
+	var architecture := latest().architecture
+	_bounds = ActionBounds.new(architecture.description.actions)
+	var fits := architecture.summary.row_size == spaces.observations.width
+	if fits and _bounds.low.size() == spaces.actions.width:
+		return Result.of()
+	return Files.damaged("The model", "its observations or actions do not fit its graph")
+
+
+# For each action in its declared order, the outputs of a policy from Godot RL Agents hold a score
+# for each choice, or the means of its numbers. Some exporters follow those with as many spreads.
+func _check_foreign(settings: Dictionary) -> Result:
+	var found := placement.predictor(request_for(latest(), settings))
+	if found.failed:
+		return found
+	var ports: Dictionary = found.value.ports
+	var taken: int = ports.x.width if "x" in ports else 0
+	if taken != spaces.observations.width:
+		var names: Array = latest().architecture.summary.inputs.keys()
+		return Result.failure(OTHER_INPUTS % [taken, names, spaces.observations.width])
+	var means := 0
+	var scores := 0
+	for part: Array in spaces.actions.parts:
+		means += 0 if part[2] else part[1]
+		scores += part[2]
+	var width: int = ports.y.width
+	if width not in [means + scores, 2 * means + scores]:
+		var with_spreads := ", or %d with spreads" % (2 * means + scores) if means else ""
+		return Result.failure(OTHER_OUTPUTS % [width, means + scores, with_spreads])
+	if width > MOST_FOREIGN_OUTPUTS and (placement.skips_python or settings.device == "renderer"):
+		var message := "The model gives %d outputs. Without Python, another tool's policy can have %d."
+		return Result.failure(message % [width, MOST_FOREIGN_OUTPUTS])
+	_ranks = _ranks_for(width, width > means + scores)
+	return Result.of()
+
+
+func _ranks_for(width: int, has_spreads: bool) -> PackedFloat32Array:
+	var ranks := Floats.filled(spaces.actions.width * width)
+	var row := 0
+	var column := 0
+	for part: Array in spaces.actions.parts:
+		var choices: int = part[2]
+		for index in choices:
+			ranks[row * width + column + index] = choices - index
+		for index: int in 0 if choices else part[1]:
+			ranks[(row + index) * width + column + index] = -1.0
+		row += part[1]
+		column += choices if choices else part[1] * (1 + int(has_spreads))
+	return ranks

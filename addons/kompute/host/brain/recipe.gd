@@ -1,0 +1,39 @@
+@tool
+extends RefCounted
+## What a [KomputeBrain]'s properties ask for, in the manner of network/recipe.gd.
+
+const Spaces := preload("spaces.gd")
+const KINDS := ["policy", "network"]
+
+
+static func problem(settings: Variant, model: Resource) -> String:
+	if settings.mode not in ["play", "imitate", "reinforce"]:
+		return 'mode is "%s". Use "play", "imitate" or "reinforce".' % settings.mode
+	if model and model.layers and not model.content:
+		return "A brain lays its own layers out. Clear its model, and set hidden_layers instead."
+	return spaces(settings, model).problem
+
+
+static func design(settings: Variant, model: Resource) -> Dictionary:
+	var declared := spaces(settings, model)
+	return {
+		"observations":
+		declared.observations.parts.map(func(part: Array) -> Array: return part.slice(0, 2)),
+		"actions": declared.actions.parts,
+		"hidden": settings.hidden_layers.duplicate(),
+		"seed": settings.seed,
+	}
+
+
+static func warnings(node: Node) -> PackedStringArray:
+	var model: Resource = node.model
+	var found := [problem(node, model)]
+	if node.mode != "play" and model and model.content and model._described().kind != "policy":
+		found.append("This model was not trained by a brain, so it can only play. Set Mode.")
+	found.erase("")
+	return found
+
+
+static func spaces(settings: Variant, model: Resource) -> Spaces:
+	var about: Dictionary = model._described().about if model and model.content else {}
+	return Spaces.new(settings.observations, settings.actions, about)

@@ -1,0 +1,188 @@
+@tool
+extends "../training.gd"
+## One training of a logistic regression. If it fails, the model is as it was before.
+
+const Floats := preload("../../values/floats.gd")
+const Labels := preload("../../values/labels.gd")
+const LogisticFile := preload("../../files/logistic_file.gd")
+const LogisticModel := preload("model.gd")
+const Rows := preload("../../values/rows.gd")
+const Safetensors := preload("../../files/safetensors.gd")
+const STATE: Array[String] = ["status", "passes", "loss", "ceiling", "losses"]
+## The solver "auto" has this penalty, divided by the rows, unless another is given.
+const PRIOR := 1.0 / 3.0
+## Steps after convergence do nothing, but are not free, so "auto" starts with only this many.
+const FEWEST_STEPS := 16
+const DIVERGED := (
+	"Training diverged: the loss was %s after %d iterations at learning_rate %s. Lower "
+	+ 'learning_rate, scale the features, or use solver="auto". The model is unchanged.'
+)
+
+var _model: LogisticModel
+var _before: Callable
+# As the game gave them, until they are packed.
+var _given: Array
+var _rows: Rows
+var _classes: Variant
+var _targets := PackedFloat32Array()
+var _losses := PackedFloat32Array()
+
+
+func _init(model: LogisticModel, settings: Dictionary, rows: Variant, labels: Variant) -> void:
+	super(model.placement, settings)
+	_model = model
+	_before = model.publish.bind(model.latest(), model.device())
+	_given = [rows, labels]
+
+
+func _train() -> Result:
+	var result := Result.of() if _rows else _begin()
+	if result.failed:
+		return result
+	var request := Request.built_in("logistic " + _settings.solver)
+	request.sizes = {"rows": _rows.count, "features": _rows.width, "classes": _classes.size()}
+	request.sizes.iterations = _settings.iterations
+	request.programs = ["prepare", "step"]
+	result = _open(request)
+	return result if result.failed else _follow(result.value)
+
+
+func _clean_up(outcome: Result) -> void:
+	if outcome.failed:
+		_publish(_before, _latest.iteration, _latest.loss)
+	_given = []
+	_rows = null
+	_targets = []
+
+
+func _begin() -> Result:
+	var problem := (
+		Checks
+		. first(
+			[
+				Checks.choice("solver", _settings.solver, ["auto", "gd"]),
+				Checks.amount("learning_rate", _settings.learning_rate),
+				Checks.count("iterations", _settings.iterations),
+				"" if _settings.l2 == -1.0 else Checks.amount("l2", _settings.l2, true),
+			]
+		)
+	)
+	var rows := (
+		Result.failure(problem) if problem else Rows.pack(_given[0], _settings.feature_count)
+	)
+	var labels := rows if rows.failed else Labels.pack(_given[1])
+	_given = []
+	if labels.failed:
+		return labels
+	if labels.value.codes.size() != rows.value.count:
+		var counts := [rows.value.count, labels.value.codes.size()]
+		return Result.failure("There are %d rows but %d labels. Give one for each row." % counts)
+	_number(labels.value)
+	if _classes.size() < 2:
+		var message := "The rows have only one class (%s). Training needs at least two classes: "
+		return Result.failure(message % _classes[0] + "add rows of another class.")
+	_rows = rows.value
+	return Result.of()
+
+
+# Sorts the classes, and finds each row's place among them.
+func _number(labels: Labels) -> void:
+	var places: Dictionary[int, int] = {}
+	for code in labels.codes:
+		places[code] = 0
+	_classes = (
+		labels.names.duplicate() if labels.names else PackedInt32Array(places.keys()) as Variant
+	)
+	_classes.sort()
+	for code in places:
+		places[code] = _classes.bsearch(labels.names[code] if labels.names else code as Variant)
+	for code in labels.codes:
+		_targets.append(places[code])
+
+
+func _follow(session: Session) -> Result:
+	var batch := _first_batch()
+	var passes := 0
+	var status := "running"
+	_losses = []
+	while status == "running":
+		var most := mini(_settings.iterations + 1 - passes, session.ports.losses.shape[0] >> 1)
+		batch.repeat("step", mini(most, maxi(FEWEST_STEPS, passes >> 1)) if _is_auto() else most)
+		batch.read(session.changing_ports() + PackedStringArray(STATE))
+		var result := session.submit(batch, pace)
+		if result.failed:
+			return result
+		var state: Readout = result.value
+		status = state.name_in("status")
+		if status == "diverged":
+			var numbers := [state.real("loss"), _settings.learning_rate].map(Floats.scientific)
+			return Result.failure(DIVERGED % [numbers[0], state.whole("passes") - 1, numbers[1]])
+		if status == "running" and state.whole("passes") == passes:
+			return Result.failure(NO_PROGRESS)
+		if passes == 0:
+			_announce(session)
+		passes = state.whole("passes")
+		_take(session, state)
+		batch = Batch.new()
+	return Result.of()
+
+
+func _first_batch() -> Batch:
+	var batch := Batch.new()
+	var usual_l2 := PRIOR / _rows.count if _is_auto() else 0.0
+	(
+		batch
+		. write_all(
+			{
+				"rows": _rows.count,
+				"classes": _classes.size(),
+				"iterations": _settings.iterations,
+				"learning_rate": _settings.learning_rate,
+				"l2": usual_l2 if _settings.l2 == -1.0 else _settings.l2,
+				"targets": _targets,
+			}
+		)
+	)
+	batch.write("x", _rows.values, 0, _rows.width)
+	batch.run("prepare")
+	return batch
+
+
+func _take(session: Session, state: Readout) -> void:
+	var passes := state.whole("passes")
+	for index in range(_losses.size(), passes):
+		_losses.append(state.real("losses", index % session.ports.losses.shape[0]))
+	var status := state.name_in("status")
+	var loss := state.real("loss")
+	# The first pass only measures the start, and a loss over the ceiling may yet diverge.
+	if status != "running" or (passes > 1 and loss <= state.real("ceiling")):
+		var file := _file_from(state.with_prefix(), session.ports["tensor/weights"].width, status)
+		_publish(_model.publish.bind(file, _settings.device), maxi(passes - 1, 0), loss)
+
+
+# A plan may have room for more features and classes than there are.
+func _file_from(parts: Dictionary, plan_features: int, status: String) -> LogisticFile:
+	var features := _rows.width
+	var outputs := LogisticFile.output_count(_classes.size())
+	var weights := Floats.with_width(parts.weights, plan_features, features)
+	var tensors := {
+		"weights":
+		Safetensors.Tensor.new([outputs, features], weights.slice(0, 4 * outputs * features)),
+		"bias": Safetensors.Tensor.new([outputs], parts.bias.slice(0, 4 * outputs)),
+		"losses":
+		Safetensors.Tensor.new([maxi(_losses.size() - 1, 0)], _losses.slice(1).to_byte_array()),
+	}
+	for name: String in ["mean", "variance"]:
+		var values: PackedByteArray = parts.get(name, PackedByteArray()).duplicate()
+		values.resize(4 * features)
+		tensors[name] = Safetensors.Tensor.new([features], values)
+	var settings := {"solver": _settings.solver, "learning_rate": _settings.learning_rate}
+	settings.iterations = _settings.iterations
+	settings.l2 = null if _settings.l2 == -1.0 else _settings.l2
+	var seen := _rows.count if _is_auto() else 0
+	var description := LogisticFile.describe(settings, _classes, seen, status == "converged")
+	return LogisticFile.new(description, _classes, tensors)
+
+
+func _is_auto() -> bool:
+	return _settings.solver == "auto"

@@ -1,0 +1,26 @@
+@tool
+extends RefCounted
+## What a [KomputeNetwork]'s properties ask for. The editor warns and bakes from it too.
+
+const Layers := preload("../../nodes/layers.gd")
+const KINDS := ["network"]
+
+
+## Why the node cannot open a model, if that is known without working out shapes.
+static func problem(_settings: Variant, model: Resource) -> String:
+	if not model:
+		return "It has no model. Set its model to a KomputeModel."
+	return "" if model.content else Layers.problem(model)
+
+
+## What an untrained model is made from.
+static func design(_settings: Variant, model: Resource) -> Dictionary:
+	return Layers.design(model)
+
+
+static func warnings(node: Node) -> PackedStringArray:
+	var found := [problem(node, node.model)]
+	if node.patience > 0 and node.validation_share == 0.0:
+		found.append("Patience watches the validation loss. Set Validation Share too.")
+	found.erase("")
+	return found

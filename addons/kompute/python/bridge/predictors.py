@@ -1,0 +1,202 @@
+"""The Python executor's predictors. They offer kpcore's own through the ports of baked plans.
+
+So they choose a device for each size of call, and compute a tiny batch straight in numpy.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpcore import nn, rl
+from kpcore.bake.plans import ports_json
+from kpcore.compiler.logistic.layout import output_count
+from kpcore.compiler.logistic.training import FEATURE
+from kpcore.compiler.ports import TENSOR, Bounds, Port, Role
+from kpcore.compiler.rl import acting
+from kpcore.errors import InputError
+from kpcore.graph import decoding
+from kpcore.graph.value import Shape, variable
+from kpcore.linear import predictor as linear
+from kpcore.nn.network import Network
+from kpcore.rl.state import State
+from kpcore.runtime import backends
+from kpcore.runtime.direct import Direct
+
+from .dispatch import BadInputError
+from .models import opened
+from .named import run_named, shaped
+from .objects import objects
+from .sessions import require_within
+
+Array = NDArray[Any]
+
+
+class Predictor(ABC):
+    """`_held` pairs a number with what is made of the tensors that the addon knows by it."""
+
+    def __init__(self, shapes: Mapping[str, Shape], held: Any) -> None:
+        self.ports = {
+            TENSOR + name: _port(Role.PARAMETER, *s or (1,)) for name, s in shapes.items()
+        }
+        self._shapes, self._held = shapes, (0, held)
+
+    def predict(
+        self, query: dict[str, Any], version: int, data: dict[str, Array] | None
+    ) -> dict[str, Array] | None:
+        """None if it has other tensors than those of `version`, and `data` does not bring them."""
+        known, held = self._held
+        if data is not None:
+            tensors = {n: data[n].view(np.float32).reshape(s) for n, s in self._shapes.items()}
+            known, held = self._held = version, self._holding(held, tensors)
+        if known != version:
+            return None
+        try:
+            found = self._run(held, query)
+        except InputError as error:
+            raise BadInputError(str(error)) from error
+        for program in query["programs"][1:]:
+            found[program] = _decoded(program, found["y"], query["settings"])
+        wanted = query["outputs"] or dict.fromkeys(found, 0)
+        return {name: found[name][:, :n] if n else found[name] for name, n in wanted.items()}
+
+    def predict_floats(self, version: int, rows: Array) -> bytes:
+        return b""
+
+    def _take_rows(self, shape: Shape, bounds: Bounds, **outputs: Shape) -> None:
+        self.ports["x"] = replace(_port(Role.INPUT, 1, *shape), bounds=bounds)
+        self.ports |= {name: _port(Role.OUTPUT, 1, *own) for name, own in outputs.items()}
+
+    def _rows(self, query: dict[str, Any]) -> Array:
+        rows: Array = query["inputs"]["x"].reshape(-1, *self.ports["x"].shape[1:])
+        require_within(self.ports["x"], rows)
+        return rows
+
+    @abstractmethod
+    def _holding(self, earlier: Any, tensors: dict[str, Array]) -> Any: ...
+
+    @abstractmethod
+    def _run(self, held: Any, query: dict[str, Any]) -> dict[str, Array]:
+        """The ports that the query's first program writes."""
+
+
+class ForNetwork(Predictor):
+    def __init__(self, model: nn.Model) -> None:
+        structure = model._network.structure
+        super().__init__(structure.variables, model)
+        self._row_shape: Shape | None = None
+        try:
+            self._take_rows(model.input_shape, structure.input_bounds, y=model.output_shape)
+            self._row_shape = (-1, *model.input_shape)
+        except InputError:
+            pass  # An imported model may not work row by row. It then has no such ports.
+
+    def predict_floats(self, version: int, rows: Array) -> bytes:
+        known, model = self._held
+        if known != version or not self._row_shape:
+            return b""
+        outputs: Array = model.predict(rows.reshape(self._row_shape))
+        return outputs.tobytes()
+
+    def _holding(self, earlier: nn.Model, tensors: dict[str, Array]) -> nn.Model:
+        # A shallow copy shares the compiled plans, and leaves other threads their weights.
+        model, structure = copy.copy(earlier), earlier._network.structure
+        statistics = {name: tensors.pop(name) for name in structure.statistics}
+        if not all(map(np.array_equal, statistics.values(), structure.statistics.values())):
+            structure = replace(structure, constants={**structure.constants, **statistics})
+        model._network = Network(structure, tensors)
+        return model
+
+    def _run(self, held: nn.Model, query: dict[str, Any]) -> dict[str, Array]:
+        if query["programs"] == ["run"]:
+            return run_named(held, query["inputs"])
+        given = query["inputs"]["x"]
+        rows = given.reshape(self._row_shape) if self._row_shape else shaped(held.inputs[0], given)
+        return {"y": held.predict(rows)}
+
+
+class ForLogisticRegression(Predictor):
+    def __init__(self, features: int, classes: int, device: str) -> None:
+        outputs = output_count(classes)
+        super().__init__(
+            {"weights": (outputs, features), "bias": (outputs,), "mean": (features,)}, {}
+        )
+        self._take_rows((features,), FEATURE, y=(outputs,))
+        self._device, self._logits = (
+            device,
+            linear.Predictor((outputs, features), gives_logits=True),
+        )
+
+    def _holding(self, earlier: Any, tensors: dict[str, Array]) -> dict[str, Array]:
+        return {TENSOR + name: data for name, data in tensors.items()}
+
+    def _run(self, held: dict[str, Array], query: dict[str, Any]) -> dict[str, Array]:
+        return {"y": self._logits.answer(held, self._rows(query), self._device)}
+
+
+class ForPolicy(Predictor):
+    def __init__(self, policy: rl.Policy) -> None:
+        self._policy, design = policy, policy._state.design
+        super().__init__(design.tensors, policy._state)
+        outputs = {"actions": (design.width,), "records": (design.record_width,)}
+        self._take_rows((design.inputs,), acting.OBSERVATION, **outputs)
+
+    def _holding(self, earlier: State, tensors: dict[str, Array]) -> State:
+        return State.of(earlier.design, tensors)
+
+    def _run(self, held: State, query: dict[str, Any]) -> dict[str, Array]:
+        rows, settings, uniform = self._rows(query), query["settings"], None
+        if settings["explore"].item():
+            uniform = acting.draws(held.design, settings["key"], len(rows))
+        actions, records, _ = self._policy._actor.decide(held, rows, uniform, self._policy.device)
+        return {"actions": actions, "records": records}
+
+
+def open_predictor(handle: int, request: dict[str, Any]) -> str:
+    device = request["device"]
+    model = opened(request["model"], device)
+    predictor: Predictor
+    if isinstance(model, nn.Model):
+        model.precision = request["precision"]
+        predictor = ForNetwork(model)
+    elif isinstance(model, rl.Policy):
+        predictor = ForPolicy(model)
+    else:
+        backends.choose(device, 0.0)
+        predictor = ForLogisticRegression(**request["sizes"], device=device)
+    objects[handle] = predictor
+    return json.dumps(ports_json(predictor.ports))
+
+
+def predict(handle: int, *arguments: Any) -> dict[str, Array] | None:
+    predictor: Predictor = objects[handle]
+    return predictor.predict(*arguments)
+
+
+def _port(role: Role, *shape: int) -> Port:
+    return Port(role, shape, ())
+
+
+def _decoded(program: str, outputs: Array, settings: dict[str, Array]) -> Array:
+    width = math.prod(outputs.shape[1:])
+    given = (settings or decoding.class_settings(width)) | {"y": outputs.reshape(-1, 1, width)}
+    if "action_ranks" in given:
+        given["action_ranks"] = given["action_ranks"].reshape(-1, width)
+    return _decoder(program).run(given)[0].reshape(len(outputs), -1)
+
+
+@functools.cache
+def _decoder(program: str) -> Direct:
+    return Direct([decoding.programs(variable("y", (1, 1, 2)), actions=2)[program][program]])
+
+
+OPERATIONS = {"open": open_predictor, "predict": predict}
