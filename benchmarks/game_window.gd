@@ -147,9 +147,11 @@ func _overtaking() -> Dictionary:
 func _add_scene() -> float:
 	var screen := ColorRect.new()
 	screen.size = get_viewport().get_visible_rect().size
-	screen.material = ShaderMaterial.new()
-	screen.material.shader = Shader.new()
-	screen.material.shader.code = SCENE
+	var material := ShaderMaterial.new()
+	var shader := Shader.new()
+	shader.code = SCENE
+	material.shader = shader
+	screen.material = material
 	add_child(screen)
 	var viewport := get_viewport().get_viewport_rid()
 	RenderingServer.viewport_set_measure_render_time(viewport, true)

@@ -4,15 +4,8 @@ extends RefCounted
 ## another thread, and calls that need not block wait here meanwhile.
 
 const Call := preload("call.gd")
-const HOSTS := "res://addons/kompute/host/%s/host.gd"
 const NODES := "res://addons/kompute/nodes"
 const PY4GODOT := "res://addons/py4godot/python.gdextension"
-
-# For each host that some node has begun to compile, whether that has ended.
-static var _is_compiled: Dictionary[String, bool] = {}
-static var _listing := Mutex.new()
-# Godot cannot compile two scripts at once if they share others.
-static var _compiling := Mutex.new()
 
 ## It is null until it is needed.
 var made: RefCounted
@@ -21,16 +14,13 @@ var will_train := false
 var will_answer := false
 
 var _node: Node
-var _path: String
-var _compiler: Thread
 var _property_names: Array[StringName] = []
 var _mutex := Mutex.new()
 var _waiting: Array[Call] = []
 
 
-func _init(node: Node, family: String) -> void:
+func _init(node: Node) -> void:
 	_node = node
-	_path = HOSTS % family
 
 
 ## A copy that later changes to an array do not reach.
@@ -52,7 +42,7 @@ static func snapshot(data: Variant) -> Variant:
 func host() -> RefCounted:
 	_mutex.lock()
 	if not made:
-		made = (load(_path) if _has_compiled() else _compile(_path)).new(_node)
+		made = _node._compile(_node._family()).new(_node)
 	while _waiting and Thread.is_main_thread():
 		_hand_over(_waiting.pop_front())
 		will_train = will_train and not _waiting.is_empty()
@@ -63,21 +53,7 @@ func host() -> RefCounted:
 
 ## The host if that needs no waiting, and otherwise null.
 func host_if_ready() -> RefCounted:
-	return host() if made or prefetch() else null
-
-
-## Has the host compiled, and returns whether it is.
-func prefetch() -> bool:
-	if not OS.has_feature("threads"):
-		return true
-	_listing.lock()
-	if _path not in _is_compiled:
-		_is_compiled[_path] = false
-		# Not load_threaded_request(), which can leak an object if the game quits as the load ends.
-		_compiler = Thread.new()
-		_compiler.start(_compile.bind(_path))
-	_listing.unlock()
-	return _has_compiled()
+	return host() if made or _node._prefetch() else null
 
 
 ## Makes a call on the host, now or as soon as there is one, with a copy of the arguments.
@@ -123,8 +99,6 @@ func interrupt(method: StringName) -> void:
 func close() -> void:
 	if made or _waiting:
 		host().close()
-	if _compiler:
-		_compiler.wait_to_finish()
 
 
 func _hand_over(call: Call) -> void:
@@ -143,13 +117,6 @@ func _on_frame() -> void:
 	_try_again.call_deferred()
 
 
-func _has_compiled() -> bool:
-	_listing.lock()
-	var has_ended: bool = _is_compiled.get(_path, false)
-	_listing.unlock()
-	return has_ended
-
-
 func _properties() -> Dictionary:
 	if _property_names.is_empty():
 		var script: Script = _node.get_script()
@@ -165,13 +132,3 @@ func _properties() -> Dictionary:
 	for name in _property_names:
 		values[name] = snapshot(_node.get(name))
 	return values
-
-
-static func _compile(path: String) -> GDScript:
-	_compiling.lock()
-	var script: GDScript = load(path)
-	_compiling.unlock()
-	_listing.lock()
-	_is_compiled[path] = true
-	_listing.unlock()
-	return script

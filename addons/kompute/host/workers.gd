@@ -9,6 +9,8 @@ const Result := preload("../values/result.gd")
 ## A lane gets a thread unless this many are busy, and more than one unless the second many are.
 const MOST_BUSY := 64
 const MOST_BUSY_TO_SHARE := 8
+## A call keeps a core busy as it starts, so few may be within this time of their start at once.
+const STARTING_MS := 30
 
 
 class Lane:
@@ -24,11 +26,14 @@ class Lane:
 
 
 var _before_work: Callable
+var _most_starting := maxi(2, OS.get_processor_count() >> 1)
 var _wake := Semaphore.new()
 # The mutex guards what follows it, and the lanes.
 var _mutex := Mutex.new()
 var _threads: Array[Thread] = []
 var _lanes: Array[Lane] = []
+# When each began, of the calls that may still be starting.
+var _starting: Dictionary[int, int] = {}
 var _idle := 0
 var _busy := 0
 var _is_stopping := false
@@ -71,6 +76,10 @@ func take_ended() -> Array[Call]:
 			ended.append(lane.unanswered.pop_front())
 		if lane.unanswered.is_empty():
 			_lanes.erase(lane)
+	for id: int in _starting.keys():
+		if Time.get_ticks_msec() - _starting[id] >= STARTING_MS:
+			_starting.erase(id)
+			_wake.post()
 	_mutex.unlock()
 	return ended
 
@@ -107,13 +116,15 @@ func _serve() -> void:
 
 func _perform_next() -> bool:
 	_mutex.lock()
-	var index := -1 if _is_stopping else _lanes.find_custom(_may_start)
+	var has_room := _starting.size() < _most_starting and not _is_stopping
+	var index := _lanes.find_custom(_may_start) if has_room else -1
 	if index < 0:
 		_mutex.unlock()
 		return false
 	var lane: Lane = _lanes.pop_at(index)
 	_lanes.append(lane)
 	var call: Call = lane.waiting.pop_front()
+	_starting[call.get_instance_id()] = Time.get_ticks_msec()
 	_count(lane, 1)
 	# One is kept in reserve, since starting a thread would cost the main one time.
 	if _idle == 0 and _threads:
@@ -122,6 +133,7 @@ func _perform_next() -> bool:
 	var result := call.perform()
 	_mutex.lock()
 	call.result = result if result else Result.failure("The addon failed. Please report its log.")
+	_starting.erase(call.get_instance_id())
 	_count(lane, -1)
 	# The main thread must drop the last reference, since the call's signal leads to nodes.
 	call = null

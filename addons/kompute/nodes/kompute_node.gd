@@ -9,19 +9,31 @@ signal failed(message: String)
 signal finished(ok: bool)
 
 const _LINK := "res://addons/kompute/host/link.gd"
+const _HOSTS := "res://addons/kompute/host/%s/host.gd"
 const _RECIPES := "res://addons/kompute/host/%s/recipe.gd"
+
+# The families whose hosts some node has begun to compile, and those that are compiled.
+static var _begun: Array[String] = []
+static var _compiled: Array[String] = []
+# Godot cannot compile two scripts at once if they share others.
+static var _compiling := Mutex.new()
+static var _listing := Mutex.new()
 
 # Made on first use. Naming its type would compile more of the addon at start-up.
 var _link: RefCounted
 var _making := Mutex.new()
+var _compiler: Thread
 
 
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_READY and not Engine.is_editor_hint():
 		# Deferred, because the rest of the scene's scripts would wait for the compiler.
 		_prefetch.call_deferred()
-	elif what == NOTIFICATION_PREDELETE and _link:
-		_link.close()
+	elif what == NOTIFICATION_PREDELETE:
+		if _link:
+			_link.close()
+		if _compiler:
+			_compiler.wait_to_finish()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
@@ -52,7 +64,7 @@ func _family() -> String:
 func _linked() -> RefCounted:
 	_making.lock()
 	if not _link:
-		_link = load(_LINK).new(self, _family())
+		_link = load(_LINK).new(self)
 	_making.unlock()
 	return _link
 
@@ -71,5 +83,30 @@ func _interrupt(method: StringName) -> void:
 		_link.interrupt(method)
 
 
-func _prefetch() -> void:
-	_linked().prefetch()
+# Has the host compiled on a thread, and returns whether that is done. It is not left to
+# load_threaded_request(), which can leak an object if the game quits as the load ends.
+func _prefetch() -> bool:
+	_listing.lock()
+	var is_ready := _family() in _compiled or not OS.has_feature("threads")
+	if not (is_ready or _family() in _begun):
+		_begun.append(_family())
+		_compiler = Thread.new()
+		_compiler.start(_compile.bind(_family()))
+	_listing.unlock()
+	return is_ready
+
+
+static func _compile(family: String) -> GDScript:
+	_listing.lock()
+	var is_ready := family in _compiled
+	_listing.unlock()
+	if not is_ready:
+		# The link comes first, since a call that does not block needs only that.
+		load(_LINK)
+		_compiling.lock()
+		load(_HOSTS % family)
+		_compiling.unlock()
+		_listing.lock()
+		_compiled.append(family)
+		_listing.unlock()
+	return load(_HOSTS % family)

@@ -4,7 +4,7 @@ extends "../network/model.gd"
 
 const Samples := preload("../../values/samples.gd")
 const Sight := preload("../../executors/sight.gd")
-const CANNOT_PAINT := "The model takes %s and gives %s. To paint, it must take [2] and give [1], [3] or [4]."
+const CANNOT_PAINT := "The model takes %s and gives %s. To paint, it takes [2] and gives a colour."
 
 var _viewing := Mutex.new()
 var _viewer: RefCounted
