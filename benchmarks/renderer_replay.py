@@ -77,6 +77,8 @@ def _logistic(device: str) -> Iterator[Row]:
     session = Replay(bake({"kind": "builtin"})).load(f"logistic gd {count} {features} 2", device)
     settings = {"rows": count, "classes": 2, "iterations": 2**30, "learning_rate": RATE}
     session.write({"x": x, "targets": y, **settings})
+    if session.plan.programs["prepare"]:
+        session.run("prepare")
     session.run("step", STEPS)
     passes = session.read("passes")["passes"].item()
     found = session.read("tensor/weights")["tensor/weights"][0]

@@ -111,7 +111,8 @@ class PipelineCache(Resource):
 
     def get_all(self, specs: Iterable[PipelineSpec]) -> dict[PipelineSpec, Pipeline]:
         """Like `get`. With cores to spare, those that are new compile side by side."""
-        wanted = list(dict.fromkeys(specs))
+        # The largest takes longest, so it must not be left until last.
+        wanted = sorted(dict.fromkeys(specs), key=lambda spec: -len(spec.spirv))
         threads = min(COMPILING_THREADS, sum(spec not in self._recent for spec in wanted))
         if threads < 2:
             return {spec: self.get(spec) for spec in wanted}

@@ -74,9 +74,11 @@ void store(const uint base, const uint start, const uint width, const uint row, 
         quads[base / 4 + start / 4 + row * (width / 4) + quad] = value;
         return;
     }
+    // Indexing a constant vector takes an instruction about which Godot prints a complaint.
+    vec4 parts = value;
     [[unroll]] for (uint i = 0; i < min(width, 4); ++i) {
         if (4 * quad + i < width) {
-            arena[base + start + row * width + 4 * quad + i] = value[i];
+            arena[base + start + row * width + 4 * quad + i] = parts[i];
         }
     }
 }

@@ -16,7 +16,9 @@ from kpcore.godot_install import install
 HERE = Path(__file__).parent
 CASES = HERE / "cases"
 TIME_LIMIT = 90
-COMPLAINT = re.compile(r"ERROR|WARNING|Vulkan validation|Traceback|leaked|still in use|crash")
+COMPLAINT = re.compile(
+    r"ERROR|WARNING|Vulkan validation|Traceback|leaked|still in use|crash|not supported yet"
+)
 SETTINGS = """config_version=5
 [application]
 config/name="Kompute test"

@@ -1,10 +1,14 @@
 """Baking in the editor: what the project's scenes need, and what an export should warn of."""
 
+import shutil
+
 import pytest
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import FIXTURES, SMALL_WINDOW, without_python
 
 from kpcore import nn
-from kpcore.bake import bake_project
+from kpcore.bake import Replay, bake_project
+from kpcore.bake.file import Baked
+from kpcore.bake.project import FOLDER, name_of
 
 NODES = "res://addons/kompute/nodes"
 GUARD = f"""[gd_scene format=3]
@@ -55,3 +59,15 @@ def test_what_the_editor_baked_and_imported_works_without_python(project):
     plan.unlink()
     project.case("baking", "baking")
     without_python(project).case("baking", "playing", engine=SMALL_WINDOW, window=True)
+
+
+@pytest.mark.usefixtures("xvfb", "editor")
+def test_the_editor_bakes_plans_of_version_1_again_as_it_opens(project):
+    shutil.copytree(FIXTURES, project.folder / "fixtures", ignore=shutil.ignore_patterns("*.t*"))
+    (folder := project.folder / FOLDER).mkdir()
+    for path in FIXTURES.glob("*-v1.kpplan"):
+        request = Baked.from_bytes(path.read_bytes(), path.name, any_version=True).request
+        shutil.copy(path, folder / name_of(request))
+    project.run("--import")
+    assert len([Replay(path) for path in folder.iterdir()]) == 7
+    without_python(project).case("stored", "training", engine=SMALL_WINDOW, window=True)

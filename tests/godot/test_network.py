@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from devkit.shell import ROOT
+from godot.renderer import SMALL_WINDOW, without_python
 
 import kpcore
 from kpcore import nn
@@ -39,8 +40,16 @@ def test_training(project, device, full):
     project.case("network", "all", device, chosen)
 
 
+@pytest.mark.usefixtures("xvfb")
+def test_data_and_files_from_baked_plans(stocked, full):
+    # A software driver takes a quarter of a minute to compile every kind of layer.
+    chosen = "that_" if full else "that_(?!every_kind)"
+    stocked.case("network_data", "on", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+    without_python(stocked).case("network_data", "on", "auto", "that_(rows|bad_rows)")
+
+
 def test_data_and_files(stocked):
-    stocked.case("network_data", "with_python")
+    stocked.case("network_data", "on", "cpu", "that_")
     model = kpcore.load(stocked.folder / "from_godot.kpmodel")
     assert model.labels == ("same", "other")
     assert model.predict(CORNERS).argmax(axis=1).tolist() == [0, 1, 1, 0]

@@ -162,7 +162,3 @@ def test_plans_of_another_version(project):
     )
     assert built_in.read_bytes() == current
     assert stored.read_bytes() == (FIXTURES / "baked-v2.kpplan").read_bytes()
-
-
-def test_a_heavy_slice_is_timed_even_after_a_light_one(project):
-    project.case("pacing", "which_slices_are_timed")

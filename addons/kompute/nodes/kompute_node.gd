@@ -8,6 +8,7 @@ signal failed(message: String)
 ## succeeded, failed or was cancelled.
 signal finished(ok: bool)
 
+const _DEVICE_THREAD := "res://addons/kompute/executors/renderer/device_thread.gd"
 const _LINK := "res://addons/kompute/host/link.gd"
 const _HOSTS := "res://addons/kompute/host/%s/host.gd"
 const _RECIPES := "res://addons/kompute/host/%s/recipe.gd"
@@ -23,6 +24,11 @@ static var _listing := Mutex.new()
 var _link: RefCounted
 var _making := Mutex.new()
 var _compiler: Thread
+
+
+static func _static_init() -> void:
+	if RenderingServer.get_rendering_device() and not Engine.is_editor_hint():
+		_start_device.call_deferred()
 
 
 func _notification(what: int) -> void:
@@ -94,6 +100,10 @@ func _prefetch() -> bool:
 		_compiler.start(_compile.bind(_family()))
 	_listing.unlock()
 	return is_ready
+
+
+static func _start_device() -> void:
+	load(_DEVICE_THREAD).start_early()
 
 
 static func _compile(family: String) -> GDScript:

@@ -5,8 +5,9 @@ const Files := preload("res://addons/kompute/files/files.gd")
 const Plot := preload("res://addons/kompute/nodes/loss_plot.gd")
 
 
-func test_with_python():
-	await run_all("that_")
+func test_on(chosen: String, pattern: String):
+	device = chosen
+	await run_all(pattern)
 
 
 func test_without_python():

@@ -104,26 +104,12 @@ func _take_discarded() -> Array[RID]:
 	return discarded
 
 
-# With a `name`, the slice lies between a timestamp of that name and the next.
-func _record(slice: Slice, name: String) -> void:
+func _record(slice: Slice, timestamp: String) -> void:
 	errors.listen()
-	if name:
-		rd.capture_timestamp(name)
-	for command in slice.commands:
-		command.call(rd, slice)
-	if name:
-		rd.capture_timestamp("Kompute ends")
+	slice.record(rd, timestamp)
 	var error := errors.heard()
 	if error:
 		slice.error = "The renderer's device dropped some of the work. Godot says: " + error
-	slice.commands.clear()
-
-
-# In microseconds. It is 0 where the driver has no timestamps, as on Metal.
-func _time_from(timestamp: int) -> float:
-	# The class reference says microseconds, but these are nanoseconds.
-	var began := rd.get_captured_timestamp_gpu_time(timestamp)
-	return maxi(rd.get_captured_timestamp_gpu_time(timestamp + 1) - began, 0) / 1000.0
 
 
 func _note_time(slice: Slice, microseconds: float) -> void:

@@ -49,6 +49,7 @@ func open_session(request: Request) -> Result:
 	session.device_reason = (
 		"Godot's renderer on %s, because %s." % [_main.rd.get_device_name(), cause]
 	)
+	session.device_reason += " It uses the fused kernel." if "fused" in loaded.value.key else ""
 	return Result.of(session)
 
 

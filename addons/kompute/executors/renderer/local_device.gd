@@ -1,13 +1,12 @@
 @tool
 extends "device.gd"
 ## A device of the addon's own, which runs all work that has no textures.
-##
-## Godot lets only the thread that made such a device record on it, so it has a thread.
 
+const DeviceThread := preload("device_thread.gd")
 ## Godot has room for 256 timestamps in a submission.
-const MOST_TIMED := 100
+const MOST_TIMED := 32
 
-var _thread := Thread.new()
+var _thread: DeviceThread = DeviceThread.take_early()
 var _asked := Semaphore.new()
 var _is_stopping := false
 var _has_timestamps := true
@@ -16,9 +15,9 @@ var _has_timestamps := true
 ## [member rd] is null if Godot could not make one.
 func _init(shared: Scheduler, error_log: ErrorLog, software: bool) -> void:
 	super(shared, error_log, software)
-	var started := Semaphore.new()
-	_thread.start(_serve.bind(started))
-	started.wait()
+	_thread = _thread if _thread else DeviceThread.new()
+	_use(_thread.device())
+	_thread.start(_serve)
 
 
 func discard(objects: Array) -> void:
@@ -37,10 +36,8 @@ func _wake() -> void:
 	_asked.post()
 
 
-func _serve(started: Semaphore) -> void:
-	_use(RenderingServer.create_local_rendering_device())
-	started.post()
-	while rd and not _is_stopping:
+func _serve() -> void:
+	while not _is_stopping:
 		_asked.wait()
 		var discarded := _take_discarded()
 		while _play(true) or _play(false):
@@ -49,9 +46,7 @@ func _serve(started: Semaphore) -> void:
 			_free(discarded)
 			# Godot gives the memory back with the next submission.
 			_submit_and_wait()
-	if rd:
-		_free_all()
-		rd.free()
+	_free_all()
 
 
 # A submission can wait behind a frame's drawing, so all the slices of a kind go in one.
@@ -89,8 +84,10 @@ func _submit_and_wait() -> float:
 func _measure(slices: Array[Slice], waited: float, urgent: bool) -> void:
 	if _has_timestamps:
 		_has_timestamps = rd.get_captured_timestamp_gpu_time(1) != 0
-		for index in mini(slices.size(), MOST_TIMED):
-			_note_time(slices[index], _time_from(2 * index))
+		var first := 0
+		for slice: Slice in slices.slice(0, MOST_TIMED):
+			_note_time(slice, slice.time_from(rd, first))
+			first += slice.timestamp_count()
 	elif not urgent:
 		var expected := 0.0
 		for slice in slices:

@@ -8,6 +8,8 @@ const LONGEST_IDLE_MS := 100
 ## A time that has not come within this many frames is lost, as a blocking read can cause.
 const TIMER_FRAMES := 5
 const TIMER_NAMES := 128
+## Godot has room for 256 timestamps in a frame, and uses some itself.
+const MOST_TIMED := 16
 
 var _drawn := 0
 var _drawn_at := 0
@@ -75,7 +77,7 @@ func _wake() -> void:
 func _play() -> void:
 	for slice in _take(true) + _take(false):
 		_last_timer = (_last_timer + 1) % TIMER_NAMES
-		var name := "Kompute %d" % _last_timer if _timers.size() < TIMER_NAMES >> 2 else ""
+		var name := "Kompute %d" % _last_timer if _timers.size() < MOST_TIMED else ""
 		_record(slice, name)
 		if name:
 			_timers[name] = slice
@@ -101,7 +103,7 @@ func _do_chores(discarded: Array[RID]) -> void:
 	for index in rd.get_captured_timestamps_count() - 1 if _timers else 0:
 		var name := rd.get_captured_timestamp_name(index)
 		if name in _timers:
-			_note_time(_timers[name], _time_from(index))
+			_note_time(_timers[name], _timers[name].time_from(rd, index))
 			_timers.erase(name)
 	_timer_frames_left = _timer_frames_left - 1 if _timers else 0
 	if _timer_frames_left == 0:

@@ -14,6 +14,7 @@ class Kernel:
 	## Why the device refused it, if it did.
 	var problem := ""
 	var spirv: PackedByteArray
+	var size: int
 	var constants: Array
 	var mutex := Mutex.new()
 
@@ -36,6 +37,7 @@ func kernel(spirv: PackedByteArray, constants := []) -> Kernel:
 	if key not in _kernels:
 		_kernels[key] = Kernel.new()
 		_kernels[key].spirv = spirv
+		_kernels[key].size = spirv.size()
 		_kernels[key].constants = constants
 	var found := _kernels[key]
 	_mutex.unlock()
@@ -46,6 +48,8 @@ func kernel(spirv: PackedByteArray, constants := []) -> Kernel:
 @warning_ignore("integer_division")
 func compile(kernels: Array) -> void:
 	var missing := kernels.filter(func(one: Kernel) -> bool: return not one.pipeline.is_valid())
+	# The largest takes longest, so it must not be left until last.
+	missing.sort_custom(func(a: Kernel, b: Kernel) -> bool: return a.size > b.size)
 	var helpers: Array[Thread] = []
 	for index in range(1, mini(missing.size(), mini(OS.get_processor_count() / 2, MOST_COMPILERS))):
 		helpers.append(Thread.new())

@@ -114,21 +114,30 @@ func _forget() -> void:
 	_experience = null
 
 
-# Agents wait while the model is opened and its kernels compile. Only a success lets them go on.
-func _prepare_for_the_crowd() -> void:
+# Agents wait while the model is checked and its kernels compile. Only a success lets them go on.
+func _prepare_for_the_crowd(is_checked := false) -> void:
 	_prepared_on = _node.device
 	_is_prepared = false
 	var call := Call.new()
 	var model: BrainModel = _model_for(_node)
 	var settings := _copy_of(_node, _setting_names).merged({"agents": _node._crowd.size()})
-	_start(call, model.prepare.bind(settings), false)
-	call.on_ended = _on_prepared.bind(weakref(model), _prepared_on)
+	_start(call, (model.prepare if is_checked else model.check).bind(settings), false)
+	call.on_ended = _on_prepared.bind(weakref(model), _prepared_on, is_checked)
+	# Its kernels compile meanwhile.
+	if is_checked:
+		_learn_if_due(model)
 
 
-func _on_prepared(call: Call, model: WeakRef, device: String) -> void:
-	if _opened and model.get_ref() == _opened and device == _prepared_on:
-		_is_prepared = not call.result.failed
-		_on_call_ended(call)
+func _on_prepared(call: Call, model: WeakRef, device: String, was_checked: bool) -> void:
+	if not (_opened and model.get_ref() == _opened and device == _prepared_on):
+		return
+	if call.result.failed:
+		cancel()
+		_report(call.result.error)
+	elif was_checked:
+		_is_prepared = true
+	else:
+		_prepare_for_the_crowd(true)
 
 
 # A slow decision is left until the next is due, rather than hold the frame up. A game that runs
