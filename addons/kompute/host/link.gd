@@ -51,11 +51,6 @@ func host() -> RefCounted:
 	return made
 
 
-## The host if that needs no waiting, and otherwise null.
-func host_if_ready() -> RefCounted:
-	return host() if made or _node._prefetch() else null
-
-
 ## Makes a call on the host, now or as soon as there is one, with a copy of the arguments.
 func send(method: StringName, arguments := []) -> Call:
 	var call := Call.new()
@@ -64,7 +59,7 @@ func send(method: StringName, arguments := []) -> Call:
 	call.settings = _node
 	_mutex.lock()
 	var is_first := _waiting.is_empty()
-	if is_first and host_if_ready():
+	if is_first and _host_if_ready():
 		_hand_over(call)
 	else:
 		call.settings = _properties()
@@ -101,6 +96,11 @@ func close() -> void:
 		host().close()
 
 
+# The host if that needs no waiting, and otherwise null.
+func _host_if_ready() -> RefCounted:
+	return host() if made or _node._prefetch() else null
+
+
 func _hand_over(call: Call) -> void:
 	var arguments := [call] + call.arguments
 	call.arguments = []
@@ -109,7 +109,7 @@ func _hand_over(call: Call) -> void:
 
 
 func _try_again() -> void:
-	if _waiting and not host_if_ready():
+	if _waiting and not _host_if_ready():
 		Engine.get_main_loop().process_frame.connect(_on_frame, CONNECT_ONE_SHOT)
 
 

@@ -20,6 +20,8 @@ extends Node
 signal episode_ended(total_reward: float)
 
 const Brain := preload("brain.gd")
+# Named here so that it is compiled with the scene, and not in the frame in which an agent joins.
+const Crowd := preload("../host/brain/crowd.gd")
 
 ## The brain that decides for it. Without one, it takes the nearest among its ancestors.
 @export var brain: Brain:
@@ -35,7 +37,7 @@ const Brain := preload("brain.gd")
 			_update_membership(is_inside_tree())
 
 var _joined: Brain
-var _crowd: RefCounted
+var _crowd: Crowd
 # Its place in the crowd, or -1 if the brain does not decide for it.
 var _slot := -1
 var _total_reward := 0.0

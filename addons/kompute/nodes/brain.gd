@@ -73,8 +73,8 @@ func _notification(what: int) -> void:
 	# Not _physics_process, which a game's script may override.
 	if what == NOTIFICATION_READY:
 		set_physics_process_internal(not Engine.is_editor_hint())
-	elif what == NOTIFICATION_INTERNAL_PHYSICS_PROCESS and _crowd and _linked().host_if_ready():
-		_link.made.tick()
+	elif what == NOTIFICATION_INTERNAL_PHYSICS_PROCESS and _crowd and _prefetch():
+		_host().tick()
 	elif what == NOTIFICATION_EXIT_TREE and _has_host():
 		_link.made.drop_decision()
 

@@ -28,7 +28,7 @@ var _compiler: Thread
 
 static func _static_init() -> void:
 	if RenderingServer.get_rendering_device() and not Engine.is_editor_hint():
-		_start_device.call_deferred()
+		_prepare_for_frames.call_deferred()
 
 
 func _notification(what: int) -> void:
@@ -102,7 +102,9 @@ func _prefetch() -> bool:
 	return is_ready
 
 
-static func _start_device() -> void:
+# What would hold up the frame of a first call is done as the game loads its first Kompute node.
+static func _prepare_for_frames() -> void:
+	load(_LINK)
 	load(_DEVICE_THREAD).start_early()
 
 

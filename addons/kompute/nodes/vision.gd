@@ -65,8 +65,8 @@ func _validate_property(property: Dictionary) -> void:
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_READY:
 		set_process_internal(not Engine.is_editor_hint())
-	elif what == NOTIFICATION_INTERNAL_PROCESS and updates_texture and _linked().host_if_ready():
-		_link.made.keep_updating()
+	elif what == NOTIFICATION_INTERNAL_PROCESS and updates_texture and _prefetch():
+		_host().keep_updating()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
