@@ -10,7 +10,9 @@ import kpcore
 @pytest.mark.usefixtures("xvfb")
 def test_without_python(project):
     (project.folder / "add.spv").write_bytes(kpcore.compile_source(INCREMENT))
-    without_python(project).case("played_shader", "all", engine=VALIDATED, window=True)
+    # Godot says this of any shader that asks for the length of a buffer.
+    options = {"engine": VALIDATED, "window": True, "tolerated": ["OpArrayLength"]}
+    without_python(project).case("played_shader", "all", **options)
 
 
 @pytest.mark.usefixtures("xvfb")

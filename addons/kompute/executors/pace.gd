@@ -11,3 +11,5 @@ var is_cancelled := false
 var device_ms := 0.0
 ## That frame, as the scheduler counts them.
 var frame := -1
+## A frame in which it wants no more turns.
+var rests_in := -1

@@ -36,9 +36,8 @@ func check(request: Request) -> Result:
 	var chosen := choose(request.device)
 	if chosen.failed:
 		return chosen
-	return (
-		_open(chosen.value, request) if chosen.value == executors.python else _check_baked(request)
-	)
+	var is_python: bool = chosen.value == executors.python
+	return _open(chosen.value, request) if is_python else _check_baked(request)
 
 
 ## Gives the Predictor that suits this many rows.

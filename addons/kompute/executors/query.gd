@@ -2,6 +2,7 @@
 extends RefCounted
 ## One prediction: what to write, run and read, for any number of rows.
 
+const Floats := preload("../values/floats.gd")
 const Pace := preload("pace.gd")
 
 ## The model's. They are sent to the device again only if they are another [Dictionary].
@@ -24,8 +25,6 @@ var pace: Pace
 func decode_classes(program: String, width: int, class_count: int) -> void:
 	programs.append(program)
 	outputs = {program: class_count if program == "probabilities" else 1}
-	settings.lift = (
-		[0.0, 1.0] if width == 1 else range(width).map(func(_index: int) -> int: return 1)
-	)
+	settings.lift = PackedFloat32Array([0.0, 1.0]) if width == 1 else Floats.filled(width, 1.0)
 	settings.class_ranks = range(class_count, 0, -1)
 	settings.class_ranks.resize(settings.lift.size())

@@ -125,6 +125,8 @@ func _time_left() -> float:
 
 # What is left of its own budget in this frame, or 0 if that is too little to be worth a turn.
 func _wanted(pace: Pace) -> float:
+	if pace.rests_in == _frame:
+		return 0.0
 	if not (_is_gpu or pace.rests):
 		return CPU_TURN_MS
 	var left := pace.budget_ms - (pace.device_ms if pace.frame == _frame else 0.0)

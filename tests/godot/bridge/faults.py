@@ -1,5 +1,6 @@
 """Operations that a test adds to the bridge, to make the driver fail."""
 
+import contextlib
 import os
 import sys
 from types import SimpleNamespace
@@ -20,7 +21,12 @@ trials.CLEAR_SECONDS = 0
 
 
 def lose():
-    driver.lose_devices(open_devices())
+    # Other threads may be submitting.
+    with contextlib.ExitStack() as locks:
+        devices = open_devices()
+        for device in devices:
+            locks.enter_context(device.lock)
+        driver.lose_devices(devices)
 
 
 def fill():

@@ -87,7 +87,7 @@ func test_everything():
 		await frames(1)
 	brain.get_child(0).is_demonstrator = true
 	brain.decide()
-	# An update takes several frames, so the first is always reported.
+	# There is at most one update a frame, so the first is always reported.
 	var report: Array = await brain.progress
 	check_close(report, [1, values.learn.losses[0]], 1e-3)
 
@@ -96,7 +96,6 @@ func _check_outputs(name: String, predict: Callable):
 	check_close(predict.call(values.predicted[name].rows), values.predicted[name].outputs)
 
 
-# These two have convolutions, which plain GDScript does not run.
 func _check_descriptions():
 	var stored := Layers.new()
 	for item in [["network", 2, 54], ["imported", 3, 69]]:

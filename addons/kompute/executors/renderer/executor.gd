@@ -61,9 +61,9 @@ func open_predictor(request: Request) -> Result:
 func open_viewer(request: Request) -> Result:
 	var predictor := _open_predictor(request, Result.of.bind(_main))
 	var kernels := predictor if predictor.failed else _library.find(Request.new())
-	return (
-		kernels if kernels.failed else Result.of(Viewer.new(_main, predictor.value, kernels.value))
-	)
+	if kernels.failed:
+		return kernels
+	return Result.of(Viewer.new(_main, predictor.value, kernels.value))
 
 
 func open_shader() -> Result:
@@ -113,11 +113,7 @@ func _local_device() -> Result:
 	if not _local:
 		_local = LocalDevice.new(_scheduler, _errors, _is_software)
 	_mutex.unlock()
-	return (
-		Result.of(_local)
-		if _local.rd
-		else Result.failure("Godot could not make a RenderingDevice.")
-	)
+	return Result.of(_local) if _local.rd else Result.failure("Godot made no RenderingDevice.")
 
 
 # Gives the entries of the plans that are large enough.

@@ -71,9 +71,10 @@ func time_from(rd: RenderingDevice, first: int) -> float:
 	var parts := []
 	for index in range(1, times.size() - 2):
 		parts.append(times[index + 1] - times[index])
-	parts.sort()
-	# The GPU may turn to the renderer's work in the middle, which shows as one part that is slow.
-	var others: int = parts[-1] - parts[-2] if parts else 0
+	# The GPU may turn to the renderer's work in between, which shows as parts that are slower.
+	var others := 0
+	for part: int in parts:
+		others += part - parts.min()
 	return maxi(times[-1] - times[0] - others, 0) / 1000.0
 
 

@@ -27,11 +27,11 @@ func open_predictor(request: Request) -> Result:
 	var graph := Graph.new()
 	var is_policy := request.name == "act"
 	var output := "actions" if is_policy else "y"
-	var read := (
-		graph.read_stored(Json.parse(architecture.graph), architecture.tensors, output)
-		if architecture
-		else _read_logistic(graph, request.sizes.features, request.sizes.classes)
-	)
+	var read: Result
+	if architecture:
+		read = graph.read_stored(Json.parse(architecture.graph), architecture.tensors, output)
+	else:
+		read = _read_logistic(graph, request.sizes.features, request.sizes.classes)
 	if read.failed:
 		return read
 	var largest := Floats.MAX_AGENT_VALUE if is_policy else Floats.MAX_FEATURE_VALUE
@@ -56,13 +56,11 @@ func _open_imported(request: Request) -> Result:
 		return Result.failure(file.problems[request.name])
 	var entries := file.entries(request.name)
 	var plan := file.plan(entries[0].key if entries else request.name)
+	if plan.failed:
+		return plan
 	var graph := Graph.new()
 	var stored: Variant = file.json("graph/" + request.name)
-	var read := (
-		plan
-		if plan.failed
-		else graph.read_baked(stored, request.architecture.tensors, {}, file.blob)
-	)
+	var read := graph.read_baked(stored, request.architecture.tensors, {}, file.blob)
 	if read.failed:
 		return read
 	var predictor := ScriptPredictor.new(

@@ -43,6 +43,8 @@ func _train() -> Result:
 		var given := _experience.take_examples() if pace.rests else _experience.take_rollout()
 		if given:
 			result = _update(session, given)
+			# Small updates, back to back, would keep a core busy and leave the GPU idle.
+			pace.rests_in = pace.frame
 		else:
 			pace.device_ms = 0.0
 			_woken.wait()
@@ -50,21 +52,17 @@ func _train() -> Result:
 
 
 func _problem_with_settings() -> String:
-	return (
-		Checks
-		. first(
-			[
-				Checks.count("rollout", _settings.rollout, Experience.SHORTEST_STRETCH, MOST_ROWS),
-				Checks.count("batch_size", _settings.batch_size, 1, MOST_ROWS),
-				Checks.count("examples", _settings.examples, 1, MOST_ROWS),
-				Checks.count("epochs", _settings.epochs),
-				Checks.count("seed", _settings.seed, 0),
-				Checks.share("discount", _settings.discount),
-				Checks.share("entropy", _settings.entropy),
-				Checks.amount("learning_rate", _settings.learning_rate),
-			]
-		)
-	)
+	var problems: Array[String] = [
+		Checks.count("rollout", _settings.rollout, Experience.SHORTEST_STRETCH, MOST_ROWS),
+		Checks.count("batch_size", _settings.batch_size, 1, MOST_ROWS),
+		Checks.count("examples", _settings.examples, 1, MOST_ROWS),
+		Checks.count("epochs", _settings.epochs),
+		Checks.count("seed", _settings.seed, 0),
+		Checks.share("discount", _settings.discount),
+		Checks.share("entropy", _settings.entropy),
+		Checks.amount("learning_rate", _settings.learning_rate),
+	]
+	return Checks.first(problems)
 
 
 # Agents get an update whole or not at all.

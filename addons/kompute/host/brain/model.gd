@@ -53,9 +53,8 @@ func prepare(settings: Dictionary) -> Result:
 	var result := check(settings)
 	var count: int = maxi(settings.get("agents", 1), 1)
 	var rows := Floats.filled(count * spaces.observations.width)
-	result = (
-		result if result.failed else _act(rows, count, settings, settings.mode == "reinforce", 0.0)
-	)
+	if not result.failed:
+		result = _act(rows, count, settings, settings.mode == "reinforce", 0.0)
 	return result if result.failed else Result.of(true)
 
 

@@ -56,20 +56,15 @@ func _clean_up(outcome: Result) -> void:
 
 
 func _begin() -> Result:
-	var problem := (
-		Checks
-		. first(
-			[
-				Checks.choice("solver", _settings.solver, ["auto", "gd"]),
-				Checks.amount("learning_rate", _settings.learning_rate),
-				Checks.count("iterations", _settings.iterations),
-				"" if _settings.l2 == -1.0 else Checks.amount("l2", _settings.l2, true),
-			]
-		)
-	)
-	var rows := (
-		Result.failure(problem) if problem else Rows.pack(_given[0], _settings.feature_count)
-	)
+	var problems: Array[String] = [
+		Checks.choice("solver", _settings.solver, ["auto", "gd"]),
+		Checks.amount("learning_rate", _settings.learning_rate),
+		Checks.count("iterations", _settings.iterations),
+		"" if _settings.l2 == -1.0 else Checks.amount("l2", _settings.l2, true),
+	]
+	if Checks.first(problems):
+		return Result.failure(Checks.first(problems))
+	var rows := Rows.pack(_given[0], _settings.feature_count)
 	var labels := rows if rows.failed else Labels.pack(_given[1])
 	_given = []
 	if labels.failed:

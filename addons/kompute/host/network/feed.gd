@@ -61,9 +61,8 @@ func add(samples: Samples, ports: Dictionary = {}) -> Result:
 	var problem := ""
 	if ports:
 		problem = ports.x.problem_with(samples.rows, _input.width)
-		problem = (
-			problem if problem else ports.targets.problem_with(samples.targets, ports.targets.width)
-		)
+		if not problem:
+			problem = ports.targets.problem_with(samples.targets, ports.targets.width)
 	if not problem:
 		labels = known
 		_chunks[_added] = samples
@@ -99,12 +98,8 @@ func rewind() -> void:
 ## Some labels, followed by those of the others that are new.
 static func with_labels(known: PackedStringArray, others: PackedStringArray) -> PackedStringArray:
 	var places := _places(known)
-	return (
-		known
-		+ PackedStringArray(
-			Array(others).filter(func(label: String) -> bool: return label not in places)
-		)
-	)
+	var added := Array(others).filter(func(label: String) -> bool: return label not in places)
+	return known + PackedStringArray(added)
 
 
 static func _relabel(samples: Samples, known: PackedStringArray) -> void:
@@ -115,6 +110,7 @@ static func _relabel(samples: Samples, known: PackedStringArray) -> void:
 	for index in targets.size():
 		targets[index] = places[int(targets[index])]
 	samples.targets = targets
+	samples.labels = known
 
 
 static func _places(listed: PackedStringArray) -> Dictionary:

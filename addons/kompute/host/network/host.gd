@@ -44,14 +44,11 @@ func train(call: Call, data: Variant, targets: Variant) -> void:
 	var source := _pack.bind(data, targets)
 	if data is Resource and is_instance_of(data, load(DATASET)):
 		var refusal := "A KomputeDataset has its own targets. Leave the second argument out."
-		var first := (
-			Result.of(data._latest(data.size())) if targets == null else Result.failure(refusal)
-		)
-		source = _given.bind(first)
+		var latest := Result.of(data._latest(data.size()))
+		source = _given.bind(latest if targets == null else Result.failure(refusal))
 		_follow(data)
-	_begin(
-		NetworkTraining.new(_model_for(call.settings), _training_settings(call.settings), source)
-	)
+	var settings := _training_settings(call.settings)
+	_begin(NetworkTraining.new(_model_for(call.settings), settings, source))
 
 
 ## Runs a program on some rows: "predict", "probabilities" or "classes".

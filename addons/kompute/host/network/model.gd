@@ -41,9 +41,8 @@ func predictor(settings: Dictionary) -> Result:
 func predict_floats(rows: PackedFloat32Array, device: String) -> PackedFloat32Array:
 	_mutex.lock()
 	var file := _file
-	var quick := (
-		_quick if _quick and device == _quick_device and _quick_for == file.architecture else null
-	)
+	var is_same_call := _quick and device == _quick_device and _quick_for == file.architecture
+	var quick := _quick if is_same_call else null
 	_mutex.unlock()
 	return quick.predict_floats(file.tensors, rows) if quick else PackedFloat32Array()
 

@@ -124,22 +124,18 @@ func _begin() -> Result:
 
 
 func _problem_with_settings() -> String:
-	return (
-		Checks
-		. first(
-			[
-				Checks.choice("loss", _settings.loss, LOSSES),
-				Checks.choice("optimizer", _settings.optimizer, OPTIMIZERS),
-				Checks.count("epochs", _settings.epochs, 0),
-				Checks.count("batch_size", _settings.batch_size),
-				Checks.count("patience", _settings.patience, 0),
-				Checks.count("seed", _settings.seed, 0),
-				Checks.amount("learning_rate", _settings.learning_rate),
-				Checks.amount("weight_decay", _settings.weight_decay, true),
-				Checks.amount("clip_norm", _settings.clip_norm, true),
-			]
-		)
-	)
+	var problems: Array[String] = [
+		Checks.choice("loss", _settings.loss, LOSSES),
+		Checks.choice("optimizer", _settings.optimizer, OPTIMIZERS),
+		Checks.count("epochs", _settings.epochs, 0),
+		Checks.count("batch_size", _settings.batch_size),
+		Checks.count("patience", _settings.patience, 0),
+		Checks.count("seed", _settings.seed, 0),
+		Checks.amount("learning_rate", _settings.learning_rate),
+		Checks.amount("weight_decay", _settings.weight_decay, true),
+		Checks.amount("clip_norm", _settings.clip_norm, true),
+	]
+	return Checks.first(problems)
 
 
 @warning_ignore("integer_division")
@@ -157,9 +153,8 @@ func _hold_out() -> Result:
 	var share: float = _settings.validation_share
 	if share == 0.0 and not _settings.patience:
 		return Result.of()
-	_held_out = (
-		maxi(1, roundi(share * _first_count)) if share > 0.0 and share < 1.0 else _first_count
-	)
+	var is_share := share > 0.0 and share < 1.0
+	_held_out = maxi(1, roundi(share * _first_count)) if is_share else _first_count
 	return Result.unless("" if _held_out < _first_count else NO_SPLIT % [share, _first_count])
 
 

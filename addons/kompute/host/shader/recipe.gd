@@ -27,7 +27,5 @@ static func source(settings: Variant) -> Result:
 
 
 static func _has_one_source(settings: Variant) -> bool:
-	return (
-		[settings.shader_file != null, settings.code != "", settings.spirv.size() > 0].count(true)
-		== 1
-	)
+	var are_set := [settings.shader_file != null, settings.code != "", settings.spirv.size() > 0]
+	return are_set.count(true) == 1

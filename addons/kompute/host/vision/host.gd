@@ -129,22 +129,16 @@ static func _problem_with(settings: Variant) -> String:
 	var deviation: Vector3 = settings.deviation
 	var span: Vector2 = settings.output_range
 	var can_divide := deviation.is_finite() and deviation.inverse().is_finite()
-	return (
-		Checks
-		. first(
-			[
-				Checks.unless(
-					size == size.clampi(1, Sight.LONGEST_SIDE),
-					"resolution",
-					size,
-					"1 to %d" % Sight.LONGEST_SIDE
-				),
-				Checks.unless(settings.mean.is_finite(), "mean", settings.mean, "finite numbers"),
-				Checks.unless(can_divide, "deviation", deviation, "finite numbers other than 0"),
-				Checks.unless(
-					span.is_finite() and span.x != span.y, "output_range", span, "two numbers"
-				),
-				Checks.amount("gpu_budget_ms", settings.gpu_budget_ms),
-			]
-		)
-	)
+	var problems: Array[String] = [
+		Checks.unless(
+			size == size.clampi(1, Sight.LONGEST_SIDE),
+			"resolution",
+			size,
+			"1 to %d" % Sight.LONGEST_SIDE
+		),
+		Checks.unless(settings.mean.is_finite(), "mean", settings.mean, "finite numbers"),
+		Checks.unless(can_divide, "deviation", deviation, "finite numbers other than 0"),
+		Checks.unless(span.is_finite() and span.x != span.y, "output_range", span, "two numbers"),
+		Checks.amount("gpu_budget_ms", settings.gpu_budget_ms),
+	]
+	return Checks.first(problems)

@@ -4,7 +4,7 @@ extends "../network/model.gd"
 
 const Samples := preload("../../values/samples.gd")
 const Sight := preload("../../executors/sight.gd")
-const CANNOT_PAINT := "The model takes %s and gives %s. To paint, it takes [2] and gives a colour."
+const CANNOT_PAINT := "It takes %s and gives %s. To paint, it must take [2] and give a colour."
 
 var _viewing := Mutex.new()
 var _viewer: RefCounted
@@ -55,7 +55,9 @@ func pixels(sight: Sight, settings: Dictionary, pace: Pace) -> Result:
 		return found
 	var viewer: RefCounted = found.value[0]
 	if viewer.input_shape != [2] or viewer.output_shape not in [[1], [3], [4]]:
-		return Result.failure(CANNOT_PAINT % [viewer.input_shape, viewer.output_shape])
+		return Result.failure(
+			"The model cannot paint. " + CANNOT_PAINT % [viewer.input_shape, viewer.output_shape]
+		)
 	found = viewer.sample_as_output(sight, _reading(["x", "y"], pace))
 	if found.failed:
 		return found
