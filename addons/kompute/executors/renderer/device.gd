@@ -115,7 +115,7 @@ func _record(slice: Slice, timestamp: String) -> void:
 func _note_time(slice: Slice, microseconds: float) -> void:
 	slice.measured = microseconds
 	if microseconds > 0.0 and slice.has_runs() and slice.on_measured.is_valid():
-		var own_scale := microseconds / slice.cost * slice.run_cost / slice.baked_cost
+		var own_scale := slice.slowness() * slice.run_cost / slice.baked_cost
 		scale = sqrt(scale * own_scale)
 		slice.on_measured.call(slice)
 

@@ -10,6 +10,6 @@ var _last_ratio := INF
 
 ## A slice can be held up by the renderer, so a cost rises only if two in a row were slow.
 func learn_from(slice: Slice, _self: RefCounted) -> void:
-	var ratio := slice.measured / slice.cost
+	var ratio := slice.slowness()
 	slice.correct(minf(ratio, maxf(_last_ratio, 1.0)))
 	_last_ratio = 1.0 if _last_ratio > 1.0 else ratio

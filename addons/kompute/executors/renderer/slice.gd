@@ -82,6 +82,12 @@ func has_runs() -> bool:
 	return not _runs.is_empty()
 
 
+## How many times their expected cost its dispatches took, as far as that is certain. What its
+## transfers took is not known: from nothing to as much, in proportion, as the dispatches.
+func slowness() -> float:
+	return clampf(1.0, measured / cost, measured / run_cost)
+
+
 ## Multiplies the expected cost of each dispatch that it ran.
 func correct(factor: float) -> void:
 	var done: Dictionary[Program, bool] = {}
