@@ -45,11 +45,12 @@ def compile_source(
         raise UsageError(f'Got {defines!r:.80} for defines. Pass a dict, such as {{"SIZE": 64}}.')
     glsl = glsl.removeprefix("\ufeff")
     options = ["--target-env", target, *(_define(*item) for item in (defines or {}).items())]
-    key = repr((glsl, options, list(_included(glsl, folders, folders, {}).values())))
+    included = _included(glsl, folders, folders, {})
+    key = repr((glsl, options, list(included.values())))
     stored = cache_folder() / "shaders" / hashlib.sha256(key.encode()).hexdigest()
     spirv = read_cached(stored)
     if not spirv:
-        spirv = _run_glslang(glsl, name, [*options, *(f"-I{folder}" for folder in folders)])
+        spirv = _run_glslang(glsl, name, options, folders, included)
         write_cached(stored, spirv)
     return spirv
 
@@ -75,15 +76,17 @@ def _included(
     """Every file that an `#include` could mean, so that a change to any of them is noticed."""
     for name in _INCLUDE.findall(source):
         for folder in (*here, *folders):
-            path = Path(os.path.realpath(folder / name))
-            if path not in found and path.is_file():
-                found[path] = _read_text(path)
+            path = Path(os.path.normpath(folder / name))
+            if path not in found and (folder / name).is_file():
+                found[path] = _read_text(folder / name)
                 # glslang looks beside every file in the chain of includes.
                 _included(found[path], [(folder / name).parent, *here], folders, found)
     return found
 
 
-def _run_glslang(source: str, name: str, options: list[str]) -> bytes:
+def _run_glslang(
+    source: str, name: str, options: list[str], folders: list[Path], included: Mapping[Path, str]
+) -> bytes:
     program, text = _find_glslang(), source
     if _INCLUDE.search(source) and (version := _VERSION.search(source)):
         head, tail = source[: version.end()], source[version.end() :]
@@ -92,6 +95,15 @@ def _run_glslang(source: str, name: str, options: list[str]) -> bytes:
     with tempfile.TemporaryDirectory(prefix="kpcore-") as folder:
         given, made = Path(folder, "kpcore.comp"), Path(folder, "kpcore.spv")
         given.write_bytes(text.encode())
+        # glslang refuses a byte-order mark, so it finds copies of the text before the files.
+        copies = Path(folder, "included")
+        searched = [_within(copies, path) for path in folders]
+        for path in searched:
+            path.mkdir(parents=True, exist_ok=True)
+        for path, content in included.items():
+            _within(copies, path).parent.mkdir(parents=True, exist_ok=True)
+            _within(copies, path).write_bytes(content.encode())
+        options = [*options, *(f"-I{path}" for path in searched + folders)]
         command = [program, "-V", *options, "-o", made.name, given.name]
         try:
             run = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
@@ -100,7 +112,13 @@ def _run_glslang(source: str, name: str, options: list[str]) -> bytes:
         if run.returncode == 0 and made.exists():
             return made.read_bytes()
     output = (run.stdout + run.stderr).decode(errors="replace").replace(given.name, name)
+    for path in included:
+        output = output.replace(str(_within(copies, path).parent), str(path.parent))
     raise ShaderError(_explain(output, source, name))
+
+
+def _within(root: Path, path: Path) -> Path:
+    return root.joinpath(path.drive.strip(":\\"), *Path(os.path.normpath(path)).parts[1:])
 
 
 def _explain(output: str, source: str, name: str) -> str:
@@ -130,4 +148,4 @@ def _find_glslang() -> str:
 
 
 def _read_text(path: Path) -> str:
-    return read_file(path).decode(errors="replace")
+    return read_file(path).decode("utf-8-sig", errors="replace")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpcore.errors import OutOfMemoryError
 from kpcore.kompute.enums import MemoryTypes
 from kpcore.vk.allocator import Memory
 from kpcore.vk.buffer import Buffer, Pin
@@ -79,9 +78,5 @@ class Storage:
 
 
 def _direct_buffer(device: Device, size: int, memory_type: MemoryTypes) -> Buffer:
-    if memory_type is MemoryTypes.deviceAndHost:
-        try:
-            return Buffer(device, size, Memory.SHARED)
-        except OutOfMemoryError:
-            pass  # Many cards let the host map only 256 MiB. Host memory behaves the same.
-    return Buffer(device, size, Memory.HOST)
+    is_shared = memory_type is MemoryTypes.deviceAndHost
+    return Buffer(device, size, Memory.SHARED if is_shared else Memory.HOST)

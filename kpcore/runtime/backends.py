@@ -16,7 +16,9 @@ from kpcore.runtime.executor import Executor
 from kpcore.runtime.numpy_executor import NumpyExecutor
 from kpcore.runtime.vulkan_executor import VulkanExecutor
 from kpcore.vk.adapter import Adapter, adapters
+from kpcore.vk.api import vk
 from kpcore.vk.device import Device
+from kpcore.vk.instance import after_fork
 from kpcore.vk.pipeline import PipelineCache
 
 SUBMISSION_SECONDS = 45e-6
@@ -32,6 +34,8 @@ _lock = threading.Lock()
 _opened: dict[str, PipelineCache] = {}
 _lost: list[Device] = []
 """Each stays until its last object goes, since another thread may still be using it."""
+after_fork(_opened.clear)
+after_fork(_lost.clear)
 
 T = TypeVar("T")
 
@@ -116,6 +120,7 @@ def devices() -> list[DeviceInfo]:
 
 def vulkan_devices() -> dict[str, Adapter]:
     """The usable devices by id. Raises a DeviceError that says why if there is none."""
+    vk.require_own()
     found = {f"vulkan:{index}": item for index, item in enumerate(adapters()) if item.usable}
     if not found:
         raise DeviceError(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from kpcore.errors import DeviceError
 from kpcore.runtime import backends, trials
 from kpcore.runtime.backends import Backend
+from kpcore.vk.instance import after_fork
 
 MOST_ROUTES = 4096
 P = TypeVar("P")
@@ -36,6 +38,7 @@ class PlanCache(Generic[P]):
         self._most_plans = most_plans
         self._plans: dict[Hashable, P] = {}
         self.routes: dict[Hashable, P] = {}
+        _caches.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PlanCache, (self._most_plans,)
@@ -46,8 +49,11 @@ class PlanCache(Generic[P]):
             try:
                 return use(plan)
             except DeviceError:
-                self._plans, self.routes = {}, {}
+                self.clear()
         return None
+
+    def clear(self) -> None:
+        self._plans, self.routes = {}, {}
 
     def start(self, route: Hashable, device: object, wanted: Wanted[P], use: Callable[[P], R]) -> R:
         """Choose the device, compile a plan unless one is kept, and make the call."""
@@ -74,3 +80,13 @@ class PlanCache(Generic[P]):
             self.routes = {}
         if plan is not None:
             self.routes[route] = plan
+
+
+def _clear_all() -> None:
+    """A forked process must not write to the device memory that its parent has mapped."""
+    for cache in list(_caches):
+        cache.clear()
+
+
+_caches = weakref.WeakSet[PlanCache[Any]]()
+after_fork(_clear_all)

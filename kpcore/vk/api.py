@@ -33,6 +33,21 @@ _FAILURES: dict[str, tuple[type[DeviceError], str]] = {
 class _Binding:
     """`vk.vkName` is a function that raises on failure, and `vk.VK_NAME` a constant."""
 
+    _is_forked = False
+
+    def disown(self) -> None:
+        """In a forked process the driver's threads are missing, so a call to it would hang."""
+        self._is_forked = True
+        for name in [name for name in vars(self) if name.startswith("vk")]:
+            delattr(self, name)
+
+    def require_own(self) -> None:
+        if self._is_forked:
+            raise DeviceError(
+                "This process was forked from one that had started Vulkan, which does not survive "
+                'that. Start it with multiprocessing.get_context("spawn").'
+            )
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -44,6 +59,7 @@ class _Binding:
                 "of your GPU; on Debian and Ubuntu, also libvulkan1."
             ) from error
         if name.startswith("vk"):
+            self.require_own()
             value = checked(name, getattr(vulkan.lib, name))
         else:  # The module has the macros, but it lacks some enum values and miscomputes others.
             value = getattr(vulkan.lib if hasattr(vulkan.lib, name) else vulkan, name)

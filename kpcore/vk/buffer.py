@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kpcore.errors import OutOfMemoryError
 from kpcore.vk.allocator import Allocation, Memory
 from kpcore.vk.api import Handle, struct, vk
 from kpcore.vk.device import Device, Resource
@@ -25,7 +26,14 @@ class Allocated(Resource):
         # Slivers between small objects could never be used, and would slow every search.
         needs.size += -needs.size % needs.alignment
         with self.device.lock:
-            allocation = self.allocation = allocator.allocate(needs, memory)
+            try:
+                allocation = allocator.allocate(needs, memory)
+            except OutOfMemoryError:
+                if memory is not Memory.SHARED:
+                    raise
+                # Many cards let the host map only 256 MiB. Host memory behaves the same.
+                allocation = allocator.allocate(needs, Memory.HOST)
+            self.allocation = allocation
             self._cleanups.insert(0, lambda: allocator.free(allocation))
         return allocation.block.handle, allocation.offset
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import sys
 import threading
+from collections.abc import Callable
 
 from kpcore.errors import DeviceError
 from kpcore.vk.api import Handle, checked, listed, struct, text, vk
@@ -21,8 +23,15 @@ _lock = threading.Lock()
 
 def shared_instance() -> Handle:
     """The instance, made on first use and kept until the process ends."""
+    vk.require_own()
     with _lock:
         return _create_instance()
+
+
+def after_fork(function: Callable[[], object]) -> None:
+    """Have it called in each process that is forked from this one. Windows cannot fork."""
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=function)
 
 
 @functools.cache
@@ -51,6 +60,7 @@ def _create_instance() -> Handle:
     )
     instance = vk.ffi.new("VkInstance*")
     vk.vkCreateInstance(info, vk.ffi.NULL, instance)
+    after_fork(vk.disown)
     if layers:
         _log_validation_messages(instance[0])
     return instance[0]

@@ -98,22 +98,41 @@ void store(uint column, vec4 sum) {
     partials[index] = first_row == 0 ? sum : partials[index] + sum;
 }
 
-void store_sums() {
-    [[unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
-        [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+// Output k's entry in each array is picked by comparing, since an index that varies would move the
+// array out of the registers.
+void store_output(uint k) {
+    [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+        Element own = weight_sums[i];
+        [[unroll]] for (uint other = 1; other < OUTPUTS; ++other) {
+            own = other == k ? weight_sums[other * SPAN + i] : own;
+        }
 #if WIDTH == 2
-            vec4 sum = sum_by_lane(vec4(weight_sums[k * SPAN + i], 0, 0), LANES);
+        vec4 sum = sum_by_lane(vec4(own, 0, 0), LANES);
 #else
-            vec4 sum = sum_by_lane(weight_sums[k * SPAN + i], LANES);
+        vec4 sum = sum_by_lane(own, LANES);
 #endif
-            if (INVOCATION < LANES && i * LANES + INVOCATION < ELEMENTS) {
-                store(k * PITCH + i * LANES + INVOCATION, sum);
-            }
+        if (INVOCATION < LANES && i * LANES + INVOCATION < ELEMENTS) {
+            store(k * PITCH + i * LANES + INVOCATION, sum);
         }
-        vec4 sum = sum_by_lane(vec4(bias_sums[k], loss_sum, weight_sum, 0), LANES);
-        if (INVOCATION == 0) {
-            store(k * PITCH + QUADS, sum);
-        }
+    }
+    float bias_sum = bias_sums[0];
+    [[unroll]] for (uint other = 1; other < OUTPUTS; ++other) {
+        bias_sum = other == k ? bias_sums[other] : bias_sum;
+    }
+    vec4 sum = sum_by_lane(vec4(bias_sum, loss_sum, weight_sum, 0), LANES);
+    if (INVOCATION == 0) {
+        store(k * PITCH + QUADS, sum);
+    }
+}
+
+void store_sums() {
+    if (OUTPUTS == 1) {
+        store_output(0);
+        return;
+    }
+    // Unrolled, its barriers would take a software driver a minute to compile.
+    [[dont_unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
+        store_output(k);
     }
 }
 

@@ -107,10 +107,15 @@ class Program:
         used = {self.echoes.get(name) for step in steps for name in step.needs}
         return tuple(port for port in self.inputs if port.name in used) or self.inputs
 
-    @property
+    @cached_property
     def main_output(self) -> str:
+        """The first that is computed from an input. Some exporters put constants before it."""
+        varying = {port.name for port in self.inputs}
+        for step in self.steps:
+            if step.op not in ("Shape", "Size") and varying.intersection(step.needs):
+                varying.update(step.outputs)
         names = [port.name for port in self.outputs]
-        return next((name for name in names if name not in self.echoes), names[0])
+        return min(names, key=lambda name: (name in self.echoes, name not in varying))
 
     def scaled(self, mean: str, scale: str) -> Program:
         """With these two tensors applied to its one real input."""

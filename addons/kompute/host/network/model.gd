@@ -3,6 +3,7 @@ extends "../open_model.gd"
 ## A network's predictions. Those with a pace keep to it, and the others block.
 
 const Floats := preload("../../values/floats.gd")
+const NamedInputs := preload("named_inputs.gd")
 const Pace := preload("../../executors/pace.gd")
 const Recipe := preload("recipe.gd")
 const Rows := preload("../../values/rows.gd")
@@ -83,10 +84,10 @@ func run(inputs: Dictionary, settings: Dictionary, pace: Pace) -> Result:
 		return opened
 	var file: ModelFile = opened.value
 	if file.architecture.is_imported:
-		return _run_imported(file, inputs, settings, pace)
+		return NamedInputs.run(file, inputs, placement, request_for(file, settings, "run"), pace)
 	if inputs.keys().map(str) != ["x"]:
 		return Result.failure('The inputs are %s, but the model takes "x".' % [inputs.keys()])
-	var rows := _packed(inputs.values()[0])
+	var rows := NamedInputs.packed(inputs.values()[0])
 	if rows.failed:
 		return rows.prefixed('The input "x" cannot be used.')
 	var values: Variant = rows.value["values"] if rows.value is Dictionary else rows.value
@@ -122,53 +123,3 @@ static func answer_from(outputs: Result, file: ModelFile, program: String) -> Re
 			as Variant
 		)
 	)
-
-
-func _run_imported(file: ModelFile, inputs: Dictionary, settings: Dictionary, pace: Pace) -> Result:
-	var query := Query.new()
-	query.tensors = file.tensors
-	query.programs = ["run"]
-	query.pace = pace
-	var size := 0
-	for key: Variant in inputs:
-		var input := _packed(inputs[key])
-		if input.failed:
-			return input.prefixed('The input "%s" cannot be used.' % key)
-		query.inputs["in/%s" % key] = input.value
-		size += (input.value["values"] if input.value is Dictionary else input.value).size()
-	var summary := file.architecture.summary
-	var rows := ceili(size / float(maxi(summary.row_size, 1)))
-	var found := placement.predictor(request_for(file, settings, "run"), rows)
-	found = found if found.failed else found.value.predict(query)
-	if found.failed:
-		return found
-	var outputs := {}
-	for name: String in summary.outputs:
-		if "out/" + name in found.value:
-			outputs[name] = _in_type(found.value["out/" + name], summary.output_types.get(name, ""))
-	return Result.of(outputs)
-
-
-# Gives a packed array of numbers, or a Dictionary that has one and its shape.
-static func _packed(rows: Variant) -> Result:
-	if rows is Dictionary:
-		var values := _packed(rows.get("values"))
-		var shape := Rows.pack_one_or_many(rows.get("shape"))
-		if values.failed or values.value is Dictionary or shape.failed:
-			return Result.failure('Give rows, or a Dictionary with "values" and "shape".')
-		return Result.of(
-			{"values": values.value, "shape": PackedInt64Array(Array(shape.value.values))}
-		)
-	if typeof(rows) in Rows.PACKED_NUMBERS:
-		return Result.of(rows)
-	var packed := Rows.pack_one_or_many(rows)
-	return packed if packed.failed else Result.of(packed.value.values)
-
-
-# Baked plans compute in floats, whatever numpy type an output has.
-static func _in_type(values: Variant, type: String) -> Variant:
-	if values is not PackedFloat32Array or type.begins_with("float") or type.is_empty():
-		return values
-	if type == "bool":
-		return PackedByteArray(Array(values))
-	return PackedInt64Array(Array(values))
