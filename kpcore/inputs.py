@@ -15,8 +15,8 @@ MAX_FEATURE_VALUE = 1e18
 """Beyond this, a variance overflows float32."""
 
 
-def as_rows(data: ArrayLike) -> NDArray[np.float32]:
-    """A finite float32 matrix. It is `data` itself if that already is one."""
+def as_rows(data: ArrayLike) -> NDArray[Any]:
+    """A finite matrix of any type of number. It is `data` itself if that already is one."""
     rows = as_numbers(data, "The rows")
     if rows.size == 0:
         raise InputError(
@@ -34,11 +34,16 @@ def as_rows(data: ArrayLike) -> NDArray[np.float32]:
             f"Row {row}, feature {feature} is {_spelt(rows[row, feature])}. Features must be "
             f"finite and within ±{MAX_FEATURE_VALUE:g}: remove or replace that value."
         )
-    return rows.astype(np.float32, copy=False)
+    return rows
 
 
 def as_tensor(data: ArrayLike, what: str) -> NDArray[np.float32]:
     """A finite float32 array with at least one axis. `what` is plural, and opens a sentence."""
+    return as_finite(data, what).astype(np.float32, copy=False)
+
+
+def as_finite(data: ArrayLike, what: str) -> NDArray[Any]:
+    """Like `as_tensor`, but the numbers keep their type."""
     array = as_numbers(data, what)
     if array.size == 0 or array.ndim == 0:
         raise InputError(f"{what} have shape {array.shape}. Give a list of one or more.")
@@ -48,7 +53,7 @@ def as_tensor(data: ArrayLike, what: str) -> NDArray[np.float32]:
             f"{what} hold {_spelt(array[tuple(place)])} at {place.tolist()}. Values must be "
             f"finite and within ±{MAX_FEATURE_VALUE:g}: remove or replace that one."
         )
-    return array.astype(np.float32, copy=False)
+    return array
 
 
 def as_labels(data: ArrayLike, count: int | None = None) -> NDArray[Any]:

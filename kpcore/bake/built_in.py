@@ -66,7 +66,7 @@ def _training(rows: int, features: int, classes: int, solver: str) -> Plan:
     products = rows * 4 * Layout(features, output_count(classes)).columns
     seconds = max(DISPATCH_SECONDS, products / MOST_CHUNKS / PORTABLE.products_per_second)
     return compile_training(
-        rows, features, classes, PORTABLE, solver=solver, dispatch_seconds=seconds
+        rows, features, classes, PORTABLE, solver=solver, weighted=True, dispatch_seconds=seconds
     )
 
 

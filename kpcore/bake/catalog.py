@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kpcore.bake import network, policy
 from kpcore.compiler.format import Plan
@@ -48,20 +48,18 @@ def order_for(request: Request, model: object) -> Order:
 
 def _for_network(request: Request, model: Model) -> Order:
     structure, sizes = model._network.structure, request.sizes
-    if request.name == "measure":
-        return Order(partial(network.compile_measuring, structure), 0.0)
     recipe = network.recipe_for(request.name, request.file)
     saved = trainer.seconds_saved(structure, sizes["rows"], recipe.batch_size, sizes["epochs"])
-    return Order(
-        lambda target: recipe.compile(structure, target, sizes["capacity"], request.programs), saved
-    )
+    settings: dict[str, Any] = {"programs": request.programs, "weighted": bool(sizes["weighted"])}
+    return Order(partial(recipe.compile, structure, capacity=sizes["capacity"], **settings), saved)
 
 
 def _for_logistic(request: Request) -> Order:
     solver = request.name.split()[1]
     rows, features, classes = (request.sizes[name] for name in ("rows", "features", "classes"))
     shape, seconds = (output_count(classes), features), request.budget_ms / 4000
+    settings: dict[str, Any] = {"solver": solver, "weighted": bool(request.sizes["weighted"])}
     return Order(
-        partial(compile_training, rows, features, classes, solver=solver, dispatch_seconds=seconds),
+        partial(compile_training, rows, features, classes, dispatch_seconds=seconds, **settings),
         fit.seconds_saved(rows, shape, solver, request.sizes["iterations"]),
     )

@@ -9,22 +9,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from kpcore.bake import prediction, source
 from kpcore.bake.file import Baked, as_json
-from kpcore.bake.plans import PORTABLE, add_plan, add_variants, noting_problems
-from kpcore.compiler.format import Plan
-from kpcore.compiler.network.inference import compile_programs
+from kpcore.bake.plans import PORTABLE, add_variants, noting_problems
 from kpcore.compiler.network.training import CHECK, CLIPPED_STEP, VALIDATE
-from kpcore.compiler.ports import TENSOR
-from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
-from kpcore.graph.value import variable
-from kpcore.nn import scaling
+from kpcore.nn import ends, scaling
 from kpcore.nn.model import Model
-from kpcore.nn.network import INPUT, MEAN, SCALE, VALUE, Structure
+from kpcore.nn.network import Structure
 from kpcore.nn.optimizers import SGD, Adam, Optimizer
 from kpcore.nn.recipe import Recipe
 from kpcore.onnx.operators.program import Program
@@ -42,15 +35,12 @@ def add_prediction(baked: Baked, model: bytes) -> None:
         with noting_problems(baked, "run"):
             prediction.add_run(baked, structure)
     with noting_problems(baked, "normalized"):
-        if not structure.statistics:
-            baked.blobs["normalized"] = as_json(normalized(structure))
+        baked.blobs["normalized"] = as_json(normalized(structure))
 
 
 def add_training(baked: Baked, model: bytes) -> None:
     """One plan for each loss and kind of optimiser."""
     structure = _open(baked, model)
-    if structure.statistics:
-        add_plan(baked, "measure", compile_measuring(structure, PORTABLE))
     for loss, optimizer in itertools.product(LOSSES, OPTIMIZERS):
         name = f"train {loss} {optimizer}"
         recipe = recipe_for(name, baked.request)
@@ -61,7 +51,7 @@ def add_training(baked: Baked, model: bytes) -> None:
             capacity = max(1, PORTABLE.buffer_bytes // (4 * widest))
             programs = CLIPPED_STEP, VALIDATE, CHECK
             settings = {"capacity": capacity, "programs": programs, "batch": recipe.batch_size}
-            add_variants(baked, name, partial(recipe.compile, structure, **settings))  # type: ignore[arg-type]
+            add_variants(baked, name, partial(recipe.compile, structure, weighted=True, **settings))  # type: ignore[arg-type]
 
 
 def recipe_for(name: str, request: Mapping[str, str]) -> Recipe:
@@ -71,19 +61,18 @@ def recipe_for(name: str, request: Mapping[str, str]) -> Recipe:
     return Recipe(loss, OPTIMIZERS[optimizer], int(request["batch_size"]), None, frozen, False, 0)
 
 
-def compile_measuring(structure: Structure, target: Target) -> Plan:
-    """Write some rows "x" and their "count", and run "measure", until it has seen them all."""
-    x = variable(INPUT, (scaling.pass_rows(structure.input_shape), *structure.input_shape))
-    moments, mean, scale = scaling.measurement(x, variable("count", (1,)))
-    ports = moments | {TENSOR + MEAN: mean, TENSOR + SCALE: scale}
-    return compile_programs({"measure": ports}, target, {INPUT: VALUE})
-
-
 def normalized(structure: Structure) -> dict[str, Any]:
-    """The text of the graph that standardises its input first, and the tensors that this adds."""
-    wider = structure.normalized(np.zeros((1, *structure.input_shape), np.float32))
-    shapes = {name: data.shape for name, data in wider.statistics.items()}
-    return {"graph": json.dumps(wider.source.to_json()), "tensors": shapes}
+    """What the addon needs to know to scale a model. executors/executor.gd explains each field."""
+    wider = scaling.scaled(structure)
+    return {
+        "graph": json.dumps(wider.source.to_json()),
+        "tensors": {name: list(data.shape) for name, data in wider.statistics.items()},
+        "input_problem": scaling.input_problem(structure),
+        "first": list(ends.first_linear(structure)),
+        "last": list(ends.last_linear(structure)),
+        "bound": ends.head_of(structure.output_for(1)).kind,
+        "shifts": scaling.can_shift_output(structure),
+    }
 
 
 def _open(baked: Baked, model: bytes) -> Structure:

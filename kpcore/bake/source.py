@@ -12,9 +12,11 @@ import numpy as np
 from kpcore.bake.file import Baked
 from kpcore.loading import load
 from kpcore.modelfile import ModelFile, read_model_file
-from kpcore.nn.network import MEAN, SCALE
+from kpcore.nn.network import STATISTICS
+from kpcore.nn.storage import KIND as NETWORK
 
 CHECKPOINT = "trainer."
+_TRAITS = ("samples", "meaning", "features")
 
 
 def architecture(file: ModelFile) -> str:
@@ -31,7 +33,10 @@ def architecture(file: ModelFile) -> str:
 def add_start(baked: Baked, model: bytes) -> None:
     """The first weights of a model that a scene describes only by its layers."""
     load(io.BytesIO(model), device="cpu")
-    baked.blobs["model"] = _in_order(model)
+    file = read_model_file(io.BytesIO(model))
+    if file.model["kind"] == NETWORK:
+        file = replace(file, model={**file.model, "samples": 0})
+    baked.blobs["model"] = content(file)
 
 
 def keep(baked: Baked, model: bytes) -> object:
@@ -43,7 +48,8 @@ def keep(baked: Baked, model: bytes) -> object:
         for name, data in file.tensors.items()
         if not name.startswith(CHECKPOINT)
     }
-    baked.blobs["model"] = content(replace(file, tensors=tensors))
+    about = {key: value for key, value in file.model.items() if key not in _TRAITS}
+    baked.blobs["model"] = content(ModelFile(file.graph, about, tensors))
     return opened
 
 
@@ -54,7 +60,7 @@ def content(file: ModelFile) -> bytes:
 
 
 def _learned(file: ModelFile) -> set[str]:
-    return {*file.model.get("parameters", ()), *file.model.get("statistics", ()), MEAN, SCALE}
+    return {*file.model.get("parameters", ()), *file.model.get("statistics", ()), *STATISTICS}
 
 
 def _in_order(model: bytes) -> bytes:

@@ -7,40 +7,62 @@ choice among n of them with n down to 1, a plain number with -1, and all others 
 
 from __future__ import annotations
 
+from enum import IntEnum
+
 import numpy as np
 
 from kpcore.graph.checks import MAX_FLOAT
 from kpcore.graph.value import Array, Value, apply, variable
 
 
+class Link(IntEnum):
+    """How outputs become probabilities. addons/kompute/executors/query.gd has the same."""
+
+    SOFTMAX = 0
+    SIGMOID = 1
+    """For logits that each answer a question of their own."""
+    SHARES = 2
+    """For probabilities, which are made to add up to 1."""
+    AS_GIVEN = 3
+
+
 def programs(outputs: Value, actions: int) -> dict[str, dict[str, Value]]:
     """The programs that follow a prediction, by the ports that they write.
 
-    "lift" is all ones, or (0, 1) if a lone output is the second class's logit against the first's.
+    "lift" is all ones, unless a lone output y stands for two classes. Then (0, 1) makes the logits
+    (0, y) of it, and (-1, 1) the probabilities (1 - y, y).
     """
     width = outputs.shape[-1]
     classes = max(width, 2)
-    logits = outputs * variable("lift", (classes,))
-    ranks = variable("class_ranks", (classes,))
+    lift, ranks = variable("lift", (classes,)), variable("class_ranks", (classes,))
+    scores = outputs * lift + apply("greater", 0.0, lift)
     found = {
-        "probabilities": probabilities(logits, ranks),
-        "classes": decoded(logits, ranks),
+        "probabilities": probabilities(scores, ranks, variable("link", (1,))),
+        "classes": decoded(scores, ranks),
     }
     if actions:
         found["actions"] = decoded(outputs, variable("action_ranks", (actions, width)))
     return {name: {name: value} for name, value in found.items()}
 
 
-def class_settings(width: int) -> dict[str, Array]:
+def class_settings(width: int, link: Link) -> dict[str, Array]:
     """The values of "lift" and "class_ranks" for a model whose outputs are all classes."""
-    lift = np.array([0, 1] if width == 1 else [1] * width, np.float32)
+    lift = np.array([-(link >= Link.SHARES), 1] if width == 1 else [1] * width, np.float32)
     return {"lift": lift, "class_ranks": np.arange(len(lift), 0, -1, dtype=np.float32)}
 
 
-def probabilities(logits: Value, ranks: Value) -> Value:
-    """A softmax over the outputs that are marked."""
-    powers = apply("mask", apply("exp", logits - _largest(logits, ranks)), ranks)
-    return powers / powers.sum(2)
+def probabilities(scores: Value, ranks: Value, link: Value) -> Value:
+    """Over the outputs that are marked."""
+    softmax, sigmoid, shares, given = (apply("equal", link, float(own)) for own in Link)
+    # The floor leaves something to share out when every output is 0.
+    bounded = apply("minimum", apply("maximum", scores, 1e-30), 1.0)
+    amounts = (
+        apply("mask", apply("exp", scores - _largest(scores, ranks)), softmax)
+        + apply("sigmoid", scores) * sigmoid
+        + bounded * (shares + given)
+    )
+    amounts = apply("mask", amounts, ranks)
+    return amounts / (amounts.sum(2) * (softmax + shares) + (sigmoid + given))
 
 
 def decoded(outputs: Value, ranks: Value) -> Value:

@@ -75,6 +75,14 @@ class Graph:
             nodes.append(replace(node, inputs=sources))
         return replace(self, nodes=tuple(nodes))
 
+    def rescaled(self, mean: str, scale: str) -> Graph:
+        """With its one output multiplied by `scale`, and `mean` added."""
+        nodes = (
+            Node("multiply", (*self.outputs, scale), "%spread"),
+            Node("add", ("%spread", mean), "%rescaled"),
+        )
+        return replace(self, nodes=(*self.nodes, *nodes), outputs=("%rescaled",))
+
     def to_json(self) -> dict[str, Any]:
         return {
             "inputs": [

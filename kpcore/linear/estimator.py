@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
+from kpcore.data.weights import ClassWeight
 from kpcore.errors import InputError, NotFittedError
-from kpcore.linear import storage
+from kpcore.linear import encoding, storage
+from kpcore.linear.encoding import Rows
 from kpcore.linear.fit import begin
 from kpcore.linear.predictor import Predictor
-from kpcore.linear.problem import Problem, Settings, pose, require_features
+from kpcore.linear.problem import Problem, Settings, pose
 from kpcore.linear.trained import Trained
 from kpcore.modelfile import ModelFile
 from kpcore.runtime import backends
 from kpcore.runtime.fit import Fit
 
-_PARAMETERS = ("solver", "learning_rate", "iterations", "l2", "device")
+_PARAMETERS = ("solver", "learning_rate", "iterations", "l2", "device", "class_weight")
 
 
 class LogisticRegression:
@@ -38,6 +40,7 @@ class LogisticRegression:
         l2: The penalty. With "auto" it applies to the weights of the standardised features, and
             None means 1 / (3 * total sample weight). With "gd", None means no penalty.
         device: "auto", "cpu", "vulkan" or "vulkan:N". The last three are obeyed or refused.
+        class_weight: "balanced" to make each class count alike, or a weight for each label.
     """
 
     _estimator_type = "classifier"
@@ -52,21 +55,23 @@ class LogisticRegression:
         iterations: int = 100,
         l2: float | None = None,
         device: str = "auto",
+        class_weight: ClassWeight = None,
     ) -> None:
         self.solver = solver
         self.learning_rate = learning_rate
         self.iterations = iterations
         self.l2 = l2
         self.device = device
+        self.class_weight = class_weight
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train from nothing on rows `X` with labels `y`."""
         self.begin_fit(X, y, sample_weight, budget_ms=None).advance()
         return self
 
     def begin_fit(
         self,
-        X: ArrayLike,
+        X: Rows,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         budget_ms: float | None = 2.0,
@@ -79,7 +84,7 @@ class LogisticRegression:
 
     def partial_fit(
         self,
-        X: ArrayLike,
+        X: Rows,
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
@@ -100,16 +105,16 @@ class LogisticRegression:
         self._begin(problem, None).advance()
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: Rows) -> NDArray[Any]:
         """The likeliest class of each row."""
         trained = self._fitted()
         return np.asarray(trained.classes[self._answer(trained, X).argmax(axis=1)])
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float32]:
+    def predict_proba(self, X: Rows) -> NDArray[np.float32]:
         """Each row's probability of each class, in the order of `classes_`."""
         return self._answer(self._fitted(), X)
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows that it gets right."""
         predicted = self.predict(X)
         labels = inputs.as_labels(y, len(predicted))
@@ -141,7 +146,15 @@ class LogisticRegression:
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted().features
+        trained = self._fitted()
+        return len(trained.features.columns) or trained.width
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The columns that it was trained on. Without names, there is no such attribute."""
+        if not (columns := self._fitted().features.columns):
+            raise AttributeError("The model was trained on rows without names.")
+        return np.array(list(columns), object)
 
     @property
     def loss_history_(self) -> NDArray[np.float64]:
@@ -192,7 +205,9 @@ class LogisticRegression:
         return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
 
     def _settings(self) -> Settings:
-        return Settings.checked(self.solver, self.learning_rate, self.iterations, self.l2)
+        return Settings.checked(
+            self.solver, self.learning_rate, self.iterations, self.l2, self.class_weight
+        )
 
     def _begin(self, problem: Problem, budget_ms: float | None) -> Fit:
         before, run = self._trained, object()
@@ -211,9 +226,8 @@ class LogisticRegression:
             raise NotFittedError("The model is not trained yet. Call fit, or load a saved model.")
         return trained
 
-    def _answer(self, trained: Trained, X: ArrayLike) -> NDArray[np.float32]:
-        rows = inputs.as_rows(X)
-        require_features(rows, trained)
+    def _answer(self, trained: Trained, X: Rows) -> NDArray[np.float32]:
+        rows = encoding.for_prediction(trained, X)
         predictor = self._predictor
         if predictor is None or predictor.shape != trained.weights.shape:
             predictor = self._predictor = Predictor(trained.weights.shape)

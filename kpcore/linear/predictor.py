@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from kpcore.compiler.ports import TENSOR
 from kpcore.errors import InputError
-from kpcore.graph import decoding
-from kpcore.graph.value import Array, Shape, Value, variable
+from kpcore.graph.value import Array, Shape, Value, apply, variable
 from kpcore.runtime.function import RowFunction
 from kpcore.runtime.passes import Cost
 
@@ -59,5 +58,6 @@ def _outputs(shape: Shape, gives_logits: bool, rows: int | None) -> list[Value]:
     found = logits(rows or 1, *shape)
     if gives_logits:
         return [found]
-    chances = decoding.programs(found.reshape(-1, 1, shape[0]), actions=0)["probabilities"]
-    return [chances["probabilities"].reshape(-1, max(shape[0], 2))]
+    scores = found * np.array([0, 1], np.float32) if shape[0] == 1 else found
+    powers = apply("exp", scores - apply("max", scores, axes=(1,)))
+    return [powers / powers.sum(1)]

@@ -10,7 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
+from kpcore.data.weights import ClassWeight, as_class_weight, class_weights
 from kpcore.errors import InputError
+from kpcore.linear import encoding
+from kpcore.linear.encoding import Rows
 from kpcore.linear.trained import Trained
 
 # The default penalty is this over the total sample weight: scikit-learn's C = 1 / PRIOR.
@@ -25,10 +28,16 @@ class Settings:
     learning_rate: float
     iterations: int
     l2: float | None
+    class_weight: ClassWeight
 
     @classmethod
     def checked(
-        cls, solver: object, learning_rate: object, iterations: object, l2: object
+        cls,
+        solver: object,
+        learning_rate: object,
+        iterations: object,
+        l2: object,
+        class_weight: object = None,
     ) -> Settings:
         if not isinstance(solver, str) or solver not in ("auto", "gd"):
             raise InputError(f'solver is {solver!r}; use "auto" or "gd".')
@@ -37,6 +46,7 @@ class Settings:
             inputs.as_amount("learning_rate", learning_rate),
             inputs.as_count("iterations", iterations),
             None if l2 is None else inputs.as_amount("l2", l2, zero_allowed=True),
+            as_class_weight(class_weight),
         )
 
 
@@ -68,7 +78,7 @@ class Problem:
 
 def pose(
     settings: Settings,
-    x: ArrayLike,
+    x: Rows,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     *,
@@ -76,19 +86,18 @@ def pose(
     earlier: Trained | None = None,
     classes: ArrayLike | None = None,
 ) -> Problem:
-    rows = inputs.as_rows(x)
+    rows = encoding.as_rows(x, earlier)
     labels = inputs.as_labels(y, len(rows))
     declared = None if classes is None else np.unique(inputs.as_labels(classes))
     if declared is not None and not len(declared):
         raise InputError("classes is empty. Name every class, or leave it out.")
     if earlier is None:
-        start = Trained.blank(np.unique(labels) if declared is None else declared, rows.shape[1])
+        start = Trained.blank(np.unique(labels) if declared is None else declared, 0)
     else:
-        start = _resumed(earlier, rows, declared, settings.solver)
+        start = _resumed(earlier, declared, settings.solver)
     targets = _encoded(labels, start.classes)
     weights, total = None, float(len(rows))
-    if sample_weight is not None:
-        given = inputs.as_sample_weights(sample_weight, len(rows))
+    if (given := _weights(settings, sample_weight, targets, start.classes)) is not None:
         if not given.all():
             rows, targets, given = rows[given > 0], targets[given > 0], given[given > 0]
         weights, total = (given / given.mean()).astype(np.float32), float(given.sum())
@@ -98,21 +107,26 @@ def pose(
             f"The rows that count have only one class ({start.classes[int(targets[0])].item()!r}). "
             f"Training needs at least two classes: {cure}."
         )
-    return Problem(settings, rows, targets, weights, total, start, continues)
+    start, matrix = encoding.for_training(start, rows, surveys=settings.solver == "auto")
+    return Problem(settings, matrix, targets, weights, total, start, continues)
 
 
-def require_features(rows: NDArray[np.float32], trained: Trained) -> None:
-    if rows.shape[1] != trained.features:
-        raise InputError(
-            f"The rows have {rows.shape[1]} features, but the model was trained on "
-            f"{trained.features}. Give the same features, in the same order."
-        )
+def _weights(
+    settings: Settings,
+    sample_weight: ArrayLike | None,
+    targets: NDArray[np.float32],
+    classes: NDArray[Any],
+) -> NDArray[np.float64] | None:
+    given = None if sample_weight is None else inputs.as_sample_weights(sample_weight, len(targets))
+    if settings.class_weight is None:
+        return given
+    places = targets.astype(np.intp)
+    totals = np.bincount(places, given, len(classes))
+    by_class = class_weights(settings.class_weight, totals, classes.tolist())[places]
+    return np.asarray(by_class if given is None else by_class * given)
 
 
-def _resumed(
-    earlier: Trained, rows: NDArray[np.float32], declared: NDArray[Any] | None, solver: str
-) -> Trained:
-    require_features(rows, earlier)
+def _resumed(earlier: Trained, declared: NDArray[Any] | None, solver: str) -> Trained:
     if declared is not None and declared.tolist() != earlier.classes.tolist():
         raise InputError(
             f"classes is {declared.tolist()}, but the model has {earlier.classes.tolist()}. "
@@ -120,8 +134,9 @@ def _resumed(
         )
     if solver == "auto":
         return earlier
-    blank = Trained.blank(earlier.classes, earlier.features)
-    return replace(blank, weights=earlier.weights, bias=earlier.intercept.astype(np.float32))
+    blank = Trained.blank(earlier.classes, earlier.width)
+    bias = (earlier.bias - earlier.weights.astype(np.float64) @ earlier.mean).astype(np.float32)
+    return replace(blank, weights=earlier.weights, bias=bias, features=earlier.features)
 
 
 def _encoded(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from kpcore import inputs
 from kpcore.compiler.logistic.layout import output_count
+from kpcore.data.features import Features
+from kpcore.data.weights import class_weight_json
 from kpcore.errors import ModelFileError
 from kpcore.linear.problem import Settings
 from kpcore.linear.trained import Trained
@@ -24,12 +26,14 @@ def to_file(settings: Settings, trained: Trained) -> ModelFile:
     classes = trained.classes
     model = {
         "kind": KIND,
-        "settings": asdict(settings),
+        "settings": asdict(settings) | {"class_weight": class_weight_json(settings.class_weight)},
         "classes": classes.tolist(),
         "class_type": "str" if classes.dtype.kind == "U" else classes.dtype.name,
         "seen": trained.seen,
         "converged": trained.converged,
     }
+    if not trained.features.is_plain:
+        model["features"] = trained.features.to_json()
     names = ("weights", "bias", "mean", "variance", "losses")
     tensors = {name: np.asarray(getattr(trained, name), np.float32) for name in names}
     return ModelFile(_graph(trained), model, tensors)
@@ -55,6 +59,11 @@ def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
             converged=bool(model["converged"]),
         )
         _check(file, trained)
+        if "features" in model:
+            features = Features.from_json(model["features"], trained.width)
+            if len(features.names) not in (0, trained.width):
+                raise ValueError("its features are not those of its weights")
+            trained = replace(trained, features=features)
     except KeyError as error:
         raise damaged(name, f"it lacks {error}") from error
     except (TypeError, ValueError, OverflowError) as error:
@@ -102,7 +111,7 @@ def _check(file: ModelFile, trained: Trained) -> None:
 def _graph(trained: Trained) -> dict[str, Any]:
     link = "sigmoid" if len(trained.bias) == 1 else "softmax"
     return {
-        "inputs": [{"name": "x", "dtype": "float32", "shape": ["rows", trained.features]}],
+        "inputs": [{"name": "x", "dtype": "float32", "shape": ["rows", trained.width]}],
         "nodes": [
             {"op": "subtract", "inputs": ["x", "mean"], "output": "centered"},
             {"op": "linear", "inputs": ["centered", "weights", "bias"], "output": "scores"},

@@ -24,7 +24,7 @@ class Training:
         self._problem = problem
         plan = compile_training(
             len(problem.rows),
-            problem.start.features,
+            problem.start.width,
             len(problem.start.classes),
             backend.target,
             solver=problem.settings.solver,
@@ -56,7 +56,7 @@ class Training:
     def read_model(self) -> Trained:
         self.has_news = False
         problem, backend = self._problem, self.session.backend
-        found, features = self._read("weights", "bias"), problem.start.features
+        found, features = self._read("weights", "bias"), problem.start.width
         moments = {name: values[:features] for name, values in self._moments.items()}
         return replace(
             problem.start,

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kpcore.compiler.network.control import STATE, Phase
+from kpcore.data.weights import class_weight_json
 from kpcore.errors import ModelFileError
 from kpcore.graph.value import Array
 from kpcore.modelfile import ModelFile
@@ -31,12 +32,22 @@ class Progress:
     validation_digest: int = 0
     """Tells whether the best loss so far was measured on the same rows."""
 
+    def without_vectors(self) -> Progress:
+        """For weights that have been given other units or another shape."""
+        state = self.state.copy()
+        state["first_mass"] = state["second_mass"] = 0
+        return replace(self, state=state, vectors={})
+
 
 def to_file(model: Model, recipe: Recipe, progress: Progress) -> ModelFile:
     file = storage.to_file(model._network, model.labels)
     state = dict(zip(STATE.names or (), progress.state.item(), strict=True))
     trainer = {
-        "recipe": vars(recipe) | {"optimizer": optimizers.to_json(recipe.optimizer)},
+        "recipe": vars(recipe)
+        | {
+            "optimizer": optimizers.to_json(recipe.optimizer),
+            "class_weight": class_weight_json(recipe.class_weight),
+        },
         "state": state,
         "pending_loss": progress.pending_loss,
         "validation_digest": progress.validation_digest,

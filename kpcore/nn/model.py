@@ -11,17 +11,16 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Shape, Value
 from kpcore.modelfile import ModelFile
-from kpcore.nn import storage
+from kpcore.nn import arrays, storage
 from kpcore.nn.activations import ACTIVATIONS
 from kpcore.nn.checks import as_names, as_shape, as_whole, chosen
 from kpcore.nn.feeds import require_names
 from kpcore.nn.layers import Linear
-from kpcore.nn.network import INPUT, OUTPUT, Network
+from kpcore.nn.network import INPUT, OUTPUT, Network, Rows
 from kpcore.nn.predictor import Predictor
 from kpcore.nn.runner import Runner
 from kpcore.nn.tracing import Layer, trace
@@ -65,7 +64,7 @@ class Model:
         self._start(trace(forward, shape, as_whole("seed", seed)), device)
         self.precision = precision
 
-    def predict(self, x: ArrayLike) -> NDArray[np.float32]:
+    def predict(self, x: Rows) -> NDArray[np.float32]:
         """The last layer's output for each row. Any thread may call it.
 
         An imported model must have one real input, and gives its first real output.
@@ -73,7 +72,7 @@ class Model:
         network, predictor = self._network, self._predictor
         if predictor is None or predictor.structure is not network.structure:
             if not network.structure.predicts_rows:
-                return self._predict_by_name(x)
+                return self._predict_by_name(x)  # type: ignore[arg-type]
             predictor = self._predictor = Predictor(network.structure)
         answers, backend = predictor.answer(network, x, self.device, self._precision)
         self.device_, self.device_reason_ = backend.id, backend.reason
@@ -102,7 +101,8 @@ class Model:
         """Time each kernel that the GPU runs for `predict(x)`, or for `run(x)` if x is a dict."""
         twin = model_of(self._network, "cpu")
         twin.device, twin.precision = gpu_for(self.device), self.precision
-        (twin.run if isinstance(x, Mapping) else twin.predict)(x)  # type: ignore[arg-type]
+        by_input = isinstance(x, Mapping) and not self._network.features.names
+        (twin.run if by_input else twin.predict)(x)  # type: ignore[arg-type]
         inference = twin._latest.inference if twin._latest else None
         return Profile.joined(inference.profiles() if inference else [])
 
@@ -110,22 +110,13 @@ class Model:
         """Write a `.kpmodel` file, atomically. `kpcore.load` opens it."""
         storage.to_file(self._network, self._labels).write(path)
 
-    def get_weights(self) -> dict[str, NDArray[np.float32]]:
-        """A copy of each parameter, under a name such as "linear_1.weight"."""
-        return {name: data.copy() for name, data in self._network.weights.items()}
+    def get_weights(self) -> dict[str, NDArray[Any]]:
+        """A copy of each parameter, under a name such as "linear_1.weight", and of any scaling."""
+        return arrays.arrays_of(self._network)
 
     def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:
-        """Replace the parameters that `weights` names. A run in progress loses its hold."""
-        if not isinstance(weights, Mapping):
-            raise InputError(f"weights is a {type(weights).__name__}; give a dict of arrays.")
-        network, changed = self._network, {}
-        for name, data in weights.items():
-            shape = chosen("A parameter's name", name, network.structure.parameters)
-            changed[name] = inputs.as_tensor(data, f"The values of {name}").copy()
-            if changed[name].shape != shape:
-                raise InputError(f"{name} has shape {shape}, but {changed[name].shape} was given.")
-        self._owner = None
-        self._network = Network(network.structure, {**network.weights, **changed})
+        """Replace the arrays that `weights` names. A run in progress loses its hold."""
+        self._network, self._owner = arrays.with_arrays(self._network, weights), None
 
     @property
     def labels(self) -> tuple[str, ...]:

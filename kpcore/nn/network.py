@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.compiler.ports import TENSOR, Bounds
+from kpcore.data.features import Features
+from kpcore.data.table import Table, as_table, is_named
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, apply, constant, variable
-from kpcore.nn import row_graph, scaling
+from kpcore.nn import row_graph
 from kpcore.nn.row_graph import RowGraph
 from kpcore.onnx.operators.lowering import stored, unknown
 from kpcore.onnx.operators.program import Port, Program
@@ -27,7 +29,11 @@ from kpcore.runtime.passes import Cost
 INPUT, OUTPUT = row_graph.INPUT, "y"
 ANY_BATCH = row_graph.ANY_BATCH
 MEAN, SCALE = "input.mean", "input.scale"
+TARGET_MEAN, TARGET_SCALE = "target.mean", "target.scale"
+STATISTICS = (MEAN, SCALE, TARGET_MEAN, TARGET_SCALE)
+"""A scaled graph begins with (x - mean) * scale, and ends with y * scale + mean."""
 VALUE = Bounds.within("value", inputs.MAX_FEATURE_VALUE)
+Rows: TypeAlias = ArrayLike | Mapping[str, Any]
 
 
 class LayerInfo(NamedTuple):
@@ -125,8 +131,8 @@ class Structure:
 
     @property
     def statistics(self) -> dict[str, Array]:
-        """The mean and the scale that standardise its input, if it does."""
-        return {name: self.constants[name] for name in (MEAN, SCALE) if name in self.constants}
+        """Those of `STATISTICS` that it has."""
+        return {name: self.constants[name] for name in STATISTICS if name in self.constants}
 
     @property
     def variables(self) -> dict[str, Shape]:
@@ -165,9 +171,10 @@ class Structure:
         shapes = {INPUT: (rows, *self.input_shape), **self.parameters}
         return self.output({name: variable(name, shape) for name, shape in shapes.items()})
 
-    def checked_rows(self, data: ArrayLike | Mapping[str, ArrayLike]) -> Array:
+    def checked_rows(self, data: Rows) -> Array:
+        """Their numbers keep their type."""
         named = self.rows.packed(data) if isinstance(data, Mapping) else data
-        rows = inputs.as_tensor(named, "The rows")
+        rows = inputs.as_finite(named, "The rows")
         if rows.shape[1:] != self.input_shape and self.rows.packing:
             names = ", ".join(map(repr, self.rows.packing))
             raise InputError(f"The rows are one array, but the model takes a dict of {names}.")
@@ -182,23 +189,48 @@ class Structure:
             require_indices(indices.reshape(len(rows), -1), count, "index", "The embedding")
         return rows
 
-    def normalized(self, rows: Array) -> Structure:
-        """With the rows' mean and spread taken out: by channel for images, else by feature."""
-        if self.lookups:
-            raise InputError("The input holds an embedding's indices. Use normalize=False.")
-        if self.rows.packing or any(port.dtype.kind != "f" for port in self.real_inputs):
-            raise InputError(
-                "Only a single input of floats can be normalised. Use normalize=False."
-            )
-        statistics = dict(zip((MEAN, SCALE), scaling.measure(rows), strict=True))
-        source = self.source.scaled(MEAN, SCALE)
-        return replace(self, source=source, constants={**self.constants, **statistics})
+    def with_statistics(self, statistics: Mapping[str, Array]) -> Structure:
+        """Itself, if it has these values already."""
+        if all(np.array_equal(self.constants[name], data) for name, data in statistics.items()):
+            return self
+        return replace(self, constants={**self.constants, **statistics})
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     structure: Structure
     weights: Mapping[str, Array]
+    features: Features = field(default_factory=Features)
+    samples: int | None = None
+    """The most that one training has had. It is None if the weights came from elsewhere."""
+    meaning: str = ""
+    """What training made of its outputs. docs/formats.md lists the values."""
+
+    def checked_rows(self, data: Rows | Table) -> Table | Array:
+        """What a user gave, ready for `encoded`. To an imported model, a dict names its inputs."""
+        structure, names = self.structure, self.features.names
+        if not (isinstance(data, Table) or is_named(data)):
+            rows = inputs.as_finite(data, "The rows") if names else None  # type: ignore[arg-type]
+            return structure.checked_rows(data) if rows is None else self.features.numbers(rows)
+        if names or (
+            self.samples == 0 and len(structure.input_shape) == 1 and not structure.lookups
+        ):
+            return as_table(data)
+        if hasattr(data, "columns"):
+            return structure.checked_rows(self.features.numbers(as_table(data)))
+        if isinstance(data, Mapping) and (len(data) == 1 or structure.rows.packing):
+            return structure.checked_rows(data)
+        raise InputError(
+            "The rows have names, but the model was not trained on named columns. Give an array, "
+            "or train a new model with a flat input on these rows."
+        )
+
+    def encoded(self, rows: Table | Array) -> Array:
+        """Its graph's input."""
+        numbers = self.features.numbers(rows)
+        if isinstance(rows, Table) and not self.features.names:
+            self.structure.checked_rows(numbers)
+        return self.features.narrowed(numbers, self.structure.input_shape[0])
 
     def flattened(self, shapes: Mapping[str, Shape]) -> Array:
         return np.concatenate([self.weights[name].ravel() for name in shapes])
@@ -209,7 +241,7 @@ class Network:
         for name, shape in shapes.items():
             weights[name] = vector[start : start + math.prod(shape)].reshape(shape)
             start += math.prod(shape)
-        return Network(self.structure, weights)
+        return replace(self, weights=weights)
 
 
 def layer_of(parameter: str) -> str:

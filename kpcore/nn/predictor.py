@@ -7,12 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, Value, ancestry, apply
 from kpcore.inputs import MAX_FEATURE_VALUE
-from kpcore.nn.network import INPUT, Network, Structure
+from kpcore.nn.network import INPUT, Network, Rows, Structure
 from kpcore.runtime import backends
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.function import RowFunction
@@ -36,14 +35,15 @@ class Predictor:
         return Predictor, (self.structure,)
 
     def answer(
-        self, network: Network, data: ArrayLike, device: object, precision: str
+        self, network: Network, data: Rows, device: object, precision: str
     ) -> tuple[Array, Backend]:
         structure = self.structure
         # Scanning the values would take longer than a small network, so bad ones are noticed later.
         plain = type(data) is np.ndarray and data.dtype == FLOAT and not structure.lookups
         rows: Any = data
-        if not (plain and rows.ndim and rows.shape[1:] == structure.input_shape and len(rows)):
-            rows = structure.checked_rows(data)
+        fits = plain and rows.ndim and rows.shape[1:] == structure.input_shape and len(rows)
+        if not (fits and network.features.is_plain):
+            rows = network.encoded(network.checked_rows(data))
         given = {INPUT: rows}
         (answers,), ready = self._function(network.weights, given, len(rows), device, precision)
         self.inference = ready.runner if isinstance(ready.runner, Inference) else None

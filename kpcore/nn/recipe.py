@@ -11,15 +11,27 @@ import numpy as np
 from kpcore import inputs
 from kpcore.compiler.format import Plan
 from kpcore.compiler.network import training
-from kpcore.compiler.ports import Bounds
+from kpcore.compiler.ports import TENSOR, Bounds
 from kpcore.compiler.target import Target
+from kpcore.data.weights import ClassWeight, as_class_weight
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
-from kpcore.graph.value import Array, Shape, Value
+from kpcore.graph.movement import one_hot
+from kpcore.graph.value import Array, Shape, Value, apply, constant
+from kpcore.nn import ends
 from kpcore.nn.checks import as_list, as_whole, chosen
-from kpcore.nn.network import INPUT, VALUE, Structure, batched, layer_of, require_indices
+from kpcore.nn.network import (
+    INPUT,
+    TARGET_SCALE,
+    VALUE,
+    Structure,
+    batched,
+    layer_of,
+    require_indices,
+)
 from kpcore.nn.optimizers import Adam, Optimizer, control_settings
 
+SAMPLE_WEIGHTS = "sample_weights"
 UNMEASURED = float(np.finfo(np.float32).max)
 """The best validation loss, before there is one."""
 
@@ -31,8 +43,9 @@ class Recipe:
     batch_size: int
     clip_norm: float | None
     frozen: Sequence[str]
-    normalize: bool
+    normalize: bool | str
     seed: int
+    class_weight: ClassWeight = None
 
     def __post_init__(self) -> None:
         chosen("loss", self.loss, LOSSES)
@@ -45,7 +58,10 @@ class Recipe:
             self.clip_norm = inputs.as_amount("clip_norm", self.clip_norm)
         if (frozen := as_list(self.frozen)) is None:
             raise InputError(f'frozen is {self.frozen!r}; give a list, such as ["linear_1"].')
-        self.frozen, self.normalize = tuple(frozen), bool(self.normalize)
+        self.frozen, self.class_weight = tuple(frozen), as_class_weight(self.class_weight)
+        if self.normalize not in ("auto", None, True, False):
+            raise InputError(f'normalize is {self.normalize!r:.80}; use "auto", True or False.')
+        self.normalize = "auto" if self.normalize in ("auto", None) else bool(self.normalize)
         self.seed = as_whole("seed", self.seed)
 
     def trainable(self, structure: Structure) -> dict[str, Shape]:
@@ -72,8 +88,7 @@ class Recipe:
             )
         return 1
 
-    def check_samples(self, structure: Structure, rows: Array, targets: Array) -> None:
-        structure.checked_rows(rows)
+    def check_targets(self, structure: Structure, targets: Array) -> None:
         shape = (1,) if self.loss == "cross_entropy" else structure.output_shape
         if targets.shape[1:] != shape and not (targets.ndim == 1 and math.prod(shape) == 1):
             wanted = "one label for each row" if self.loss == "cross_entropy" else batched(shape)
@@ -89,6 +104,19 @@ class Recipe:
                 f'Row {odd[0][0]} has label {targets[tuple(odd[0])]:g}. "bce" takes 0 to 1.'
             )
 
+    def is_regression(self, targets: Array) -> bool:
+        return self.meaning(targets) == "numbers"
+
+    def meaning(self, targets: Array) -> str:
+        """What a last layer's outputs are after training on these."""
+        if self.loss in ("mse", "huber"):
+            return "probabilities" if ((targets == 0) | (targets == 1)).all() else "numbers"
+        return "binary_logits" if self.loss == "bce" and targets[0].size > 1 else "logits"
+
+    @property
+    def rate(self) -> float:
+        return control_settings(self.optimizer)["rate"]
+
     @property
     def step(self) -> str:
         """The program that takes a step."""
@@ -101,19 +129,22 @@ class Recipe:
         capacity: int,
         programs: Collection[str] = (),
         batch: int | None = None,
+        weighted: bool = False,
     ) -> Plan:
         """The plan starts with this recipe's settings. `capacity` counts validation rows too."""
         trainable = self.trainable(structure)
         fixed = {n: shape for n, shape in structure.variables.items() if n not in trainable}
 
         def row_losses(values: Mapping[str, Value], make: Callable[..., Value]) -> Value:
-            outputs = structure.output_from_ports(values, make)
-            return LOSSES[self.loss](outputs.reshape(outputs.shape[0], -1), values["targets"])
+            losses = self.row_losses(structure, values, make)
+            return losses * values[SAMPLE_WEIGHTS] if weighted else losses
 
-        fields = {
+        fields: dict[str, tuple[Shape, Bounds | None]] = {
             INPUT: (structure.input_shape, structure.input_bounds),
             "targets": ((self.target_width(structure),), self._target_bounds(structure)),
         }
+        if weighted:
+            fields[SAMPLE_WEIGHTS] = (1,), None
         plan = training.compile_training(
             training.Objective(row_losses, fields, trainable, fixed),
             target,
@@ -124,6 +155,23 @@ class Recipe:
         )
         settings = {"seed": self.seed, "clip_norm": self.clip_norm or 0, "best_loss": UNMEASURED}
         return plan.with_values(control_settings(self.optimizer) | settings)
+
+    def row_losses(
+        self, structure: Structure, ports: Mapping[str, Value], make: Callable[..., Value] = apply
+    ) -> Value:
+        """From the variables of a plan."""
+        outputs, targets = structure.output_from_ports(ports, make), ports["targets"]
+        rows, (head, logits) = outputs.shape[0], ends.head_of(outputs)
+        if self.loss in ("mse", "huber") and TARGET_SCALE in structure.constants:
+            errors = (outputs - targets.reshape(outputs.shape)) / ports[TENSOR + TARGET_SCALE]
+            return LOSSES[self.loss](errors.reshape(rows, -1), constant(0.0))
+        if self.loss == "cross_entropy" and head == "sigmoid":
+            return LOSSES["bce"](logits, one_hot(targets, outputs.shape[1]))
+        if self.loss == "bce" and head == "softmax":
+            outputs = apply("log", (outputs + 1e-7) / (1.0 - outputs + 1e-7))
+        elif self.loss in ("bce", "cross_entropy") and head in ("sigmoid", "softmax"):
+            outputs = logits
+        return LOSSES[self.loss](outputs.reshape(rows, -1), targets)
 
     def _target_bounds(self, structure: Structure) -> Bounds:
         if self.loss == "cross_entropy":

@@ -1,53 +1,97 @@
-"""Standardising a network's input: the graph that measures its rows, a pass at a time."""
+"""A network's scaling of its input and its output, and how that follows the data."""
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from kpcore.graph.statistics import Moments
-from kpcore.graph.value import Array, Shape, Value, apply, evaluate, variable
+from kpcore.data.survey import FEWEST_ROWS, Survey
+from kpcore.graph.stored import Graph
+from kpcore.graph.value import Array, Shape
+from kpcore.nn import ends
+from kpcore.nn.network import MEAN, SCALE, TARGET_MEAN, TARGET_SCALE, Structure
 
-PASS_FLOATS = 1 << 18
-
-
-def statistics_shape(input_shape: Shape) -> Shape:
-    """An image has a mean and a scale for each channel, and any other row for each feature."""
-    return (1, input_shape[0], 1, 1) if len(input_shape) == 3 else (1, *input_shape)
-
-
-def pass_rows(input_shape: Shape) -> int:
-    return max(1, PASS_FLOATS // math.prod(input_shape))
-
-
-def measurement(x: Value, count: Value) -> tuple[dict[str, Value], Value, Value]:
-    """Adds the first `count` rows of `x` to running moments, which are variables that start at 0.
-
-    It gives the new moments by name, and the mean and the scale so far.
-    """
-    rows, shape = x.shape[0], statistics_shape(x.shape[1:])
-    live, width = apply("greater", count, np.arange(rows)[:, None]), math.prod(shape)
-    if len(x.shape) == 4:
-        live = apply("expand", live, shape=(rows, math.prod(x.shape[2:]))).reshape(-1, 1)
-        x = x.transpose(0, 2, 3, 1)
-    sizes = {"seen": (1, 1), "mean": (1, width), "variance": (1, width)}
-    new = Moments.of(x.reshape(-1, width), live).after(
-        Moments(*map(variable, sizes, sizes.values()))
-    )
-    scale = new.scale(noise=1e-7, least=1e-30)
-    return dict(zip(sizes, new, strict=True)), new.mean.reshape(shape), scale.reshape(shape)
+WIDEST, NARROWEST = 3.0, 0.1
+"""Values are near unit range if their mean and their spread keep to these."""
+NARROWEST_TRAINED = 0.02
+"""Training on a narrow part of what a model knows is no reason to scale it anew."""
+FEW_ROWS_SLACK = 3.0
+"""A few rows can seem wider or narrower than their source is."""
+OUTGROWN = 10.0
+"""After so great a change, exactly equivalent weights may be too large to learn from."""
 
 
-def measure(rows: Array) -> tuple[Array, Array]:
-    """The mean and the scale, worked out in float64."""
-    step = pass_rows(rows.shape[1:])
-    known: dict[str, Array] = {}
-    for top in range(0, len(rows), step):
-        part = rows[top : top + step].astype(np.float64)
-        moments, *results = measurement(variable("x", part.shape), variable("count", (1,)))
-        known = known or {name: np.zeros(value.shape) for name, value in moments.items()}
-        given = known | {"x": part, "count": np.array([len(part)], np.float64)}
-        mean, scale, *state = evaluate([*results, *moments.values()], given)
-        known = dict(zip(moments, state, strict=True))
-    return mean.astype(np.float32), scale.astype(np.float32)
+class Scale(NamedTuple):
+    """Scaled values are (x - mean) * factor. addons/kompute/host/network/scale.gd is its twin."""
+
+    mean: Array
+    factor: Array
+    """It is 0 for a feature that has never varied."""
+
+    @property
+    def spread(self) -> Array:
+        return np.divide(1, self.factor, np.zeros(len(self.factor)), where=self.factor != 0)
+
+    def fitted(self, found: Survey, constant: Array | float) -> Scale:
+        """Standardises every feature. One that does not vary gets the factor `constant`."""
+        factor = np.zeros(len(found.spread)) + constant
+        return Scale(found.mean, np.divide(1, found.spread, factor, where=found.spread > 1e-30))
+
+    def misfits(self, found: Survey, narrowest: float) -> Array:
+        """Which features this leaves far from unit range."""
+        spread, offset = found.spread * self.factor, np.abs(found.mean - self.mean) * self.factor
+        is_lost = (found.spread > 1e-30) & (found.is_dense | (self.factor == 0))
+        slack = 1.0 if found.count >= FEWEST_ROWS else FEW_ROWS_SLACK
+        is_wide = np.maximum(spread, offset) > WIDEST * slack
+        return np.asarray(is_wide | (is_lost & (spread < narrowest / slack**2)))
+
+    def followed(self, found: Survey) -> Scale:
+        """For a trained model: only the features that no longer fit are standardised anew."""
+        misfits, new = self.misfits(found, NARROWEST_TRAINED), self.fitted(found, self.factor)
+        return Scale(*(np.where(misfits, a, b) for a, b in zip(new, self, strict=True)))
+
+    def is_outgrown_by(self, new: Scale) -> bool:
+        reach = np.maximum(new.spread, np.abs(new.mean - self.mean)) * self.factor
+        return bool((reach > OUTGROWN).any())
+
+
+def input_problem(structure: Structure) -> str:
+    """Why its input cannot be scaled, or nothing."""
+    if structure.lookups:
+        return "The input holds an embedding's indices, which cannot be normalised."
+    if structure.rows.packing or any(port.dtype.kind != "f" for port in structure.real_inputs):
+        return "Only a single input of floats can be normalised."
+    return ""
+
+
+def scaled(structure: Structure) -> Structure:
+    """With all the scaling that it can have. What is new leaves the values as they are."""
+    source, added = structure.source, dict[str, Array]()
+    if MEAN not in structure.constants and not input_problem(structure):
+        source = source.scaled(MEAN, SCALE)
+        added |= _neutral(MEAN, SCALE, structure.input_shape)
+    is_bounded = ends.head_of(structure.output_for(1)).kind
+    if TARGET_MEAN not in structure.constants and isinstance(source, Graph) and not is_bounded:
+        source = source.rescaled(TARGET_MEAN, TARGET_SCALE)
+        added |= _neutral(TARGET_MEAN, TARGET_SCALE, structure.output_shape)
+    if not added:
+        return structure
+    return replace(structure, source=source, constants={**structure.constants, **added})
+
+
+def can_shift_output(structure: Structure) -> bool:
+    """Whether its last layer can give values below the targets' mean."""
+    last = structure.layers[-1].name if structure.layers else ""
+    return not last.startswith(("relu", "softplus", "gelu", "silu", "leakyrelu"))
+
+
+def statistics_shape(row_shape: Shape) -> Shape:
+    """An image has a mean and a scale for each channel, and any other row for each value."""
+    return (1, row_shape[0], 1, 1) if len(row_shape) == 3 else (1, *row_shape)
+
+
+def _neutral(mean: str, scale: str, row_shape: Shape) -> dict[str, Array]:
+    shape = statistics_shape(row_shape)
+    return {mean: np.zeros(shape, np.float32), scale: np.ones(shape, np.float32)}

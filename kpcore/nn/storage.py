@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from kpcore.data.features import Features
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array
 from kpcore.modelfile import ModelFile, damaged
@@ -16,16 +19,23 @@ from kpcore.onnx.operators.rows import try_out
 from kpcore.onnx.operators.tensor import TYPES
 
 KIND = "network"
+MEANINGS = ("", "logits", "binary_logits", "probabilities", "numbers")
 
 
 def to_file(network: Network, labels: Sequence[str] = ()) -> ModelFile:
     structure = network.structure
-    model = {
+    model: dict[str, object] = {
         "kind": KIND,
         "parameters": list(structure.parameters),
         "layers": [layer._asdict() for layer in structure.layers],
         "labels": list(labels),
     }
+    if network.samples is not None:
+        model["samples"] = network.samples
+    if network.meaning:
+        model["meaning"] = network.meaning
+    if not network.features.is_plain:
+        model["features"] = network.features.to_json()
     return ModelFile(structure.source.to_json(), model, {**structure.constants, **network.weights})
 
 
@@ -35,14 +45,28 @@ def from_file(file: ModelFile, name: str) -> Network:
             LayerInfo(str(item["name"]), str(item["description"]), tuple(item["shape"]))
             for item in file.model["layers"]
         )
-        if "dialect" in file.graph:
-            return _imported(file, layers)
-        graph = Graph.from_json(file.graph)
-        used = {source for node in graph.nodes for source in node.inputs}
-        tensors = {key: _sound(key, data) for key, data in file.tensors.items() if key in used}
-        weights = {key: tensors.pop(key) for key in file.model["parameters"]}
-        shapes = {key: tensor.shape for key, tensor in weights.items()}
-        return Network(Structure.of(graph, tensors, shapes, layers), weights)
+        network = (_imported if "dialect" in file.graph else _made_of_layers)(file, layers)
+        samples, meaning = file.model.get("samples"), file.model.get("meaning", "")
+        if meaning not in MEANINGS or not (
+            samples is None or (type(samples) is int and samples >= 0)
+        ):
+            raise ValueError("its training is described wrongly")
+        if "features" in file.model:
+            shape = network.structure.input_shape
+            features = Features.from_json(file.model["features"], math.prod(shape))
+            if features.names and len(shape) != 1:
+                raise ValueError("it has named features, but its input is not flat")
+            network = replace(network, features=features)
+        return replace(network, samples=samples, meaning=meaning)
+
+
+def _made_of_layers(file: ModelFile, layers: tuple[LayerInfo, ...]) -> Network:
+    graph = Graph.from_json(file.graph)
+    used = {source for node in graph.nodes for source in node.inputs}
+    tensors = {key: _sound(key, data) for key, data in file.tensors.items() if key in used}
+    weights = {key: tensors.pop(key) for key in file.model["parameters"]}
+    shapes = {key: tensor.shape for key, tensor in weights.items()}
+    return Network(Structure.of(graph, tensors, shapes, layers), weights)
 
 
 def _imported(file: ModelFile, layers: tuple[LayerInfo, ...]) -> Network:

@@ -112,4 +112,4 @@ def trace(forward: Callable[[Value], Value], input_shape: Shape, seed: int) -> N
         if name in used
     }
     shapes = {name: data.shape for name, data in weights.items()}
-    return Network(Structure.of(graph, constants, shapes, tuple(record.layers)), weights)
+    return Network(Structure.of(graph, constants, shapes, tuple(record.layers)), weights, samples=0)

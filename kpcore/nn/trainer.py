@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, BinaryIO, Self
 
@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from kpcore import inputs
 from kpcore.compiler.sizes import divide_up
+from kpcore.data.weights import ClassWeight
 from kpcore.errors import InputError
-from kpcore.graph.value import Array
 from kpcore.modelfile import name_of, read_model_file
 from kpcore.nn import checkpoint
 from kpcore.nn.checkpoint import Progress
 from kpcore.nn.checks import as_fraction
-from kpcore.nn.dataset import Dataset, as_samples
+from kpcore.nn.dataset import Dataset, Examples, as_samples
 from kpcore.nn.model import Model
-from kpcore.nn.network import MEAN, Network, Structure
+from kpcore.nn.network import Network, Rows, Structure
 from kpcore.nn.optimizers import Adam, Optimizer
 from kpcore.nn.progress_bar import run_to_end
 from kpcore.nn.recipe import Recipe
-from kpcore.nn.training import Job, Training
+from kpcore.nn.training import Job, Training, check_samples
 from kpcore.runtime.backends import Backend, choose
 from kpcore.runtime.fit import Fit
 from kpcore.runtime.profile import Profile, gpu_for
@@ -39,20 +39,22 @@ PROFILED_EPOCHS = 1 << 30
 BLOCKING_SLICE_MS = 400.0
 """`fit` works in slices too, so that the bar moves and Ctrl-C loses little."""
 
-Validation = float | tuple[ArrayLike, ArrayLike] | None
+Validation = float | tuple[Rows, ArrayLike] | None
 
 
 class Trainer:
     """Trains a model in place. Each run goes on from the one before, optimiser state included.
 
     Args:
-        loss: "mse", "huber", "bce" or "cross_entropy". The last two take logits.
+        loss: "mse", "huber", "bce" or "cross_entropy".
         optimizer: `SGD`, `Adam` or `AdamW`. None means `Adam()`.
         device: "auto", "cpu", "vulkan" or "vulkan:N". None means the model's.
         clip_norm: The longest that the whole gradient may be.
         frozen: The names of layers that keep their weights.
-        normalize: Standardise the input by the first run's rows, and store that in the model.
+        normalize: Whether the model scales its input, and a regression its targets. "auto" does so
+            where a new model's data need it. The scaling follows the data, and is saved.
         seed: Decides the shuffling, the dropout and the validation split.
+        class_weight: "balanced" to make each class count alike, or a weight for each label.
     """
 
     def __init__(
@@ -65,8 +67,9 @@ class Trainer:
         *,
         clip_norm: float | None = None,
         frozen: Sequence[str] = (),
-        normalize: bool = False,
+        normalize: bool | str = "auto",
         seed: int = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         if not isinstance(model, Model):
             raise InputError(f"model is {model!r:.80}; use nn.mlp, nn.Sequential or nn.Model.")
@@ -74,19 +77,22 @@ class Trainer:
             choose(device, seconds_saved=0.0)
         self.model, self.device = model, device
         optimizer = Adam() if optimizer is None else optimizer
-        self._recipe = Recipe(loss, optimizer, batch_size, clip_norm, frozen, normalize, seed)
+        self._recipe = Recipe(
+            loss, optimizer, batch_size, clip_norm, frozen, normalize, seed, class_weight
+        )
         self._recipe.trainable(model._network.structure)
         self._recipe.target_width(model._network.structure)
         self._progress = Progress()
 
     def fit(
         self,
-        x: ArrayLike | Mapping[str, ArrayLike] | Dataset,
+        x: Rows | Dataset,
         y: ArrayLike | None = None,
         epochs: int = 1,
         *,
         validation: Validation = None,
         patience: int | None = None,
+        sample_weight: ArrayLike | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Train for `epochs` more passes over the rows and targets, or over a `Dataset`.
@@ -95,22 +101,30 @@ class Trainer:
             validation: The share of the rows to hold out, or a pair of rows and targets.
             patience: Stop after this many epochs without a better validation loss, and go back
                 to the weights that gave the best.
+            sample_weight: How much each row counts.
             progress: Whether to draw a bar. None draws one in a terminal.
         """
         run = self.begin_fit(
-            x, y, epochs, validation=validation, patience=patience, budget_ms=BLOCKING_SLICE_MS
+            x,
+            y,
+            epochs,
+            validation=validation,
+            patience=patience,
+            sample_weight=sample_weight,
+            budget_ms=BLOCKING_SLICE_MS,
         )
         run_to_end(run, epochs, progress)
         return self
 
     def begin_fit(
         self,
-        x: ArrayLike | Mapping[str, ArrayLike] | Dataset,
+        x: Rows | Dataset,
         y: ArrayLike | None = None,
         epochs: int = 1,
         *,
         validation: Validation = None,
         patience: int | None = None,
+        sample_weight: ArrayLike | None = None,
         budget_ms: float | None = 2.0,
     ) -> Fit:
         """Like `fit`, but in slices: call the result's `advance()` until it is `done`.
@@ -119,8 +133,8 @@ class Trainer:
         """
         model, owner = self.model, object()
         epochs = inputs.as_count("epochs", epochs)
-        data, held_out = self._samples(x, y, validation)
-        if patience is not None and not len(held_out[0]):
+        data, held_out = self._samples(x, y, validation, sample_weight)
+        if patience is not None and held_out is None:
             raise InputError("patience watches the validation loss. Also give validation=0.2.")
         waits = 0 if patience is None else inputs.as_count("patience", patience)
 
@@ -129,20 +143,18 @@ class Trainer:
                 model._network, self._progress = trained, progress
                 model.device_, model.device_reason_ = backend.id, backend.reason
 
-        network, limits = self._network_for(data), (epochs, waits, model.precision)
+        network, limits = model._network, (epochs, waits, model.precision, model.labels)
         job = Job(network, self._recipe, self._progress, data, held_out, *limits, receive)
         saved = seconds_saved(network.structure, len(data), self._recipe.batch_size, epochs)
         fit = Fit(partial(Training, job), self._device, saved, budget_ms)
         model._owner = owner
         return fit
 
-    def profile(
-        self, x: ArrayLike | Mapping[str, ArrayLike] | Dataset, y: ArrayLike | None = None
-    ) -> Profile:
+    def profile(self, x: Rows | Dataset, y: ArrayLike | None = None) -> Profile:
         """Time each kernel of a step on the GPU. The model and the trainer stay as they are."""
-        data, none = self._samples(x, y, None)
-        network, limits = self._network_for(data), (PROFILED_EPOCHS, 0, self.model.precision)
-        job = Job(network, self._recipe, Progress(), data, none, *limits, lambda *_: None)
+        model, (data, _) = self.model, self._samples(x, y, None, None)
+        limits = PROFILED_EPOCHS, 0, model.precision, model.labels
+        job = Job(model._network, self._recipe, Progress(), data, None, *limits, lambda *_: None)
         return Training(job, choose(gpu_for(self._device), 0.0), math.inf).profile()
 
     @property
@@ -172,54 +184,45 @@ class Trainer:
     def _device(self) -> str:
         return self.model.device if self.device is None else self.device
 
-    def _network_for(self, data: Dataset) -> Network:
-        network = self.model._network
-        if not self._recipe.normalize or MEAN in network.structure.constants:
-            return network
-        return Network(network.structure.normalized(data._fields[0][: len(data)]), network.weights)
-
     def _samples(
-        self, x: Any, y: ArrayLike | None, validation: Any
-    ) -> tuple[Dataset, tuple[Array, Array]]:
-        """What to train on, and the rows and targets to validate with."""
-        structure = self.model._network.structure
-        check = partial(self._recipe.check_samples, structure)
+        self, x: Any, y: ArrayLike | None, validation: Any, weights: ArrayLike | None
+    ) -> tuple[Dataset, Examples | None]:
+        """What to train on, and what to validate with."""
+        network = self.model._network
 
-        def packed(given: Any) -> Any:
-            return structure.checked_rows(given) if isinstance(given, Mapping) else given
+        def checked(rows: Any, targets: ArrayLike | None, own: ArrayLike | None) -> Examples:
+            samples = as_samples(network.checked_rows(rows), targets, own)
+            self._recipe.check_targets(network.structure, samples.targets)
+            return samples
 
-        held_out: tuple[Array, Array] = np.empty(0), np.empty(0)
-        share = 0.0
+        held_out, share = None, 0.0
         if isinstance(validation, tuple | list) and len(validation) == 2:
-            given = as_samples(packed(validation[0]), validation[1])
-            check(*given)
-            held_out = given[0].copy(), given[1].copy()
+            held_out = checked(validation[0], validation[1], None)
+            held_out = held_out.at(np.arange(len(held_out.targets)))
         elif validation is not None:
             share = as_fraction("validation, unless it is a pair (rows, targets),", validation)
         if isinstance(x, Dataset):
-            if y is not None or share:
+            if y is not None or share or weights is not None:
                 raise InputError(
-                    "A Dataset has its own targets, and cannot be split as it grows. Leave y out, "
-                    "and give any validation as a pair (rows, targets)."
+                    "A Dataset has its own targets, and cannot be split or weighted as it grows. "
+                    "Leave y and sample_weight out, and give any validation as a pair (rows, "
+                    "targets)."
                 )
+            check = partial(check_samples, network, self._recipe)
             x._watch(check)
             x._unwatch(check)
             return x, held_out
-        rows, targets = as_samples(packed(x), y)
-        check(rows, targets)
+        samples = checked(x, y, weights)
         if share:
-            count = max(1, round(share * len(rows)))
-            if count >= len(rows):
+            size = len(samples.targets)
+            if (count := max(1, round(share * size))) >= size:
                 raise InputError(
-                    f"validation is {share}, which leaves none of the {len(rows)} rows to train "
+                    f"validation is {share}, which leaves none of the {size} rows to train "
                     "on. Lower it, or give more rows."
                 )
-            order = np.random.default_rng(self._recipe.seed).permutation(len(rows))
-            held_out = rows[order[:count]], targets[order[:count]]
-            rows, targets = rows[order[count:]], targets[order[count:]]
-        data = Dataset(len(rows))
-        data.add(rows, targets)
-        return data, held_out
+            order = np.random.default_rng(self._recipe.seed).permutation(size)
+            held_out, samples = samples.at(order[:count]), samples.at(order[count:])
+        return Dataset._of(samples), held_out
 
 
 def seconds_saved(structure: Structure, rows: int, batch_size: int, epochs: int) -> float:

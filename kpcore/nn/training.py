@@ -16,13 +16,16 @@ from kpcore.compiler.network.control import HISTORY, STATE, Phase
 from kpcore.compiler.network.training import VALIDATE
 from kpcore.compiler.ports import TENSOR
 from kpcore.compiler.sizes import divide_up
+from kpcore.data.table import Table
 from kpcore.errors import DivergenceError
 from kpcore.graph.value import Array
 from kpcore.nn.checkpoint import CARRIED, Progress
-from kpcore.nn.dataset import Dataset
+from kpcore.nn.dataset import Dataset, Examples
+from kpcore.nn.intake import Intake
 from kpcore.nn.network import INPUT, Network
 from kpcore.nn.recipe import UNMEASURED, Recipe
 from kpcore.runtime.backends import OUT_OF_RANGE, Backend
+from kpcore.runtime.fit import Restart
 from kpcore.runtime.pacer import Sliced
 from kpcore.runtime.profile import Profile
 from kpcore.runtime.session import MOST_UPLOAD_BYTES, Session
@@ -30,6 +33,10 @@ from kpcore.runtime.session import MOST_UPLOAD_BYTES, Session
 MOST_STEPS = HISTORY // 2
 """In one submission. No more epochs than that can end, so the ring of losses loses none."""
 STATE_PORTS = STATE.names or ()
+BLOW_UP = 1e4
+"""A loss of so many times the first step's has diverged, even if it is finite."""
+TRUSTED_STEPS = 1000
+"""After so many, what a run has learned is worth keeping should it diverge later."""
 
 
 @dataclass
@@ -40,38 +47,58 @@ class Job:
     recipe: Recipe
     progress: Progress
     data: Dataset
-    validation: tuple[Array, Array]
-    """Rows and their targets, perhaps none."""
+    validation: Examples | None
     epochs: int
     patience: int
     precision: str
+    labels: tuple[str, ...]
     receive: Callable[[Network, Progress, Backend], None]
 
     def __post_init__(self) -> None:
         self.first_epoch = int(self.progress.state["epoch"])
+        self.fallback = self.network
+        """What the model goes back to if the run diverges."""
+
+    def survey(self) -> Intake:
+        return Intake(self.network, self.recipe, self.data, self.labels, self.epochs)
+
+
+def check_samples(network: Network, recipe: Recipe, samples: Examples) -> None:
+    if isinstance(rows := network.checked_rows(samples.rows), Table):
+        network.features.extended(rows)
+    recipe.check_targets(network.structure, samples.targets)
 
 
 class Training:
     def __init__(self, job: Job, backend: Backend, budget_seconds: float) -> None:
+        self._job, self._intake = job, job.survey()
+        job.network = self._intake.network
+        if self._intake.is_changed:
+            job.progress = job.progress.without_vectors()
         backend, recipe, structure = backend.at(job.precision), job.recipe, job.network.structure
-        self._job, self._held_out = job, len(job.validation[0])
+        self._validation = self._intake.ports(job.validation) if job.validation else {}
+        self._held_out = len(self._validation.get(INPUT, ()))
         plan = recipe.compile(
             structure,
             backend.target,
             self._held_out + job.data.capacity,
             [VALIDATE] * bool(self._held_out),
             batch=min(recipe.batch_size, job.data.capacity),
+            weighted=self._intake.is_weighted,
         )
         self.session = Session(plan, backend, budget_seconds)
         self.loss = math.nan
         self._shapes = recipe.trainable(structure)
-        self._digest = _digest(*job.validation)
+        self._digest = _digest(self._validation)
         self._state = self._first_state()
         self._losses = self._room = job.progress.losses
         self._pending_loss = job.progress.pending_loss
         self._sent = 0
         self._has_news = False
-        self._check = partial(recipe.check_samples, structure)
+        self._first_loss = self._ceiling = math.inf
+        self._first_step = int(self._state["step"])
+        self._was_sound = False
+        self._check = partial(check_samples, job.network, recipe)
         job.data._watch(self._check)
 
     @property
@@ -80,7 +107,7 @@ class Training:
         return int(self._state["epoch"]) - self._job.first_epoch
 
     def slices(self) -> Sliced:
-        """The whole run. It raises a DivergenceError if the loss stops being finite."""
+        """The whole run. It raises a DivergenceError if the loss blows up."""
         try:
             yield from self._write_start()
             while (phase := int(self._state["phase"])) <= Phase.VALIDATING:
@@ -90,7 +117,9 @@ class Training:
                 self._read_state()
         finally:
             self._job.data._unwatch(self._check)
-        if phase == Phase.DIVERGED or not np.isfinite(self._read("weights")).all():
+        is_vast = phase == Phase.FINISHED and self._losses[-1, 0] > self._ceiling
+        self._ceiling = math.inf
+        if phase == Phase.DIVERGED or is_vast or not np.isfinite(self._read("weights")).all():
             self._give_up()
 
     def profile(self) -> Profile:
@@ -108,7 +137,7 @@ class Training:
         return found
 
     def publish(self) -> None:
-        if not self._has_news:
+        if not self._has_news or self.loss > self._ceiling:
             return
         self._has_news = False
         carried = [name for name in CARRIED if name in self.session.plan.ports]
@@ -119,7 +148,7 @@ class Training:
             progress = Progress(
                 self._state, vectors, self._losses, self._pending_loss, self._digest
             )
-            self._hand_over(weights, progress)
+            self._hand_over(self._job.network.updated(self._shapes, weights), progress)
 
     def abandon(self) -> None:
         """The model keeps what it was last given."""
@@ -155,7 +184,7 @@ class Training:
         if self._held_out:
             pending = {"history": [job.progress.pending_loss, 0]}
             yield from self.session.write_paced(pending, job.first_epoch % HISTORY)
-            yield from self._write_samples(0, *job.validation)
+            yield from self.session.write_paced(self._validation)
 
     def _write_new_samples(self) -> Sliced:
         data, added = self._job.data, self._job.data._added
@@ -164,11 +193,21 @@ class Training:
         most = max(1, MOST_UPLOAD_BYTES // self.session.plan.ports[INPUT].row_bytes)
         while self._sent < added:
             slot, samples, self._sent = data._since(self._sent, most)
-            yield from self._write_samples(self._held_out + slot, *samples)
+            if self._intake.is_outdated(samples, self._sent):
+                self._survey_again()
+            if self._sent:
+                ports = self._intake.ports(samples)
+                yield from self.session.write_paced(ports, self._held_out + slot)
         yield from self.session.write_paced({"rows": min(self._sent, data.capacity)})
 
-    def _write_samples(self, first_row: int, rows: Array, targets: Array) -> Sliced:
-        yield from self.session.write_paced({INPUT: rows, "targets": targets}, first_row)
+    def _survey_again(self) -> None:
+        self.publish()
+        intake = self._job.survey()
+        if intake.is_changed:
+            raise Restart
+        self._intake, self._job.network, self._ceiling = intake, intake.network, math.inf
+        if intake.is_weighted:
+            self._sent = 0
 
     def _batches_left(self) -> int:
         """Until the phase changes. Any more would do nothing, but would not be free."""
@@ -192,6 +231,9 @@ class Training:
             self._note(ended)
         self._pending_loss = float(found["history"][epoch % HISTORY, 0])
         self.loss, self._has_news = float(self._state["loss"]), True
+        if self._ceiling == math.inf:
+            self._first_loss = self.loss
+            self._ceiling = BLOW_UP * max(self._intake.guess_loss, self.loss)
 
     def _note(self, losses: Array) -> None:
         """Room doubles, since a run in a game may go on for millions of epochs."""
@@ -204,27 +246,30 @@ class Training:
     def _read(self, vector: str) -> Array:
         return self.session.read(vector)[vector]
 
-    def _hand_over(self, weights: Array, progress: Progress) -> None:
-        job = self._job
-        job.network, job.progress = job.network.updated(self._shapes, weights), progress
-        job.receive(job.network, progress, self.session.backend)
+    def _hand_over(self, network: Network, progress: Progress) -> None:
+        job, steps = self._job, int(self._state["step"]) - self._first_step
+        is_sound = steps >= TRUSTED_STEPS and self.loss < self._first_loss
+        # Weights are trusted only once training has gone on well from them.
+        if is_sound and self._was_sound:
+            job.fallback = job.network
+        job.network, job.progress, self._was_sound = network, progress, is_sound
+        job.receive(network, progress, self.session.backend)
 
     def _give_up(self) -> None:
-        weights = self._read("backup")
-        if np.isfinite(weights).all():
-            # The moments led here, so the next run starts them afresh.
-            self._hand_over(weights, Progress(losses=self._losses))
-        cause = "the gradient or the weights overflowed"
+        # The moments led here, so the next run starts them afresh.
+        self._job.receive(self._job.fallback, Progress(losses=self._losses), self.session.backend)
+        cause = "the loss grew without bound, or the weights overflowed,"
         if not math.isfinite(self.loss):
             cause = "the loss became NaN or infinite"
         raise DivergenceError(
-            f"Training diverged: {cause} after {self._state['step']} steps. The model keeps the "
-            "last weights whose loss was finite. Lower the learning rate, set clip_norm, or use "
-            f"normalize=True.{OUT_OF_RANGE * self.session.backend.mixed}"
+            f"Training diverged: {cause} after {self._state['step']} steps. The model is back at "
+            "its last good weights. Lower the learning rate, or set clip_norm."
+            + OUT_OF_RANGE
+            * self.session.backend.mixed
         )
 
 
-def _digest(rows: Array, targets: Array) -> int:
+def _digest(validation: dict[str, Array]) -> int:
     """Checkpoints store it, so it stays that of each row followed by its target."""
-    flat = [field.reshape(len(field), -1) for field in (rows, targets) if len(field)]
+    flat = [field.reshape(len(field), -1) for field in validation.values()]
     return zlib.crc32(np.hstack(flat).tobytes()) if flat else 0

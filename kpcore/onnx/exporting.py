@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
+from kpcore.data.features import Features
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.linear.estimator import LogisticRegression
@@ -14,7 +15,7 @@ from kpcore.nn.model import Model
 from kpcore.nn.network import INPUT, OUTPUT
 from kpcore.onnx.operators.program import Port, Program, Step
 from kpcore.onnx.operators.tensor import FLOAT
-from kpcore.onnx.translation import OPSET, from_graph, from_logistic
+from kpcore.onnx.translation import OPSET, from_graph, from_logistic, with_limits
 from kpcore.onnx.writing import written
 
 
@@ -39,7 +40,8 @@ def exported(model: object, input_name: str | None, output_name: str | None) -> 
     if isinstance(model, LogisticRegression):
         trained = model._fitted()
         made = from_logistic(trained, input_name or INPUT, output_name or "probabilities")
-        return written(*made, {"classes": json.dumps(trained.classes.tolist())})
+        facts = {"classes": json.dumps(trained.classes.tolist())}
+        return written(*with_limits(*made, trained.features), facts | _named(trained.features))
     acts, facts, usual = isinstance(model, Acting), dict[str, str](), (INPUT, OUTPUT)
     if isinstance(model, Acting):
         actions = {name: str(action) for name, action in model.actions.items()}
@@ -56,7 +58,16 @@ def exported(model: object, input_name: str | None, output_name: str | None) -> 
         source, tensors = from_graph(source, tensors, *names)
     elif input_name or output_name:
         raise InputError("An imported model keeps its own names. Leave the names out.")
+    source, tensors = with_limits(source, tensors, network.features)
+    facts |= _named(network.features) | ({"meaning": network.meaning} if network.meaning else {})
     return written(_with_state(source) if acts else source, tensors, facts)
+
+
+def _named(features: Features) -> dict[str, str]:
+    """ONNX takes numbers alone, so the file says how they follow from the columns."""
+    if not features.names:
+        return {}
+    return {"features": json.dumps({"names": features.names, "fills": features.fills})}
 
 
 def _with_state(program: Program) -> Program:

@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +20,7 @@ from kpcore.errors import InputError, ModelFileError
 from kpcore.graph.value import Array
 from kpcore.modelfile import name_of, read_content
 from kpcore.nn.network import Network
+from kpcore.nn.storage import MEANINGS
 from kpcore.onnx.assembly import assemble
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
 from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Port, Program, Step
@@ -26,7 +28,9 @@ from kpcore.onnx.operators.table import NEWEST_OPSET, OLDEST_OPSET
 from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES
 from kpcore.onnx.weights import Weights, type_name
 
-_RESERVED = re.compile(r"x|[%@].*|constant\d+|input\.(mean|scale)|trainer\..*|__metadata__")
+_RESERVED = re.compile(
+    r"x|[%@].*|constant\d+|(input|target)\.(mean|scale)|trainer\..*|__metadata__"
+)
 """Names that a model file, or the graph of its rows, gives to tensors of its own."""
 _LITERALS = {"value_float": FLOAT, "value_floats": FLOAT, "value_int": INDEX, "value_ints": INDEX}
 READ_ATTRIBUTES = {
@@ -63,7 +67,10 @@ def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
         program = reader.program(expanded(model).graph)
         if not reader.problems:
             program.check(reader.tensors)
-            return assemble(program, reader.tensors, reader.initializers)
+            network = assemble(program, reader.tensors, reader.initializers)
+            # kpcore's own exports say what their outputs mean.
+            said = {item.value for item in model.metadata_props if item.key == "meaning"}
+            return replace(network, meaning=next(iter(said.intersection(MEANINGS)), ""))
     except InputError as error:
         raise ModelFileError(f"{name} cannot be loaded. {error}") from error
     except (ValueError, TypeError, RecursionError) as error:

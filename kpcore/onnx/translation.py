@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from kpcore.data.features import Features, Limits
 from kpcore.errors import InputError
 from kpcore.graph.products import Steps
 from kpcore.graph.stored import Graph, Node
 from kpcore.graph.value import Array, Value, apply, variable
 from kpcore.linear.trained import Trained
 from kpcore.onnx.operators.program import Port, Program, Step
-from kpcore.onnx.operators.tensor import FLOAT, INDEX
+from kpcore.onnx.operators.tensor import DOUBLE, FLOAT, INDEX, TYPES
 
 OPSET = 17
 """Old enough for the runtimes that games ship."""
@@ -131,5 +133,32 @@ def from_logistic(
     centred = writer.add("Sub", input_name, "mean")
     scores = writer.add("Gemm", centred, "linear.weight", "linear.bias", transB=1)
     result = {Port(output_name, FLOAT, ("batch", len(bias))): writer.add("Softmax", scores, axis=1)}
-    rows = Port(input_name, FLOAT, ("batch", trained.features))
+    rows = Port(input_name, FLOAT, ("batch", trained.width))
     return writer.finish((rows,), result), writer.tensors
+
+
+def with_limits(
+    program: Program, tensors: Mapping[str, Array], features: Features
+) -> tuple[Program, dict[str, Array]]:
+    """Its one input is kept within the limits first. With an origin, that input is float64."""
+    if not features.limits:
+        return program, dict(tensors)
+    (port,) = program.real_inputs
+    shape = (1, *map(int, (port.shape or ())[1:]))
+    limits = [features.limits.get(place, Limits()) for place in range(np.prod(shape))]
+    origin, low, high = np.array(limits).T.reshape(3, *shape)
+    kind = DOUBLE if origin.any() else port.dtype
+    own = {"limits.origin": origin, "limits.low": low, "limits.high": high}
+    code = next(code for code, dtype in TYPES.items() if dtype == port.dtype)
+    steps = [
+        Step("Max", 13, (port.name, "limits.low"), ("/limits/Max",)),
+        Step("Min", 13, ("/limits/Max", "limits.high"), ("/limits/Min",)),
+        Step("Sub", 13, ("/limits/Min", "limits.origin"), ("/limits/Sub",)),
+        Step("Cast", 13, ("/limits/Sub",), ("/limits/Cast",), {"to": code}),
+    ]
+    for step in program.steps:
+        sources = tuple("/limits/Cast" if name == port.name else name for name in step.inputs)
+        steps.append(replace(step, inputs=sources))
+    inputs = tuple(port._replace(dtype=kind) if p is port else p for p in program.inputs)
+    limited = replace(program, inputs=inputs, steps=tuple(steps))
+    return limited, {**tensors, **{name: data.astype(kind) for name, data in own.items()}}

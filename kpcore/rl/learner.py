@@ -179,7 +179,8 @@ class Learner:
         epochs, count = inputs.as_count("epochs", epochs), len(self._examples)
         if not count or self._is_updating:
             return None
-        examples = np.hstack(self._examples._since(0, count)[1])
+        seen, done, _ = self._examples._since(0, count)[1]
+        examples = np.hstack([np.asarray(seen, np.float32), done])
         given = {"examples": examples, "count": np.array([count], np.float32)}
         self._update = self._imitating.begin(given, count, epochs, budget_ms)
         return self._update

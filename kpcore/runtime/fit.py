@@ -13,6 +13,10 @@ from kpcore.runtime.pacer import Sliced
 from kpcore.runtime.session import Session
 
 
+class Restart(Exception):
+    """A run raises it when the rest of its work needs another plan."""
+
+
 class Run(Protocol):
     """One kind of model's part in a fit."""
 
@@ -72,7 +76,7 @@ class Fit:
         """Train for one slice, and give the model the latest finished weights.
 
         If this raises, the run is over. A logistic regression is then as it was before the run,
-        and a network keeps its last good weights. With "auto", a failed GPU does not raise.
+        and a network has its last good weights. With "auto", a failed GPU does not raise.
         """
         if self.done:
             return
@@ -89,7 +93,7 @@ class Fit:
         """End the run and free its memory. The model keeps the latest finished weights."""
         if not self.done:
             self.done = True
-            del self._slices, self._run, self._start
+            del self._slices, self._run, self._start, self._backend
             backends.collect()
 
     @property
@@ -98,7 +102,7 @@ class Fit:
 
     def _begin_on(self, backend: backends.Backend) -> None:
         self._run = self._start(backend, self._budget_seconds)
-        self._slices = self._run.slices()
+        self._slices, self._backend = self._run.slices(), backend
         backend = self._run.session.backend
         self.device, self.device_reason = backend.id, backend.reason
 
@@ -106,6 +110,8 @@ class Fit:
         while True:
             try:
                 return self._run_slice()
+            except Restart:
+                self._begin_on(self._backend)
             except DeviceError as error:
                 if not self._may_move or self._run.session.backend.adapter is None:
                     raise

@@ -98,14 +98,14 @@ def test_a_mistake_is_named(mistake, message):
     assert "7919" not in str(caught.value)
 
 
-def test_a_nan_stops_training_and_keeps_the_last_weights_with_a_finite_loss(device):
+def test_a_nan_stops_training_and_takes_it_back(device):
     model = nn.Sequential(nn.Linear(1, 1, bias=False), device=device)
     model.set_weights({"linear_1.weight": [[1]]})
     # Each step multiplies the weight by -1e4, so the sixth loss is 1e40.
     trainer = nn.Trainer(model, "mse", nn.SGD(5000.5))
     with pytest.raises(DivergenceError, match="NaN or infinite after 5 steps"):
         trainer.fit([[1]], [0], epochs=50)
-    assert flat(model) == pytest.approx([1e16], rel=1e-4)
+    assert flat(model) == [1]
     assert np.isfinite(trainer.loss_history_).all()
     nn.Trainer(model, "mse", nn.SGD(0.5)).fit([[1]], [0], epochs=3)
     assert abs(flat(model)) < 1
@@ -115,7 +115,7 @@ def test_a_last_step_that_overflows_is_taken_back(device):
     model = nn.mlp([1, 1], device=device)
     before = flat(model)
     with pytest.raises(DivergenceError, match="overflowed"):
-        nn.Trainer(model, "mse", nn.SGD(1e38)).fit([[1]], [100])
+        nn.Trainer(model, "mse", nn.SGD(1e38), normalize=False).fit([[1]], [100])
     assert np.array_equal(flat(model), before)
 
 

@@ -61,7 +61,7 @@ def test_twenty_steps_follow_the_textbook(optimizer, clip, device):
 def test_a_schedule_gives_each_step_its_rate_across_runs(schedule, rates, device):
     # Far from the target, the Huber loss has slope 1, so a step moves the weight by its rate.
     model = nn.Sequential(nn.Linear(1, 1, bias=False), device=device)
-    trainer = nn.Trainer(model, "huber", nn.SGD(schedule))
+    trainer = nn.Trainer(model, "huber", nn.SGD(schedule), normalize=False)
     trainer.fit([[1]], [20], epochs=3).fit([[1]], [20], epochs=5)
     np.testing.assert_allclose(-np.diff(trainer.loss_history_), rates, atol=1e-4)
 

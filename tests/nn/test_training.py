@@ -70,7 +70,7 @@ def test_a_ring_that_turns_while_it_is_sent_leaves_no_slot_unfilled():
     data, sent, filled = nn.Dataset(10, ring=True), 0, set()
     while sent < 10:
         data.add(np.ones((7, 1)), np.ones(7))
-        slot, (records, _), sent = data._since(sent, 2)
+        slot, (records, *_), sent = data._since(sent, 2)
         filled |= set(range(slot, slot + len(records)))
     assert filled == set(range(10))
 

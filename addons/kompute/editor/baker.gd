@@ -12,6 +12,7 @@ const Request := preload("../executors/request.gd")
 const Result := preload("../values/result.gd")
 const ScriptExecutor := preload("../executors/script/executor.gd")
 const Survey := preload("survey.gd")
+const Variants := preload("../host/network/variants.gd")
 
 var _library := Library.new(Interpreter.new())
 var _script := ScriptExecutor.new(_library)
@@ -92,15 +93,32 @@ func _bake_node(node: Node) -> String:
 		return _library.find(Request.learning(model.architecture, "", node)).error
 	if node._family() == "brain" or "predict" in plans.value.problems:
 		return ""
-	if node.normalize and not model.tensors.has_all(ModelFile.Checks.STATISTICS):
-		var wider := _script.normalized(model.architecture)
-		model = model if wider.failed else model.with_graph(wider.value.graph, wider.value.tensors)
-		_prediction_plans(model)
-	plans = _library.find(
-		Request.training(model.architecture, "", node.batch_size, node.frozen_layers)
-	)
-	# Many an imported model cannot be trained, and is not meant to be.
-	return "" if model.architecture.is_imported else plans.error
+	for variant in _variants(model, node.normalize):
+		_prediction_plans(variant)
+		plans = _library.find(
+			Request.training(variant.architecture, "", node.batch_size, node.frozen_layers)
+		)
+		# Many an imported model cannot be trained, and is not meant to be.
+		if plans.failed and not model.architecture.is_imported:
+			return plans.error
+	return ""
+
+
+# The architectures that training may give a network, whatever its samples turn out to be.
+func _variants(model: ModelFile, normalize: Variant) -> Array[ModelFile]:
+	var about := _script.normalized(model.architecture)
+	var is_forced: bool = normalize is bool and normalize
+	var is_ours := model.samples >= 0 or ModelFile.Checks.STATISTICS[0] in model.tensors
+	var found: Array[ModelFile] = [model]
+	if about.failed:
+		return found
+	if is_forced or (normalize and is_ours):
+		found.append(Variants.scaled(model, about.value))
+	var takes_names := model.samples == 0 or not model.features.names.is_empty()
+	if takes_names and about.value.first:
+		var width := Variants.width_for(model.architecture.summary.row_size + 1)
+		found.append(Variants.widened(found[-1], about.value.first[0], width))
+	return found.slice(1) if is_forced else found
 
 
 func _obstacle(node: Node, has_renderer: bool) -> String:

@@ -22,6 +22,11 @@ const NO_RENDERER := (
 ## Gives the bytes of an untrained model, from a network's layers or a policy's spaces.
 @abstract func first_model(design: Dictionary) -> Result
 
-## Gives a [Dictionary] with the [code]graph[/code] that standardises this one's input first, and
-## the shapes of the [code]tensors[/code] that it adds.
+## Gives a [Dictionary] that says how a network can be scaled:
+## [br]- graph: the text of its graph, with all the scaling that it can have.
+## [br]- tensors: the shape of each of that graph's statistics.
+## [br]- input_problem: why its input cannot be scaled, or nothing.
+## [br]- first, last: the names of the weight and the bias of a linear layer at that end, or none.
+## [br]- bound: the function that keeps its outputs within ±1, or nothing.
+## [br]- shifts: whether its last layer can give negative values.
 @abstract func normalized(architecture: Architecture) -> Result

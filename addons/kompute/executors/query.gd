@@ -2,6 +2,9 @@
 extends RefCounted
 ## One prediction: what to write, run and read, for any number of rows.
 
+## How outputs become probabilities. kpcore/graph/decoding.py explains each.
+enum Link { SOFTMAX, SIGMOID, SHARES, AS_GIVEN }
+
 const Floats := preload("../values/floats.gd")
 const Pace := preload("pace.gd")
 
@@ -20,11 +23,14 @@ var outputs: Dictionary[String, int] = {}
 var pace: Pace
 
 
-## Has it decode the model's outputs, of which there are [param width], into "probabilities" or
-## "classes". kpcore/graph/decoding.py explains the settings.
-func decode_classes(program: String, width: int, class_count: int) -> void:
+## Has it decode the model's outputs into "probabilities" or "classes". [param width] counts them,
+## or is 0 if only the model can tell. kpcore/graph/decoding.py explains the settings.
+func decode_classes(program: String, width: int, class_count: int, link := Link.SOFTMAX) -> void:
 	programs.append(program)
-	outputs = {program: class_count if program == "probabilities" else 1}
-	settings.lift = PackedFloat32Array([0.0, 1.0]) if width == 1 else Floats.filled(width, 1.0)
-	settings.class_ranks = range(class_count, 0, -1)
-	settings.class_ranks.resize(settings.lift.size())
+	outputs = {program: 0 if width == 0 else class_count if program == "probabilities" else 1}
+	settings.link = PackedFloat32Array([link])
+	if width > 0:
+		var pair := PackedFloat32Array([-int(link >= Link.SHARES), 1.0])
+		settings.lift = pair if width == 1 else Floats.filled(width, 1.0)
+		settings.class_ranks = range(class_count, 0, -1)
+		settings.class_ranks.resize(settings.lift.size())

@@ -5,6 +5,7 @@ extends RefCounted
 const Checks := preload("model_checks.gd")
 const Files := preload("files.gd")
 const Json := preload("json.gd")
+const OutputHead := preload("output_head.gd")
 const Safetensors := preload("safetensors.gd")
 const Summary := preload("model_summary.gd")
 
@@ -21,19 +22,19 @@ var _mutex := Mutex.new()
 var _content := PackedByteArray()
 var _digest := ""
 var _flaw: Variant
+var _head: Variant
 
 
-## A file's bytes with these tensors and labels.
-func pack(own: Dictionary, labels: PackedStringArray) -> PackedByteArray:
-	var described := description.merged({"labels": Array(labels)} if labels else {}, true)
-	return Files.pack(Files.MODEL, [graph, Json.stringify(described)], own)
+## A file's bytes with these tensors, and these entries in its description.
+func pack(own: Dictionary, learned := {}) -> PackedByteArray:
+	return Files.pack(Files.MODEL, [graph, Json.stringify(description.merged(learned, true))], own)
 
 
 ## The bytes of a file that has [member tensors].
 func content() -> PackedByteArray:
 	_mutex.lock()
 	if _content.is_empty():
-		_content = pack(tensors, [])
+		_content = pack(tensors)
 	_mutex.unlock()
 	return _content
 
@@ -54,6 +55,15 @@ func digest() -> String:
 		_digest = Safetensors.digest(text, fixed)
 	_mutex.unlock()
 	return _digest
+
+
+## What its last operator makes of the outputs: "probabilities", "class_ids" or nothing.
+func head() -> String:
+	_mutex.lock()
+	if _head == null:
+		_head = OutputHead.meaning_of(Json.parse(graph))
+	_mutex.unlock()
+	return _head
 
 
 ## Why [member tensors] cannot be used, or nothing.

@@ -2,18 +2,22 @@
 extends RefCounted
 ## A trained logistic regression, as its file holds it. It never changes, so threads can share one.
 
+const Features := preload("../values/features.gd")
 const Files := preload("files.gd")
 const Floats := preload("../values/floats.gd")
 const Json := preload("json.gd")
 const LogisticFile := preload("logistic_file.gd")
 const Result := preload("../values/result.gd")
 const Safetensors := preload("safetensors.gd")
+const StoredFeatures := preload("stored_features.gd")
 const KIND := "logistic_regression"
 
 ## A [PackedInt32Array] or a [PackedStringArray], sorted.
 var classes: Variant
 var tensors: Dictionary[String, Safetensors.Tensor]
-var features: int
+## The numbers in a row, and how they are made.
+var width: int
+var features := Features.new()
 
 # The JSON that says how it was trained.
 var _description: String
@@ -23,7 +27,7 @@ func _init(description: String, labels: Variant, parts: Dictionary) -> void:
 	_description = description
 	classes = labels
 	tensors.assign(parts)
-	features = tensors.mean.shape[0]
+	width = tensors.mean.shape[0]
 
 
 ## Gives a LogisticFile.
@@ -43,14 +47,21 @@ static func from_content(content: PackedByteArray) -> Result:
 		flaw = "its graph is not that of a logistic regression"
 	if flaw:
 		return Files.damaged("The file", flaw)
-	return Result.of(LogisticFile.new(file.metadata.model, labels.value, file.tensors))
+	var model := LogisticFile.new(file.metadata.model, labels.value, file.tensors)
+	model.features = StoredFeatures.read(file.descriptions.model, model.width)
+	var fits := model.features and model.features.names.size() in [0, model.width]
+	return Result.of(model) if fits else Files.damaged("The file", StoredFeatures.FLAW)
 
 
 ## The JSON for a new model. [param seen] counts the rows behind its mean and variance.
-static func describe(settings: Dictionary, labels: Variant, seen: int, converged: bool) -> String:
+static func describe(
+	settings: Dictionary, labels: Variant, made: Features, seen: float, converged: bool
+) -> String:
 	var type := "str" if labels is PackedStringArray else "int32"
 	var description := {"kind": KIND, "settings": settings, "classes": Array(labels)}
 	description.merge({"class_type": type, "seen": seen, "converged": converged})
+	if not made.is_plain():
+		description.features = made.to_json()
 	return Json.stringify(description)
 
 
@@ -99,12 +110,12 @@ static func _labels_of(values: Variant) -> Result:
 static func _flaw(parts: Dictionary, outputs: int) -> String:
 	var length := func(name: String) -> int:
 		return parts[name].data.size() >> 2 if name in parts else 0
-	var width: int = maxi(length.call("mean"), 1)
+	var inputs: int = maxi(length.call("mean"), 1)
 	var shapes := {
-		"weights": [outputs, width],
+		"weights": [outputs, inputs],
 		"bias": [outputs],
-		"mean": [width],
-		"variance": [width],
+		"mean": [inputs],
+		"variance": [inputs],
 		"losses": [length.call("losses")],
 	}
 	for name: String in shapes:

@@ -6,8 +6,10 @@ const Floats := preload("../values/floats.gd")
 const Json := preload("json.gd")
 const Safetensors := preload("safetensors.gd")
 const Summary := preload("model_summary.gd")
-## The tensors that standardise the input.
+## The tensors that standardise the input, and those that bring the outputs to the targets' units.
 const STATISTICS: Array[String] = ["input.mean", "input.scale"]
+const TARGET_STATISTICS: Array[String] = ["target.mean", "target.scale"]
+const MEANINGS := ["", "logits", "binary_logits", "probabilities", "numbers"]
 const LIMITS := {"operators": 10_000, "numbers in a row": 1 << 27}
 const IMPORTED_LIMITS := {"operators": 100_000, "numbers in a row": 1 << 29}
 # Beyond these two, a policy's action could come out as NaN.
@@ -36,6 +38,9 @@ static func flaw(graph: Dictionary, summary: Summary) -> String:
 			return "it is beyond the limit of %d %s" % [limits[noun], noun]
 	var spaces := {"observations": [OBSERVATION], "actions": [{"kind": TYPE_STRING}]}
 	var about := summary.about
+	var meaning: Variant = about.get("meaning", "")
+	if meaning not in MEANINGS or not Json.fits(about.get("samples", 0.0), Json.COUNT):
+		return "its training is described wrongly"
 	if (
 		summary.kind == "policy"
 		and not (Json.fits(about, spaces) and about.actions.all(_is_action))
@@ -57,7 +62,8 @@ static func flaw_in_numbers(description: Dictionary, tensors: Dictionary) -> Str
 ## The names of the tensors that may differ between models that share plans, as keys.
 static func variables(description: Dictionary) -> Dictionary[String, bool]:
 	var names: Dictionary[String, bool] = {}
-	for name: String in description.parameters + description.get("statistics", []) + STATISTICS:
+	var scaling := STATISTICS + ([] if description.get("kind") != "network" else TARGET_STATISTICS)
+	for name: String in description.parameters + description.get("statistics", []) + scaling:
 		names[name] = true
 	return names
 

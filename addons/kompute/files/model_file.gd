@@ -4,12 +4,13 @@ extends RefCounted
 
 const Architecture := preload("architecture.gd")
 const Checks := preload("model_checks.gd")
+const Features := preload("../values/features.gd")
 const Files := preload("files.gd")
-const Floats := preload("../values/floats.gd")
 const Json := preload("json.gd")
 const ModelFile := preload("model_file.gd")
 const Result := preload("../values/result.gd")
 const Safetensors := preload("safetensors.gd")
+const StoredFeatures := preload("stored_features.gd")
 const Summary := preload("model_summary.gd")
 const NETWORK := "network"
 const POLICY := "policy"
@@ -19,6 +20,11 @@ const CHECKPOINT := "trainer."
 var architecture: Architecture
 var tensors: Dictionary[String, Safetensors.Tensor] = {}
 var labels := PackedStringArray()
+var features := Features.new()
+## The most samples that one training has had, or -1 if the weights came from elsewhere.
+var samples := -1
+## What training made of its outputs. docs/formats.md lists the values.
+var meaning := ""
 
 var _mutex := Mutex.new()
 var _content := PackedByteArray()
@@ -38,6 +44,11 @@ static func from_content(content: PackedByteArray, kinds: Array) -> Result:
 	if flaw:
 		return Files.damaged("The file", flaw)
 	var model := ModelFile.new()
+	model.features = StoredFeatures.read(summary.about, summary.row_size)
+	if not model.features or (model.features.names and summary.inputs.values()[0].size() != 2):
+		return Files.damaged("The file", StoredFeatures.FLAW)
+	model.samples = summary.about.get("samples", -1)
+	model.meaning = summary.about.get("meaning", "")
 	for name in file.tensors:
 		if not name.begins_with(CHECKPOINT):
 			model.tensors[name] = file.tensors[name]
@@ -46,7 +57,8 @@ static func from_content(content: PackedByteArray, kinds: Array) -> Result:
 	var own := Architecture.new()
 	own.graph = file.metadata.graph
 	own.description = Json.with_integers(file.descriptions.model)
-	own.description.erase("trainer")
+	for key: String in ["trainer", "features", "samples", "meaning"]:
+		own.description.erase(key)
 	own.summary = summary
 	own.is_imported = "dialect" in file.descriptions.graph
 	own.tensors = model.tensors
@@ -59,10 +71,15 @@ func is_policy() -> bool:
 	return architecture.summary.kind == POLICY
 
 
+## What its outputs are: "class_ids", or one of the values of [member meaning].
+func output_meaning() -> String:
+	return architecture.head() if architecture.head() else meaning if meaning else "logits"
+
+
 func to_content() -> PackedByteArray:
 	_mutex.lock()
 	if _content.is_empty():
-		_content = architecture.pack(tensors, labels)
+		_content = architecture.pack(tensors, _learned())
 	_mutex.unlock()
 	return _content
 
@@ -72,23 +89,39 @@ func with_data(data: Dictionary, new_labels := labels) -> ModelFile:
 	var model := ModelFile.new()
 	model.architecture = architecture
 	model.labels = new_labels
+	model.features = features
+	model.samples = samples
+	model.meaning = meaning
 	model.tensors = tensors.duplicate()
 	for name: String in data:
 		model.tensors[name] = Safetensors.Tensor.new(tensors[name].shape, data[name])
 	return model
 
 
-## A copy with another graph, which has more tensors. They are zeros unless [param data] has them.
-func with_graph(graph: String, shapes: Dictionary, data := {}) -> ModelFile:
+## A copy with another graph. It has these tensors too, in the place of any that it had.
+func with_graph(graph: String, more: Dictionary, layers := []) -> ModelFile:
 	var model := with_data({})
-	for name: String in shapes:
-		var zeros := Floats.filled(Floats.count(shapes[name])).to_byte_array()
-		model.tensors[name] = Safetensors.Tensor.new(shapes[name], data.get(name, zeros))
+	model.tensors.merge(more, true)
 	var own := Architecture.new()
 	own.graph = graph
-	own.description = architecture.description
-	own.summary = architecture.summary
+	own.description = architecture.description.merged({"layers": layers} if layers else {}, true)
 	own.is_imported = architecture.is_imported
 	own.tensors = model.tensors
+	own.summary = Summary.new(own.content())
 	model.architecture = own
 	return model
+
+
+func floats(tensor: String) -> PackedFloat32Array:
+	return tensors[tensor].data.to_float32_array()
+
+
+func _learned() -> Dictionary:
+	var about := {"labels": Array(labels)} if labels else {}
+	if samples >= 0:
+		about.samples = samples
+	if meaning:
+		about.meaning = meaning
+	if not features.is_plain():
+		about.features = features.to_json()
+	return about

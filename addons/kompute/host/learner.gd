@@ -94,5 +94,5 @@ static func _copy_of(settings: Variant, names: Array[String]) -> Dictionary:
 	var values := {}
 	for name in names:
 		var value: Variant = settings.get(name)
-		values[name] = value.duplicate() if typeof(value) >= TYPE_ARRAY else value
+		values[name] = value.duplicate() if typeof(value) >= TYPE_DICTIONARY else value
 	return values

@@ -10,18 +10,19 @@ extends Resource
 ## dataset.add([distance, health], "fight")  # It joins the training that is running.
 ## dataset.save_file("user://guard.kpdata")
 ## [/codeblock]
-## A row is an array of numbers or vectors, a packed array, a vector or a number. A target is a
-## string label, the index of a class, or the numbers that the network should give.
+## A row is an array of numbers or vectors, a packed array, a vector or a number. It may also be a
+## [Dictionary] of named numbers, vectors and strings, with null for a gap. A target is a string
+## label, the index of a class, or the numbers that the network should give.
 ## [br][br]
-## The samples are never stored in a scene or a [code].tres[/code] file, which can hold code: use
-## [method save_file]. It needs no Python. One thread at a time may use it.
+## For what players keep or send, use [method save_file], since a [code].tres[/code] file can hold
+## code. It needs no Python. One thread at a time may use it.
 
 const Samples := preload("../values/samples.gd")
 # Loaded on first use, to keep it out of the game's start-up.
 const _FILE := "res://addons/kompute/files/dataset_file.gd"
 
-## The most samples that it holds. Training sets this much memory aside, and keeps to the value
-## that it began with. Lowering it below [method size] is refused, except in a [member ring].
+## The most samples that it holds. Training keeps to the value that it began with. Lowering it
+## below [method size] is refused, except in a [member ring].
 @export_range(1, 100_000, 1, "or_greater") var capacity := 10_000:
 	set(value):
 		if value < 1 or (value < size() and not ring):
@@ -31,16 +32,17 @@ const _FILE := "res://addons/kompute/files/dataset_file.gd"
 		_drop_oldest()
 ## Whether a full data set drops its oldest sample for each new one, instead of refusing it.
 @export var ring := false
+## The samples, as the bytes of a [code].kpdata[/code] file. It is empty if there are none.
+@export_storage var content: PackedByteArray:
+	get:
+		return load(_FILE).pack(_latest(size())) if size() else PackedByteArray()
+	set(value):
+		if value != content:
+			_take(load(_FILE).unpack(value, "Its content") if value else null)
 
-# Oldest first. The first _dropped of the _stored samples are gone, and are cut off now and then.
-var _rows := PackedFloat32Array()
-var _targets := PackedFloat32Array()
-var _stored := 0
+# Oldest first. The first _dropped are gone, and are cut off now and then.
+var _samples := Samples.new()
 var _dropped := 0
-var _width := 0
-var _target_width := 0
-var _labels := PackedStringArray()
-var _label_places: Dictionary[String, int] = {}
 # With these two, a network in training tells what is new.
 var _added := 0
 var _generation := 0
@@ -55,43 +57,54 @@ func add(row: Variant, target: Variant) -> Error:
 ## Adds a sample for each row, or none if any is refused. Rows in one flat array need a
 ## [param row_size], unless there are samples already.
 func add_batch(rows: Variant, targets: Variant, row_size := 0) -> Error:
-	return _append(Samples.pack(rows, targets, row_size if row_size > 0 else _width))
+	var width := row_size if row_size > 0 or not size() else _samples.rows.width
+	return _append(Samples.pack(rows, targets, width))
 
 
 ## The number of samples.
 func size() -> int:
-	return _stored - _dropped
+	return _samples.count - _dropped
 
 
-## The row of a sample. Sample 0 is the oldest, and -1 is the newest.
+## The numbers of a sample's row. Sample 0 is the oldest, and -1 is the newest.
 func get_row(index: int) -> PackedFloat32Array:
-	var place := _place(index)
-	return _rows.slice(place * _width, (place + 1) * _width) if place >= 0 else PackedFloat32Array()
+	var place := _place(index, false)
+	return _samples.rows.slice(place, place + 1).floats() if place >= 0 else PackedFloat32Array()
+
+
+## A row that was added as a [Dictionary]. Numbers come back as floats, and two to four of them in
+## one column as a vector.
+func get_named_row(index: int) -> Dictionary:
+	var place := _place(index, true)
+	var row: Dictionary = _samples.rows.given[place].duplicate(true) if place >= 0 else {}
+	for name: String in row:
+		if row[name] is PackedFloat64Array:
+			row[name] = Samples.Numbers.as_value(row[name])
+	return row
 
 
 ## The target of a sample: a [String] for a label, and a [PackedFloat32Array] otherwise.
 func get_target(index: int) -> Variant:
-	var place := _place(index)
-	if _labels:
-		return _labels[int(_targets[place])] if place >= 0 else ""
-	if place < 0:
-		return PackedFloat32Array()
-	return _targets.slice(place * _target_width, (place + 1) * _target_width)
+	var place := _place(index, _samples.rows.columns != null)
+	if _samples.labels:
+		return _samples.labels[int(_samples.targets[place])] if place >= 0 else ""
+	return _samples.slice(place, place + 1).targets if place >= 0 else PackedFloat32Array()
 
 
 ## The string labels, in the order in which they were first added.
 func get_labels() -> PackedStringArray:
-	return _labels.duplicate()
+	return _samples.labels.duplicate()
 
 
 ## The number of samples that have a string label.
 func count_label(label: String) -> int:
-	return _targets.slice(_dropped).count(_label_places[label]) if label in _label_places else 0
+	var place := _samples.place_of(label)
+	return _samples.targets.slice(_dropped).count(place) if place >= 0 else 0
 
 
 ## Removes every sample and label. A network that is training on them is cancelled.
 func clear() -> void:
-	_replace(Samples.new())
+	_take(null)
 
 
 ## Writes a [code].kpdata[/code] file. A failure is logged, and leaves an earlier file as it was.
@@ -103,15 +116,7 @@ func save_file(path: String) -> Error:
 ## Replaces the samples, [member capacity] and [member ring] with a file's. It runs no code from
 ## the file, so it is safe for what players send. A failure is logged, and changes nothing.
 func load_file(path: String) -> Error:
-	var found: Samples.Result = load(_FILE).read(path)
-	if found.failed:
-		return _refuse(found.error, found.code)
-	var samples: Samples = found.value
-	_stored = _dropped
-	capacity = samples.capacity
-	ring = samples.ring
-	_replace(samples)
-	return OK
+	return _take(load(_FILE).read(path, self))
 
 
 ## The message of the latest failure.
@@ -121,12 +126,7 @@ func get_last_error() -> String:
 
 # A copy of the newest samples.
 func _latest(count: int) -> Samples:
-	var first := _stored - mini(count, size())
-	var samples := Samples.new()
-	samples.rows = _rows.slice(first * _width) if first else _rows.duplicate()
-	samples.targets = _targets.slice(first * _target_width)
-	samples.count = _stored - first
-	samples.labels = _labels.duplicate()
+	var samples := _samples.slice(_samples.count - mini(count, size()))
 	samples.capacity = capacity
 	samples.ring = ring
 	return samples
@@ -135,17 +135,9 @@ func _latest(count: int) -> Samples:
 func _append(packed: Samples.Result) -> Error:
 	var samples: Samples = packed.value
 	var problem := packed.error if packed.failed else _misfit(samples)
+	problem = problem if problem else _samples.append(samples)
 	if problem:
 		return _refuse(problem)
-	_measure(samples)
-	_rows.append_array(samples.rows)
-	if samples.labels:
-		var places := Array(samples.labels).map(_place_label)
-		for target: float in samples.targets:
-			_targets.append(places[int(target)])
-	else:
-		_targets.append_array(samples.targets)
-	_stored += samples.count
 	_added += samples.count
 	_drop_oldest()
 	emit_changed()
@@ -155,61 +147,52 @@ func _append(packed: Samples.Result) -> Error:
 func _misfit(samples: Samples) -> String:
 	if not ring and size() + samples.count > capacity:
 		return "It holds %d of %d samples. Raise capacity, or turn ring on." % [size(), capacity]
-	if size() > 0 and samples.labels.is_empty() != _labels.is_empty():
+	if size() > 0 and samples.labels.is_empty() != _samples.labels.is_empty():
 		return "The targets must be all strings or all numbers. Give the kind that it holds."
-	for part: String in ["rows", "targets"]:
-		var values: PackedFloat32Array = samples.get(part)
-		var width: int = values.size() / samples.count
-		var earlier := _width if part == "rows" else _target_width
-		if size() > 0 and width != earlier:
-			var message := "The new %s have %d values, and the earlier ones %d. Give all the same."
-			return message % [part, width, earlier]
-		var index := Samples.Floats.find_beyond(values)
+	var parts := {"rows": [] if samples.rows.columns else samples.rows.floats() as Variant}
+	parts.targets = samples.targets
+	for part: String in parts:
+		var index := Samples.Floats.find_beyond(parts[part])
 		if index >= 0:
 			var message := "Value %d of the %s is %s. Give finite numbers within ±1e18."
-			return message % [index, part, values[index]]
+			return message % [index, part, parts[part][index]]
 	return ""
 
 
-func _place_label(label: String) -> int:
-	if label not in _label_places:
-		_label_places[label] = _labels.size()
-		_labels.append(label)
-	return _label_places[label]
-
-
 func _drop_oldest() -> void:
-	_dropped = maxi(_dropped, _stored - capacity)
+	_dropped = maxi(_dropped, _samples.count - capacity)
 	if _dropped * 2 > capacity:
-		_rows = _rows.slice(_dropped * _width)
-		_targets = _targets.slice(_dropped * _target_width)
-		_stored -= _dropped
+		_samples = _samples.slice(_dropped)
 		_dropped = 0
 
 
-func _replace(samples: Samples) -> void:
-	_rows = samples.rows
-	_targets = samples.targets
-	_labels = []
-	_label_places = {}
-	for label: String in samples.labels:
-		_place_label(label)
-	_stored = samples.count
+# Replaces its samples with those that were found, or with none.
+func _take(found: Samples.Result) -> Error:
+	if found and found.failed:
+		return _refuse(found.error, found.code)
+	_samples = Samples.new()
 	_dropped = 0
-	_measure(samples)
+	if found:
+		capacity = found.value.capacity
+		ring = found.value.ring
+		_samples = found.value
 	_generation += 1
 	emit_changed()
+	return OK
 
 
-func _measure(samples: Samples) -> void:
-	_width = samples.rows.size() / maxi(samples.count, 1)
-	_target_width = samples.targets.size() / maxi(samples.count, 1)
-
-
-func _place(index: int) -> int:
-	if index >= -size() and index < size():
+func _place(index: int, is_named: bool) -> int:
+	if index < -size() or index >= size():
+		_refuse("There is no sample %d among its %d. Check size()." % [index, size()])
+	elif is_named != (_samples.rows.columns != null):
+		_refuse(
+			(
+				"Its rows have %s."
+				% ["names. Use get_named_row", "no names. Use get_row"][int(is_named)]
+			)
+		)
+	else:
 		return _dropped + posmod(index, size())
-	_refuse("There is no sample %d among its %d. Check size()." % [index, size()])
 	return -1
 
 

@@ -10,7 +10,8 @@ extends "learner.gd"
 ##     print(model.predict([[4, 5]]))  # ["far"]
 ## [/codeblock]
 ## Rows are an [Array] of arrays or vectors, a packed array of vectors, or a flat
-## [PackedFloat32Array] with [member feature_count] set. Labels are integers, bools or strings.
+## [PackedFloat32Array] with [member feature_count] set. A row may also be a [Dictionary] of named
+## numbers, vectors and strings, with null for a gap. Labels are integers, bools or strings.
 
 ## [code]"auto"[/code] needs no tuning or scaling. [code]"gd"[/code] is plain gradient descent.
 @export_enum("auto", "gd") var solver := "auto"
@@ -22,6 +23,15 @@ extends "learner.gd"
 @export_range(-1.0, 10.0, 0.0001, "or_greater") var l2 := -1.0
 ## The length of a row when the rows come as one flat array. Other shapes ignore it.
 @export_range(0, 1024, 1, "or_greater") var feature_count := 0
+## [code]"balanced"[/code] makes a rare class count as much as a common one. A script may also give
+## a [Dictionary] with a weight for each label, such as [code]{"cheat": 10.0}[/code].
+@export_custom(PROPERTY_HINT_ENUM, "none,balanced") var class_weight: Variant = "none"
+
+
+# The inspector shows a menu only for a string.
+func _validate_property(property: Dictionary) -> void:
+	if property.name == "class_weight" and class_weight is not Dictionary:
+		property.type = TYPE_STRING
 
 
 ## Starts training from scratch and returns at once, cancelling any training in progress. The data

@@ -11,7 +11,8 @@ extends "model_runner.gd"
 ##     print(network.predict_classes([1, 0]))  # ["other"]
 ## [/codeblock]
 ## Wherever rows are expected, pass one row or many: an [Array] of numbers, of arrays or of vectors,
-## a vector, or a packed array. A flat [PackedFloat32Array] is the fastest. Results come flat, row
+## a vector, or a packed array. A row may also be a [Dictionary] of named numbers, vectors and
+## strings, with null for a gap. A flat [PackedFloat32Array] is the fastest. Results come flat, row
 ## after row, and are empty on failure. During training they use the latest weights.
 
 ## [code]"mixed"[/code] lets a GPU's matrix units multiply in float16, which is faster and less
@@ -35,9 +36,16 @@ extends "model_runner.gd"
 @export_enum("auto", "mse", "huber", "bce", "cross_entropy") var loss := "auto"
 ## [code]"sgd"[/code] has a momentum of 0.9.
 @export_enum("adam", "adamw", "sgd") var optimizer := "adam"
-## Standardises each feature by the first training's samples, and stores that in the model. Turn it
-## on when features are far from the range -1 to 1, as pixels and hit points are.
-@export var normalize := false
+## Whether the model scales its input, and a regression its targets. [code]"auto"[/code] does so for
+## a new model whose data need it, as pixels and hit points do. It may also be [code]true[/code] or
+## [code]false[/code]. The scaling follows the data, and is saved with the model.
+@export_custom(PROPERTY_HINT_ENUM, "auto,true,false") var normalize: Variant = "auto":
+	set(value):
+		var spelt := "auto" if value == null else str(value)
+		normalize = {"auto": "auto", "true": true, "false": false}.get(spelt, value)
+## [code]"balanced"[/code] makes a rare class count as much as a common one. A script may also give
+## a [Dictionary] with a weight for each label, such as [code]{"cheat": 10.0}[/code].
+@export_custom(PROPERTY_HINT_ENUM, "none,balanced") var class_weight: Variant = "none"
 ## The pull of the weights towards zero.
 @export_range(0.0, 1.0, 0.0001) var weight_decay := 0.0
 ## The longest that the gradient may be. At 0 there is no limit.
@@ -51,13 +59,20 @@ extends "model_runner.gd"
 @export var frozen_layers: PackedStringArray
 
 
+# The inspector shows a menu only for a string.
+func _validate_property(property: Dictionary) -> void:
+	if property.name in ["normalize", "class_weight"] and get(property.name) is not Dictionary:
+		property.type = TYPE_STRING
+
+
 ## Starts training and returns at once, cancelling any training in progress. [param data] is a
-## [KomputeDataset], whose later samples join in, or rows with their [param targets].
+## [KomputeDataset], whose later samples join in, or rows with their [param targets] and, if some
+## should count more than others, their [param sample_weights].
 ## [br][br]
 ## It goes on from the model's weights: call [method KomputeModel.clear_weights] to start afresh.
 ## When training ends, [member model] holds the new weights.
-func train(data: Variant, targets: Variant = null) -> void:
-	_linked().train(&"train", [data, targets])
+func train(data: Variant, targets: Variant = null, sample_weights: Variant = null) -> void:
+	_linked().train(&"train", [data, targets, sample_weights])
 
 
 ## The model's outputs. This blocks: use [method predict_async] for large batches.
@@ -81,8 +96,7 @@ func predict_classes_async(rows: Variant) -> Signal:
 	return _linked().ask(&"predict_async", ["classes", rows])
 
 
-## Each row's probability of each class, in the order of [method get_labels]. It takes the outputs
-## as scores, so the model should not end in a softmax of its own. This blocks.
+## Each row's probability of each class, in the order of [method get_labels]. This blocks.
 func predict_proba(rows: Variant) -> PackedFloat32Array:
 	return _host().predict("probabilities", rows)
 

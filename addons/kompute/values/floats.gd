@@ -76,6 +76,11 @@ static func flattened(values: Variant) -> PackedFloat32Array:
 	return bytes.to_float32_array()
 
 
+## Any packed array of numbers.
+static func widened(values: Variant) -> PackedFloat64Array:
+	return values if values is PackedFloat64Array else PackedFloat64Array(Array(values))
+
+
 ## The bytes from which Godot makes a packed array of vectors with these parts.
 static func vector_bytes(values: PackedFloat32Array) -> PackedByteArray:
 	if _has_wide_vectors():

@@ -5,6 +5,15 @@ extends "../executor.gd"
 
 const Library := preload("library.gd")
 const Json := preload("../../files/json.gd")
+const SCALING := {
+	"graph": TYPE_STRING,
+	"tensors": {"*": [[1, 1 << 27]]},
+	"input_problem": TYPE_STRING,
+	"first": [TYPE_STRING],
+	"last": [TYPE_STRING],
+	"bound": TYPE_STRING,
+	"shifts": TYPE_BOOL,
+}
 
 var _library: Library
 
@@ -20,5 +29,4 @@ func normalized(architecture: Architecture) -> Result:
 	if "normalized" in found.value.problems:
 		return Result.failure(found.value.problems.normalized)
 	var wider: Variant = found.value.json("normalized")
-	var is_sound := Json.fits(wider, {"graph": TYPE_STRING, "tensors": {"*": [[1, 1 << 27]]}})
-	return Result.of(wider) if is_sound else Library.PlanFile.damaged("normalized")
+	return Result.of(wider) if Json.fits(wider, SCALING) else Library.PlanFile.damaged("normalized")

@@ -89,7 +89,7 @@ static func _append(values: PackedFloat32Array, value: Variant, count: int) -> S
 		var numbers := Rows.pack_one_or_many(item)
 		if numbers.failed:
 			return "holds %s, and numbers or vectors are expected" % var_to_str(item).left(60)
-		values.append_array(numbers.value.values)
+		values.append_array(numbers.value.floats())
 	var added := values.size() - start
 	return "" if added == count else "has %d values, and %d are expected" % [added, count]
 

@@ -9,7 +9,7 @@ const LogisticTraining := preload("training.gd")
 const Pace := preload("../../executors/pace.gd")
 const Scheduler := preload("../../executors/scheduler.gd")
 const TRAINING: Array[String] = [
-	"device", "solver", "learning_rate", "iterations", "l2", "feature_count"
+	"device", "solver", "learning_rate", "iterations", "l2", "feature_count", "class_weight"
 ]
 
 var _model := LogisticModel.new(Placement.new(_service.executors))

@@ -52,7 +52,7 @@ func publish(file: LogisticFile, new_device: String) -> void:
 ## Gives a Predictor.
 func predictor(file: LogisticFile, on: String, rows := 1) -> Result:
 	var request := Request.built_in("logistic predict")
-	request.sizes = {"features": file.features, "classes": file.classes.size()}
+	request.sizes = {"features": file.width, "classes": file.classes.size()}
 	request.device = on
 	return placement.predictor(request, rows)
 
@@ -60,17 +60,18 @@ func predictor(file: LogisticFile, on: String, rows := 1) -> Result:
 ## Gives what a program makes of some rows: "probabilities" or "classes".
 func predict(program: String, rows: Variant, feature_count: int, pace: Pace) -> Result:
 	var file := latest()
-	var packed := Rows.pack(rows, feature_count) if file else Result.failure(UNTRAINED)
-	if packed.failed:
-		return packed
-	if packed.value.width != file.features:
-		return Result.failure(OTHER_FEATURES % [packed.value.width, file.features])
+	var packed := _pack(rows, feature_count, file) if file else Result.failure(UNTRAINED)
+	var numbers := packed if packed.failed else file.features.numbers(packed.value)
+	if numbers.failed:
+		return numbers
+	if numbers.value.width != file.width:
+		return Result.failure(OTHER_FEATURES % [numbers.value.width, file.width])
 	var found := predictor(file, device(), packed.value.count)
 	if found.failed:
 		return found
 	var query := Query.new()
 	query.tensors = file.tensors
-	query.inputs = {"x": packed.value.values}
+	query.inputs = {"x": file.features.narrowed(numbers.value)}
 	query.rows = packed.value.count
 	query.pace = pace
 	query.programs = ["predict"]
@@ -82,3 +83,9 @@ func predict(program: String, rows: Variant, feature_count: int, pace: Pace) -> 
 	for index: float in outputs.value.classes:
 		labels.append(file.classes[int(index)])
 	return Result.of(labels)
+
+
+static func _pack(rows: Variant, feature_count: int, file: LogisticFile) -> Result:
+	if Rows.is_one_row(rows):
+		return Rows.pack_one_or_many(rows, int(file.width == 1))
+	return Rows.pack(rows, feature_count if feature_count else file.width)

@@ -2,11 +2,11 @@
 extends "../training.gd"
 ## One training of a logistic regression. If it fails, the model is as it was before.
 
+const ClassWeights := preload("../../values/class_weights.gd")
 const Floats := preload("../../values/floats.gd")
-const Labels := preload("../../values/labels.gd")
 const LogisticFile := preload("../../files/logistic_file.gd")
 const LogisticModel := preload("model.gd")
-const Rows := preload("../../values/rows.gd")
+const Problem := preload("problem.gd")
 const Safetensors := preload("../../files/safetensors.gd")
 const STATE: Array[String] = ["status", "passes", "loss", "ceiling", "losses"]
 ## The solver "auto" has this penalty, divided by the rows, unless another is given.
@@ -22,9 +22,7 @@ var _model: LogisticModel
 var _before: Callable
 # As the game gave them, until they are packed.
 var _given: Array
-var _rows: Rows
-var _classes: Variant
-var _targets := PackedFloat32Array()
+var _problem: Problem
 var _losses := PackedFloat32Array()
 
 
@@ -36,11 +34,13 @@ func _init(model: LogisticModel, settings: Dictionary, rows: Variant, labels: Va
 
 
 func _train() -> Result:
-	var result := Result.of() if _rows else _begin()
+	var result := Result.of() if _problem else _begin()
 	if result.failed:
 		return result
 	var request := Request.built_in("logistic " + _settings.solver)
-	request.sizes = {"rows": _rows.count, "features": _rows.width, "classes": _classes.size()}
+	request.sizes = {"rows": _problem.rows.count, "features": _problem.rows.width}
+	request.sizes.classes = _problem.classes.size()
+	request.sizes.weighted = int(not _problem.weights.is_empty())
 	request.sizes.iterations = _settings.iterations
 	request.programs = ["prepare", "step"]
 	result = _open(request)
@@ -51,8 +51,7 @@ func _clean_up(outcome: Result) -> void:
 	if outcome.failed:
 		_publish(_before, _latest.iteration, _latest.loss)
 	_given = []
-	_rows = null
-	_targets = []
+	_problem = null
 
 
 func _begin() -> Result:
@@ -64,39 +63,14 @@ func _begin() -> Result:
 	]
 	if Checks.first(problems):
 		return Result.failure(Checks.first(problems))
-	var rows := Rows.pack(_given[0], _settings.feature_count)
-	var labels := rows if rows.failed else Labels.pack(_given[1])
+	var posed := Problem.pose(_given[0], _given[1], _settings)
 	_given = []
-	if labels.failed:
-		return labels
-	if labels.value.codes.size() != rows.value.count:
-		var counts := [rows.value.count, labels.value.codes.size()]
-		return Result.failure("There are %d rows but %d labels. Give one for each row." % counts)
-	_number(labels.value)
-	if _classes.size() < 2:
-		var message := "The rows have only one class (%s). Training needs at least two classes: "
-		return Result.failure(message % _classes[0] + "add rows of another class.")
-	_rows = rows.value
-	return Result.of()
-
-
-# Sorts the classes, and finds each row's place among them.
-func _number(labels: Labels) -> void:
-	var places: Dictionary[int, int] = {}
-	for code in labels.codes:
-		places[code] = 0
-	_classes = (
-		labels.names.duplicate() if labels.names else PackedInt32Array(places.keys()) as Variant
-	)
-	_classes.sort()
-	for code in places:
-		places[code] = _classes.bsearch(labels.names[code] if labels.names else code as Variant)
-	for code in labels.codes:
-		_targets.append(places[code])
+	_problem = posed.value
+	return posed
 
 
 func _follow(session: Session) -> Result:
-	var batch := _first_batch()
+	var batch := _first_batch(session)
 	var passes := 0
 	var status := "running"
 	_losses = []
@@ -122,23 +96,24 @@ func _follow(session: Session) -> Result:
 	return Result.of()
 
 
-func _first_batch() -> Batch:
+func _first_batch(session: Session) -> Batch:
 	var batch := Batch.new()
-	var usual_l2 := PRIOR / _rows.count if _is_auto() else 0.0
-	(
-		batch
-		. write_all(
-			{
-				"rows": _rows.count,
-				"classes": _classes.size(),
-				"iterations": _settings.iterations,
-				"learning_rate": _settings.learning_rate,
-				"l2": usual_l2 if _settings.l2 == -1.0 else _settings.l2,
-				"targets": _targets,
-			}
+	var rows := _problem.rows
+	var usual_l2 := minf(PRIOR / _problem.total_weight, 1e9) if _is_auto() else 0.0
+	var values := {
+		"rows": rows.count,
+		"classes": _problem.classes.size(),
+		"iterations": _settings.iterations,
+		"learning_rate": _settings.learning_rate,
+		"l2": usual_l2 if _settings.l2 == -1.0 else _settings.l2,
+		"targets": _problem.targets,
+	}
+	if "sample_weights" in session.ports:
+		values.sample_weights = (
+			_problem.weights if _problem.weights else Floats.filled(rows.count, 1.0)
 		)
-	)
-	batch.write("x", _rows.values, 0, _rows.width)
+	batch.write_all(values)
+	batch.write("x", rows.given, 0, rows.width)
 	batch.run("prepare")
 	return batch
 
@@ -157,8 +132,8 @@ func _take(session: Session, state: Readout) -> void:
 
 # A plan may have room for more features and classes than there are.
 func _file_from(parts: Dictionary, plan_features: int, status: String) -> LogisticFile:
-	var features := _rows.width
-	var outputs := LogisticFile.output_count(_classes.size())
+	var features := _problem.rows.width
+	var outputs := LogisticFile.output_count(_problem.classes.size())
 	var weights := Floats.with_width(parts.weights, plan_features, features)
 	var tensors := {
 		"weights":
@@ -174,9 +149,14 @@ func _file_from(parts: Dictionary, plan_features: int, status: String) -> Logist
 	var settings := {"solver": _settings.solver, "learning_rate": _settings.learning_rate}
 	settings.iterations = _settings.iterations
 	settings.l2 = null if _settings.l2 == -1.0 else _settings.l2
-	var seen := _rows.count if _is_auto() else 0
-	var description := LogisticFile.describe(settings, _classes, seen, status == "converged")
-	return LogisticFile.new(description, _classes, tensors)
+	settings.class_weight = ClassWeights.to_json(_settings.class_weight)
+	var seen := _problem.total_weight if _is_auto() else 0.0
+	var description := LogisticFile.describe(
+		settings, _problem.classes, _problem.features, seen, status == "converged"
+	)
+	var file := LogisticFile.new(description, _problem.classes, tensors)
+	file.features = _problem.features
+	return file
 
 
 func _is_auto() -> bool:

@@ -2,9 +2,11 @@
 extends "../model_runner.gd"
 ## The work behind [KomputeNetwork]. Any thread may make the blocking predictions.
 
+const Features := preload("../../values/features.gd")
 const NetworkModel := preload("model.gd")
 const NetworkTraining := preload("training.gd")
 const Pace := preload("../../executors/pace.gd")
+const Port := preload("../../executors/port.gd")
 const Samples := preload("../../values/samples.gd")
 const Scheduler := preload("../../executors/scheduler.gd")
 const DATASET := "res://addons/kompute/nodes/dataset.gd"
@@ -22,6 +24,7 @@ const TRAINING: Array[String] = [
 	"validation_share",
 	"patience",
 	"frozen_layers",
+	"class_weight",
 ]
 
 # What long predictions keep to.
@@ -39,13 +42,15 @@ func _init(node: Node) -> void:
 	_pace.budget_ms = Scheduler.frame_budget_ms()
 
 
-func train(call: Call, data: Variant, targets: Variant) -> void:
+func train(call: Call, data: Variant, targets: Variant, weights: Variant) -> void:
 	cancel()
-	var source := _pack.bind(data, targets)
+	var source := _pack.bind(data, targets, weights)
 	if data is Resource and is_instance_of(data, load(DATASET)):
-		var refusal := "A KomputeDataset has its own targets. Leave the second argument out."
+		var refusal := "A KomputeDataset has its own targets. Leave the other arguments out."
 		var latest := Result.of(data._latest(data.size()))
-		source = _given.bind(latest if targets == null else Result.failure(refusal))
+		source = _given.bind(
+			latest if [targets, weights] == [null, null] else Result.failure(refusal)
+		)
 		_follow(data)
 	var settings := _training_settings(call.settings)
 	_begin(NetworkTraining.new(_model_for(call.settings), settings, source))
@@ -129,9 +134,15 @@ func _send_new_samples() -> void:
 		_sent = _dataset._added
 
 
-static func _pack(width: int, rows: Variant, targets: Variant) -> Result:
-	return Samples.pack(rows, targets, width)
+static func _pack(
+	input: Port, features: Features, rows: Variant, targets: Variant, weights: Variant
+) -> Result:
+	var packed := Samples.pack(
+		rows, targets, features.row_width(input.width), input.shape.size() > 2
+	)
+	var problem: String = "" if packed.failed or weights == null else packed.value.weigh(weights)
+	return Result.failure(problem) if problem else packed
 
 
-static func _given(_width: int, samples: Result) -> Result:
+static func _given(_input: Port, _features: Features, samples: Result) -> Result:
 	return samples

@@ -2,6 +2,7 @@
 extends "../open_model.gd"
 ## A network's predictions. Those with a pace keep to it, and the others block.
 
+const Answers := preload("answers.gd")
 const Floats := preload("../../values/floats.gd")
 const NamedInputs := preload("named_inputs.gd")
 const Pace := preload("../../executors/pace.gd")
@@ -27,7 +28,10 @@ func prepare(settings: Dictionary) -> Result:
 		# It may not work row by row, and yet run.
 		found = placement.predictor(request_for(latest(), settings, "run"))
 	elif not found.failed and "x" in found.value.ports:
-		found = predict("predict", Floats.filled(found.value.ports.x.width), settings, null)
+		var query := Answers.query_for(latest(), "predict", 0)
+		query.inputs = {"x": Floats.filled(found.value.ports.x.width)}
+		query.rows = 1
+		found = _ask(found.value, query, latest(), settings)
 	# Zeros may not suit the model, which is no fault of its own.
 	return found if found.failed and found.code != Predictor.BAD_ROWS else Result.of(true)
 
@@ -43,13 +47,12 @@ func predict_floats(rows: PackedFloat32Array, device: String) -> PackedFloat32Ar
 	_mutex.lock()
 	var file := _file
 	var is_same_call := _quick and device == _quick_device and _quick_for == file.architecture
-	var quick := _quick if is_same_call else null
+	var quick := _quick if is_same_call and file.features.is_plain() else null
 	_mutex.unlock()
 	return quick.predict_floats(file.tensors, rows) if quick else PackedFloat32Array()
 
 
 ## Gives what a program makes of some rows: "predict", "probabilities" or "classes".
-@warning_ignore("integer_division")
 func predict(program: String, rows: Variant, settings: Dictionary, pace: Pace) -> Result:
 	var opened := open(settings.device)
 	if opened.failed:
@@ -60,21 +63,17 @@ func predict(program: String, rows: Variant, settings: Dictionary, pace: Pace) -
 	if found.failed:
 		return found
 	var ports: Dictionary = found.value.ports
-	var packed := Rows.pack_one_or_many(rows, ports.x.width if "x" in ports else 0)
-	if packed.failed:
-		return packed
-	var query := query_for(file, program, ports.y.width if "y" in ports else 0)
-	query.inputs = {"x": packed.value.values}
-	query.rows = packed.value.count if "x" in ports else 0
+	var width: int = ports.y.width if "y" in ports else 0
+	var query := Answers.query_for(file, program, width)
+	var problem := Answers.problem(file, program, width)
+	found = Result.failure(problem) if problem else _add_rows(query, rows, file, ports.get("x"))
+	found = found if found.failed else placement.predictor(request, maxi(query.rows, 1))
 	query.pace = pace
-	if query.rows > 1 and placement.skips_python:
-		found = placement.predictor(request, query.rows)
-	_mutex.lock()
-	_quick = found.value
-	_quick_device = settings.device
-	_quick_for = file.architecture
-	_mutex.unlock()
-	return found if found.failed else answer_from(found.value.predict(query), file, program)
+	return (
+		found
+		if found.failed
+		else Answers.from(_ask(found.value, query, file, settings), file, program)
+	)
 
 
 ## Gives each output by name.
@@ -87,39 +86,35 @@ func run(inputs: Dictionary, settings: Dictionary, pace: Pace) -> Result:
 		return NamedInputs.run(file, inputs, placement, request_for(file, settings, "run"), pace)
 	if inputs.keys().map(str) != ["x"]:
 		return Result.failure('The inputs are %s, but the model takes "x".' % [inputs.keys()])
-	var rows := NamedInputs.packed(inputs.values()[0])
+	var given: Variant = inputs.values()[0]
+	var rows := NamedInputs.packed(given) if file.features.is_plain() else Result.of(given)
 	if rows.failed:
 		return rows.prefixed('The input "x" cannot be used.')
-	var values: Variant = rows.value["values"] if rows.value is Dictionary else rows.value
+	var values: Variant = (
+		rows.value.get("values", given) if rows.value is Dictionary else rows.value
+	)
 	var outputs := predict("predict", values, settings, pace)
 	return outputs if outputs.failed else Result.of({"y": outputs.value})
 
 
-## A query that lacks only its rows. [param width] counts a row's outputs, if that is known.
-static func query_for(file: ModelFile, program: String, width: int) -> Query:
-	var query := Query.new()
-	query.tensors = file.tensors
-	query.programs = ["predict"]
-	query.outputs = {"y": 0}
-	if program != "predict" and width:
-		var classes := maxi(width, 2)
-		query.decode_classes(
-			program, width, mini(file.labels.size(), classes) if file.labels else classes
-		)
-	elif program != "predict":
-		query.programs.append(program)
-		query.outputs = {program: 0}
-	return query
+func _ask(chosen: Predictor, query: Query, file: ModelFile, settings: Dictionary) -> Result:
+	_mutex.lock()
+	_quick = chosen
+	_quick_device = settings.device
+	_quick_for = file.architecture
+	_mutex.unlock()
+	return chosen.predict(query)
 
 
-## Gives the one output of such a query, as a node gives it.
-static func answer_from(outputs: Result, file: ModelFile, program: String) -> Result:
-	if outputs.failed or program != "classes":
-		return outputs if outputs.failed else Result.of(outputs.value.values()[0])
-	var indices := PackedInt32Array(Array(outputs.value.classes))
-	return Result.of(
-		(
-			PackedStringArray(Array(indices).map(file.labels.get)) if file.labels else indices
-			as Variant
-		)
-	)
+# With no `input`, only the model can tell how the values make rows.
+static func _add_rows(
+	query: Query, rows: Variant, file: ModelFile, input: Predictor.Port
+) -> Result:
+	var width := input.width if input else 0
+	var is_grid := input != null and input.shape.size() > 2
+	var packed := Rows.pack_one_or_many(rows, file.features.row_width(width), is_grid)
+	var encoded := packed if packed.failed else file.features.encoded(packed.value, width)
+	if not encoded.failed:
+		query.inputs = {"x": encoded.value}
+		query.rows = packed.value.count if input else 0
+	return encoded

@@ -47,12 +47,12 @@ static func packed(rows: Variant) -> Result:
 		if values.failed or values.value is Dictionary or shape.failed:
 			return Result.failure('Give rows, or a Dictionary with "values" and "shape".')
 		return Result.of(
-			{"values": values.value, "shape": PackedInt64Array(Array(shape.value.values))}
+			{"values": values.value, "shape": PackedInt64Array(Array(shape.value.floats()))}
 		)
-	if typeof(rows) in Rows.PACKED_NUMBERS:
+	if typeof(rows) in Rows.Numbers.PACKED:
 		return Result.of(rows)
 	var found := Rows.pack_one_or_many(rows)
-	return found if found.failed else Result.of(found.value.values)
+	return found if found.failed else Result.of(found.value.floats())
 
 
 # Baked plans compute in floats, whatever numpy type an output has.

@@ -2,13 +2,14 @@
 extends "../training.gd"
 ## One training of a network, on samples that may keep coming.
 
+const Adaptation := preload("adaptation.gd")
+const Fallback := preload("fallback.gd")
 const Feed := preload("feed.gd")
 const ModelFile := preload("../../files/model_file.gd")
 const NetworkModel := preload("model.gd")
+const Objective := preload("objective.gd")
 const Port := preload("../../executors/port.gd")
 const Samples := preload("../../values/samples.gd")
-const LOSSES := ["auto", "mse", "huber", "bce", "cross_entropy"]
-const OPTIMIZERS := ["adam", "adamw", "sgd"]
 const STATE: Array[String] = ["phase", "step", "epoch", "cursor", "epoch_rows", "loss", "history"]
 const ENDLESS := (1 << 31) - 1
 ## In one batch: with validation, and without, where the plan's ring of losses sets the limit.
@@ -16,26 +17,23 @@ const MOST_VALIDATED_EPOCHS := 16
 const MOST_EPOCHS := 512
 ## Weights are read back once in as many slices as they have of these bytes.
 const BYTES_A_SLICE := 1 << 18
+## kpcore/nn/intake.py explains these three.
+const TRIED_ROWS := 128
+const USEFUL_LOSS := 0.25
+const LEAST_TRAVEL := 1e-3
 const DIVERGED := (
-	"Training diverged: the loss or the weights became NaN or infinite after %d steps. The model "
-	+ "keeps the last weights whose loss was finite. Lower learning_rate, set clip_norm, or turn "
-	+ "normalize on."
-)
-const NO_SPLIT := (
-	"validation_share is %s, which does not split %d samples into some to train on and some to "
-	+ "validate with, as patience needs. Try 0.2."
+	"Training diverged: the loss or the weights grew without bound after %d steps. The model is "
+	+ "back at its last good weights. Lower learning_rate, or set clip_norm."
 )
 
 var _model: NetworkModel
-# Takes the width of a row, and gives the first Samples.
+# Takes the port for rows and the model's Features, and gives the first Samples.
 var _source: Callable
+var _objective: Objective
 var _file: ModelFile
 var _feed: Feed
-var _loss: String
-var _first_count: int
-var _target_width: int
-var _held_out := 0
-# The epochs that another device finished, and the losses that have been read.
+var _fallback := Fallback.new()
+# The epochs that earlier sessions finished, and the losses that have been read.
 var _earlier_epochs := 0
 var _losses := PackedFloat32Array()
 # The mutex guards these.
@@ -47,6 +45,7 @@ func _init(model: NetworkModel, settings: Dictionary, source: Callable) -> void:
 	super(model.placement, settings)
 	_model = model
 	_source = source
+	_objective = Objective.new(settings)
 	# Without an end, training on the CPU would take a whole core for good.
 	pace.rests = settings.epochs == 0
 
@@ -75,19 +74,16 @@ func history() -> PackedFloat32Array:
 
 
 func _train() -> Result:
-	_earlier_epochs = _latest.iteration
-	_losses.resize(_earlier_epochs)
 	var result := Result.of() if _feed else _begin()
-	result = result if result.failed else _open(_request())
-	if result.failed:
-		return result
-	var session: Session = result.value
-	if _target_width != session.ports.targets.width:
-		var message := 'The targets have %d values each, but with this model "%s" takes %d.'
-		return Result.failure(message % [_target_width, _loss, session.ports.targets.width])
-	_feed.keeps_samples = _can_move() and session.device.begins_with("vulkan")
-	_feed.rewind()
-	return _follow(session)
+	var goes_on := true
+	while goes_on and not result.failed:
+		_earlier_epochs = _latest.iteration
+		_losses.resize(_earlier_epochs)
+		result = _adapt()
+		result = result if result.failed else _open(_request())
+		result = result if result.failed else _follow(result.value)
+		goes_on = result.value == true
+	return result
 
 
 func _clean_up(_outcome: Result) -> void:
@@ -99,7 +95,7 @@ func _clean_up(_outcome: Result) -> void:
 
 
 func _begin() -> Result:
-	var result := Result.unless(_problem_with_settings())
+	var result := Result.unless(_objective.problem_with_settings())
 	result = result if result.failed else _placement.choose(_settings.device, true)
 	result = result if result.failed else _model.predictor(_settings)
 	if result.failed:
@@ -108,100 +104,84 @@ func _begin() -> Result:
 	if "x" not in ports:
 		return Result.failure("The model does not take one row at a time, so it cannot be trained.")
 	_file = _model.latest()
-	result = _source.call(ports.x.width)
+	_fallback.file = _file
+	result = _source.call(ports.x, _file.features)
 	if result.failed:
 		return result
 	var samples: Samples = result.value
 	if samples.count == 0:
 		return Result.failure("The data set is empty. Add a sample before training.")
-	var feed := Feed.new(samples, _file.labels, ports.x, ports.y.width)
-	_choose_loss(samples, ports.y.width)
+	var problem := _objective.begin(samples, ports)
+	var feed := Feed.new(samples, _file, _objective)
 	result = feed.add(samples)
-	result = result if result.failed else _hold_out()
-	result = result if result.failed or not _settings.normalize else _normalize(samples)
+	result = result if result.failed else Result.unless(problem)
 	_feed = null if result.failed else feed
 	return result
 
 
-func _problem_with_settings() -> String:
-	var problems: Array[String] = [
-		Checks.choice("loss", _settings.loss, LOSSES),
-		Checks.choice("optimizer", _settings.optimizer, OPTIMIZERS),
-		Checks.count("epochs", _settings.epochs, 0),
-		Checks.count("batch_size", _settings.batch_size),
-		Checks.count("patience", _settings.patience, 0),
-		Checks.count("seed", _settings.seed, 0),
-		Checks.amount("learning_rate", _settings.learning_rate),
-		Checks.amount("weight_decay", _settings.weight_decay, true),
-		Checks.amount("clip_norm", _settings.clip_norm, true),
-	]
-	return Checks.first(problems)
+# Gives an Adaptation of the model to the samples that there are now.
+func _survey() -> Result:
+	var chosen := _placement.choose(_settings.device, true)
+	var adaptation := Adaptation.new(chosen.value, _objective, _file)
+	var fitted := chosen if chosen.failed else adaptation.fit(_feed.held())
+	return fitted if fitted.failed else Result.of(adaptation)
 
 
-@warning_ignore("integer_division")
-func _choose_loss(samples: Samples, outputs: int) -> void:
-	_first_count = samples.count
-	_target_width = samples.targets.size() / samples.count
-	_loss = _settings.loss
-	if _loss == "auto" and outputs == 1:
-		_loss = "bce" if samples.labels else "mse"
-	elif _loss == "auto":
-		_loss = "cross_entropy" if _target_width == 1 else "mse"
-
-
-func _hold_out() -> Result:
-	var share: float = _settings.validation_share
-	if share == 0.0 and not _settings.patience:
-		return Result.of()
-	var is_share := share > 0.0 and share < 1.0
-	_held_out = maxi(1, roundi(share * _first_count)) if is_share else _first_count
-	return Result.unless("" if _held_out < _first_count else NO_SPLIT % [share, _first_count])
-
-
-# A model that standardises its input already keeps the figures that it has.
-func _normalize(samples: Samples) -> Result:
-	if _file.tensors.has_all(ModelFile.Checks.STATISTICS):
-		return Result.of()
-	var wider: Result = _placement.choose(_settings.device, true).value.normalized(
-		_file.architecture
-	)
-	if wider.failed:
-		return wider
-	var file := _file.with_graph(wider.value.graph, wider.value.tensors)
-	var request := Request.training(
-		file.architecture, "measure", _settings.batch_size, _settings.frozen_layers
-	)
-	request.programs = ["measure"]
-	var result := _open(request)
+func _adapt() -> Result:
+	var result := _survey()
 	if result.failed:
 		return result
-	var session: Session = result.value
-	var input := session.ports.x
-	for first in range(0, samples.count, input.shape[0]):
-		var count := mini(input.shape[0], samples.count - first)
-		var batch := Batch.new()
-		batch.write("x", samples.rows.slice(first * input.width, (first + count) * input.width))
-		batch.write("count", count)
-		batch.run("measure")
-		batch.read(session.changing_ports())
-		result = session.submit(batch, pace)
-		if result.failed:
-			var problem := input.problem_with(samples.rows, input.width)
-			return Result.failure(problem) if problem else result
-	_file = file.with_data(result.value.with_prefix())
-	return Result.of()
+	var adaptation: Adaptation = result.value
+	result = _use(adaptation.exact, adaptation)
+	var steps := _last_epoch() * ceilf(_feed.size() / float(_settings.batch_size))
+	if result.failed or not adaptation.loosened or _settings.learning_rate * steps <= LEAST_TRAVEL:
+		return result
+	result = _open(_request())
+	result = result if result.failed else _try_out(result.value)
+	if result.failed or result.value < USEFUL_LOSS:
+		return result
+	return _use(adaptation.loosened, adaptation)
+
+
+# Gives whether the plan needs more room.
+func _use(file: ModelFile, adaptation: Adaptation) -> Result:
+	var samples := _feed.held()
+	_file = file.with_data({})
+	_file.samples = maxi(file.samples, samples.count) if file.samples >= 0 else -1
+	_file.meaning = _objective.meaning_of(samples)
+	var is_scaled: bool = _objective.normalize and Adaptation.TARGET[0] in file.tensors
+	var targets := Array(samples.targets)
+	_fallback.begin_anew(1.0 if is_scaled else maxf(1.0, maxf(targets.max(), -targets.min()) ** 2))
+	return _feed.follow(_file, adaptation.target_features)
+
+
+# Gives the model's mean loss on some of the samples.
+func _try_out(session: Session) -> Result:
+	var batch := _first_batch(session)
+	var rows := mini(TRIED_ROWS, _feed.size() - _objective.held_out)
+	batch.write("rate", 0.0)
+	batch.run(_objective.step(), ceili(rows / float(session.sizes.batch)))
+	batch.read(STATE + ["loss_sum"])
+	var result := session.submit(batch, pace)
+	if result.failed or result.value.name_in("phase") == "diverged":
+		return result if result.failed else Result.of(INF)
+	var state: Readout = result.value
+	if state.whole("cursor") == 0:
+		return Result.of(state.real("history"))
+	return Result.of(state.real("loss_sum") * state.whole("epoch_rows") / state.whole("cursor"))
 
 
 func _request() -> Request:
-	var plan := "train %s %s" % [_loss, _settings.optimizer.trim_suffix("w")]
 	var request := Request.training(
-		_file.architecture, plan, _settings.batch_size, _settings.frozen_layers
+		_file.architecture, _objective.plan_name(), _settings.batch_size, _settings.frozen_layers
 	)
-	request.sizes = {"rows": _feed.size(), "capacity": _feed.capacity, "epochs": _last_epoch()}
-	request.programs = [_step(), "check"] + (["validate"] if _held_out else [])
+	request.sizes = {"rows": _feed.size(), "capacity": _feed.room, "epochs": _last_epoch()}
+	request.sizes.weighted = int(_objective.is_weighted)
+	request.programs = [_objective.step(), "check"] + (["validate"] if _objective.held_out else [])
 	return request
 
 
+# Gives true if new samples call for another session.
 @warning_ignore("integer_division")
 func _follow(session: Session) -> Result:
 	var weights := session.changing_ports()
@@ -209,11 +189,16 @@ func _follow(session: Session) -> Result:
 	for name in weights:
 		bytes += _file.tensors[name.trim_prefix(Port.TENSOR)].data.size()
 	var batch := _first_batch(session)
+	# One step comes by itself, since later losses are judged by the first.
+	batch.repeat(_objective.step(), 1)
 	var state: Readout
 	var slices := 0
 	while not state or state.name_in("phase") in ["training", "validating"]:
-		_add_samples(batch, session)
-		_add_steps(batch, state, session.sizes.batch)
+		if state:
+			var outgrown := _add_samples(batch, session)
+			if outgrown.failed or outgrown.value:
+				return outgrown if outgrown.failed else _end(session, state, true)
+			_add_steps(batch, state, session.sizes.batch)
 		if slices % (1 + bytes / BYTES_A_SLICE) == 0:
 			_read_weights(batch, weights)
 		batch.read(STATE)
@@ -223,15 +208,18 @@ func _follow(session: Session) -> Result:
 		state = result.value
 		if slices == 0:
 			_announce(session)
-		_take(state, Port.TENSOR if state.name_in("phase") != "stalled" else "")
+		_fallback.note_loss(state.real("loss"))
+		var is_final := state.name_in("phase") not in ["training", "validating"]
+		_take(state, "" if is_final or _fallback.is_vast(state.real("loss")) else Port.TENSOR)
 		batch = Batch.new()
 		slices += 1
-	return _end(session, state)
+	return _end(session, state, false)
 
 
-func _end(session: Session, last: Readout) -> Result:
+func _end(session: Session, last: Readout, goes_on: bool) -> Result:
 	var state := last
-	var prefix := "best/" if state.name_in("phase") == "stalled" else Port.TENSOR
+	var phase := state.name_in("phase")
+	var prefix := "best/" if phase == "stalled" else Port.TENSOR
 	if not state.with_prefix(prefix):
 		var batch := Batch.new()
 		_read_weights(batch, Array(session.changing_ports()).map(_renamed.bind(prefix)))
@@ -240,35 +228,25 @@ func _end(session: Session, last: Readout) -> Result:
 		if result.failed:
 			return result
 		state = result.value
-		_take(state, prefix)
-	if state.name_in("phase") == "diverged" or state.real("non_finite") != 0.0:
+	var is_vast := phase == "finished" and _fallback.is_vast(_losses[-1])
+	if phase == "diverged" or is_vast or state.real("non_finite") != 0.0:
+		_publish(_model.publish.bind(_fallback.file), _latest.iteration, _latest.loss)
 		return Result.failure(DIVERGED % state.whole("step"))
-	return Result.of()
+	_take(state, prefix)
+	return Result.of(goes_on)
 
 
 func _first_batch(session: Session) -> Batch:
 	var batch := Batch.new()
 	batch.write_tensors(_file.tensors, session.ports)
-	(
-		batch
-		. write_all(
-			{
-				"validation_rows": _held_out,
-				"split_rows": _first_count if _held_out else 0,
-				"last_epoch": _last_epoch(),
-				"patience": _settings.patience,
-				"seed": _settings.seed,
-				"rate": _settings.learning_rate,
-				"shrinkage" if _settings.optimizer == "adamw" else "penalty":
-				_settings.weight_decay,
-				"clip_norm": _settings.clip_norm,
-			}
-		)
-	)
+	batch.write_all(_objective.port_values().merged({"last_epoch": _last_epoch()}))
+	_feed.rewind()
+	_send(batch, session)
 	return batch
 
 
-func _add_samples(batch: Batch, session: Session) -> void:
+# Gives whether the session no longer suits the samples.
+func _add_samples(batch: Batch, session: Session) -> Result:
 	_mutex.lock()
 	var joining := _joining
 	_joining = []
@@ -277,27 +255,38 @@ func _add_samples(batch: Batch, session: Session) -> void:
 		var added := _feed.add(samples, session.ports)
 		if added.failed:
 			_complain(added.error)
-	if _feed.send(batch):
-		batch.write("rows", _feed.size() - _held_out)
+	var result := _survey() if _feed.is_outdated else Result.of(false)
+	if result.value is Adaptation:
+		var has_changed: bool = result.value.exact != _file
+		result = Result.of(true) if has_changed else _use(_file, result.value)
+	if not (result.failed or result.value):
+		_send(batch, session)
+	return result
+
+
+func _send(batch: Batch, session: Session) -> void:
+	if _feed.send(batch, session.ports):
+		batch.write("rows", _feed.size() - _objective.held_out)
 
 
 # A step in the wrong phase does nothing, but is not free, so they are counted exactly.
 func _add_steps(batch: Batch, state: Readout, batch_size: float) -> void:
-	var steps := ceili((_feed.size() - _held_out) / batch_size)
-	var checks := ceili(_held_out / batch_size)
-	var cursor := state.whole("cursor") if state else 0
-	var epochs := _last_epoch() - (state.whole("epoch") if state else 0)
-	var is_validating := state != null and state.name_in("phase") == "validating"
+	var held_out := _objective.held_out
+	var steps := ceili((_feed.size() - held_out) / batch_size)
+	var checks := ceili(held_out / batch_size)
+	var cursor := state.whole("cursor")
+	var epochs := _last_epoch() - state.whole("epoch")
+	var is_validating := state.name_in("phase") == "validating"
 	var left := ceili((state.whole("epoch_rows") - cursor) / batch_size) if cursor else steps
-	if not _held_out:
-		batch.repeat(_step(), left + steps * (mini(epochs, MOST_EPOCHS) - 1))
+	if not held_out:
+		batch.repeat(_objective.step(), left + steps * (mini(epochs, MOST_EPOCHS) - 1))
 		return
 	for epoch in mini(epochs, MOST_VALIDATED_EPOCHS):
 		var is_under_way := is_validating and epoch == 0
 		if not is_under_way:
-			batch.repeat(_step(), steps if epoch else left)
+			batch.repeat(_objective.step(), steps if epoch else left)
 		batch.repeat(
-			"validate", ceili((_held_out - cursor) / batch_size) if is_under_way else checks
+			"validate", ceili((held_out - cursor) / batch_size) if is_under_way else checks
 		)
 
 
@@ -315,17 +304,14 @@ func _take(state: Readout, prefix: String) -> void:
 	var weights: Dictionary = state.with_prefix(prefix) if prefix else {}
 	var is_sound: bool = weights and (prefix != Port.TENSOR or state.real("non_finite") == 0.0)
 	if is_sound and state.whole("step") > 0:
-		_file = _file.with_data(weights, _feed.labels)
+		_file = _file.with_data(weights, _feed.labels())
+		_fallback.note_weights(_file, state.whole("step"), state.real("loss"))
 		_publish(_hand_over, _losses.size(), _losses[-1] if _losses else state.real("loss"))
 
 
 func _hand_over() -> void:
 	_model.publish(_file)
 	_history.append_array(_losses.slice(_history.size()))
-
-
-func _step() -> String:
-	return "clipped_step" if _settings.clip_norm > 0.0 else "step"
 
 
 func _last_epoch() -> int:

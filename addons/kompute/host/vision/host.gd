@@ -43,7 +43,9 @@ func learn_to_paint(call: Call) -> void:
 	cancel()
 	var model: VisionModel = _model_for(call.settings)
 	var settings := _training_settings(call.settings)
-	settings.merge({"normalize": false, "validation_share": 0.0, "patience": 0}, true)
+	settings.merge(
+		{"normalize": false, "validation_share": 0.0, "patience": 0, "class_weight": null}, true
+	)
 	var sight := _sight(call.settings)
 	var source := (
 		_given.bind(sight) if sight.failed else _sample.bind(model, sight.value, settings, _pace)
@@ -80,7 +82,9 @@ func _on_sampled(call: Call, sight: Sight) -> void:
 func _see(call: Call, work: Callable, before: Array, after: Array, fallback: Variant) -> void:
 	var sight := _sight(call.settings)
 	var arguments := before + [sight.value, _copy_of(call.settings, _setting_names), _pace] + after
-	_start(call, _given.bind(0, sight) if sight.failed else work.bindv(arguments), fallback)
+	_start(
+		call, _given.bind(null, null, sight) if sight.failed else work.bindv(arguments), fallback
+	)
 
 
 # Gives a Sight.
@@ -119,7 +123,12 @@ func _on_updated(_ok: bool) -> void:
 
 
 static func _sample(
-	_width: int, model: VisionModel, sight: Sight, settings: Dictionary, pace: Pace
+	_input: Port,
+	_features: Features,
+	model: VisionModel,
+	sight: Sight,
+	settings: Dictionary,
+	pace: Pace
 ) -> Result:
 	return model.pixels(sight, settings, pace)
 

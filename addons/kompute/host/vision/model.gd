@@ -23,9 +23,12 @@ func look(program: String, sight: Sight, settings: Dictionary, pace: Pace) -> Re
 	if found.failed:
 		return found
 	var file: ModelFile = found.value[1]
-	var query := query_for(file, program, Floats.count(found.value[0].output_shape))
+	var width := Floats.count(found.value[0].output_shape)
+	if Answers.problem(file, program, width):
+		return Result.failure(Answers.problem(file, program, width))
+	var query := Answers.query_for(file, program, width)
 	query.pace = pace
-	return answer_from(found.value[0].look(sight, query), file, program)
+	return Answers.from(found.value[0].look(sight, query), file, program)
 
 
 ## Gives what the model would be given.
@@ -40,7 +43,7 @@ func draw(sight: Sight, settings: Dictionary, pace: Pace, drawn: Array) -> Resul
 	var found := _viewer_for(settings)
 	if found.failed:
 		return found
-	var query := query_for(found.value[1], "predict", 0)
+	var query := Answers.query_for(found.value[1], "predict", 0)
 	query.outputs = {}
 	query.pace = pace
 	found = found.value[0].draw(sight, query)
@@ -62,9 +65,8 @@ func pixels(sight: Sight, settings: Dictionary, pace: Pace) -> Result:
 	if found.failed:
 		return found
 	var samples := Samples.new()
-	samples.rows = found.value.x
+	samples.rows = Rows.new(found.value.x, 2)
 	samples.targets = found.value.y
-	samples.count = samples.rows.size() >> 1
 	samples.ring = true
 	return Result.of(samples)
 

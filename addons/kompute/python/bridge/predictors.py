@@ -92,6 +92,8 @@ class Predictor(ABC):
 class ForNetwork(Predictor):
     def __init__(self, model: nn.Model) -> None:
         structure = model._network.structure
+        # The host has made features of the rows already.
+        model._network = Network(structure, model._network.weights)
         super().__init__(structure.variables, model)
         self._row_shape: Shape | None = None
         try:
@@ -111,9 +113,7 @@ class ForNetwork(Predictor):
         # A shallow copy shares the compiled plans, and leaves other threads their weights.
         model, structure = copy.copy(earlier), earlier._network.structure
         statistics = {name: tensors.pop(name) for name in structure.statistics}
-        if not all(map(np.array_equal, statistics.values(), structure.statistics.values())):
-            structure = replace(structure, constants={**structure.constants, **statistics})
-        model._network = Network(structure, tensors)
+        model._network = Network(structure.with_statistics(statistics), tensors)
         return model
 
     def _run(self, held: nn.Model, query: dict[str, Any]) -> dict[str, Array]:
@@ -188,7 +188,9 @@ def _port(role: Role, *shape: int) -> Port:
 
 def _decoded(program: str, outputs: Array, settings: dict[str, Array]) -> Array:
     width = math.prod(outputs.shape[1:])
-    given = (settings or decoding.class_settings(width)) | {"y": outputs.reshape(-1, 1, width)}
+    given = settings | {"y": outputs.reshape(-1, 1, width)}
+    if program != "actions" and "lift" not in given:
+        given |= decoding.class_settings(width, decoding.Link(given["link"].item()))
     if "action_ranks" in given:
         given["action_ranks"] = given["action_ranks"].reshape(-1, width)
     return _decoder(program).run(given)[0].reshape(len(outputs), -1)
