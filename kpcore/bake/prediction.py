@@ -18,9 +18,11 @@ from kpcore.compiler.target import Target
 from kpcore.errors import InputError, OutOfMemoryError
 from kpcore.graph import checks, decoding
 from kpcore.graph.batching import row_axes
-from kpcore.graph.value import Value, ancestry, variable
+from kpcore.graph.value import Value, ancestry, apply, variable
 from kpcore.nn.network import INPUT, VALUE, Structure
 from kpcore.onnx.operators.program import Program
+from kpcore.onnx.operators.rows import checked_outputs
+from kpcore.onnx.operators.tensor import DType
 
 BATCH_BUCKETS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
 WIDEST_FLOATS = 1 << 22
@@ -56,18 +58,23 @@ def row_programs(x: Value, y: Value, bounds: Bounds, actions: int = 0) -> Progra
 
 
 def add_run(baked: Baked, structure: Structure) -> None:
-    """Every output "out/NAME" of an imported model, from its inputs "in/NAME"."""
+    """Every output "out/NAME" of an imported model, from its inputs "in/NAME".
+
+    If float32 may not hold its integers, it also writes "inexact", which is zero if it did.
+    """
     program = structure.source
     assert isinstance(program, Program)
     real = {port.name for port in program.real_inputs}
 
     def outputs(rows: int) -> dict[str, Value]:
-        found = structure.outputs_for(rows)
-        renamed = _renamed(found, lambda name: f"in/{name}" if name in real else TENSOR + name)
-        return {f"out/{name}": value for name, value in renamed.items()}
+        found, inexact = checked_outputs(program, structure.tensors(), rows)
+        ports = {f"out/{name}": value for name, value in found.items()}
+        if inexact is not None:
+            ports["inexact"] = apply("expand", inexact, shape=(rows,))
+        return _renamed(ports, lambda name: f"in/{name}" if name in real else TENSOR + name)
 
     def compile_for(rows: int, target: Target) -> Plan:
-        inputs = {f"in/{name}": VALUE for name in real}
+        inputs = {f"in/{port.name}": _bounds_of(port.dtype) for port in program.real_inputs}
         plan = compile_programs({"run": outputs(rows)}, target, inputs)
         # What nothing is computed from needs no room on the device.
         ports = {f"in/{port.name}": Port(Role.INPUT, (1,), ()) for port in program.inputs}
@@ -76,9 +83,17 @@ def add_run(baked: Baked, structure: Structure) -> None:
         return replace(plan, ports=ports | dict(plan.ports), sizes={"splits": int(splits)})
 
     values, splits = ancestry(outputs(1).values()), _has_rows_first(structure)
-    widest = max(value.size for value in values if value.inputs or value in values[-1:])
+    widest = max((v.size for v in values if v.inputs or v in values[-1:]), default=1)
     _add_buckets(baked, "run", compile_for, widest if splits else 1 << 31)
     _add_graph(baked, "run", outputs(1))
+
+
+def _bounds_of(dtype: DType) -> Bounds:
+    """What an imported model's input of this type may hold."""
+    if dtype.kind == "f":
+        return VALUE
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return Bounds("value", max(low, VALUE.low), min(high, VALUE.high), whole=True)
 
 
 def _add_buckets(

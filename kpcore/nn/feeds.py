@@ -11,6 +11,7 @@ from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.onnx.operators.program import Port
+from kpcore.onnx.operators.tensor import EXACT, FLOAT, is_exact
 
 
 def require_names(given: object, ports: Sequence[Port], needed: Collection[Port]) -> None:
@@ -35,6 +36,11 @@ def as_input(data: ArrayLike, port: Port) -> Array:
     if lost.any():
         raise InputError(
             f"The input {port.name!r} holds {array[lost][0]}, which its type, {port.dtype}, cannot."
+        )
+    if array.dtype == FLOAT and not is_exact(converted):
+        raise InputError(
+            f"The input {port.name!r} takes integers, but is given float32 values beyond "
+            f"±{EXACT:,}, which may have been rounded. Give them to run() as integers."
         )
     return converted
 

@@ -1,8 +1,12 @@
 """Small ONNX files for the tests in Godot."""
 
+import io
+
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+
+import kpcore.onnx
 
 
 def save(path, nodes, inputs, outputs, weights=None, **options):
@@ -46,3 +50,31 @@ def save_all(folder):
     save(folder / "pair.onnx", nodes, inputs, {"scaled": ["n", 2], "best": ["n"]})
     nodes = [helper.make_node("Transpose", ["image"], ["turned"])]
     save(folder / "free.onnx", nodes, {"image": ["h", "w"]}, {"turned": ["w", "h"]})
+
+
+# Each takes "x" and gives "y".
+SMALL_MODELS = {
+    "constant_first": """(float[n, 2] x) => (float[1] version, float[n, 1] y)
+        <float[2, 1] w = {-0.25, -0.25}, float[1] three = {3}>
+        { version = Identity(three) y = MatMul(x, w) }""",
+    "successor": "(int64[n, 1] x) => (int64[n, 1] y) <int64[1] one = {1}> { y = Add(x, one) }",
+    "larger": "(int32[n, 2] x) => (int32[n, 1] y) { y = ReduceMax<axes = [1]>(x) }",
+    "gap": """(int64[n, 1] x) => (int64[n, 1] y)
+        { square = Mul(x, x) more = Add(square, x) y = Sub(more, square) }""",
+    "passing": """(int64[n, 1] x) => (float[n, 1] y, int64[n, 1] same)
+        { y = Cast<to = 1>(x) same = Identity(x) }""",
+    "wide": "(double[n] x) => (double[n] y) { y = Add(x, x) }",
+    "blocks": "(float[n, 2, 3] x) => (float[n, 2, 3] y) { y = Add(x, x) }",
+    "turning": "(float[h, w] x) => (float[w, h] y) { y = Transpose(x) }",
+}
+
+
+def imported(graph, device="cpu"):
+    model = onnx.parser.parse_model(f'<ir_version: 7, opset_import: ["": 13]> test {graph}')
+    return kpcore.onnx.load(io.BytesIO(model.SerializeToString()), device=device)
+
+
+def save_small_models(folder):
+    for name, graph in SMALL_MODELS.items():
+        imported(graph).save(folder / f"{name}.kpmodel")
+    return [folder / f"{name}.kpmodel" for name in SMALL_MODELS]

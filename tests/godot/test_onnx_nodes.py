@@ -8,6 +8,9 @@ import pytest
 from devkit.shell import ROOT
 from godot import onnx_files
 from godot.harness import Project
+from godot.renderer import SMALL_WINDOW, without_python
+
+from kpcore.bake import bake_project
 
 SHARED = ROOT.parent / "shared" / "onnx"
 
@@ -19,6 +22,18 @@ def test_loading_in_the_game(project, device, full):
     shutil.copy(fixture, project.folder / "logistic.kpmodel")
     chosen = "that_" if full or device == "cpu" else "that_(a_policy|inputs)"
     project.case("onnx", "loading_in_the_game", device, chosen)
+
+
+def test_values_with_python(project):
+    onnx_files.save_small_models(project.folder)
+    project.case("onnx_values", "all", "cpu", True)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_values_on_the_renderer_and_in_plain_gdscript(project):
+    bake_project(project.folder, onnx_files.save_small_models(project.folder))
+    without_python(project).case("onnx_values", "all", "auto", False)
+    project.case("onnx_values", "all", "renderer", False, engine=SMALL_WINDOW, window=True)
 
 
 def test_the_editor_imports_what_it_can_and_explains_the_rest(editor, tmp_path):

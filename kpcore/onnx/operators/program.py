@@ -19,6 +19,10 @@ from kpcore.onnx.operators.tensor import TYPES, DType
 DIALECT = "onnx"
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 _UNWRITABLE = ("inf", "-inf", "nan")
+_FLOAT32 = 1
+"""ONNX's code for that type."""
+_INPUTS_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "RandomNormalLike": 0, "CastLike": 1}
+"""Operators that read the numbers of only so many of their inputs."""
 
 
 class Port(NamedTuple):
@@ -50,6 +54,12 @@ class Step:
     @property
     def needs(self) -> list[str]:
         return [*(name for name, _ in self.when), *filter(None, self.inputs)]
+
+    @property
+    def reads(self) -> list[str]:
+        """Those of `needs` whose numbers matter, and not only their shape or their type."""
+        inputs = self.inputs[: _INPUTS_READ.get(self.op)]
+        return [*(name for name, _ in self.when), *filter(None, inputs)]
 
     def __str__(self) -> str:
         return f"{self.op} node {self.name or next(filter(None, self.outputs), '')!r}"
@@ -110,12 +120,24 @@ class Program:
     @cached_property
     def main_output(self) -> str:
         """The first that is computed from an input. Some exporters put constants before it."""
-        varying = {port.name for port in self.inputs}
+        varying = {port.name for port in self.real_inputs}
         for step in self.steps:
-            if step.op not in ("Shape", "Size") and varying.intersection(step.needs):
+            if varying.intersection(step.reads):
                 varying.update(step.outputs)
         names = [port.name for port in self.outputs]
-        return min(names, key=lambda name: (name in self.echoes, name not in varying))
+        return min(names, key=lambda name: (name not in varying, name in self.echoes))
+
+    @cached_property
+    def exact_inputs(self) -> tuple[str, ...]:
+        """The inputs of integers that float32 may not hold, and whose every digit counts."""
+        used = {
+            self.echoes.get(name)
+            for step in self.steps
+            if step.op != "Identity" and (step.op, step.attributes.get("to")) != ("Cast", _FLOAT32)
+            for name in step.reads
+        }
+        wide = (port for port in self.inputs if port.dtype.kind in "iu" and port.dtype.itemsize > 2)
+        return tuple(port.name for port in wide if port.name in used)
 
     def scaled(self, mean: str, scale: str) -> Program:
         """With these two tensors applied to its one real input."""

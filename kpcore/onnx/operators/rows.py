@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.batching import reshaped, row_axes, stacked
-from kpcore.graph.value import Shape, Value, apply, variable
+from kpcore.graph.value import Shape, Value, ancestry, apply, variable
 from kpcore.onnx.operators.limits import require_size
 from kpcore.onnx.operators.lowering import Lowered, is_computed, lower, unknown
 from kpcore.onnx.operators.program import Program
-from kpcore.onnx.operators.tensor import NeedsNumpy, Tensor, resized
+from kpcore.onnx.operators.tensor import EXACT, NeedsNumpy, Tensor, resized, worst
 
 FEW_ROWS = 3
 """With one row, a Squeeze may take the batch away. With three it is plain which axis is which."""
@@ -135,15 +135,35 @@ def try_out(program: Program, fixed: Mapping[str, Tensor]) -> Lowered | None:
 
 def device_outputs(program: Program, fixed: Mapping[str, Tensor], rows: int) -> dict[str, Value]:
     """Each output that does not repeat an input. A model without a free length ignores `rows`."""
+    return checked_outputs(program, fixed, rows)[0]
+
+
+def checked_outputs(
+    program: Program, fixed: Mapping[str, Tensor], rows: int
+) -> tuple[dict[str, Value], Value | None]:
+    """`device_outputs`, and if they can be inexact, one number that is zero unless they are."""
     batch = declared(program, fixed)
     lowered = (batch if is_free(program) else replace(batch, axes={})).lowered(rows)
     for step, reason in lowered.tail.items():
         raise InputError(f"The {step} runs only in numpy, because {reason}.")
     names = [port.name for port in program.outputs if port.name not in program.echoes]
     try:
-        return {name: lowered.tensors[name].value for name in names}
+        outputs = {name: lowered.tensors[name].value for name in names}
     except NeedsNumpy as need:
         raise InputError(f"An output needs numpy, because {need}.") from need
+    return outputs, _inexact(program, lowered, names)
+
+
+def _inexact(program: Program, lowered: Lowered, outputs: Iterable[str]) -> Value | None:
+    """Looks at the work behind these outputs, and at the inputs of integers that they read."""
+    results = [lowered.tensors[name] for name in outputs]
+    flags = {flag for result in results for flag in result.inexact_flags}
+    read = set(ancestry([*(result.value for result in results), *flags]))
+    for name in program.exact_inputs:
+        value = lowered.tensors[name].data
+        if isinstance(value, Value) and value in read:
+            flags.add(apply("greater", apply("abs", value), float(EXACT)))
+    return worst(flags) if flags else None
 
 
 @dataclass(frozen=True)
@@ -155,6 +175,7 @@ class RowForm:
     packing: Mapping[str, tuple[int, Shape]]
     """If a row joins several inputs, or one that has rows on another axis: that, and its shape."""
     may_be_inexact: bool
+    """Whether float32 may not hold its integers. The output of such a row is not finite."""
 
 
 def row_form(program: Program, fixed: Mapping[str, Tensor], name: str) -> RowForm:
@@ -187,7 +208,10 @@ def row_form(program: Program, fixed: Mapping[str, Tensor], name: str) -> RowFor
     else:
         parts = [rows := variable(name, (FEW_ROWS, *first))]
     given = {inputs[key].data: part for key, part in zip(packing, parts, strict=True)}
-    output = stacked(result.value, {k: v for k, v in given.items() if isinstance(k, Value)})
+    output, inexact = result.value, _inexact(program, lowered, [main])
+    if inexact is not None:
+        output /= apply("equal", inexact, 0.0).reshape(*(1,) * result.rank)
+    output = stacked(output, {k: v for k, v in given.items() if isinstance(k, Value)})
     return RowForm(
-        rows, reshaped(output, shape), packing if rest or axis else {}, bool(result.inexact_flags)
+        rows, reshaped(output, shape), packing if rest or axis else {}, inexact is not None
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from kpcore.graph.value import Array, Shape, Value, ancestry, apply
 from kpcore.onnx.operators.lowering import computed, lower, unknown
 from kpcore.onnx.operators.program import Port, Step
 from kpcore.onnx.operators.rows import Batch
-from kpcore.onnx.operators.tensor import DType, Tensor, known, resized
+from kpcore.onnx.operators.tensor import DType, Tensor, known, resized, worst
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +55,7 @@ class Split:
             results.append((name, tensor.dtype, axis))
             inexact_flags |= tensor.inexact_flags
         if inexact_flags:
-            values.append(apply("expand", _worst(inexact_flags), shape=(rows,)))
+            values.append(apply("expand", worst(inexact_flags), shape=(rows,)))
         read = {value.attributes["name"] for value in ancestry(values) if value.op == "variable"}
         sent = tuple(name for name in shapes if name in read)
         constants = {name: tensor for name, tensor in needed.items() if tensor.known}
@@ -85,9 +84,3 @@ def _typed(array: Array, dtype: DType) -> Array:
         return array
     with np.errstate(all="ignore"):
         return array.astype(dtype)
-
-
-def _worst(inexact_flags: set[Value]) -> Value:
-    ordered = sorted(inexact_flags, key=lambda value: value.serial)
-    each = (apply("max", value.reshape(-1), axes=(0,)) for value in ordered)
-    return functools.reduce(lambda a, b: a + b, each)

@@ -6,10 +6,10 @@ builds the device's graph, and runs in numpy whatever float32 could not carry.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -87,7 +87,7 @@ class Tensor:
             raise NeedsNumpy(reason)
         return self.data
 
-    @cached_property
+    @functools.cached_property
     def value(self) -> Value:
         if self.dtype == DOUBLE:
             raise NeedsNumpy("it computes in float64")
@@ -253,6 +253,13 @@ def ranged(x: Tensor) -> Tensor:
         return x
     limits = np.iinfo(x.dtype)
     return x.inexact_where((x > min(limits.max, EXACT)) | (x < max(limits.min, -EXACT)))
+
+
+def worst(inexact_flags: Iterable[Value]) -> Value:
+    """One number, which is zero only if all these flags are zero throughout."""
+    ordered = sorted(inexact_flags, key=lambda value: value.serial)
+    each = (apply("max", value.reshape(-1), axes=(0,)) for value in ordered)
+    return functools.reduce(lambda a, b: a + b, each)
 
 
 def rounded(x: Tensor, sources: Iterable[Tensor] = ()) -> Tensor:

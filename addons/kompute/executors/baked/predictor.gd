@@ -3,6 +3,12 @@
 extends "../predictor.gd"
 ## A predictor that has the ports of a plan for one row, so it must take named inputs as rows.
 
+const INEXACT := (
+	"An integer in the inputs or in the model's work is beyond ±16,777,215, overflows its type or "
+	+ "is an index out of range, or a NaN had to be sorted. Baked plans compute in 32-bit floats, "
+	+ 'so check the inputs, or run the model with Python and device = "auto".'
+)
+
 ## Whether it takes more than one row at a time.
 var splits := true
 
@@ -17,13 +23,17 @@ func predict(query: Query) -> Result:
 	query.inputs = {}
 	for name in ports:
 		if name in given and _is_computed(name):
-			query.inputs[name] = _flat(given[name])
-		elif name.begins_with("out/") and _is_computed(name):
+			query.inputs[name] = Port.Floats.flattened(_values(given[name]))
+		elif (name.begins_with("out/") or name == "inexact") and _is_computed(name):
 			query.outputs[name] = 0
 	var result := super(query)
+	if result.failed:
+		return result
+	if Port.Floats.find_beyond(result.value.get("inexact", []), 0.0) >= 0:
+		return Result.failure(INEXACT)
 	for name in ports:
-		if not result.failed and ports[name].repeats in given:
-			result.value[name] = _flat(given[ports[name].repeats])
+		if ports[name].repeats in given:
+			result.value[name] = _values(given[ports[name].repeats]).duplicate()
 	return result
 
 
@@ -38,7 +48,7 @@ func _count_rows(query: Query) -> String:
 		return "The inputs are %s, but the model takes %s." % names
 	var counts := {}
 	for name: String in needed:
-		var size := _flat(query.inputs[name]).size()
+		var size: int = _values(query.inputs[name]).size()
 		var width := Port.Floats.count(ports[name].shape)
 		if size == 0 or size % width:
 			var message := 'The input "%s" has %d values, which do not make whole rows of %d.'
@@ -60,5 +70,5 @@ static func _bare(port: String) -> String:
 	return port.trim_prefix("in/")
 
 
-static func _flat(input: Variant) -> PackedFloat32Array:
-	return Port.Floats.flattened(input["values"] if input is Dictionary else input)
+static func _values(input: Variant) -> Variant:
+	return input["values"] if input is Dictionary else input

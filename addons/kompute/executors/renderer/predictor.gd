@@ -117,6 +117,9 @@ func _predict_with(plan: LoadedPlan, query: Query) -> Result:
 			var part: PackedFloat32Array = query.inputs[name].slice(
 				first * width, (first + most) * width
 			)
+			# Rows that are left over from an earlier call could flag this one as inexact.
+			while "inexact" in ports and part.size() < most * width:
+				part += part.slice(0, most * width - part.size())
 			plan.write(job, name, part.to_byte_array(), 0, width if splits else 0)
 		if "pass" in ports:
 			plan.write(job, "pass", ports["pass"].encode(first / most))
