@@ -16,6 +16,7 @@ from kpcore.files import cache_folder, read_cached, read_file, write_cached
 from kpcore.kompute.arguments import listed
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_COPY = re.compile(r"(?:\.[/\\])?kpcore-(\d+)\.glsl")
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version.*\n", re.MULTILINE)
 _COMPLAINT = re.compile(r"ERROR: (.+?):(\d+): (.*)")
 _TARGETS = ("vulkan1.0", "vulkan1.1", "vulkan1.2", "vulkan1.3")
@@ -45,12 +46,13 @@ def compile_source(
         raise UsageError(f'Got {defines!r:.80} for defines. Pass a dict, such as {{"SIZE": 64}}.')
     glsl = glsl.removeprefix("\ufeff")
     options = ["--target-env", target, *(_define(*item) for item in (defines or {}).items())]
-    included = _included(glsl, folders, folders, {})
-    key = repr((glsl, options, list(included.values())))
+    included: dict[Path, str] = {}
+    linked = _link(glsl, folders, included)
+    key = repr((linked, options, list(included.values())))
     stored = cache_folder() / "shaders" / hashlib.sha256(key.encode()).hexdigest()
     spirv = read_cached(stored)
     if not spirv:
-        spirv = _run_glslang(glsl, name, options, folders, included)
+        spirv = _run_glslang(glsl, linked, name, options, included)
         write_cached(stored, spirv)
     return spirv
 
@@ -70,40 +72,40 @@ def _define(name: str, value: object) -> str:
     return f"-D{name}={int(value) if isinstance(value, bool) else value}"
 
 
-def _included(
-    source: str, here: list[Path], folders: list[Path], found: dict[Path, str]
-) -> dict[Path, str]:
-    """Every file that an `#include` could mean, so that a change to any of them is noticed."""
-    for name in _INCLUDE.findall(source):
-        for folder in (*here, *folders):
-            path = Path(os.path.normpath(folder / name))
-            if path not in found and (folder / name).is_file():
-                found[path] = _read_text(folder / name)
-                # glslang looks beside every file in the chain of includes.
-                _included(found[path], [(folder / name).parent, *here], folders, found)
-    return found
+def _link(source: str, folders: list[Path], included: dict[Path, str]) -> str:
+    """Point each `#include` at a numbered copy of its file, whose text is added to `included`.
+
+    glslang would refuse the file itself if it began with a byte-order mark.
+    """
+
+    def include_copy(directive: re.Match[str]) -> str:
+        candidates = (folder / directive[1] for folder in folders)
+        found = next((path for path in candidates if path.is_file()), None)
+        if found is None:
+            return directive[0]
+        path = Path(os.path.realpath(found))
+        if path not in included:
+            included[path] = ""  # It may include itself.
+            # As glslang does, look beside every file in the chain of includes.
+            included[path] = _link(_read_text(path), [found.parent, *folders], included)
+        return f'#include "kpcore-{list(included).index(path)}.glsl"'
+
+    return _INCLUDE.sub(include_copy, source)
 
 
 def _run_glslang(
-    source: str, name: str, options: list[str], folders: list[Path], included: Mapping[Path, str]
+    source: str, linked: str, name: str, options: list[str], included: Mapping[Path, str]
 ) -> bytes:
-    program, text = _find_glslang(), source
-    if _INCLUDE.search(source) and (version := _VERSION.search(source)):
-        head, tail = source[: version.end()], source[version.end() :]
+    program, text = _find_glslang(), linked
+    if _INCLUDE.search(text) and (version := _VERSION.search(text)):
+        head, tail = text[: version.end()], text[version.end() :]
         line = head.count("\n") + 1
         text = f"{head}#extension GL_GOOGLE_include_directive : enable\n#line {line}\n{tail}"
     with tempfile.TemporaryDirectory(prefix="kpcore-") as folder:
         given, made = Path(folder, "kpcore.comp"), Path(folder, "kpcore.spv")
         given.write_bytes(text.encode())
-        # glslang refuses a byte-order mark, so it finds copies of the text before the files.
-        copies = Path(folder, "included")
-        searched = [_within(copies, path) for path in folders]
-        for path in searched:
-            path.mkdir(parents=True, exist_ok=True)
-        for path, content in included.items():
-            _within(copies, path).parent.mkdir(parents=True, exist_ok=True)
-            _within(copies, path).write_bytes(content.encode())
-        options = [*options, *(f"-I{path}" for path in searched + folders)]
+        for index, content in enumerate(included.values()):
+            Path(folder, f"kpcore-{index}.glsl").write_bytes(content.encode())
         command = [program, "-V", *options, "-o", made.name, given.name]
         try:
             run = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
@@ -112,13 +114,9 @@ def _run_glslang(
         if run.returncode == 0 and made.exists():
             return made.read_bytes()
     output = (run.stdout + run.stderr).decode(errors="replace").replace(given.name, name)
-    for path in included:
-        output = output.replace(str(_within(copies, path).parent), str(path.parent))
+    paths = {str(index): str(path) for index, path in enumerate(included)}
+    output = _COPY.sub(lambda copy: paths.get(copy[1], copy[0]), output)
     raise ShaderError(_explain(output, source, name))
-
-
-def _within(root: Path, path: Path) -> Path:
-    return root.joinpath(path.drive.strip(":\\"), *Path(os.path.normpath(path)).parts[1:])
 
 
 def _explain(output: str, source: str, name: str) -> str:

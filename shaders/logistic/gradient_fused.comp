@@ -98,41 +98,49 @@ void store(uint column, vec4 sum) {
     partials[index] = first_row == 0 ? sum : partials[index] + sum;
 }
 
-// Output k's entry in each array is picked by comparing, since an index that varies would move the
-// array out of the registers.
-void store_output(uint k) {
-    [[unroll]] for (uint i = 0; i < SPAN; ++i) {
-        Element own = weight_sums[i];
-        [[unroll]] for (uint other = 1; other < OUTPUTS; ++other) {
-            own = other == k ? weight_sums[other * SPAN + i] : own;
-        }
+// Each of these picks its entry by comparing, since an index that varies would move the array out
+// of the registers.
+void store_weight_sum(uint entry) {
+    Element own = weight_sums[0];
+    [[unroll]] for (uint other = 1; other < OUTPUTS * SPAN; ++other) {
+        own = other == entry ? weight_sums[other] : own;
+    }
 #if WIDTH == 2
-        vec4 sum = sum_by_lane(vec4(own, 0, 0), LANES);
+    vec4 sum = sum_by_lane(vec4(own, 0, 0), LANES);
 #else
-        vec4 sum = sum_by_lane(own, LANES);
+    vec4 sum = sum_by_lane(own, LANES);
 #endif
-        if (INVOCATION < LANES && i * LANES + INVOCATION < ELEMENTS) {
-            store(k * PITCH + i * LANES + INVOCATION, sum);
-        }
+    uint element = entry % SPAN * LANES + INVOCATION;
+    if (INVOCATION < LANES && element < ELEMENTS) {
+        store(entry / SPAN * PITCH + element, sum);
     }
-    float bias_sum = bias_sums[0];
+}
+
+void store_bias_sum(uint k) {
+    float own = bias_sums[0];
     [[unroll]] for (uint other = 1; other < OUTPUTS; ++other) {
-        bias_sum = other == k ? bias_sums[other] : bias_sum;
+        own = other == k ? bias_sums[other] : own;
     }
-    vec4 sum = sum_by_lane(vec4(bias_sum, loss_sum, weight_sum, 0), LANES);
+    vec4 sum = sum_by_lane(vec4(own, loss_sum, weight_sum, 0), LANES);
     if (INVOCATION == 0) {
         store(k * PITCH + QUADS, sum);
     }
 }
 
 void store_sums() {
-    if (OUTPUTS == 1) {
-        store_output(0);
+    if (OUTPUTS == 1 && SPAN <= 2) {
+        [[unroll]] for (uint entry = 0; entry < SPAN; ++entry) {
+            store_weight_sum(entry);
+        }
+        store_bias_sum(0);
         return;
     }
-    // Unrolled, its barriers would take a software driver a minute to compile.
+    // Unrolled, the barriers in these loops would take a software driver a minute to compile.
+    [[dont_unroll]] for (uint entry = 0; entry < OUTPUTS * SPAN; ++entry) {
+        store_weight_sum(entry);
+    }
     [[dont_unroll]] for (uint k = 0; k < OUTPUTS; ++k) {
-        store_output(k);
+        store_bias_sum(k);
     }
 }
 

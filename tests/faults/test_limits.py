@@ -12,14 +12,17 @@ from faults.plans import assert_in_bounds, dispatches, shader_of
 from nn.kit import flat, normal
 from support import ROOT
 
+import kpcore
 from kpcore import nn, rl
 from kpcore.compiler.logistic import training
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.rl.acting import compile_acting
 from kpcore.compiler.rl.learning import Sizes, compile_imitating, compile_reinforcing
 from kpcore.compiler.target import Target
+from kpcore.errors import OutOfMemoryError
 from kpcore.linear.predictor import logits
 from kpcore.runtime import backends
+from kpcore.vk.allocator import Allocator, Memory
 from kpcore.vk.reflect import reflect
 
 KERNELS = sorted((ROOT / "kpcore" / "spirv").rglob("*.spv"))
@@ -158,3 +161,27 @@ def test_a_device_that_lacks_a_feature_gives_the_same_answers(lack, monkeypatch,
         np.testing.assert_allclose(job("vulkan")(), job("cpu")(), 2e-3, 2e-4, err_msg=job.__name__)
     gc.collect()
     backends._opened["vulkan:0"].device.close()
+
+
+def test_host_memory_stands_in_when_the_mappable_part_of_the_device_is_full(monkeypatch):
+    allocate, refused = Allocator.allocate, []
+
+    def without_shared(self, needs, memory):
+        if memory is Memory.SHARED:
+            refused.append(needs.size)
+            raise OutOfMemoryError("The heap is full.")
+        return allocate(self, needs, memory)
+
+    monkeypatch.setattr(Allocator, "allocate", without_shared)
+    rows = np.random.default_rng(0).normal(size=(5, 4))
+    model = nn.mlp([4, 3], device="cpu")
+    wanted = model.predict(rows)
+    model.device = "vulkan"
+    np.testing.assert_allclose(model.predict(rows), wanted, atol=1e-5)
+    assert refused
+    with kpcore.Manager() as manager:
+        source = manager.tensor([1, 2], kpcore.MemoryTypes.deviceAndHost)
+        target = manager.tensor([0, 0])
+        sequence = manager.sequence().record(kpcore.OpCopy([source, target]))
+        sequence.record(kpcore.OpSyncLocal([target])).eval()
+        assert target.data().tolist() == [1, 2]

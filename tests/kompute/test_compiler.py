@@ -36,6 +36,33 @@ def test_a_change_in_a_nested_include_is_noticed(manager, tmp_path):
         assert value_of(manager, tmp_path / "main.comp") == value
 
 
+def test_included_files_may_begin_with_a_byte_order_mark(manager, tmp_path):
+    main, inner = tmp_path / "shaders/main.comp", tmp_path / "lib/inner.glsl"
+    for path, text in {
+        main: INCLUDING,
+        main.with_name("outer.glsl"): '#include "../lib/middle.glsl"\n',
+        inner.with_name("middle.glsl"): '#include "inner.glsl"\n',
+        inner: "#define VALUE 7 // ü\n",
+    }.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8-sig")
+    assert value_of(manager, main) == 7
+    inner.write_text("#define VALUE 7\nfloat wrong = missing;\n", encoding="utf-8-sig")
+    with pytest.raises(ShaderError, match="float wrong = missing") as caught:
+        kp.compile_source(main)
+    assert f"\n{inner}, line 2" in str(caught.value)
+
+
+def test_an_include_may_lead_through_a_link(manager, tmp_path):
+    (tmp_path / "far/lib").mkdir(parents=True)
+    (tmp_path / "lib").symlink_to(tmp_path / "far/lib")
+    (tmp_path / "outer.glsl").write_text('#include "lib/middle.glsl"\n#include "other.glsl"\n')
+    (tmp_path / "far/lib/middle.glsl").write_text('#include "../other.glsl"\n')
+    (tmp_path / "far/other.glsl").write_text("#define TENS 10\n")
+    (tmp_path / "other.glsl").write_text("#define VALUE (TENS + 2)\n")
+    assert value_of(manager, kp.compile_source(INCLUDING, include_dirs=[tmp_path])) == 12
+
+
 def test_include_folders_are_searched_in_order(manager, tmp_path):
     folders = [tmp_path / "1", tmp_path / "2"]
     for folder in folders:
