@@ -73,11 +73,10 @@ class Algorithm(Owned):
         spirv = _spirv(code)
         constants = Constants.of(spec_consts, "the specialisation constants")
         push = Constants.of(push_consts, "the push constants")
-        values = tuple(value.tobytes() for value in constants.values())
+        values = checks.specialisation_bytes(reflect(spirv), constants)
         shader = reflect(spirv, values)
         require_support(shader, adapter, context.enabled)
         checks.check_bindings(shader, objects)
-        checks.check_specialisation(shader, constants)
         checks.check_limits(shader, objects, adapter)
         groups = checks.group_counts(workgroup, objects[0].size() if objects else 1, adapter)
         pushed = checks.push_bytes(shader, push) if push.data else None

@@ -18,20 +18,34 @@ from kpcore.kompute.structs import require_std430
 _CONSTANT_TYPES = ("float32", "float64", "int32", "uint32")
 
 
+class Untyped(np.ndarray[Any, np.dtype[np.float64]]):
+    """Constants that came as a list. Each takes the 32-bit type that the shader declares."""
+
+
 @dataclass(frozen=True)
 class Constants:
     """A snapshot of push or specialisation constants."""
 
     data: bytes
     dtype: np.dtype[Any]
+    untyped: tuple[float, ...] = ()
+    """The numbers of a list, which `data` has as float32."""
 
     @classmethod
     def of(cls, given: ArrayLike | None, what: str) -> Constants:
-        if isinstance(given, np.ndarray | np.generic) and given.size:
+        is_typed = isinstance(given, np.ndarray | np.generic) and given.size > 0
+        if given is not None and is_typed and not isinstance(given, Untyped):
             array = typed(given, _CONSTANT_TYPES, what, structs=True)
-        else:
-            array = floats([] if given is None else given, what)
-        return cls(array.tobytes(), array.dtype)
+            return cls(array.tobytes(), array.dtype)
+        given = [] if given is None else given
+        array = floats(given, what)
+        return cls(array.tobytes(), array.dtype, tuple(np.asarray(given, np.float64).flat))
+
+    def array(self) -> NDArray[Any]:
+        """A copy that `of` takes back."""
+        if self.untyped:
+            return np.array(self.untyped).view(Untyped)
+        return np.frombuffer(bytearray(self.data), self.dtype)
 
     def values(self) -> list[NDArray[Any]]:
         """Each number by itself, and for a struct each field's."""

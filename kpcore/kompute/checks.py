@@ -1,12 +1,15 @@
 """Compares a shader with what it was given, before a driver can trip over the difference.
 
-What could crash is an error. What Kompute runs, if only to a wrong number, is a warning.
+What could crash is an error. A list of constants takes the shader's types. An array of another type
+only gets a warning, since Kompute's programs pack mixed types that way.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from kpcore.errors import ShaderError, UsageError
 from kpcore.kompute.arguments import Constants, listed, whole_number
@@ -16,7 +19,7 @@ from kpcore.vk.adapter import Adapter
 from kpcore.vk.image import Format
 from kpcore.vk.reflect import Shader, Slot
 
-_LISTS = "Lists become float32; to keep a type, pass an array such as np.array([1], np.uint32)."
+_OTHER_WIDTHS = "For other widths than 32 bits, pass an array such as np.array([1], np.float64)."
 
 
 def check_limits(shader: Shader, objects: Sequence[Memory], adapter: Adapter) -> None:
@@ -26,7 +29,7 @@ def check_limits(shader: Shader, objects: Sequence[Memory], adapter: Adapter) ->
         raise ShaderError(
             f"The shader's local size is {size}, but {adapter.name} allows 1 to "
             f"{limits.group_size}, and {limits.group_invocations} invocations in all. "
-            f"Make it smaller. {_LISTS if shader.constants else ''}".strip()
+            "Make it smaller."
         )
     images = sum(isinstance(item, Image) for item in objects)
     largest = max(
@@ -120,19 +123,23 @@ def view_format(shader: Shader, binding: int, own: Format) -> Format:
     return own
 
 
-def check_specialisation(shader: Shader, constants: Constants) -> None:
+def specialisation_bytes(shader: Shader, constants: Constants) -> tuple[bytes, ...]:
+    """The bytes of each constant, from id 0."""
     values = constants.values()
+    found = [value.tobytes() for value in values]
     for index, wanted in shader.constants:
         if index >= len(values):
             continue
-        given = values[index].dtype
-        problem = f"Specialisation constant {index} is {wanted} in the shader, but got {given}."
+        given, what = values[index].dtype, f"Specialisation constant {index}"
+        problem = f"{what} is {wanted} in the shader, but got {given}."
         bits = 32 if wanted == "bool" else int(wanted.lstrip("floatuin"))
         if 8 * given.itemsize != bits:
-            raise ShaderError(f"{problem} Pass a {bits}-bit value. {_LISTS}")
-        if wanted != "bool" and not _alike(given.name, wanted):
-            hint = "" if constants.dtype.names else _LISTS
-            log.warning("%s Its bits are read as they are. %s", problem, hint)
+            raise ShaderError(f"{problem} Pass a {bits}-bit value. {_OTHER_WIDTHS}")
+        if constants.untyped:
+            found[index] = _word(constants.untyped[index], wanted, what)
+        elif wanted != "bool" and not _alike(given.name, wanted):
+            log.warning("%s Its bits are read as they are.", problem)
+    return tuple(found)
 
 
 def push_bytes(shader: Shader, constants: Constants) -> bytes:
@@ -153,15 +160,34 @@ def push_bytes(shader: Shader, constants: Constants) -> bytes:
             f"({len(data) // constants.dtype.itemsize} of {constants.dtype}). "
             "Pass one value for each member, with its type."
         )
+    if constants.untyped:
+        words = bytearray(data)
+        for at, wanted in block.numbers:
+            what = f"The push constant at byte {at}"
+            words[at : at + 4] = _word(constants.untyped[at // 4], wanted, what)
+        return bytes(words)
     given = {value.dtype.name for value in constants.values()}
     if strange := [name for name in given if not any(_alike(name, own) for own in block.scalars)]:
         log.warning(
-            "The shader's push constants are %s, but got %s. Their bits are read as they are. %s",
+            "The shader's push constants are %s, but got %s. Their bits are read as they are.",
             " and ".join(sorted(block.scalars)),
             " and ".join(sorted(strange)),
-            "" if constants.dtype.names else _LISTS,
         )
     return data[:size].ljust(size, b"\0")
+
+
+def _word(number: float, wanted: str, what: str) -> bytes:
+    """A number of a list, in the type that the shader declares."""
+    problem = f"{what} is {wanted} in the shader, but got {number}."
+    if wanted == "float32":
+        return np.float32(number).tobytes()
+    if wanted == "bool":
+        return np.uint32(number != 0).tobytes()
+    if wanted not in ("int32", "uint32"):
+        raise ShaderError(f"{problem} {_OTHER_WIDTHS}")
+    if not (number.is_integer() and -(2**31) <= number < 2**32):
+        raise ShaderError(f"{problem} Pass a whole number that fits 32 bits.")
+    return np.uint32(int(number) % 2**32).tobytes()
 
 
 def _warn_about_elements(slots: list[Slot], item: Memory) -> None:

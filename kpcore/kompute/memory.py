@@ -50,9 +50,14 @@ class Memory(Owned):
         return self._dtype
 
     def data(self) -> NDArray[Any]:
-        """A live, writable, flat view of the host's copy. Its `base` is this object."""
+        """A live, writable, flat view of the host's copy. Its `base` is this object.
+
+        It waits for any run that is writing that copy.
+        """
         with self._context.device.lock:
             self._require_usable()
+            if self._storage.host is not None:
+                self._context.device.wait_for_writers(self._storage.host)
             held, keeper = self._storage.bytes, self._storage.keeper
         if held is None:
             raise UsageError(

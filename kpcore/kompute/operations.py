@@ -76,8 +76,7 @@ class OpAlgoDispatch(OpBase):
 
     def __init__(self, algorithm: Algorithm, push_consts: ArrayLike | None = None) -> None:
         self.algorithm = require_algorithm(algorithm)
-        push = Constants.of(push_consts, "the push constants")
-        self.push_consts: ArrayLike = np.frombuffer(bytearray(push.data), push.dtype)
+        self.push_consts: ArrayLike = Constants.of(push_consts, "the push constants").array()
 
     def record(self, commands: Commands) -> None:
         commands.dispatch(self.algorithm, self.push_consts)

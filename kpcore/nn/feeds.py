@@ -1,4 +1,4 @@
-"""Checks named inputs against what a model declares."""
+"""Checks named inputs against what a model declares, and that no integer is rounded."""
 
 from __future__ import annotations
 
@@ -37,12 +37,24 @@ def as_input(data: ArrayLike, port: Port) -> Array:
         raise InputError(
             f"The input {port.name!r} holds {array[lost][0]}, which its type, {port.dtype}, cannot."
         )
-    if array.dtype == FLOAT and not is_exact(converted):
-        raise InputError(
-            f"The input {port.name!r} takes integers, but is given float32 values beyond "
-            f"±{EXACT:,}, which may have been rounded. Give them to run() as integers."
-        )
+    if array.dtype.kind == "f" and port.dtype.kind in "iu" and array.size:
+        exact = 2 ** (np.finfo(array.dtype).nmant + 1) - 1
+        if np.abs(array).max() > exact:
+            raise InputError(
+                f"The input {port.name!r} takes integers, but is given {array.dtype} values beyond "
+                f"±{exact:,}, which may have been rounded. Give them to run() as integers."
+            )
     return converted
+
+
+def as_prediction(output: Array) -> Array:
+    """As float32, unless that could round an integer."""
+    if output.dtype.kind in "iu" and not is_exact(output):
+        raise InputError(
+            f"The output holds an integer beyond ±{EXACT:,}, and predict() gives float32, which "
+            "would round it. Call run(), which keeps each output's type."
+        )
+    return np.asarray(output, FLOAT)
 
 
 def require_shape(array: Array, port: Port) -> None:

@@ -112,6 +112,12 @@ class Device:
                     batch.wait()
             self.running.clear()
 
+    def wait_for_writers(self, resource: Resource) -> None:
+        with self.lock:
+            for batch in list(self.running):
+                if resource.key in batch.written and not batch.has_finished():
+                    batch.wait()
+
     def close(self) -> None:
         """Wait for all work, then free every object. The device goes with the last of them."""
         with self.lock:
@@ -199,7 +205,7 @@ class Batch(Resource):
         """Choose what the next start submits."""
         self._uses = {resource for item in commands for resource in (item, *item.uses)}
         self.keys = {self.key, *(resource.key for resource in self._uses)}
-        self._written = {key for item in commands for key in item.written}
+        self.written = {key for item in commands for key in item.written}
         self._checked_at = -1
         self._info = struct(
             "VkSubmitInfo",
@@ -265,7 +271,7 @@ class Batch(Resource):
             id(other._queue): other._queue
             for other in self.device.running
             if other._queue is not self._queue
-            and not (other._written.isdisjoint(self.keys) and self._written.isdisjoint(other.keys))
+            and not (other.written.isdisjoint(self.keys) and self.written.isdisjoint(other.keys))
         }
         while len(self._semaphores) < len(ahead):
             self._semaphores.append(self._create("Semaphore"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 from kpcore.errors import ShaderError
@@ -11,6 +12,8 @@ from kpcore.vk.spirv import Decoration, Module, Op, Words, damaged, string
 
 _COMPUTE_MODEL, _LOCAL_SIZE, _LOCAL_SIZE_ID, _WORKGROUP_SIZE = 5, 17, 38, 25
 _UNIFORM, _WORKGROUP, _PUSH_CONSTANT, _STORAGE_BUFFER = 2, 4, 9, 12
+_MOST_NUMBERS = 4096
+"""No device has room for more push constants."""
 _FORMATS = {
     1: (4, 32, "SFLOAT"), 2: (4, 16, "SFLOAT"), 3: (1, 32, "SFLOAT"), 4: (4, 8, "UNORM"),
     5: (4, 8, "SNORM"), 6: (2, 32, "SFLOAT"), 7: (2, 16, "SFLOAT"), 9: (1, 16, "SFLOAT"),
@@ -60,6 +63,8 @@ class PushBlock:
     size: int
     used: bool
     scalars: frozenset[str]
+    numbers: tuple[tuple[int, str], ...]
+    """The offset and the numpy type of each number, but for those in matrices."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,7 @@ class _Reflection:
         self.module = module
         # Types nest, so a few dozen can describe more members than could ever be visited.
         self._scalars = functools.cache(self._find_scalars)
+        self._numbers = functools.cache(self._find_numbers)
         self._sizes: dict[tuple[object, ...], int] = {}
         self.variables = {
             result: (storage, module.types[pointer][1][1])
@@ -118,7 +124,7 @@ class _Reflection:
             if Decoration.BINDING in module.decorations[variable]:
                 slots.append(self._slot(variable, storage, kind))
             elif storage == _PUSH_CONSTANT and (used or push is None):
-                push = PushBlock(self._size(kind), used, self._scalars(kind))
+                push = PushBlock(self._size(kind), used, self._scalars(kind), self._numbers(kind))
             elif storage == _WORKGROUP and used:
                 shared += self._size(kind)
         constants = [
@@ -240,6 +246,24 @@ class _Reflection:
             parts = operands if op == Op.TYPE_STRUCT else operands[:1]
             return frozenset().union(*map(self._scalars, parts))
         return frozenset()
+
+    def _find_numbers(self, kind: int) -> tuple[tuple[int, str], ...]:
+        module = self.module
+        op, operands = module.types.get(kind, (0, ()))
+        if op in (Op.TYPE_INT, Op.TYPE_FLOAT):
+            return ((0, min(self._scalars(kind))),)
+        parts: list[tuple[int, int]] = []
+        if op == Op.TYPE_STRUCT:
+            parts = [
+                (module.member_decorations[kind, index].get(Decoration.OFFSET, 0), member)
+                for index, member in enumerate(operands)
+            ]
+        elif op in (Op.TYPE_VECTOR, Op.TYPE_ARRAY):
+            count = operands[1] if op == Op.TYPE_VECTOR else module.values.get(operands[1], 1)
+            stride = module.decorations[kind].get(Decoration.ARRAY_STRIDE, self._size(operands[0]))
+            parts = [(index * stride, operands[0]) for index in range(min(count, _MOST_NUMBERS))]
+        found = ((start + at, name) for start, part in parts for at, name in self._numbers(part))
+        return tuple(itertools.islice(found, _MOST_NUMBERS))
 
     def _size(self, kind: int, layout: dict[int, int] | None = None) -> int:
         """The bytes from the start of a value to the end of its last number."""

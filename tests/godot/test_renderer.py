@@ -151,6 +151,11 @@ def test_the_network_node_behaves_as_it_does_with_python(project):
 
 
 @pytest.mark.usefixtures("xvfb")
+def test_many_nodes_log_nothing(project):
+    project.case("renderer", "many_nodes_train_at_once", engine=SMALL_WINDOW, window=True)
+
+
+@pytest.mark.usefixtures("xvfb")
 def test_plans_of_another_version(project):
     model = shutil.copy(FIXTURES / "baked-v1.kpmodel", project.folder / "stored.kpmodel")
     built_in, stored = bake_project(project.folder, [model])

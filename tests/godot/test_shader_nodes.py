@@ -19,9 +19,9 @@ def test_shader(project, name):
     project.case("shader", name)
 
 
-def test_spirv_needs_no_compiler_and_a_wrong_type_warns_once(project):
+def test_spirv_needs_no_compiler_and_a_spare_constant_warns_once(project):
     (project.folder / "add.spv").write_bytes(kpcore.compile_source(INCREMENT))
-    warning = "WARNING: KomputeShader Shader: Binding 0 of the shader holds float32"
+    warning = "WARNING: KomputeShader Shader: Got push constants for a shader that has none"
     log = project.case("shader", "spirv_needs_no_compiler", tolerated=[warning], **NO_GLSLANG)
     assert log.count(warning) == 1
 

@@ -100,10 +100,25 @@ def test_other_element_types_give_a_wrong_number_and_a_warning(manager, warned):
     result = run(manager, [manager.tensor_t(np.array([0], np.uint32))], INCREMENT)
     assert result.tolist() == [1065353216]
     assert "holds float32, but got a tensor of uint32" in warned()
-    glsl = shader("a[0] = n;", "int a", head="layout(push_constant) uniform P { int n; };")
-    result = run(manager, [manager.tensor_t(np.int32([0]))], glsl, push_consts=[1])
-    assert result.tolist() == [1065353216]
-    assert "Lists become float32" in warned()
+
+
+def test_lists_of_constants_take_the_shaders_types(manager, warned):
+    head = "struct S { float x; uint u; }; layout(push_constant) uniform P { S s[2]; ivec2 v; };"
+    head += "layout(constant_id = 0) const int n = 0; layout(constant_id = 1) const bool b = false;"
+    body = "a[0] = int(2 * s[1].x); a[1] = int(s[1].u); a[2] = v.y; a[3] = b ? n : 0;"
+    tensor = manager.tensor_t(np.zeros(4, np.int32), kp.host)
+    push = [0, 0, 1.5, 123456789, 0, -3.0]
+    algorithm = manager.algorithm([tensor], shader(body, "int a", head=head), [1], [7, True], push)
+    sequence = manager.sequence().eval(kp.OpAlgoDispatch(algorithm))
+    assert tensor.data().tolist() == [3, 123456789, -3, 7]
+    sequence.eval(dispatch := kp.OpAlgoDispatch(algorithm, push))
+    dispatch.push_consts[3] += 2
+    sequence.rerecord()
+    sequence.eval()
+    assert (tensor.data().tolist(), warned()) == ([3, 123456791, -3, 7], "")
+    for wrong in (0.5, 2**32, np.nan):
+        with pytest.raises(ShaderError, match=r"at byte 20 is int32 .* whole number"):
+            sequence.eval(kp.OpAlgoDispatch(algorithm, [*push[:5], wrong]))
 
 
 def test_spare_objects_and_constants_run_with_a_warning(manager, warned):
@@ -223,10 +238,10 @@ def test_specialised_sizes_are_checked_against_the_limits(manager):
     )
     tensor = manager.tensor([0] * 4)
     assert run(manager, [tensor], glsl, [1], np.uint32([4, 8])).tolist() == [4] * 4
+    assert run(manager, [tensor], glsl, [2], [2]).tolist() == [2] * 4
     for constants, message in (
         (np.uint32([1 << 20]), r"local size is \(1048576, 1, 1\)"),
         (np.uint32([0]), r"local size is \(0, 1, 1\)"),
-        ([4], "Lists become float32"),
         (np.uint32([4, 1 << 20]), "8,388,608 bytes of shared memory"),
         (np.float64([4]), "Pass a 32-bit value"),
     ):

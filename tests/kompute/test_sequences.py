@@ -298,3 +298,11 @@ def test_a_refused_operation_leaves_the_recording_as_it_was(manager, counter):
 def test_bad_operations_are_refused(manager, make, message):
     with pytest.raises(UsageError, match=message):
         manager.sequence().eval(make(manager))
+
+
+def test_data_waits_for_the_run_that_writes_it(manager):
+    slow = "float s = i; for (int n = 0; n < 50000; n++) s = sin(s); a[i] = s < 2 ? 1 : 0;"
+    tensor = manager.tensor([0] * 64)
+    dispatch = kp.OpAlgoDispatch(manager.algorithm([tensor], shader(slow, "float a")))
+    manager.sequence().record(dispatch).record(kp.OpSyncLocal([tensor])).eval_async()
+    assert tensor.data().tolist() == [1] * 64

@@ -8,6 +8,8 @@ func test_all():
 		test_awaited_calls_take_effect_in_order,
 		test_every_packed_array_comes_back_as_it_went,
 		test_constants_keep_their_types,
+		test_constants_take_the_shaders_types,
+		test_a_buffer_of_another_type_is_refused,
 		test_awaits_end_when_the_node_is_freed,
 		_a_readback_follows_its_dispatch,
 		_mistakes_are_explained,
@@ -56,8 +58,8 @@ func _mistakes_are_explained():
 	check_refused(shader.run(Vector3i(1, 1, 1 << 30), [2.0]), "allows at most")
 	check_refused(shader.run(1), "has 4 bytes, but got 0")
 	check_refused(shader.run(1, [1.0, Vector4.ONE]), "has 4 bytes, but got 32")
-	shader.specialization_constants = [1]
-	check_refused(shader.run(1, [2.0]), "is float in the shader, but int was given")
+	shader.specialization_constants = [Vector2.ONE]
+	check_refused(shader.run(1, [2.0]), "is float32 in the shader, but vec2 was given")
 	shader.specialization_constants = []
 	shader.code = good.replace("*= x", "*= y")
 	check_refused(await shader.run_async(1, [2.0]), "'y' : undeclared")

@@ -76,6 +76,20 @@ func test_a_stale_plan_is_refused_until_python_comes():
 	await _check_a_hidden_window()
 
 
+func test_many_nodes_train_at_once():
+	device = "renderer"
+	var outcomes := []
+	for count in 200:
+		var node := new_network()
+		node.epochs = 2
+		add_child(node)
+		node.finished.connect(outcomes.append)
+		node.train(CORNERS, PARITY)
+	while outcomes.size() < 200:
+		await frames(1)
+	check_equal(outcomes.count(true), 200)
+
+
 func _rows(kind: String) -> PackedFloat32Array:
 	return given[kind].rows
 

@@ -94,6 +94,39 @@ func test_constants_keep_their_types():
 		check_equal(shader.get_buffer(0), expected)
 
 
+func test_constants_take_the_shaders_types():
+	var head := "layout(push_constant) uniform P { float x; int n[2]; ivec2 c; vec3 v; };"
+	head += "layout(constant_id = 0) const int s = 0; layout(constant_id = 1) const float t = 0;"
+	var body := "a[0] = x; a[1] = n[1] - 123456780; a[2] = c.y; a[3] = v.z; a[4] = s; a[5] = t;"
+	make(body, ["float a"], head).set_buffer(0, floats(range(6)))
+	shader.specialization_constants = [5.0, 6]
+	shader.run(1, [10, 0.0, 123456789.0, Vector2(0, -3), Color(0, 0, 4)])
+	check_equal(shader.get_buffer(0), floats([10, 9, -3, 4, 5, 6]))
+	var push := [1, 0, 2.5, Vector2i.ZERO, Vector3i(0, 0, 7)]
+	check_refused(shader.run(1, push), "at byte 8 is int32 in the shader, but got 2.5")
+	push[2] = 123456780
+	shader.run(1, push)
+	shader.specialization_constants = [0.5, 6]
+	check_refused(shader.run(1, push), "constant 0 is int32 in the shader, but got 0.5")
+	check_equal(shader.get_buffer(0), floats([1, 0, 0, 7, 5, 6]))
+
+
+func test_a_buffer_of_another_type_is_refused():
+	for wrong in [
+		["float", PackedInt32Array([1]), "holds float32"],
+		["vec2", PackedFloat64Array([1]), "holds float32"],
+		["uint", floats([1]), "holds uint32"],
+		["int", PackedInt64Array([1]), "holds int32"],
+	]:
+		make("a[i] += 1;", [wrong[0] + " a"]).set_buffer(0, wrong[1])
+		check_refused(shader.run(1), wrong[2])
+		check_equal(shader.get_buffer(0), wrong[1])
+	make("a[i] += 1;", ["uint a", "float unused"]).set_buffer(0, floats([0]).to_byte_array())
+	shader.set_buffer(1, PackedInt32Array([1]))
+	shader.run(1)
+	check_equal(shader.get_buffer(0), PackedByteArray([1, 0, 0, 0]))
+
+
 func test_mistakes_are_explained_and_lose_no_data():
 	make("a[i] *= x;", ["float a"], SCALE).set_buffer(0, floats([1]))
 	var good := shader.code
@@ -167,10 +200,10 @@ func test_code_takes_includes_and_godots_marker():
 func test_spirv_needs_no_compiler():
 	make("").code = ""
 	shader.spirv = FileAccess.get_file_as_bytes("res://add.spv")
-	shader.set_buffer(0, PackedInt32Array([0]))
+	shader.set_buffer(0, floats([0]))
 	for count in 2:
-		shader.run(1)
-	check_equal(shader.get_buffer(0).to_byte_array(), floats([2]).to_byte_array())
+		shader.run(1, [1.0])
+	check_equal(shader.get_buffer(0), floats([2]))
 
 
 func test_without_vulkan():

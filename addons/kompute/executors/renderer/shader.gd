@@ -8,9 +8,9 @@ const Job := preload("job.gd")
 const Program := preload("program.gd")
 const Result := preload("../../values/result.gd")
 const ShaderCall := preload("../shader_call.gd")
+const ShaderValues := preload("shader_values.gd")
 const SpirvInterface := preload("spirv_interface.gd")
 const Step := preload("step.gd")
-const MOST_PUSH_BYTES := 128
 const GROUP_LIMITS: Array[RenderingDevice.Limit] = [
 	RenderingDevice.LIMIT_MAX_COMPUTE_WORKGROUP_COUNT_X,
 	RenderingDevice.LIMIT_MAX_COMPUTE_WORKGROUP_COUNT_Y,
@@ -21,6 +21,7 @@ const GROUP_LIMITS: Array[RenderingDevice.Limit] = [
 class Buffer:
 	var id: RID
 	var version: int
+	var kind: String
 	## Its bytes, before and after padding.
 	var size: int
 	var room: int
@@ -99,6 +100,7 @@ func _store(job: Job, uploads: Dictionary[int, ShaderCall.Upload], replaced: Arr
 			buffer.id = made
 		job.write(buffer.id, 0, bytes)
 		buffer.version = uploads[binding].version
+		buffer.kind = uploads[binding].kind
 		buffer.size = data.size()
 		buffer.room = bytes.size()
 		_buffers[binding] = buffer
@@ -106,12 +108,21 @@ func _store(job: Job, uploads: Dictionary[int, ShaderCall.Upload], replaced: Arr
 
 
 func _run(job: Job, work: ShaderCall) -> Result:
-	var push := _laid_out(work.push)
 	var problem := _compile(work.source)
-	problem = problem if problem else _misfit(work, push.size())
+	problem = problem if problem else _misfit(work)
 	if problem:
 		return Result.failure(problem)
-	var constants := work.constants.map(func(pair: Array) -> Variant: return pair[1])
+	var fitted: Array[Result] = [
+		ShaderValues.push_bytes(work.push, _interface),
+		ShaderValues.specialization(work.constants, _interface),
+	]
+	for binding in _buffers:
+		fitted.append(ShaderValues.check_buffer(binding, _buffers[binding].kind, _interface))
+	for result in fitted:
+		if result.failed:
+			return result
+	var push: PackedByteArray = fitted[0].value
+	var constants: Array = fitted[1].value
 	var buffers := range(_buffers.size()).map(
 		func(binding: int) -> RID: return _buffers[binding].id
 	)
@@ -147,7 +158,7 @@ func _compile(source: Variant) -> String:
 	var interface := SpirvInterface.new(spirv)
 	if interface.problem:
 		return interface.problem
-	if interface.buffer_count == 0 or interface.push_bytes > MOST_PUSH_BYTES:
+	if interface.buffer_count == 0 or interface.push_bytes > SpirvInterface.MOST_PUSH_BYTES:
 		return "The renderer needs at least one buffer, and at most 128 bytes of push constants."
 	_source = source
 	_spirv = spirv
@@ -155,35 +166,12 @@ func _compile(source: Variant) -> String:
 	return ""
 
 
-func _misfit(work: ShaderCall, push_bytes: int) -> String:
+func _misfit(work: ShaderCall) -> String:
 	for binding in maxi(_interface.buffer_count, _buffers.size()):
 		if binding not in _buffers:
 			return "Buffer %d is not set. Call set_buffer() for every binding from 0 up." % binding
-	if push_bytes < _interface.push_bytes or push_bytes > (_interface.push_bytes + 15) & ~15:
-		var message := "The shader's push constant block has %d bytes, but got %d."
-		return message % [_interface.push_bytes, push_bytes]
-	for id in work.constants.size():
-		var given: String = work.constants[id][0]
-		if given != _interface.constants.get(id, "absent"):
-			var message := "Specialization constant %d is %s in the shader, but %s was given."
-			return message % [id, _interface.constants.get(id, "absent"), given]
 	for axis in 3:
 		var most := _device.rd.limit_get(GROUP_LIMITS[axis])
 		if work.groups[axis] > most:
 			return "The groups are %s, but the device allows at most %d." % [work.groups, most]
 	return ""
-
-
-# The members of a std430 block.
-static func _laid_out(constants: Array) -> PackedByteArray:
-	var bytes := PackedByteArray()
-	for pair: Array in constants:
-		if pair[0] == "bytes":
-			return pair[1].duplicate()
-		var values: Array = pair[1] if pair[1] is Array else [pair[1]]
-		bytes.resize(bytes.size() + posmod(-bytes.size(), 4 * nearest_po2(values.size())))
-		if pair[0] == "float" or pair[0].begins_with("vec"):
-			bytes.append_array(PackedFloat32Array(values).to_byte_array())
-		else:
-			bytes.append_array(PackedInt32Array(values).to_byte_array())
-	return bytes

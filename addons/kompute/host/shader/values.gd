@@ -7,7 +7,7 @@ const Result := preload("../../values/result.gd")
 const ELEMENTS: Dictionary[int, String] = {
 	TYPE_PACKED_BYTE_ARRAY: "bytes",
 	TYPE_PACKED_INT32_ARRAY: "int",
-	TYPE_PACKED_INT64_ARRAY: "bytes",
+	TYPE_PACKED_INT64_ARRAY: "int64",
 	TYPE_PACKED_FLOAT32_ARRAY: "float",
 	TYPE_PACKED_FLOAT64_ARRAY: "double",
 	TYPE_PACKED_VECTOR2_ARRAY: "vec2",

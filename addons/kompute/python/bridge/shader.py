@@ -9,9 +9,11 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 import kpcore
+from kpcore.vk.reflect import reflect
 
 from . import shader_values
 from .managers import manager_for
@@ -29,6 +31,7 @@ class Session:
         self._manager = manager_for(device)
         self._sequence = self._manager.sequence()
         self._tensors: dict[int, kpcore.Tensor] = {}
+        self._kinds: dict[int, str] = {}
         self._versions: dict[int, int] = {}
         self._unsent: set[int] = set()
         self._lost = set(lost)
@@ -47,9 +50,12 @@ class Session:
         """It returns the warnings."""
         self._store(uploads)
         self._require_kept(self._lost)
+        spirv = self._spirv(request)
+        shader = reflect(spirv)
+        shader_values.require_types(self._kinds, shader)
         with _logged_warnings() as warnings:
-            push = shader_values.struct(request["push"])
-            self._record(kpcore.OpAlgoDispatch(self._built(request), push))
+            push = shader_values.push_constants(request["push"], shader)
+            self._record(kpcore.OpAlgoDispatch(self._built(spirv, request), push))
         self._evaluate()
         return warnings
 
@@ -72,7 +78,7 @@ class Session:
                 old.data()[:] = data
             else:
                 self._tensors[binding] = self._manager.tensor_t(data)
-            self._versions[binding] = version
+            self._versions[binding], self._kinds[binding] = version, kind
             self._unsent.add(binding)
             self._lost.discard(binding)
 
@@ -84,7 +90,7 @@ class Session:
                 "Call set_buffer() for them again."
             )
 
-    def _built(self, request: dict[str, Any]) -> kpcore.Algorithm:
+    def _built(self, spirv: bytes, request: dict[str, Any]) -> kpcore.Algorithm:
         bindings = sorted(self._tensors)
         if bindings != list(range(len(bindings))):
             gap = next(index for index, binding in enumerate(bindings) if index != binding)
@@ -93,8 +99,8 @@ class Session:
                 "Call set_buffer() for every binding from 0 up."
             )
         tensors = [self._tensors[binding] for binding in bindings]
-        spirv, constants = self._spirv(request), shader_values.struct(request["constants"])
-        recipe = (tensors, spirv, request["groups"], constants.dtype, constants.tobytes())
+        constants = [part for _, value in request["constants"] for part in np.ravel(value).tolist()]
+        recipe = (tensors, spirv, request["groups"], constants)
         if recipe != self._recipe:
             self._algorithm = self._manager.algorithm(tensors, spirv, request["groups"], constants)
             self._recipe = recipe
