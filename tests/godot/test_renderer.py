@@ -151,8 +151,10 @@ def test_the_network_node_behaves_as_it_does_with_python(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_many_nodes_log_nothing(project):
-    project.case("renderer", "many_nodes_train_at_once", engine=SMALL_WINDOW, window=True)
+def test_many_nodes_log_nothing(project, full):
+    project.case("renderer", "many_turns_in_one_submission", engine=SMALL_WINDOW, window=True)
+    if full:
+        project.case("renderer", "many_nodes_train_at_once", engine=SMALL_WINDOW, window=True)
 
 
 @pytest.mark.usefixtures("xvfb")

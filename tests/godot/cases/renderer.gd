@@ -1,6 +1,8 @@
 extends "network_case.gd"
 ## Baked plans on the renderer, and plain GDScript. test_renderer.py supplies the files.
 
+const Slice := preload("res://addons/kompute/executors/renderer/slice.gd")
+
 var given: Dictionary
 
 
@@ -76,11 +78,29 @@ func test_a_stale_plan_is_refused_until_python_comes():
 	await _check_a_hidden_window()
 
 
+func test_many_turns_in_one_submission():
+	device = "renderer"
+	renew()
+	await network.predict_async(CORNERS)
+	var local: RefCounted = load(SERVICE).shared().executors.renderer()._local
+	var slices := range(200).map(func(_index): return Slice.new())
+	# The first holds the device up until the rest are waiting.
+	var queued := Semaphore.new()
+	slices[0].commands.append(func(_rd, _slice): queued.wait())
+	for slice in slices:
+		local.submit(slice)
+	queued.post()
+	for slice in slices:
+		slice.progress.wait()
+		check_equal(slice.error, "")
+
+
 func test_many_nodes_train_at_once():
 	device = "renderer"
 	var outcomes := []
 	for count in 200:
 		var node := new_network()
+		node.model = Layers.mlp([2, 2])
 		node.epochs = 2
 		add_child(node)
 		node.finished.connect(outcomes.append)
