@@ -26,4 +26,4 @@ def test_more_features_or_classes_make_little_more_code(tmp_path):
         if not entries:
             pytest.skip("This Mesa does not keep a file for each kernel.")
         sizes.append(max(entry.stat().st_size for entry in entries))
-    assert max(sizes) < 3 * sizes[0]
+    assert max(sizes) < 1.7 * sizes[0]
