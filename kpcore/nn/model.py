@@ -18,7 +18,7 @@ from kpcore.modelfile import ModelFile
 from kpcore.nn import arrays, storage
 from kpcore.nn.activations import ACTIVATIONS
 from kpcore.nn.checks import as_names, as_shape, as_whole, chosen
-from kpcore.nn.feeds import require_names
+from kpcore.nn.feeds import as_prediction, require_names
 from kpcore.nn.layers import Linear
 from kpcore.nn.network import INPUT, OUTPUT, Network, Rows
 from kpcore.nn.predictor import Predictor
@@ -67,7 +67,7 @@ class Model:
     def predict(self, x: Rows) -> NDArray[np.float32]:
         """The last layer's output for each row. Any thread may call it.
 
-        An imported model must have one real input, and gives its first real output.
+        An imported model must have one real input, and gives the first output computed from it.
         """
         network, predictor = self._network, self._predictor
         if predictor is None or predictor.structure is not network.structure:
@@ -175,7 +175,7 @@ class Model:
         names = [port.name for port in program.real_inputs]
         if len(names) != 1:
             raise InputError(f"The model has the inputs {names}. Give them by name, to run().")
-        return np.asarray(self.run({names[0]: x})[program.main_output], np.float32)
+        return as_prediction(self.run({names[0]: x})[program.main_output])
 
     def _start(self, network: Network, device: str) -> None:
         backend = backends.choose(device, seconds_saved=0.0)

@@ -65,7 +65,7 @@ func clear_buffers() -> void:
 
 ## Runs the shader, waits, and returns whether it ran. [param groups] counts workgroups, as an
 ## [int], a [Vector2i] or a [Vector3i]. [param push_constants] has a value for each member of the
-## block, of that member's type, or is the block's bytes.
+## block, or is the block's bytes.
 func run(groups: Variant, push_constants: Variant = []) -> bool:
 	return _host().run(groups, push_constants)
 
