@@ -19,6 +19,11 @@ from kpcore.nn.dataset import Dataset, Examples
 from kpcore.nn.network import INPUT, TARGET_SCALE, Network
 from kpcore.nn.recipe import SAMPLE_WEIGHTS, Recipe
 
+PRIOR, LARGEST_PRIOR = 1.5, 0.05
+"""A scaled regression has a weight decay of its loss times PRIOR times its features over its rows.
+
+That keeps a few noisy rows from being learned by heart, and fades where the fit can be exact.
+"""
 GROWTH = 0.25
 """The samples are surveyed again once this share of them is new."""
 TRIED_ROWS = 128
@@ -62,6 +67,17 @@ class Intake:
         is_scaled = TARGET_SCALE in self.network.structure.constants and recipe.normalize
         self.guess_loss = 1.0 if is_scaled else max(1.0, float(np.abs(samples.targets).max()) ** 2)
         """About the most that a model loses if it knows nothing."""
+
+    @property
+    def prior(self) -> float:
+        """It stands in for a weight decay that was not given."""
+        structure, recipe = self.network.structure, self._recipe
+        is_scaled = (structure.constants.get(TARGET_SCALE, np.ones(1)) != 1).any()
+        is_ours = is_scaled and recipe.normalize and not recipe.optimizer.weight_decay
+        if not is_ours or self.network.meaning != "numbers" or len(structure.input_shape) != 1:
+            return 0.0
+        features = len(self.network.features.names) or structure.input_shape[0]
+        return min(PRIOR * features / self._count, LARGEST_PRIOR)
 
     def ports(self, samples: Examples) -> dict[str, Array]:
         ports = {

@@ -198,7 +198,8 @@ class Training:
             if self._sent:
                 ports = self._intake.ports(samples)
                 yield from self.session.write_paced(ports, self._held_out + slot)
-        yield from self.session.write_paced({"rows": min(self._sent, data.capacity)})
+        rows = min(self._sent, data.capacity)
+        yield from self.session.write_paced({"rows": rows, "prior": self._intake.prior})
 
     def _survey_again(self) -> None:
         self.publish()

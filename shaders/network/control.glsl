@@ -18,6 +18,7 @@ layout(std430, binding = 1) CONTROL_ACCESS buffer Control {
     float first_gain, second_gain;  // One minus each of Adam's betas, which keeps their digits.
     float epsilon;
     float penalty;         // Weight decay that joins the gradient.
+    float prior;           // More of that, times the loss: so it fades as the fit gets exact.
     float shrinkage;       // Weight decay that bypasses the moments, as in AdamW.
     float clip_norm;       // The longest gradient.
 

@@ -25,7 +25,7 @@ void main() {
     } else if (action == KEEP_BEST) {
         arena[best + index] = weight;
     } else if (action == STEP) {
-        float slope = gradient_scale * arena[gradient + index] + penalty * weight;
+        float slope = gradient_scale * arena[gradient + index] + (penalty + prior * loss) * weight;
         float mean = arena[first + index], direction;
         if (adaptive != 0) {
             float square = arena[second + index];

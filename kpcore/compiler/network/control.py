@@ -33,8 +33,8 @@ def _record(whole: str, real: str) -> np.dtype[np.void]:
 
 SETTINGS = _record(
     "rows validation_rows split_rows last_epoch patience seed warmup cosine_steps decay_every",
-    "rate final_rate decay_factor momentum first_gain second_gain epsilon penalty shrinkage "
-    "clip_norm",
+    "rate final_rate decay_factor momentum first_gain second_gain epsilon penalty prior "
+    "shrinkage clip_norm",
 )
 STATE = _record(
     "phase action step epoch cursor epoch_rows waited",

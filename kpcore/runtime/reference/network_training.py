@@ -169,7 +169,7 @@ def update(dispatch: Dispatch, arena: Array, control: Array) -> Work:
             best[:] = weights
         elif action == Action.STEP:
             slope = state["gradient_scale"] * gradient
-            if penalty := settings["penalty"]:
+            if penalty := settings["penalty"] + settings["prior"] * state["loss"]:
                 slope += penalty * weights
             if adaptive:
                 first += settings["first_gain"] * (slope - first)

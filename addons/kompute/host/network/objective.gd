@@ -4,9 +4,13 @@ extends RefCounted
 
 const Checks := preload("../checks.gd")
 const ClassWeights := preload("../../values/class_weights.gd")
+const ModelFile := preload("../../files/model_file.gd")
 const Samples := preload("../../values/samples.gd")
 const LOSSES := ["auto", "mse", "huber", "bce", "cross_entropy"]
 const OPTIMIZERS := ["adam", "adamw", "sgd"]
+## kpcore/nn/intake.py explains these two.
+const PRIOR := 1.5
+const LARGEST_PRIOR := 0.05
 const NO_SPLIT := (
 	"validation_share is %s, which does not split %d samples into some to train on and some to "
 	+ "validate with, as patience needs. Try 0.2."
@@ -78,6 +82,17 @@ func meaning_of(samples: Samples) -> String:
 		var truths := samples.targets.count(0.0) + samples.targets.count(1.0)
 		return "probabilities" if truths == samples.targets.size() else "numbers"
 	return "binary_logits" if loss == "bce" and outputs > 1 else "logits"
+
+
+## What a scaled regression has in place of a weight decay that was not given.
+func prior_for(file: ModelFile, rows: int) -> float:
+	var name := ModelFile.Checks.TARGET_STATISTICS[1]
+	var spreads := file.floats(name) if name in file.tensors else PackedFloat32Array()
+	var is_ours: bool = spreads.count(1.0) < spreads.size() and normalize
+	if not is_ours or settings.weight_decay or file.meaning != "numbers" or input_shape.size() != 1:
+		return 0.0
+	var features: int = file.features.names.size() if file.features.names else input_shape[0]
+	return minf(PRIOR * features / rows, LARGEST_PRIOR)
 
 
 func plan_name() -> String:

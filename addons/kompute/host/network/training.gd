@@ -267,6 +267,7 @@ func _add_samples(batch: Batch, session: Session) -> Result:
 func _send(batch: Batch, session: Session) -> void:
 	if _feed.send(batch, session.ports):
 		batch.write("rows", _feed.size() - _objective.held_out)
+		batch.write("prior", _objective.prior_for(_file, _feed.size()))
 
 
 # A step in the wrong phase does nothing, but is not free, so they are counted exactly.
