@@ -24,8 +24,11 @@ def read_file(path: Path) -> bytes:
         raise storage_error("read", path, error) from error
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file so that a crash or a full disk leaves either the old one or the new."""
+def write_atomically(path: Path, content: bytes, keep_as: Path | None = None) -> None:
+    """Replace a file so that a crash or a full disk leaves either the old one or the new.
+
+    With `keep_as`, the old one is moved there.
+    """
     target = Path(os.path.realpath(path))
     draft = target.parent / f".kpcore-{secrets.token_hex(8)}.tmp"
     try:
@@ -35,7 +38,14 @@ def write_atomically(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
         with contextlib.suppress(OSError):
             shutil.copymode(target, draft)
-        draft.replace(target)
+        if keep_as:
+            target.rename(keep_as)
+        try:
+            draft.replace(target)
+        except OSError:
+            if keep_as:
+                keep_as.rename(target)
+            raise
     except OSError as error:
         raise storage_error("write", path, error) from error
     finally:

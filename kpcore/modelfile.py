@@ -19,7 +19,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from kpcore.errors import InputError, ModelFileError
-from kpcore.files import read_file, storage_error, write_atomically
+from kpcore.files import read_file, storage_error
+from kpcore.unloaded import loading, save
 
 FORMAT = "kpmodel"
 DATA_FORMAT = "kpdata"
@@ -53,7 +54,7 @@ def write_content(target: str | os.PathLike[str] | BinaryIO, content: bytes) -> 
         with _in_use(target, "write", "wb"):
             target.write(content)
     else:
-        write_atomically(_as_path(target), content)
+        save(_as_path(target), content)
 
 
 def read_content(source: str | os.PathLike[str] | BinaryIO, noun: str) -> bytes:
@@ -77,6 +78,13 @@ def read_container(
     source: str | os.PathLike[str] | BinaryIO, kind: str
 ) -> tuple[list[Any], dict[str, NDArray[Any]]]:
     """The descriptions and the tensors of a file of the format `kind`."""
+    with loading(source):
+        return _read_container(source, kind)
+
+
+def _read_container(
+    source: str | os.PathLike[str] | BinaryIO, kind: str
+) -> tuple[list[Any], dict[str, NDArray[Any]]]:
     noun, keys = _FORMATS[kind]
     content, name = read_content(source, noun), name_of(source)
     # ONNX opens with its version, and then its producer's name or its graph.

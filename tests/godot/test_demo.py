@@ -63,7 +63,7 @@ def write_scripts(demo, page, *names):
 
 
 def test_the_tutorials_agents_learn(demo):
-    write_scripts(demo, "tutorial.md", "chaser.gd", "main.gd")
+    write_scripts(demo, "tutorial.md", "chaser.gd", "main.gd", "shipping.txt")
     play(demo, "manual", "the_tutorial", "--fixed-fps", "60")
 
 

@@ -24,8 +24,8 @@ def with_little_room(project, ending):
 
 
 def test_the_disk_as_it_is_before_each_statement_holds_the_old_file_or_the_new(project):
-    probe_each_statement(project.addon / "files" / "files.gd")
-    with_fixtures(project).case("saves", "each_moment")
+    probe_each_statement(project.addon / "files" / "disk.gd")
+    with_fixtures(project).case("saves", "each_moment", tolerated=["had not been loaded"])
 
 
 def test_a_save_that_is_killed_half_way_leaves_the_old_file(project):

@@ -4,29 +4,34 @@ extends RefCounted
 ##
 ## Any thread may use it. docs/formats.md specifies both formats.
 
+const Disk := preload("disk.gd")
 const Json := preload("json.gd")
 const Result := preload("../values/result.gd")
 const Safetensors := preload("safetensors.gd")
 const MODEL := "kpmodel"
 const DATASET := "kpdata"
 const VERSION := "1"
-const LARGEST_FILE := 16 << 30
 # The metadata that each format holds as JSON, in the order that the checksum takes it.
 const DESCRIPTIONS := {MODEL: ["graph", "model"], DATASET: ["dataset"]}
 
 
-## Gives the bytes of a file.
+## Gives the bytes of a file. Whoever loads them tells [method note_load] how that ended.
 static func read(path: String) -> Result:
-	if not FileAccess.file_exists(path) and FileAccess.file_exists(_aside(path)):
-		DirAccess.rename_absolute(_aside(path), path)
-	var file := FileAccess.open(path, FileAccess.READ)
-	if not file:
-		var error := FileAccess.get_open_error()
-		var message := "Could not open %s: %s. Check the path." % [path, error_string(error)]
-		return Result.failure(message, error)
-	if file.get_length() > LARGEST_FILE:
-		return _foreign("%s is beyond the limit of %d GiB." % [path, LARGEST_FILE >> 30])
-	return Result.of(file.get_buffer(file.get_length()))
+	return Disk.read(path)
+
+
+## Notes how a load by [param reader] ended, and gives its result back. After a failure, the next
+## save to that path keeps the file under another name.
+static func note_load(path: String, result: Result, reader: Object) -> Result:
+	if not result.failed:
+		Disk.Unloaded.remove(path, reader)
+		return result
+	Disk.Unloaded.add(path, reader)
+	var previous := path + Disk.PREVIOUS
+	if FileAccess.file_exists(path) and FileAccess.file_exists(previous):
+		var message := "%s The save before it is %s." % [result.error, previous]
+		return Result.failure(message, result.code)
+	return result
 
 
 ## Gives the bytes of a [code].kpmodel[/code] that matches its checksum.
@@ -40,36 +45,13 @@ static func read_model(path: String) -> Result:
 
 ## Whether the path lies inside an exported game's pack.
 static func is_read_only(path: String) -> bool:
-	var project_file := ProjectSettings.globalize_path("res://project.godot")
-	return path.begins_with("res://") and not FileAccess.file_exists(project_file)
+	return Disk.is_read_only(path)
 
 
-## Replaces a file so that a crash or a full disk leaves the old one whole.
-##
-## On Windows, Godot's rename first deletes what is in its way. So with [param sets_aside] the old
-## file is moved out of the way instead, and [method read] brings it back after a crash.
-static func write(
-	path: String, content: PackedByteArray, sets_aside := OS.has_feature("windows")
-) -> Result:
-	if is_read_only(path):
-		var message := "%s is read-only in an exported game. Save under user:// instead." % path
-		return Result.failure(message, ERR_FILE_CANT_WRITE)
-	var suffix := Crypto.new().generate_random_bytes(8).hex_encode()
-	var draft := path.get_base_dir().path_join(".kompute-%s.tmp" % suffix)
-	var file := FileAccess.open(draft, FileAccess.WRITE)
-	var error := FileAccess.get_open_error()
-	if file:
-		file.store_buffer(content)
-		file.close()
-		var is_whole := FileAccess.get_size(draft) == content.size()
-		error = _replace(draft, path, sets_aside) if is_whole else ERR_FILE_CANT_WRITE
-		if error == OK:
-			return Result.of()
-		DirAccess.remove_absolute(draft)
-	if not DirAccess.dir_exists_absolute(draft.get_base_dir()):
-		return Result.failure("Could not write %s: its folder does not exist." % path, error)
-	var cure := "Check that it may be written to, and that the disk has room."
-	return Result.failure("Could not write %s: %s. %s" % [path, error_string(error), cure], error)
+## Replaces a file, and keeps the earlier one beside it. A failure leaves that one in its place.
+## A file that has this content already is left alone, and so may be read-only.
+static func write(path: String, content: PackedByteArray) -> Result:
+	return Disk.save(path, content, _is_sound)
 
 
 ## A file's bytes. [param descriptions] are the JSON texts that [constant DESCRIPTIONS] names.
@@ -115,22 +97,8 @@ static func damaged(name: String, cause: String) -> Result:
 	return Result.failure(message, ERR_FILE_CORRUPT)
 
 
-static func _replace(draft: String, path: String, sets_aside: bool) -> Error:
-	if not (sets_aside and FileAccess.file_exists(path)):
-		return DirAccess.rename_absolute(draft, path)
-	var error := DirAccess.rename_absolute(path, _aside(path))
-	if error != OK:
-		return error
-	error = DirAccess.rename_absolute(draft, path)
-	if error == OK:
-		DirAccess.remove_absolute(_aside(path))
-	else:
-		DirAccess.rename_absolute(_aside(path), path)
-	return error
-
-
-static func _aside(path: String) -> String:
-	return path + ".kompute-old"
+static func _is_sound(content: PackedByteArray) -> bool:
+	return not (unpack(MODEL, content, "").failed and unpack(DATASET, content, "").failed)
 
 
 static func _foreign(message: String) -> Result:

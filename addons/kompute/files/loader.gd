@@ -7,6 +7,7 @@ extends ResourceFormatLoader
 
 const _CLASSES := {"kpmodel": "KomputeModel", "kpdata": "KomputeDataset"}
 const _SCRIPTS := {"kpmodel": "model.gd", "kpdata": "dataset.gd"}
+const _UNLOADED := "res://addons/kompute/files/unloaded.gd"
 
 
 func _get_recognized_extensions() -> PackedStringArray:
@@ -27,7 +28,11 @@ func _get_resource_script_class(path: String) -> String:
 
 func _load(path: String, _original: String, _use_threads: bool, _cache_mode: int) -> Variant:
 	var resource: Resource = load("res://addons/kompute/nodes/" + _SCRIPTS[_extension(path)]).new()
+	# This may be on a thread, while the game saves.
+	load(_UNLOADED).add(path, resource)
 	var error: Error = resource.load_file(path)
+	if error == OK:
+		load(_UNLOADED).remove(path, resource)
 	return resource if error == OK else error as Variant
 
 

@@ -2,6 +2,7 @@
 extends "host.gd"
 ## The work behind the nodes that train: beginning, cancelling, and passing the reports on.
 
+const Listeners := preload("listeners.gd")
 const Monitors := preload("monitors.gd")
 const Training := preload("training.gd")
 
@@ -11,6 +12,8 @@ var training: Training
 var _is_training := false
 # Cancelled ones stay here until their end has been announced.
 var _unfinished: Array[Training] = []
+# For each of those that a later one has replaced, who was listening for its end by then.
+var _listeners: Dictionary[Training, Listeners] = {}
 var _reported := 0
 var _monitors: Monitors
 
@@ -18,7 +21,7 @@ var _monitors: Monitors
 func close() -> void:
 	cancel()
 	if _unfinished:
-		_move_awaits(_unfinished[0].answered)
+		_move_awaits(_unfinished[-1].answered)
 
 
 func cancel(_call: Call = null) -> void:
@@ -26,6 +29,12 @@ func cancel(_call: Call = null) -> void:
 		_is_training = false
 		training.cancel()
 		_on_stopped()
+
+
+## Another training is about to begin. Only these listeners hear how the earlier ones ended.
+func supersede(_call: Call, listeners: Listeners) -> void:
+	for earlier in _unfinished:
+		_listeners.get_or_add(earlier, listeners)
 
 
 func is_training() -> bool:
@@ -48,6 +57,7 @@ func set_budget(budget_ms: float) -> void:
 
 func _begin(new_training: Training) -> void:
 	cancel()
+	supersede(null, Listeners.new(_node.finished))
 	training = new_training
 	_is_training = true
 	_reported = 0
@@ -62,7 +72,7 @@ func _begin(new_training: Training) -> void:
 	_service.begin(training)
 
 
-# Overridden to keep what was learned, once training has ended or has been cancelled.
+# Overridden to tidy up, once training has ended or has been cancelled.
 func _on_stopped() -> void:
 	pass
 
@@ -74,18 +84,25 @@ func _on_progressed() -> void:
 
 
 func _on_ended(ok: bool, error: String, which: WeakRef) -> void:
-	_unfinished.erase(which.get_ref())
-	if _is_training and training == which.get_ref():
+	var ended: Training = which.get_ref()
+	if _is_training and training == ended:
 		_is_training = false
 		_on_stopped()
-	# A handler may free the node.
+	# A handler may free the node, or begin another training.
 	var node: WeakRef = weakref(_node)
 	if ok:
 		_logged.clear()
 		_node.trained.emit()
 	elif error:
 		_report(error)
-	if node.get_ref():
+	if not node.get_ref():
+		return
+	var listeners: Listeners = _listeners.get(ended)
+	_listeners.erase(ended)
+	_unfinished.erase(ended)
+	if listeners:
+		listeners.tell(ok)
+	else:
 		_node.finished.emit(ok)
 
 

@@ -4,6 +4,7 @@ extends RefCounted
 ## another thread, and calls that need not block wait here meanwhile.
 
 const Call := preload("call.gd")
+const Listeners := preload("listeners.gd")
 const NODES := "res://addons/kompute/nodes"
 const PY4GODOT := "res://addons/py4godot/python.gdextension"
 
@@ -79,6 +80,7 @@ func ask(method: StringName, arguments := []) -> Signal:
 
 ## The same, for one that starts training.
 func train(method: StringName, arguments := []) -> void:
+	send(&"supersede", [Listeners.new(_node.finished)])
 	send(method, arguments)
 	will_train = not _waiting.is_empty()
 

@@ -7,12 +7,28 @@ const Files := preload("../files/files.gd")
 const Model := preload("../nodes/model.gd")
 const OpenModel := preload("open_model.gd")
 const Reader := preload("model_reader.gd")
+const Unloaded := preload("../files/unloaded.gd")
+
+
+## The loading of one file.
+class Load:
+	var path: String
+	var settings: Dictionary
+	## A KomputeModel and its OpenModel, once a worker has them.
+	var found := []
+	## It is null until the node has taken the model, or has reported why not.
+	var outcome: Result
+
+	func _init(file: String, properties: Dictionary) -> void:
+		path = file
+		settings = properties
+
 
 # The family's extension of open_model.gd, and the properties that its methods take.
 var _open_model: Script
 var _setting_names: Array[String]
-# True while the node's model is given what was learned, which is no reason to open it again.
-var _is_storing := false
+# The awaited loads that have no outcome yet, oldest first.
+var _loads: Array[Load] = []
 # A prediction on any thread may open the model, so the mutex guards what follows it.
 var _mutex := Mutex.new()
 var _opened: OpenModel
@@ -26,30 +42,33 @@ func prepare(call: Call) -> void:
 
 
 func save_model(path: String) -> Error:
+	_end_loads(_loads_before_saving(path))
 	var content := _model_for(_node).content(_node.device)
 	return code_of(content if content.failed else Files.write(path, content.value))
 
 
 func load_model(path: String) -> Error:
-	var found := []
-	var settings := _copy_of(_node, _setting_names)
-	var loaded := _load(path, _open_model, _new_placement(), settings, false, found)
-	if not loaded.failed:
-		_take(found)
-	return code_of(loaded)
+	# An earlier load must not end later, and replace this one.
+	_end_loads(_loads.size())
+	return code_of(_load_now(Load.new(path, _copy_of(_node, _setting_names))))
 
 
 func load_model_async(call: Call, path: String) -> void:
-	var found := []
-	var settings := _copy_of(call.settings, _setting_names)
-	_start(call, _load.bind(path, _open_model, _new_placement(), settings, true, found), false)
-	call.on_ended = _on_loaded.bind(found)
+	var begun := Load.new(path, _copy_of(call.settings, _setting_names))
+	_loads.append(begun)
+	var work := _load.bind(path, _open_model, _new_placement(), begun.settings, true, begun.found)
+	_start(call, work, false)
+	call.on_ended = _on_loaded.bind(begun)
 
 
+## The model has been replaced, loaded or cleared.
 func on_model_changed(_call: Call = null) -> void:
-	# Of two nodes that train one model, the last to end wins.
-	if not (_is_storing or (_node.model and _node.model._is_learning and _is_training)):
-		_forget()
+	_forget()
+
+
+## Whether it can go on as it is, now that some node has trained the model.
+func is_in_step() -> bool:
+	return _is_training or (_opened != null and _opened.is_in_step())
 
 
 ## A setting that the model was opened with has changed. What it has learned is kept.
@@ -89,32 +108,72 @@ func _new_placement() -> Placement:
 	return placement
 
 
+func _on_progressed() -> void:
+	if _reported == 0 and training.report.iteration > 0:
+		_announce_learning()
+	# Whoever heard of that may have replaced the model.
+	if _is_training:
+		super()
+
+
 func _on_stopped() -> void:
-	var file := _opened.take_news() if _opened else null
-	if file:
-		_is_storing = true
-		if not _node.model:
-			_node.model = Model.new()
-		_node.model._learn(file.to_content())
-		_is_storing = false
+	if _opened and _opened.take_news():
+		_announce_learning()
+
+
+func _announce_learning() -> void:
+	if _node.model:
+		_node.model._on_learned()
+	elif not _opened.weights.is_empty():
+		_node._adopt(_opened.weights)
+
+
+# How many of the loads a save waits for: up to the last of that file, or all if there would be no
+# trained weights to save without them.
+func _loads_before_saving(path: String) -> int:
+	if not (_node.model and _node.model._has_weights()):
+		return _loads.size()
+	var keys := _loads.map(func(begun: Load) -> String: return Unloaded.key_of(begun.path))
+	return keys.rfind(Unloaded.key_of(path)) + 1
+
+
+# Their workers may not even have begun, so the files are loaded here instead.
+func _end_loads(count: int) -> void:
+	for begun: Load in _loads.slice(0, count):
+		_loads.erase(begun)
+		code_of(_load_now(begun))
+
+
+func _load_now(begun: Load) -> Result:
+	var found := []
+	var loaded := _load(begun.path, _open_model, _new_placement(), begun.settings, false, found)
+	return _conclude(begun, loaded, found)
+
+
+func _on_loaded(call: Call, begun: Load) -> void:
+	_loads.erase(begun)
+	var is_news := begun.outcome == null
+	call.result = _conclude(begun, call.result, begun.found) if is_news else begun.outcome
+	if is_news:
+		_on_call_ended(call)
+
+
+func _conclude(begun: Load, loaded: Result, found: Array) -> Result:
+	begun.outcome = Files.note_load(begun.path, loaded if loaded.failed else Result.of(true), _node)
+	if not loaded.failed:
+		cancel()
+		_take(found)
+	return begun.outcome
 
 
 func _take(found: Array) -> void:
-	var earlier: Array = [_node.model.content] if _node.model else []
+	var earlier: Array = [_node.model._held()] if _node.model else []
 	_node.model = found[0]
 	_mutex.lock()
 	_opened = found[1]
 	_mutex.unlock()
 	found.clear()
 	_service.dispose(earlier)
-
-
-func _on_loaded(call: Call, found: Array) -> void:
-	if not call.result.failed:
-		cancel()
-		_take(found)
-		call.result.value = true
-	_on_call_ended(call)
 
 
 # Puts a KomputeModel and its OpenModel in `found`. It gives false, which is the answer if the node

@@ -3,7 +3,8 @@
 extends RefCounted
 ## A node's [KomputeModel] as the workers see it, with its latest weights. Any thread may use it.
 ##
-## It reads the model's file, or makes its first weights, when that is first needed.
+## It reads the model's file, or makes its first weights, when that is first needed. Later weights
+## go to the model itself, and so reach every node that shares it.
 
 const Model := preload("../nodes/model.gd")
 const ModelFile := preload("../files/model_file.gd")
@@ -12,18 +13,29 @@ const Predictor := preload("../executors/predictor.gd")
 const Query := preload("../executors/query.gd")
 const Request := preload("../executors/request.gd")
 const Result := preload("../values/result.gd")
+const Weights := preload("../files/weights.gd")
 
 var placement: Placement
+## The model's. If the node has no model, these are for the one that it will get.
+var weights: Weights
 
 var _kinds: Array
-# Why there can be no model. Otherwise there is either the content of a file, or a design.
+# Why there can be no model. Otherwise there is what some node has learned, or the content of a
+# file, or a design.
 var _problem: String
+var _learned: ModelFile
 var _content: PackedByteArray
 var _design: Dictionary
+# As Weights.origin() gives it.
+var _origin: String
 var _opening := Mutex.new()
+var _file: ModelFile:
+	get = latest
 # The mutex guards what follows it.
 var _mutex := Mutex.new()
-var _file: ModelFile
+# What this node last opened or published, and the first weights if it made those.
+var _own: ModelFile
+var _untrained: ModelFile
 var _has_news := false
 
 
@@ -33,10 +45,15 @@ func _init(where: Placement, recipe: Script, settings: Variant, model: Model) ->
 	_kinds = recipe.KINDS
 	if model:
 		model._mutex.lock()
+	weights = model._weights if model else Weights.new()
+	_learned = weights.latest()
+	_content = PackedByteArray() if _learned else weights.content()
 	_problem = recipe.problem(settings, model)
-	_content = model.content if model else PackedByteArray()
-	_design = {} if _problem or _content else recipe.design(settings, model)
+	_design = {} if _problem or _learned or _content else recipe.design(settings, model)
+	_origin = var_to_str(_design) if _design else weights.origin()
 	if model:
+		if _design:
+			model._note_design()
 		model._mutex.unlock()
 
 
@@ -64,31 +81,42 @@ func open(device: String) -> Result:
 ## It is null until the model has been opened.
 func latest() -> ModelFile:
 	_mutex.lock()
-	var file := _file
+	var file := _own
 	_mutex.unlock()
-	return file
+	var shared: ModelFile = weights.latest_from(_origin) if file else null
+	return shared if shared else file
 
 
+## Makes this what the model holds. Going back to the first weights leaves it untrained again.
 func publish(file: ModelFile) -> void:
 	_mutex.lock()
-	_file = file
+	_own = file
 	_has_news = true
+	weights.publish(null if file == _untrained else file, _origin)
 	_mutex.unlock()
 
 
-## The latest file if it has been published since the last call, and otherwise null.
-func take_news() -> ModelFile:
+## Whether it has published anything since the last call.
+func take_news() -> bool:
 	_mutex.lock()
-	var file := _file if _has_news else null
+	var had_news := _has_news
 	_has_news = false
 	_mutex.unlock()
-	return file
+	return had_news
+
+
+## Whether [method latest] follows what the model now holds. If not, it must be opened anew.
+func is_in_step() -> bool:
+	if weights.is_empty():
+		return not (_learned or _content)
+	return not _problem and weights.origin() == _origin
 
 
 ## Gives the bytes of a file with the latest weights.
 func content(device: String) -> Result:
-	if _content and not latest():
-		return Result.of(_content)
+	var held := PackedByteArray() if latest() else weights.content()
+	if held:
+		return Result.of(held)
 	var opened := open(device)
 	return opened if opened.failed else Result.of(opened.value.to_content())
 
@@ -101,12 +129,13 @@ static func request_for(file: ModelFile, settings: Dictionary, plan := "predict"
 
 
 func _read(device: String) -> Result:
-	var bytes := Result.of(_content)
-	if _content.is_empty():
+	var bytes := Result.of(_learned.to_content() if _learned else _content)
+	if _design:
 		var chosen := placement.choose(device)
 		bytes = chosen if chosen.failed else chosen.value.first_model(_design)
 	var opened := bytes if bytes.failed else ModelFile.from_content(bytes.value, _kinds)
 	_mutex.lock()
-	_file = opened.value
+	_own = opened.value
+	_untrained = _own if _design else null
 	_mutex.unlock()
-	return opened
+	return opened if opened.failed else Result.of(latest())

@@ -5,7 +5,8 @@ extends Node
 ## A call failed. [param message] names the node, the cause and the cure.
 signal failed(message: String)
 ## A long call is over. It comes exactly once for each, in a later frame, whether the call
-## succeeded, failed or was cancelled.
+## succeeded, failed or was cancelled. Whoever connects or awaits after a new training has begun
+## hears only of that one, and not of the one that it cancelled.
 signal finished(ok: bool)
 
 const _DEVICE_THREAD := "res://addons/kompute/executors/renderer/device_thread.gd"

@@ -61,6 +61,8 @@ static func write(model: Model, property: String, value: Variant) -> bool:
 	var index := _layer_of(model, property)
 	if index < 0 and property != "layer_count":
 		return false
+	if is_same(read(model, property), value):
+		return true
 	var key := property.get_slice("/", 1)
 	var layers := model.layers.duplicate(true)
 	if index < 0:

@@ -13,9 +13,11 @@ extends Resource
 ## seeing.add_layer("conv2d", {"channels": 8}).add_layer("relu").add_layer("flatten")
 ## seeing.add_layer("linear", {"units": 3})
 ## [/codeblock]
-## It is plain data, and needs no Python. Nodes that share a model share what it learns. Changing
-## [member input_shape], [member layers] or [member seed] discards the weights.
+## It is plain data, and needs no Python. It has the latest weights even during training, and nodes
+## that share it share those. Another [member input_shape], [member layers] or [member seed]
+## discards them, except that a file's weights outlast a new seed.
 
+const Weights := preload("../files/weights.gd")
 ## Each kind of layer, with its settings and their defaults.
 const LAYER_KINDS := {
 	"linear": {"units": 64},
@@ -46,35 +48,36 @@ const _SUMMARY := "res://addons/kompute/files/model_summary.gd"
 @export var input_shape: PackedInt32Array:
 	set(value):
 		input_shape = value.duplicate()
-		clear_weights()
+		_on_design_set("input_shape")
 ## Decides the first weights, and the order in which training takes the samples.
 @export_range(0, 1000, 1, "or_greater", "hide_control") var seed := 0:
 	set(value):
 		seed = value
-		clear_weights()
-## A [Dictionary] for each layer, with its [code]"kind"[/code] and its settings. Assign the whole
-## array or call [method add_layer]: a change inside it goes unnoticed.
+		# A file's weights cannot be made again from a seed.
+		if not _is_from_file():
+			_on_design_set("seed")
+## A [Dictionary] for each layer, with its [code]"kind"[/code] and its settings. After a change
+## inside the array, assign it again.
 @export_storage var layers := []:
 	set(value):
 		layers = value.duplicate(true)
-		clear_weights()
+		_on_design_set("layers")
 ## The bytes of a [code].kpmodel[/code] file. It is empty until the model is trained or loaded.
 @export_storage var content: PackedByteArray:
+	get:
+		return _held().content()
 	set(value):
-		var was_empty := content.is_empty()
-		_mutex.lock()
-		content = value
-		_summary = null
-		_mutex.unlock()
-		if content.is_empty() != was_empty:
-			notify_property_list_changed()
-		emit_changed()
+		if not _held().holds(value):
+			_replace(value)
 
-var _summary: Variant
-# Training replaces the content while other threads may be reading it, to predict.
+# Other threads may open the model, to predict, so the mutex guards what follows it.
 var _mutex := Mutex.new()
-# True while a node hands over what it has learned.
-var _is_learning := false
+var _weights := Weights.new()
+# A copy of the shape, seed and layers behind the weights. The game can change the arrays in place.
+var _design := {"input_shape": PackedInt32Array(), "seed": 0, "layers": []}
+var _summary: RefCounted
+# The id of the architecture that it describes, or 0 for the bytes that the model was given.
+var _summary_of := 0
 
 
 ## Linear layers of these widths, the input's first, with [param activation] between them.
@@ -96,30 +99,32 @@ func add_layer(kind: String, settings := {}) -> KomputeModel:
 
 ## Forgets all training, so that the weights start again from [member layers] and [member seed].
 func clear_weights() -> void:
-	content = PackedByteArray()
+	_replace(PackedByteArray())
 
 
 ## Replaces the layers and weights with a [code].kpmodel[/code] file's. It runs no code from the
 ## file, so it is safe for what players send. A failure is logged, and changes nothing.
 func load_file(path: String) -> Error:
-	var found: RefCounted = load(_FILES).read_model(path)
+	var files: Script = load(_FILES)
+	var found: RefCounted = files.note_load(path, files.read_model(path), self)
 	if found.failed:
 		return _refuse(found.error, found.code)
 	set_block_signals(true)
 	input_shape = []
 	layers = []
 	set_block_signals(false)
-	content = found.value
+	_replace(found.value)
 	notify_property_list_changed()
 	return OK
 
 
-## Writes a [code].kpmodel[/code] file with the weights of the last training that ended. A failure
+## Writes a [code].kpmodel[/code] file with the latest weights, even during training. A failure
 ## is logged, and leaves an earlier file as it was.
 func save_file(path: String) -> Error:
-	if content.is_empty():
+	var bytes := content
+	if bytes.is_empty():
 		return _refuse("It has no weights to save yet. Train it first.", ERR_UNCONFIGURED)
-	var written: RefCounted = load(_FILES).write(path, content)
+	var written: RefCounted = load(_FILES).write(path, bytes)
 	return _refuse(written.error, written.code) if written.failed else OK
 
 
@@ -136,7 +141,8 @@ func get_outputs() -> Dictionary:
 
 ## The string labels that the model has learned, in the order of its outputs.
 func get_labels() -> PackedStringArray:
-	return _described().labels
+	var file := _held().latest()
+	return (file.labels if file else _described().labels).duplicate()
 
 
 ## The number of weights that training can change.
@@ -150,18 +156,61 @@ func get_layer_summaries() -> Array:
 	return _described().layers
 
 
+func _held() -> Weights:
+	_mutex.lock()
+	var weights := _weights
+	_mutex.unlock()
+	return weights
+
+
+# Unlike reading the content, this packs no file.
+func _has_weights() -> bool:
+	return not _held().is_empty()
+
+
 func _described() -> RefCounted:
 	_mutex.lock()
-	var summary: RefCounted = _summary if _summary else load(_SUMMARY).new(content)
-	_summary = summary
+	var file := _weights.latest()
+	var id: int = file.architecture.get_instance_id() if file else 0
+	if not _summary or id != _summary_of:
+		_summary = load(_SUMMARY).new(file.to_content() if file else content)
+		_summary_of = id
+	var summary := _summary
 	_mutex.unlock()
 	return summary
 
 
-func _learn(trained: PackedByteArray) -> void:
-	_is_learning = true
-	content = trained
-	_is_learning = false
+func _replace(bytes: PackedByteArray) -> void:
+	var was_empty := not _has_weights()
+	_mutex.lock()
+	_weights = Weights.new(bytes)
+	_summary = null
+	_note_design()
+	_mutex.unlock()
+	if bytes.is_empty() != was_empty:
+		notify_property_list_changed()
+	emit_changed()
+
+
+func _note_design() -> void:
+	_design.input_shape = input_shape.duplicate()
+	_design.seed = seed
+	_design.layers = layers.duplicate(true)
+
+
+func _on_design_set(property: String) -> void:
+	_mutex.lock()
+	var differs: bool = get(property) != _design[property]
+	_mutex.unlock()
+	if differs:
+		clear_weights()
+
+
+# A node calls this when its training first has weights, and when that stops.
+func _on_learned() -> void:
+	_held().settle()
+	notify_property_list_changed()
+	emit_changed()
 
 
 func _refuse(cause: String, code: Error) -> Error:
@@ -170,7 +219,7 @@ func _refuse(cause: String, code: Error) -> Error:
 
 
 func _is_from_file() -> bool:
-	return layers.is_empty() and not content.is_empty()
+	return layers.is_empty() and _has_weights()
 
 
 func _validate_property(property: Dictionary) -> void:

@@ -6,16 +6,22 @@ extends "learner.gd"
 ## What the nodes that run a [KomputeModel] have in common: opening, loading and saving it.
 
 const Model := preload("model.gd")
+const Unloaded := preload("../files/unloaded.gd")
 
-## The layers and weights. Replacing or changing it cancels training.
+## The layers and weights. Replacing, loading or clearing it cancels training.
 @export var model: Model:
 	set(value):
+		if value == model:
+			return
 		if model:
-			model.changed.disconnect(_on_model_changed)
+			model.changed.disconnect(_follow_model)
 		model = value
 		if model:
-			model.changed.connect(_on_model_changed)
-		_on_model_changed()
+			model.changed.connect(_follow_model)
+		_follow_model()
+
+# Where the model kept its weights when it last changed. Learning leaves them in the same place.
+var _known_weights: RefCounted
 
 
 func _get_configuration_warnings() -> PackedStringArray:
@@ -29,7 +35,8 @@ func prepare_async() -> Signal:
 
 
 ## Writes a [code].kpmodel[/code] file with the latest weights, even during training. A failure
-## leaves an earlier file as it was. This blocks.
+## leaves an earlier file as it was. This blocks, and first finishes loading that file, if the
+## node has begun to. A file that was not loaded is kept under another name.
 func save_model(path: String) -> Error:
 	return _host().save_model(path)
 
@@ -42,11 +49,29 @@ func load_model(path: String) -> Error:
 
 ## Like [method load_model], off the main thread. Await the result, which is whether it succeeded.
 func load_model_async(path: String) -> Signal:
+	Unloaded.add(path, self)
 	return _linked().ask(&"load_model_async", [path])
 
 
 func _recipe() -> Script:
 	return load(_RECIPES % _family())
+
+
+# Gives the node a model for the weights that it is learning, which does not cancel that.
+func _adopt(weights: RefCounted) -> void:
+	var made := Model.new()
+	made._weights = weights
+	_known_weights = weights
+	model = made
+
+
+# Learning changes the model too, and a node that is in step with that has nothing to do.
+func _follow_model() -> void:
+	var weights: RefCounted = model._held() if model else null
+	var is_behind: bool = not _link or (_has_host() and not _link.made.is_in_step())
+	if weights != _known_weights or is_behind:
+		_known_weights = weights
+		_on_model_changed()
 
 
 func _on_model_changed() -> void:

@@ -14,23 +14,28 @@ func _init():
 func test_each_moment():
 	var old := Files.read("res://fixtures/baked-v1.kpmodel").value as PackedByteArray
 	var new := Files.read("res://fixtures/network-v1.kpmodel").value as PackedByteArray
-	for sets_aside in [false, true]:
+	for is_first in [true, false]:
 		var moments := []
+		_put({})
+		if not is_first:
+			Files.write(PATH, new)
 		Files.write(PATH, old)
 		Probe.hook = func(): moments.append(_on_disk())
-		check_equal(Files.write(PATH, new, sets_aside).error, "")
+		check_equal(Files.write(PATH, new).error, "")
 		Probe.hook = Callable()
 		moments.append(_on_disk())
-		check_equal(moments[-1].keys(), ["file"])
-		check_equal(moments.any(func(files): return "file" not in files), sets_aside)
+		check_equal(moments[-1], {"file": new, "file.previous": old})
 		var found := moments.map(func(files): return [old, new].find(_opened(files)))
 		check(found.count(0) > 5 and found.count(0) + found.count(1) == found.size(), found)
 		check_equal(found.rfind(0) + 1, found.find(1))
-		_opened({})
+		# A game that finds no file loads none, and saves what it has.
+		_put(moments[moments.find_custom(func(files): return "file" not in files)])
+		check_equal(Files.write(PATH, new).error, "")
+		check_equal(_on_disk().get("file.unloaded"), old)
 	# On Windows, a scanner that holds the new file open makes the last step fail.
-	Files.write(PATH, old)
+	_put({"file": old})
 	Probe.hook = _take_the_draft
-	check(Files.write(PATH, new, true).failed, "it fails")
+	check(Files.write(PATH, new).failed, "it fails")
 	Probe.hook = Callable()
 	check_equal(_on_disk(), {"file": old})
 
@@ -83,12 +88,16 @@ func _on_disk() -> Dictionary:
 	return files
 
 
-# What the next run of the game reads, if it finds these files.
-func _opened(files: Dictionary) -> Variant:
+func _put(files: Dictionary):
 	for file in _names():
 		DirAccess.remove_absolute("res://saves/" + file)
 	for file in files:
 		FileAccess.open("res://saves/" + file, FileAccess.WRITE).store_buffer(files[file])
+
+
+# What the next run of the game reads, if it finds these files.
+func _opened(files: Dictionary) -> Variant:
+	_put(files)
 	return Files.read_model(PATH).value
 
 

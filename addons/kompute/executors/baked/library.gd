@@ -3,6 +3,7 @@ extends RefCounted
 ## Finds plan files, and has Python bake those that are missing or unusable. Any thread may use it.
 
 const Architecture := preload("../../files/architecture.gd")
+const Disk := preload("../../files/disk.gd")
 const Files := preload("../../files/files.gd")
 const Interpreter := preload("../python/interpreter.gd")
 const Json := preload("../../files/json.gd")
@@ -113,7 +114,7 @@ func _keep(path: String, baked: Result) -> Result:
 	var is_same: bool = FileAccess.file_exists(path) and Files.read(path).value == baked.value
 	if not (is_same or Files.is_read_only(path)):
 		DirAccess.make_dir_absolute(FOLDER)
-		var written := Files.write(path, baked.value)
+		var written := Disk.overwrite(path, baked.value)
 		if written.failed:
 			push_warning("Kompute could not keep a baked plan. " + written.error)
 	return Result.of(file)

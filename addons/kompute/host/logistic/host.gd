@@ -56,18 +56,22 @@ func save_model(path: String) -> Error:
 
 
 func load_model(path: String) -> Error:
+	return code_of(Files.note_load(path, _load(path), _node))
+
+
+func _load(path: String) -> Result:
 	var content := Files.read(path)
 	if content.failed:
-		return code_of(content)
+		return content
 	var result := _model.placement.choose(_node.device)
 	var file := result if result.failed else LogisticFile.from_content(content.value)
 	result = file if file.failed else _model.predictor(file.value, _node.device)
 	if result.failed:
-		return code_of(Result.failure("Could not load %s. %s" % [path, result.error]))
+		return Result.failure("Could not load %s. %s" % [path, result.error])
 	cancel()
 	training = null
 	_model.publish(file.value, _node.device)
-	return OK
+	return Result.of()
 
 
 # Of the type that a success would have, so that a typed variable can take it.

@@ -91,7 +91,7 @@ func _train() -> Result:
 
 
 func _clean_up(_outcome: Result) -> void:
-	# This is what the node's model is about to be given.
+	# The game may well save next, and then need not wait for this.
 	if _file and _file == _model.latest():
 		_file.to_content()
 	_feed = null
