@@ -198,7 +198,7 @@ func drawing_vision_can_be_given_its_values():
 	var vision := climber(Vision.new(), Layers.mlp([1, 1]))
 	add_child(vision)
 	await _check_properties_of(vision)
-	vision.free()
+	vision.queue_free()
 
 
 func drawing_a_shader_can_be_given_its_values():

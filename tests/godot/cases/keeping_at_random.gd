@@ -230,7 +230,7 @@ func _duplicate(node: Network):
 
 func _free(node: Network):
 	var layers := node.model
-	var was_trainer := _accounts[layers].trainer == node
+	var was_trainer: bool = _accounts[layers].trainer == node
 	_nodes.erase(node)
 	node.free()
 	if was_trainer:
