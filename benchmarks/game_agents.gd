@@ -65,8 +65,9 @@ func _measure(settings: Dictionary) -> Dictionary:
 	var readings := {"updates": 0}
 	_brain.progress.connect(func(_count: int, _loss: float) -> void: readings.updates += 1)
 	_main_thread.clear()
-	for run: String in ["threaded", "blocking"]:
-		_brain.threaded = run == "threaded"
+	for run: String in ["threaded", "delayed", "blocking"]:
+		_brain.threaded = run != "blocking"
+		_brain.delay_actions = run == "delayed"
 		readings[run] = await _time_decisions(ceili(settings.frames / INTERVAL))
 	return readings.merged({"main_thread": _main_thread, "device": _brain.get_device_reason()})
 

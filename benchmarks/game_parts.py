@@ -104,7 +104,7 @@ def loading(project: Path, _options: Namespace, play: Play) -> Table:
 
 def agents(_project: Path, _options: Namespace, play: Play) -> Table:
     found, rows = play("agents"), []
-    for run, most in (("threaded", 1.0), ("blocking", 0.0)):
+    for run, most in (("threaded", 1.0), ("delayed", 0.0), ("blocking", 0.0)):
         whole, made = np.array(found[run]["whole"]), found[run]["acts"] / 1000
         # One may be under way at either end.
         if abs(made - len(whole)) > 1:

@@ -85,7 +85,7 @@ class Learner:
             if explore:
                 self._record(ids, records, faults)
             else:
-                self._rollouts.cut(ids)
+                self._rollouts.leave(ids)
         if faults:
             actions[list(faults)] = spaces.idle
             self._report(ids, faults, "observation")
@@ -124,7 +124,7 @@ class Learner:
     def truncate(self, agents: ArrayLike, observations: Any = None) -> NDArray[np.float64]:
         """End episodes that could have gone on, as at a time limit. It gives their returns.
 
-        Without the final `observations`, the last decision of each teaches nothing.
+        Without the final `observations`, the latest ones stand in for them.
         """
         ids, design = _as_ids(agents), self._policy._state.design
         faults: dict[int, str] = {}
@@ -139,7 +139,7 @@ class Learner:
         return returns
 
     def remove(self, agents: ArrayLike) -> None:
-        """Forget agents that have vanished. What they did before their last decision counts."""
+        """Forget agents that have vanished. What they earned still counts."""
         ids = _as_ids(agents)
         with self._lock:
             self._close(ids)
@@ -153,7 +153,7 @@ class Learner:
         _require_one_each(ids, rows, "observations")
         _require_one_each(ids, done, "actions")
         with self._lock:
-            self._rollouts.cut(ids)
+            self._rollouts.leave(ids)
         if len(kept := np.delete(np.arange(len(ids)), list(unseen | undone))):
             self._examples.add(rows[kept], done[kept])
         self._report(ids, unseen, "observation")
@@ -198,7 +198,7 @@ class Learner:
         self._rollouts.add(ids, records, last)
 
     def _close(self, ids: list[int]) -> NDArray[np.float64]:
-        self._rollouts.cut(ids)
+        self._rollouts.leave(ids)
         return np.array([self._returns.pop(agent, 0.0) for agent in ids])
 
     def _report(self, ids: list[int], faults: Mapping[int, str], kind: str) -> None:

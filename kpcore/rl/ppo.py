@@ -11,13 +11,14 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from kpcore import inputs
-from kpcore.errors import InputError
+from kpcore.errors import DivergenceError, InputError
 from kpcore.graph.value import Array
 from kpcore.nn.progress_bar import progress_bar, run_to_end
 from kpcore.rl import environments
 from kpcore.rl.learner import Learner
 from kpcore.rl.policy import Policy, require_sound
 from kpcore.rl.settings import Settings
+from kpcore.rl.updating import WORSE
 from kpcore.runtime import backends
 
 RECENT_EPISODES = 20
@@ -87,14 +88,19 @@ class PPO:
             "total_timesteps", int(total_timesteps) if whole else total_timesteps
         )
         first, playing = self.timesteps_, self._play()
+        before, updates = self.policy._state, 0
         with progress_bar(progress) as draw:
             while (done := self.timesteps_ - first) < steps:
                 next(playing)
                 if update := self._learner.begin_update(budget_ms=None):
                     update.advance()
+                    updates += 1
                     self.device_, self.device_reason_ = update.device, update.device_reason
                     draw(done / steps, self._standing())
             draw(1, self._standing())
+        # One dropped update may be chance, as when a program learns a rollout at a time.
+        if updates > 1 and self.policy._state is before:
+            raise DivergenceError(WORSE)
         return self
 
     def imitate(self, observations: Any, actions: Any, epochs: int = 30) -> Self:
@@ -113,6 +119,8 @@ class PPO:
         if run := pupil.begin_imitation(epochs, budget_ms=400):
             run_to_end(run, epochs, shown=None)
             self.device_, self.device_reason_ = run.device, run.device_reason
+        if pupil._imitating.setbacks:
+            raise DivergenceError(WORSE)
         return self
 
     def predict(self, observations: Any, deterministic: bool = True) -> Any:

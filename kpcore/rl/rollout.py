@@ -7,12 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from kpcore.compiler.rl.estimates import TERMINATED
+from kpcore.compiler.rl.estimates import LEFT, TERMINATED
 from kpcore.compiler.rl.learning import Sizes
 from kpcore.graph.value import Array
 
 SPARE = -1
 """A slot after the last reward and link. It takes the writes for agents that are not followed."""
+PATIENCE = 64
+"""While others wait for a place, an agent that skips about this many decisions loses its own."""
 
 
 def looked_up(table: Mapping[int, float], agents: Sequence[int], missing: float) -> Array:
@@ -23,6 +25,8 @@ def looked_up(table: Mapping[int, float], agents: Sequence[int], missing: float)
 
 class Rollouts:
     _count: int
+    _idle_below: int
+    _turned_away: int
     _records: Array
     _rewards: Array
     _links: Array
@@ -37,10 +41,13 @@ class Rollouts:
 
     def add(self, agents: Sequence[int], records: Array, last: bool = False) -> None:
         """Link on a record for each agent. `last` ones only lend their values, and end a chain."""
+        if self._turned_away >= PATIENCE * self._sizes.followed:
+            self._release_idle()
         before = looked_up(self.latest, agents, SPARE)
         room = 0 if last else self._sizes.followed - len(self.latest)
         if len(agents) > room and np.count_nonzero(new := before == SPARE) > room:
             kept = np.flatnonzero(~new | (new.cumsum() <= room))
+            self._turned_away += 0 if last else min(len(agents) - len(kept), self._sizes.followed)
             agents = [agents[row] for row in kept.tolist()]
             records, before = records[kept], before[kept]
         first, self._count = self._count, self._count + len(agents)
@@ -58,8 +65,11 @@ class Rollouts:
         self._rewards[looked_up(self.latest, agents, SPARE)] += amounts
 
     def terminate(self, agents: Sequence[int]) -> None:
-        for agent in self.latest.keys() & agents:
-            self._links[self.latest.pop(agent)] = TERMINATED
+        self._end(agents, TERMINATED)
+
+    def leave(self, agents: Sequence[int]) -> None:
+        """End chains whose last rewards count, though what came next was not seen."""
+        self._end(agents, LEFT)
 
     def cut(self, agents: Iterable[int]) -> None:
         """Leave their last records open, so that those before are judged by these ones' values."""
@@ -71,7 +81,17 @@ class Rollouts:
         rewards, links = self._rewards[:SPARE], self._links[:SPARE]
         return {"records": self._records, "rewards": rewards, "links": links}
 
+    def _end(self, agents: Sequence[int], link: int) -> None:
+        for agent in self.latest.keys() & agents:
+            self._links[self.latest.pop(agent)] = link
+
+    def _release_idle(self) -> None:
+        """Stop following those that have not decided since this was last called."""
+        self.leave([agent for agent, row in self.latest.items() if row < self._idle_below])
+        self._idle_below, self._turned_away = self._count, 0
+
     def _begin(self) -> None:
+        self._idle_below = self._turned_away = 0
         capacity, self._count = self._sizes.capacity, 0
         self._records = np.zeros((capacity, self._width), np.float32)
         self._rewards, self._links = np.zeros((2, capacity + 1), np.float32)

@@ -25,6 +25,12 @@ from kpcore.runtime.session import Session
 # What numpy takes for a step: in any case, and for each row and weight.
 NUMPY_STEP_SECONDS = 0.5e-3
 NUMPY_WEIGHT_SECONDS = 0.15e-9
+MOST_SETBACKS = 5
+"""An update that makes the policy worse is dropped. So many in a row are an error."""
+WORSE = (
+    "Learning diverged: its updates make the policy worse, and have been dropped. The policy is as "
+    "it was before them. Lower the learning rate."
+)
 
 
 def seconds_saved(state: State, sizes: Sizes) -> float:
@@ -40,6 +46,8 @@ class Updater:
         self.policy = policy
         self.sizes = settings.imitating if imitates else settings.reinforcing
         self.session: Session | None = None
+        self.setbacks = 0
+        """The latest updates in a row that were dropped."""
         self._settings, self._imitates = settings, imitates
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -84,14 +92,21 @@ class _Update:
         start = {"rows": self._rows, "cursor": 0, "loss_sum": 0}
         yield from session.write_paced({**tensors, **self._given, **start})
         yield from session.pacer.run("prepare")
+        yield from session.pacer.run("check")
         is_finite = yield from self._steps()
         yield from session.pacer.run("check")
-        found = session.read("non_finite", *tensors)
+        found = session.read("non_finite", "is_worse", *tensors)
         if not is_finite or found["non_finite"].item():
             raise DivergenceError(
                 "The update diverged: its loss or its weights became NaN or infinite. The policy "
                 "is as it was before. Lower the learning rate."
             )
+        if found["is_worse"].item():
+            self._updater.setbacks += 1
+            if self._updater.setbacks >= MOST_SETBACKS:
+                raise DivergenceError(WORSE)
+            return
+        self._updater.setbacks = 0
         policy._state = State.of(old.design, {name: found[TENSOR + name] for name in old.tensors})
 
     def publish(self) -> None:

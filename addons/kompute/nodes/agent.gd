@@ -14,7 +14,8 @@ extends Node
 ##     body.steering = get_action("steer")
 ## [/codeblock]
 ## The game calls [method add_reward] and [method end_episode] as things happen. An agent takes part
-## while it is in the tree and not disabled, and may come and go in the middle of an episode.
+## while it is in the tree, and may come and go in the middle of an episode. While it is disabled it
+## makes no decisions, but its rewards and the end of its episode count.
 
 ## [method end_episode] was called. [param total_reward] is what the episode earned.
 signal episode_ended(total_reward: float)
@@ -33,6 +34,7 @@ const Crowd := preload("../host/brain/crowd.gd")
 @export var is_demonstrator := false:
 	set(value):
 		if value != is_demonstrator:
+			_update_membership(false)
 			is_demonstrator = value
 			_update_membership(is_inside_tree())
 
@@ -40,15 +42,16 @@ var _joined: Brain
 var _crowd: Crowd
 # Its place in the crowd, or -1 if the brain does not decide for it.
 var _slot := -1
+var _is_active := false
 var _total_reward := 0.0
 # The kinds of bad input that have been reported.
 var _reported := PackedStringArray()
 
 
 func _notification(what: int) -> void:
-	if what in [NOTIFICATION_ENTER_TREE, NOTIFICATION_ENABLED]:
-		_update_membership(true)
-	elif what in [NOTIFICATION_EXIT_TREE, NOTIFICATION_DISABLED]:
+	if what in [NOTIFICATION_ENTER_TREE, NOTIFICATION_ENABLED, NOTIFICATION_DISABLED]:
+		_update_membership(is_inside_tree())
+	elif what == NOTIFICATION_EXIT_TREE:
 		_update_membership(false)
 
 
@@ -64,8 +67,9 @@ func _get_configuration_warnings() -> PackedStringArray:
 
 
 ## Override it to return what the character sees: a [Dictionary] with the names of
-## [member KomputeBrain.observations], or an array of numbers and vectors in their order. For a
-## crowd, a [PackedFloat32Array] is several times faster.
+## [member KomputeBrain.observations], or an array in their order. The values are numbers,
+## vectors, quaternions, colours, bases or transforms. For a crowd, a [PackedFloat32Array] is
+## several times faster.
 func _observe() -> Variant:
 	return null
 
@@ -105,6 +109,8 @@ func add_reward(amount: float) -> void:
 		_total_reward += amount
 	if _slot >= 0:
 		_crowd.rewards[_slot] += amount
+	elif _crowd and not is_demonstrator:
+		_crowd.reward_suspended(self, amount)
 
 
 ## Ends the episode. Call it before putting the character back to its start. Give
@@ -112,7 +118,7 @@ func add_reward(amount: float) -> void:
 func end_episode(timed_out := false) -> void:
 	var total := _total_reward
 	_total_reward = 0.0
-	if _slot >= 0:
+	if _crowd and not is_demonstrator:
 		_crowd.count_episode(total)
 		_crowd.end_episode(self, timed_out)
 		if is_instance_valid(_joined):
@@ -133,12 +139,19 @@ func _update_membership(is_present: bool) -> void:
 	if Engine.is_editor_hint():
 		update_configuration_warnings()
 		return
-	if _crowd:
-		_crowd.remove(self)
-	_joined = _find_brain() if is_present and not _is_disabled() else null
-	_crowd = _joined._agents() if _joined else null
-	if _crowd:
-		_crowd.add(self)
+	_joined = _find_brain() if is_present else null
+	var crowd: Crowd = _joined._agents() if _joined else null
+	if crowd != _crowd:
+		if _crowd:
+			_crowd.remove(self)
+		_crowd = crowd
+		_is_active = false
+	if _crowd and _is_active == _is_disabled():
+		_is_active = not _is_active
+		if _is_active:
+			_crowd.add(self)
+		else:
+			_crowd.suspend(self)
 
 
 # Unlike can_process, it ignores a pause.

@@ -19,9 +19,11 @@ const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
 
 ## [code]"play"[/code] takes the likeliest actions. [code]"imitate"[/code] does too, and learns from
 ## the agents that the player controls. [code]"reinforce"[/code] tries actions out and learns from
-## rewards, with PPO. Setting it applies the settings under Learning.
+## rewards, with PPO.
 @export_enum("play", "imitate", "reinforce") var mode := "reinforce":
 	set(value):
+		if value == mode:
+			return
 		mode = value
 		_interrupt(&"try_again")
 		update_configuration_warnings()
@@ -39,9 +41,13 @@ const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
 		_redeclare()
 ## The physics ticks from one decision to the next. At 0 it waits for [method decide].
 @export_range(0, 60, 1, "or_greater") var decision_interval := 4
-## Works each decision out on another thread, so that agents act one tick after they observe, or
-## later on a busy machine. Turn it off to have them act in the same tick.
+## Lets other threads work while a crowd observes and acts, and keep its decisions for learning.
+## Agents act in the tick in which they observe, whether it is on or off.
 @export var threaded := true
+## Has agents act one tick after they observe, or later on a busy machine, so that with
+## [member threaded] the game never waits for the policy. It suits agents whose world changes
+## slowly. Train and play with the same value.
+@export var delay_actions := false
 
 @export_group("Learning")
 ## The widths of a new model's hidden layers.
@@ -67,6 +73,8 @@ const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
 # Agents join before the host has compiled, so the node keeps them. Both are made on first use.
 var _crowd: RefCounted
 var _spaces: RefCounted
+# Copies of the observations and the actions, since a script can change those arrays in place.
+var _declarations: Array[PackedStringArray] = [PackedStringArray(), PackedStringArray()]
 
 
 func _notification(what: int) -> void:
@@ -127,6 +135,9 @@ func _on_model_changed() -> void:
 
 
 func _redeclare() -> void:
+	if observations == _declarations[0] and actions == _declarations[1]:
+		return
+	_declarations = [observations.duplicate(), actions.duplicate()]
 	_spaces = null
 	_interrupt(&"reopen")
 	update_configuration_warnings()

@@ -1,8 +1,10 @@
 """The plans that reinforce and imitate.
 
-Each is a network's training plan with one more program. "prepare" updates the statistics and turns
+Each is a network's training plan with more programs. "prepare" updates the statistics and turns
 what the host wrote into a table of lessons. "clipped_step" learns from a batch of its rows,
-which it finds through a data set that holds nothing but their indices.
+which it finds through a data set that holds nothing but their indices. "check" runs before and
+after the steps. It counts the unusable numbers in "non_finite", and sets "is_worse" if the actor
+does clearly worse on the lessons than at the check before.
 """
 
 from __future__ import annotations
@@ -20,9 +22,9 @@ from kpcore.compiler.network.kernels import ARENA
 from kpcore.compiler.network.training import CLIPPED_STEP, Objective, compile_training
 from kpcore.compiler.network.views import Block, View
 from kpcore.compiler.ports import TENSOR, Role
-from kpcore.compiler.rl import estimates
+from kpcore.compiler.rl import estimates, scaling
 from kpcore.compiler.rl.design import Design, Tensors
-from kpcore.compiler.rl.heads import columns, joined
+from kpcore.compiler.rl.heads import MAX_AGENT_VALUE, columns, joined
 from kpcore.compiler.target import Target
 from kpcore.graph import checks
 from kpcore.graph.statistics import Moments
@@ -32,11 +34,17 @@ TUNING: dict[str, Shape] = {"discount": (1,), "gae_lambda": (1,), "clip": (1,), 
 SHORTEST_STRETCH = 8
 """A rollout follows so few agents at once that each has about this many records in it, or more."""
 MOST_WEIGHT = 2.0
-INPUT_MEMORY = 2.0**24
-RETURN_ROLLOUTS = 8
+INPUT_ROLLOUTS, RETURN_ROLLOUTS = 32, 8
+"""The statistics remember about this many batches of data."""
+LEAST_INPUT_MEMORY = 1 << 16
+CHECKED_ROWS = 1024
+REINFORCING_SETBACK, IMITATING_SETBACK = 0.1, 1.0
+"""The rise in the actor's mean loss that counts as clearly worse. Sound updates lower it."""
 
 _Prepare = Callable[[Arena, Tensors], tuple[Value, Tensors]]
-"""Reserves what the host writes, and gives the lessons and the statistics that change."""
+"""Reserves what the host writes, and gives the lessons and the tensors that change."""
+_Loss = Callable[[Tensors, Value], Value]
+"""From the tensors and some lessons, to a column with the loss of each."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,11 @@ class Sizes:
         """A rollout is full at `rows` records. The rest of its last decision only lends values."""
         return self.rows + self.followed
 
+    @property
+    def input_memory(self) -> int:
+        """The most rows that the past weighs in the observations' statistics."""
+        return max(INPUT_ROLLOUTS * self.rows, LEAST_INPUT_MEMORY)
+
 
 @functools.lru_cache(maxsize=2)  # A plan is loaded again after each failure of a device.
 def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> Plan:
@@ -69,16 +82,19 @@ def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> Plan:
         links = arena.port("links", Role.INPUT, (sizes.capacity,))
         x = design.normalized(old, columns(records, 0, inputs))
         values = design.tower("critic", old, x) / old["return.scale"] + old["return.mean"]
+        closed = estimates.is_closed(links).reshape(-1, 1)
+        rewards = scaling.bounded_rewards(old, rewards.reshape(-1, 1), closed)
         gains = estimates.advantages(
-            values.reshape(-1), rewards, links, old["discount"], old["gae_lambda"]
+            values.reshape(-1), rewards.reshape(-1), links, old["discount"], old["gae_lambda"]
         )
-        gains, live = (learned(v.reshape(-1, 1)) for v in (gains, estimates.is_closed(links)))
+        gains, live = learned(gains.reshape(-1, 1)), learned(closed)
         records, returns = learned(records), gains + learned(values)
         observations, draws = columns(records, 0, inputs), columns(records, inputs, width)
-        new = {
-            **estimates.merged(old, "input", observations, live, INPUT_MEMORY),
-            **estimates.merged(old, "return", returns, live, RETURN_ROLLOUTS * sizes.rows),
-        }
+        new = scaling.follow_observations(design, old, observations, live, sizes.input_memory)
+        # With no hidden layer, both change the same weights.
+        new |= scaling.follow_returns(
+            design, {**old, **new}, returns, live, RETURN_ROLLOUTS * sizes.rows
+        )
         # Agents act on during an update, so a record may come from an older policy. The step is
         # clipped around the present one, and the record is weighted for the difference.
         chance, _ = design.judge(old, design.tower("actor", old, learned(x)), draws)
@@ -90,19 +106,26 @@ def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> Plan:
         x = design.normalized(new, observations)
         return joined([x, draws, chance, gains, targets, live]), new
 
-    def loss(tensors: Tensors, lessons: Value) -> Value:
+    def actor_loss(tensors: Tensors, lessons: Value) -> Value:
         x, draws = columns(lessons, 0, inputs), columns(lessons, inputs, width)
-        before, gains, targets, live = (columns(lessons, inputs + width + i, 1) for i in range(4))
+        before, gains, _, live = (columns(lessons, inputs + width + i, 1) for i in range(4))
         chance, entropy = design.judge(tensors, design.tower("actor", tensors, x), draws)
         ratio = apply("exp", apply("minimum", chance - before, 10.0))
         # PPO's clipped objective: a record stops pulling once its ratio has moved by "clip" in
         # the direction of its advantage.
         gained = apply("minimum", (ratio - 1.0) * gains, tensors["clip"] * apply("abs", gains))
-        error = design.tower("critic", tensors, x) - targets
-        rest = 0.5 * error * error - tensors["entropy"] * entropy
-        return live * rest - (gains + gained)
+        return -(live * tensors["entropy"] * entropy + gains + gained)
 
-    return _compile(design, sizes, target, prepare, loss, inputs + width + 4)
+    def loss(tensors: Tensors, lessons: Value) -> Value:
+        targets, live = (columns(lessons, inputs + width + i, 1) for i in (2, 3))
+        error = design.tower("critic", tensors, columns(lessons, 0, inputs)) - targets
+        return actor_loss(tensors, lessons) + 0.5 * live * error * error
+
+    def score(tensors: Tensors, lessons: Value) -> Value:
+        # One record whose ratio has shot up must not decide for all.
+        return apply("minimum", actor_loss(tensors, lessons), 5.0).mean() / REINFORCING_SETBACK
+
+    return _compile(design, sizes, target, prepare, loss, score, inputs + width + 4)
 
 
 def compile_imitating(design: Design, sizes: Sizes, target: Target) -> Plan:
@@ -117,7 +140,9 @@ def compile_imitating(design: Design, sizes: Sizes, target: Target) -> Plan:
         count = arena.port("count", Role.SETTING, (1,))
         live = apply("greater", count, np.arange(sizes.rows)[:, None])
         observations = columns(examples, 0, inputs)
-        new = estimates.merged(old, "input", observations, live, INPUT_MEMORY)
+        new = scaling.follow_observations(design, old, observations, live, sizes.input_memory)
+        # The same examples come again in every update, and are no more for that.
+        new["input.count"] = apply("maximum", old["input.count"], count)
         draws = design.draws(columns(examples, inputs, width))
         return joined([design.normalized(new, observations), draws]), new
 
@@ -125,7 +150,11 @@ def compile_imitating(design: Design, sizes: Sizes, target: Target) -> Plan:
         outputs = design.tower("actor", tensors, columns(lessons, 0, inputs))
         return -design.judge(tensors, outputs, columns(lessons, inputs, width))[0]
 
-    return _compile(design, sizes, target, prepare, loss, inputs + width)
+    def score(tensors: Tensors, lessons: Value) -> Value:
+        live = apply("greater", tensors["count"], np.arange(lessons.shape[0])[:, None])
+        return apply("mask", loss(tensors, lessons), live).sum() / live.sum() / IMITATING_SETBACK
+
+    return _compile(design, sizes, target, prepare, loss, score, inputs + width)
 
 
 def _compile(
@@ -133,9 +162,12 @@ def _compile(
     sizes: Sizes,
     target: Target,
     prepare: _Prepare,
-    loss: Callable[[Tensors, Value], Value],
+    loss: _Loss,
+    score: Callable[[Tensors, Value], Value],
     lesson_width: int,
 ) -> Plan:
+    """`score` gives one number for some lessons, which rises by 1 if the actor is clearly worse."""
+
     def row_losses(values: Mapping[str, Value], _: object) -> Value:
         return loss(_unprefixed(values), apply("gather", values["lessons"], values["row"]))
 
@@ -161,11 +193,19 @@ def _compile(
         arena.port(TENSOR + name, Role.PARAMETER, view.shape, view, changes=True)
     old = {name: variable(name, view.shape) for name, view in arena.views.items()}
     lessons, new = prepare(arena, _unprefixed(old))
-    arena.port("non_finite", Role.OUTPUT, (1,))
-    bad = checks.non_finite(old["weights"]).sum() + checks.non_finite(statistics).sum()
+    # A file with larger weights would be refused.
+    bad = checks.outside(old["weights"], -MAX_AGENT_VALUE, MAX_AGENT_VALUE).sum()
+    bad = bad + checks.non_finite(statistics).sum()
+    earlier = arena.port("score", Role.STATE, (1,))
+    for name in ("non_finite", "is_worse"):
+        arena.port(name, Role.OUTPUT, (1,))
+    tensors = _unprefixed({name: variable(name, view.shape) for name, view in arena.views.items()})
+    sample = apply("slice", old["lessons"], axis=0, start=0, stop=min(sizes.rows, CHECKED_ROWS))
+    latest = score(tensors, sample).reshape(1)
+    is_worse = apply("maximum", apply("greater", latest, earlier + 1.0), checks.non_finite(latest))
     launches = {
         "prepare": arena.assign({"lessons": lessons} | {TENSOR + n: new[n] for n in new}),
-        "check": arena.assign({"non_finite": bad}),
+        "check": arena.assign({"non_finite": bad, "score": latest, "is_worse": is_worse}),
     }
     programs = {name: arena.schedule(own) for name, own in launches.items()}
     indices = Contents("row0", 0, np.arange(sizes.rows, dtype="<f4").tobytes())

@@ -55,7 +55,7 @@ func test_rollouts():
 			"reward":
 				rollouts.reward(agents, PackedFloat32Array(item.values), {})
 			_:
-				rollouts.cut(agents, item.kind == "terminate")
+				rollouts.end(agents, {"cut": 0.0, "terminate": -1.0, "leave": -2.0}[item.kind])
 		var full: Dictionary = rollouts.take_rollout()
 		check_equal(full.keys(), item.full.keys())
 		for part in full:

@@ -8,6 +8,7 @@ extends RefCounted
 signal faulted(message: String)
 
 const Floats := preload("../../values/floats.gd")
+const Part := preload("part.gd")
 const Spaces := preload("spaces.gd")
 const Step := preload("step.gd")
 const RECENT_EPISODES := 100
@@ -26,7 +27,15 @@ var _ids := PackedInt64Array()
 var _gaps := PackedInt32Array()
 # The latest actions, by slot. Agents that have joined since lie beyond its end.
 var _actions := PackedFloat32Array()
+# While agents act: the actions before, the parts that are still to come, and what answers one.
+var _earlier_actions := PackedFloat32Array()
+var _awaited: Array[Part] = []
+var _answered: Callable
+# What each disabled agent has earned since its last decision.
+var _held_rewards: Dictionary[int, float] = {}
 var _events := Step.new()
+# While agents observe: those that had left before.
+var _departures: Step
 var _recent_rewards := PackedFloat64Array()
 
 
@@ -34,30 +43,43 @@ func size() -> int:
 	return _agents.size() - _gaps.size() + demonstrators.size()
 
 
+## Has an agent take part, for the first time or after it was suspended.
 func add(agent: Node) -> void:
 	if agent.is_demonstrator:
 		demonstrators.append(agent)
 		return
+	rewards.append(_take_reward(agent))
 	agent._slot = _agents.size()
 	_agents.append(agent)
 	_ids.append(agent.get_instance_id())
-	rewards.append(0.0)
 
 
-func remove(agent: Node) -> void:
+## Leaves an agent out of decisions. Its episode goes on, and it can still be rewarded.
+func suspend(agent: Node) -> void:
 	demonstrators.erase(agent)
 	if agent._slot >= 0:
+		reward_suspended(agent, _take_reward(agent))
 		_agents[agent._slot] = null
 		_gaps.append(agent._slot)
 	agent._slot = -1
+
+
+func reward_suspended(agent: Node, amount: float) -> void:
+	var id := agent.get_instance_id()
+	_held_rewards[id] = _held_rewards.get(id, 0.0) + amount
+
+
+func remove(agent: Node) -> void:
+	suspend(agent)
+	var reward := _take_reward(agent)
 	if spaces:
 		_events.removed.append(agent.get_instance_id())
+		_events.removed_rewards.append(reward)
 
 
 func end_episode(agent: Node, timed_out: bool) -> void:
 	var id := agent.get_instance_id()
-	var reward := rewards[agent._slot]
-	rewards[agent._slot] = 0.0
+	var reward := _take_reward(agent)
 	# A second episode since the last decision holds no decision.
 	if not spaces or id in _events.terminated or id in _events.truncated:
 		return
@@ -84,20 +106,29 @@ func mean_reward() -> float:
 	return sum / maxi(_recent_rewards.size(), 1)
 
 
-## Asks every agent what it sees.
-func step(is_imitating: bool) -> Step:
+## Begins a decision, and returns how many agents are to [method observe].
+func begin_step(is_imitating: bool) -> int:
 	if is_imitating:
 		for agent: Variant in demonstrators.duplicate():
 			if is_instance_valid(agent):
 				_record(agent)
 	_close_gaps()
 	# An agent that leaves while others observe is still in this step, so it is removed in the next.
-	var removed := _events.removed
-	_events.removed = PackedInt64Array()
-	var count := _agents.size()
+	_departures = Step.new()
+	_swap_departures(_events, _departures)
+	return _agents.size()
+
+
+## How many agents would observe now.
+func deciding() -> int:
+	return _agents.size() - _gaps.size()
+
+
+## Asks some of the agents what they see.
+func observe(first: int, count: int) -> Part:
 	var width := spaces.observations.width
 	var rows := PackedFloat32Array()
-	for slot in count:
+	for slot in range(first, first + count):
 		var agent := _agents[slot]
 		var seen: Variant = agent._observe() if agent else Floats.filled(width)
 		if seen is PackedFloat32Array:
@@ -106,36 +137,58 @@ func step(is_imitating: bool) -> Step:
 				rows.append_array(row)
 				continue
 		rows.append_array(_row(_agents[slot], seen, "observation"))
+	var part := Part.new()
+	part.agents = _ids.slice(first, first + count)
+	part.observations = rows
+	return part
+
+
+## What has happened since the last decision, once [param count] agents have observed.
+func end_step(count: int) -> Step:
 	var taken := _events
-	_events = Step.new()
-	_events.removed = taken.removed
-	taken.removed = removed
-	taken.observations = rows
+	_swap_departures(taken, _departures)
+	_events = _departures
 	taken.agents = _ids.slice(0, count)
 	taken.rewards = rewards.slice(0, count)
-	rewards.fill(0.0)
+	rewards = Floats.filled(count) + rewards.slice(count)
 	return taken
 
 
-## Hands out the actions of a step that has been decided.
-func act(decided: Step) -> void:
-	for fault in decided.faults:
-		_report(instance_from_id(fault[0]), fault[1] + LEFT_OUT)
-	var actions := decided.actions
-	_actions = actions
+## Hands out the parts' actions. [param answered] is given each part, and may wait for its answer.
+func act(parts: Array[Part], answered: Callable) -> void:
+	_earlier_actions = _actions
+	_actions = PackedFloat32Array()
+	_awaited = parts.duplicate()
+	_answered = answered
 	var width := spaces.actions.width
-	var start := 0
-	@warning_ignore("integer_division")
-	for slot in actions.size() / width:
-		var agent := _agents[slot]
-		if agent:
-			agent._act(actions.slice(start, start + width))
-		start += width
+	var first := 0
+	for part in parts:
+		if not _awaited.is_empty() and _awaited[0] == part:
+			_receive_part()
+		report(part.faults)
+		var actions := part.actions
+		var start := 0
+		for slot in range(first, first + (part.agents.size() if actions else 0)):
+			var agent := _agents[slot]
+			if agent:
+				agent._act(actions.slice(start, start + width))
+			start += width
+		first += part.agents.size()
+	_answered = Callable()
+
+
+## Each fault is an agent's id and a sentence.
+func report(faults: Array[Array]) -> void:
+	for fault in faults:
+		_report(instance_from_id(fault[0]), fault[1] + LEFT_OUT)
 
 
 ## Some of a slot's latest actions, or zeros if it has had none.
 func actions_of(slot: int, first: int, count: int) -> PackedFloat32Array:
 	var start := slot * spaces.actions.width + first if spaces else -1
+	# One agent may ask for another's action as it acts.
+	while _awaited and start + count > _actions.size():
+		_receive_part()
 	if slot < 0 or start < 0 or start + count > _actions.size():
 		return Floats.filled(count)
 	return _actions.slice(start, start + count)
@@ -147,6 +200,35 @@ func restart(new_spaces: Spaces) -> void:
 	_actions = PackedFloat32Array()
 	_events = Step.new()
 	_close_gaps()
+
+
+# The agents of a part that failed keep the actions that they had.
+func _receive_part() -> void:
+	var part: Part = _answered.call(_awaited.pop_front())
+	var end := _actions.size() + part.agents.size() * spaces.actions.width
+	if part.actions:
+		_actions.append_array(part.actions)
+	else:
+		_earlier_actions.resize(maxi(end, _earlier_actions.size()))
+		_actions.append_array(_earlier_actions.slice(_actions.size(), end))
+
+
+# What an agent has earned since its last decision, which is then zero again.
+func _take_reward(agent: Node) -> float:
+	var id := agent.get_instance_id()
+	var reward: float = _held_rewards.get(id, 0.0)
+	_held_rewards.erase(id)
+	if agent._slot >= 0:
+		reward += rewards[agent._slot]
+		rewards[agent._slot] = 0.0
+	return reward
+
+
+static func _swap_departures(one: Step, other: Step) -> void:
+	for field: StringName in [&"removed", &"removed_rewards"]:
+		var values: Variant = one.get(field)
+		one.set(field, other.get(field))
+		other.set(field, values)
 
 
 func _record(agent: Node) -> void:

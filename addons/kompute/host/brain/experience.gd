@@ -6,8 +6,13 @@ extends RefCounted
 ## kpcore/rl/rollout.py.
 
 const Floats := preload("../../values/floats.gd")
-## The link that says that an episode ended.
+## The links that end a chain. An open record only lends its value to those before it. One whose
+## agent has left is learned from, as if its episode had gone on.
+const OPEN := 0.0
 const TERMINATED := -1.0
+const LEFT := -2.0
+## While others wait for a place, an agent that skips about this many decisions loses its own.
+const PATIENCE := 64
 ## A rollout follows so few agents at once that each has about this many records in it, or more.
 const SHORTEST_STRETCH := 8
 
@@ -23,6 +28,9 @@ var _rewards := PackedFloat32Array()
 var _links := PackedFloat32Array()
 # The open record of each agent that is being followed.
 var _latest: Dictionary[int, int] = {}
+# How many have found no place, and how many records there were, since idle agents last lost theirs.
+var _turned_away := 0
+var _idle_below := 0
 var _full := {}
 var _examples := PackedFloat32Array()
 var _shown := 0
@@ -54,6 +62,8 @@ func add(
 	_record_width = width
 	for row: int in left_out:
 		_latest.erase(agents[row])
+	if _turned_away >= PATIENCE * followed:
+		_release_idle()
 	var room := 0 if last else followed - _latest.size()
 	var count := _links.size()
 	# Records are copied in runs, from this row on.
@@ -73,11 +83,13 @@ func add(
 		_latest[agent] = count
 		count += 1
 	_records.append_array(records.slice(first * width))
+	if not last:
+		_turned_away += mini(agents.size() - left_out.size() - (count - _links.size()), followed)
 	_links.resize(count)
 	_rewards.resize(count)
 	_mutex.unlock()
 	if last:
-		cut(agents)
+		end(agents, OPEN)
 	if count >= rows:
 		_begin_again(width)
 
@@ -102,13 +114,12 @@ func reward(agents: PackedInt64Array, amounts: PackedFloat32Array, left_out: Dic
 	_mutex.unlock()
 
 
-## Stops following agents. Unless they [param have_ended] for good, their last records stay open,
-## so that those before are judged by these ones' values.
-func cut(agents: PackedInt64Array, have_ended := false) -> void:
+## Stops following agents, and gives their last records this link.
+func end(agents: PackedInt64Array, link: float) -> void:
 	_mutex.lock()
 	for agent in agents if _latest else PackedInt64Array():
-		if have_ended and agent in _latest:
-			_links[_latest[agent]] = TERMINATED
+		if agent in _latest:
+			_links[_latest[agent]] = link
 		_latest.erase(agent)
 	_mutex.unlock()
 
@@ -125,6 +136,17 @@ func demonstrate(example: PackedFloat32Array) -> void:
 	if _shown == 1:
 		_news.post()
 	_mutex.unlock()
+
+
+## Takes over the examples of one that had other sizes, the oldest first.
+@warning_ignore("integer_division")
+func inherit_examples(earlier: RefCounted) -> void:
+	var given: Dictionary = earlier.take_examples()
+	var count: int = given.get("count", 0)
+	for index in count:
+		var width: int = given.examples.size() / count
+		var start: int = (earlier._shown + index) % count * width
+		demonstrate(given.examples.slice(start, start + width))
 
 
 ## The latest full rollout, once, by the plan's ports. It is empty if there is none.
@@ -145,8 +167,17 @@ func take_examples() -> Dictionary:
 	return given if count else {}
 
 
+# Stops following those that have not decided since this was last called.
+func _release_idle() -> void:
+	end(_latest.keys().filter(func(agent: int) -> bool: return _latest[agent] < _idle_below), LEFT)
+	_idle_below = _links.size()
+	_turned_away = 0
+
+
 func _begin_again(width: int) -> void:
 	_mutex.lock()
+	_idle_below = 0
+	_turned_away = 0
 	_full = {"records": _records, "rewards": _rewards, "links": _links}
 	_records = PackedFloat32Array()
 	_rewards = PackedFloat32Array()

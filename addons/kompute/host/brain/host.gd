@@ -4,31 +4,18 @@ extends "../model_runner.gd"
 
 const BrainModel := preload("model.gd")
 const Crowd := preload("crowd.gd")
+const Decision := preload("decision.gd")
 const Experience := preload("experience.gd")
 const Learning := preload("learning.gd")
+const WarmUp := preload("warm_up.gd")
 ## A decision may have failed for a passing reason, such as a reset of the GPU.
 const TICKS_UNTIL_RETRY := 60
 const SHORTEST_REAL_TICK_USEC := 4000
-const LEARNING: Array[String] = [
-	"rollout", "batch_size", "epochs", "learning_rate", "discount", "entropy", "examples", "seed"
+## Learning begins again when one of these changes, and takes the others up as it goes.
+const SIZES: Array[String] = ["rollout", "batch_size", "examples"]
+const TUNING: Array[String] = [
+	"epochs", "learning_rate", "discount", "entropy", "seed", "gpu_budget_ms", "device"
 ]
-
-
-## A decision that is under way.
-class Decision:
-	var step: Crowd.Step
-	var result: Result
-	## The thread pool's, or -1.
-	var task := -1
-	var began := Time.get_ticks_usec()
-	## Whether it is the first of its size, and so may have kernels to compile.
-	var is_cold := false
-
-	func make(
-		model: BrainModel, settings: Dictionary, experience: Experience, explores: bool
-	) -> void:
-		result = model.decide(step, settings, experience, explores)
-
 
 var _ticks := 0
 var _decisions := 0
@@ -40,10 +27,13 @@ var _is_prepared := false
 var _is_stuck := false
 var _is_deciding := false
 var _decision: Decision
-var _warm_sizes: Dictionary[Array, bool] = {}
-# It lasts from one mode to the next, as long as the settings do.
+var _decision_began := 0
+var _warm_up := WarmUp.new()
+# It lasts from one mode to the next, as long as the sizes do.
 var _experience: Experience
-var _experience_settings := {}
+var _sizes := {}
+var _tuning := {}
+var _has_learning_failed := false
 
 
 func _init(node: Node) -> void:
@@ -66,14 +56,19 @@ func tick() -> void:
 	_ticks += 1
 	if _is_running_late(_ticks >= interval):
 		return
+	if _decision and not _decision.has_acted:
+		_act()
+	if _ticks < interval and _decision and not _decision.is_idle():
+		return
 	_finish_decision()
 	if interval < 1 or _ticks < interval or _node._crowd.size() == 0:
 		return
 	if _prepared_on != _node.device and not (_is_prepared and _is_training):
 		_prepare_for_the_crowd()
 	elif _is_prepared and (not _is_stuck or _ticks >= TICKS_UNTIL_RETRY):
-		_ticks = 0
-		_begin_decision(_node.threaded)
+		if not _node.threaded or _is_warm():
+			_ticks = 0
+			_begin_decision(_node.threaded, _node.delay_actions)
 
 
 func decide() -> bool:
@@ -82,16 +77,17 @@ func decide() -> bool:
 		return false
 	_finish_decision()
 	var checked := _model_for(_node).check(_copy_of(_node, _setting_names))
-	return code_of(checked) == OK and _begin_decision(false)
+	return code_of(checked) == OK and _begin_decision(false, false)
 
 
 func drop_decision() -> void:
-	if _decision and _decision.task >= 0:
-		WorkerThreadPool.wait_for_task_completion(_decision.task)
+	_warm_up.join()
+	if _decision:
+		_decision.join()
 	_decision = null
 
 
-## Stops learning, so that the next decision begins it with the node's mode and settings.
+## Stops learning, so that the next decision begins it with the node's mode.
 func try_again(_call: Call = null) -> void:
 	cancel()
 	_should_learn = true
@@ -110,7 +106,7 @@ func _forget() -> void:
 	_is_stuck = false
 	_prepared_on = ""
 	_is_prepared = false
-	_warm_sizes = {}
+	_warm_up = WarmUp.new()
 	_experience = null
 
 
@@ -140,65 +136,114 @@ func _on_prepared(call: Call, model: WeakRef, device: String, was_checked: bool)
 		_prepare_for_the_crowd(true)
 
 
-# A slow decision is left until the next is due, rather than hold the frame up. A game that runs
-# faster than real time does wait, or its agents would learn with a delay that play lacks.
+# A slow delayed decision is left until the next is due, rather than hold the frame up. A game that
+# runs faster than real time does wait, or its agents would learn with a delay that play lacks.
 func _is_running_late(is_due: bool) -> bool:
-	if not _decision or _decision.task < 0 or WorkerThreadPool.is_task_completed(_decision.task):
+	if is_due or not _decision or _decision.has_acted or _decision.is_idle():
 		return false
-	var has_taken_long := Time.get_ticks_usec() - _decision.began > SHORTEST_REAL_TICK_USEC
-	return has_taken_long and (_decision.is_cold or not is_due)
+	return Time.get_ticks_usec() - _decision_began > SHORTEST_REAL_TICK_USEC
 
 
 func _learn_if_due(model: BrainModel) -> void:
-	if not _should_learn or _node.mode == "play":
+	if _node.mode == "play":
 		return
-	_should_learn = false
-	var settings := _copy_of(_node, LEARNING)
-	if not _experience or settings != _experience_settings:
-		_experience = Experience.new(settings.rollout, settings.batch_size, settings.examples)
-		_experience_settings = settings
-	_begin(Learning.new(model, settings.merged(_copy_of(_node, _setting_names)), _experience))
+	var sizes := _copy_of(_node, SIZES)
+	var tuning := _copy_of(_node, TUNING)
+	var has_changed := sizes != _sizes or tuning != _tuning
+	var settings := sizes.merged(tuning)
+	_tuning = tuning
+	if _is_training and sizes == _sizes and not _should_learn:
+		if has_changed:
+			training.retune(settings)
+	elif _should_learn or (has_changed and (_is_training or _has_learning_failed)):
+		_should_learn = false
+		_has_learning_failed = false
+		_resize_experience(sizes)
+		var learning := Learning.new(
+			model, settings.merged(_copy_of(_node, _setting_names)), _experience
+		)
+		learning.ended.connect(_on_learning_ended)
+		_begin(learning)
 
 
-func _begin_decision(on_thread: bool) -> bool:
+func _on_learning_ended(_ok: bool, error: String) -> void:
+	_has_learning_failed = _has_learning_failed or not error.is_empty()
+
+
+func _resize_experience(sizes: Dictionary) -> void:
+	if _experience and sizes == _sizes:
+		return
+	var earlier := _experience
+	_experience = Experience.new(sizes.rollout, sizes.batch_size, sizes.examples)
+	_sizes = sizes
+	if earlier:
+		_experience.inherit_examples(earlier)
+
+
+func _explores() -> bool:
+	return _node.mode == "reinforce" and _is_training
+
+
+func _deciding_device() -> String:
+	return _prepared_on if _is_prepared and _is_training else _node.device
+
+
+# On the renderer each part would wait its own turn behind the frame's drawing.
+func _may_split(model: BrainModel) -> bool:
+	var has_python := not (model.placement.skips_python or _deciding_device() == "renderer")
+	return has_python and not _node.delay_actions
+
+
+func _is_warm() -> bool:
+	var model: BrainModel = _model_for(_node)
+	_learn_if_due(model)
+	var sizes := Decision.part_sizes(_node._crowd.deciding(), _may_split(model))
+	return _warm_up.is_ready(model, _deciding_device(), sizes, _explores())
+
+
+func _begin_decision(is_threaded: bool, is_delayed: bool) -> bool:
 	var model: BrainModel = _model_for(_node)
 	var crowd: Crowd = _node._agents()
 	if crowd.spaces != model.spaces:
 		crowd.restart(model.spaces)
 	_learn_if_due(model)
-	var decision := Decision.new()
+	var decision := Decision.new(model, _deciding_device(), _explores(), is_threaded)
 	_is_deciding = true
-	decision.step = crowd.step(_node.mode == "imitate")
+	decision.observe(crowd, _node.mode == "imitate", is_threaded and _may_split(model), is_delayed)
 	_is_deciding = false
 	# An agent's callback may have changed the model.
 	if model != _opened:
+		decision.join()
 		return false
-	var explores: bool = _node.mode == "reinforce" and _is_training
-	var size := [nearest_po2(decision.step.agents.size()), explores]
-	decision.is_cold = size not in _warm_sizes
-	_warm_sizes[size] = true
-	var device: String = _prepared_on if _is_prepared and _is_training else _node.device
-	var make := decision.make.bind(model, {"device": device}, _experience, explores)
 	_decision = decision
-	if on_thread:
-		decision.began = Time.get_ticks_usec()
-		decision.task = WorkerThreadPool.add_task(make, true)
-		return true
-	make.call()
-	return _finish_decision()
+	_decision_began = Time.get_ticks_usec()
+	var has_succeeded := is_delayed or _act()
+	if not (is_threaded or is_delayed):
+		_finish_decision()
+	return has_succeeded
 
 
-func _finish_decision() -> bool:
+func _act() -> bool:
 	var decision := _decision
-	drop_decision()
-	if not decision:
-		return false
-	_is_stuck = decision.result.failed
-	if _is_stuck:
-		fail(decision.result.error)
-		return false
-	_decisions += decision.step.agents.size()
 	_is_deciding = true
-	_node._crowd.act(decision.step)
+	var result := decision.act(_node._crowd, _experience)
 	_is_deciding = false
-	return true
+	# An agent's callback may have dropped it.
+	if decision != _decision:
+		decision.join()
+	_is_stuck = result.failed
+	if _is_stuck:
+		fail(result.error)
+	else:
+		_decisions += decision.step.agents.size()
+	return not _is_stuck
+
+
+func _finish_decision() -> void:
+	if _decision and not _decision.has_acted:
+		_act()
+	var decision := _decision
+	_decision = null
+	if decision:
+		decision.join()
+		_node._crowd.report(decision.step.faults)

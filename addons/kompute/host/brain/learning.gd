@@ -9,9 +9,18 @@ const DIVERGED := (
 	"The update diverged: its loss or its weights became NaN or infinite. The policy is as it was "
 	+ "before. Lower the learning rate."
 )
+## An update that makes the policy worse is dropped. So many in a row are an error.
+const MOST_SETBACKS := 5
+const WORSE := (
+	"Learning diverged: its updates make the policy worse, and have been dropped. The policy is as "
+	+ "it was before them. Lower the learning rate."
+)
 
 var _model: BrainModel
 var _experience: Experience
+var _setbacks := 0
+# The settings that have changed since the last update. The mutex guards them.
+var _changes := {}
 
 
 func _init(model: BrainModel, settings: Dictionary, experience: Experience) -> void:
@@ -21,6 +30,14 @@ func _init(model: BrainModel, settings: Dictionary, experience: Experience) -> v
 	experience.announce_to(_woken)
 	# Imitation always has work, so on the CPU it would take a whole core for good.
 	pace.rests = settings.mode == "imitate"
+
+
+## Changes settings from the next update on. The sizes and the device stay as they are.
+func retune(settings: Dictionary) -> void:
+	_mutex.lock()
+	_changes = settings.duplicate()
+	_changes.erase("device")
+	_mutex.unlock()
 
 
 func _train() -> Result:
@@ -42,13 +59,22 @@ func _train() -> Result:
 	while not (result.failed or pace.is_cancelled):
 		var given := _experience.take_examples() if pace.rests else _experience.take_rollout()
 		if given:
-			result = _update(session, given)
+			result = _take_changes()
+			result = result if result.failed else _update(session, given)
 			# Small updates, back to back, would keep a core busy and leave the GPU idle.
 			pace.rests_in = pace.frame
 		else:
 			pace.device_ms = 0.0
 			_woken.wait()
 	return result
+
+
+func _take_changes() -> Result:
+	_mutex.lock()
+	_settings.merge(_changes, true)
+	_changes = {}
+	_mutex.unlock()
+	return Result.unless(_problem_with_settings())
 
 
 func _problem_with_settings() -> String:
@@ -76,12 +102,12 @@ func _update(session: Session, given: Dictionary) -> Result:
 	batch.write_tensors(file.tensors, session.ports)
 	batch.write_all(values)
 	batch.run("prepare")
+	batch.run("check")
 	var epochs: int = 1 if pace.rests else _settings.epochs
 	batch.run("clipped_step", epochs * ceili(values.rows / float(session.sizes.batch)))
 	batch.run("check")
-	batch.read(
-		session.changing_ports() + PackedStringArray(["non_finite", "phase", "epoch", "history"])
-	)
+	var verdicts: PackedStringArray = ["non_finite", "is_worse", "phase", "epoch", "history"]
+	batch.read(session.changing_ports() + verdicts)
 	var result := session.submit(batch, pace)
 	if result.failed:
 		return result
@@ -90,6 +116,9 @@ func _update(session: Session, given: Dictionary) -> Result:
 		return Result.failure(DIVERGED)
 	if state.whole("epoch") == 0:
 		return Result.failure(NO_PROGRESS)
+	_setbacks = _setbacks + 1 if state.real("is_worse") != 0.0 else 0
+	if _setbacks:
+		return Result.unless(WORSE if _setbacks >= MOST_SETBACKS else "")
 	var last: int = (state.whole("epoch") - 1) % session.ports.history.shape[0]
 	var updated := file.with_data(state.with_prefix())
 	_publish(_model.publish.bind(updated), _latest.iteration + 1, state.real("history", 2 * last))

@@ -1,11 +1,12 @@
 @tool
 extends "../open_model.gd"
-## A brain's policy, or a network that another tool trained as one. One thread at a time decides.
+## A brain's policy, or a network that another tool trained as one. Any thread may use it.
 
 const ActionBounds := preload("action_bounds.gd")
 const Experience := preload("experience.gd")
 const Files := preload("../../files/files.gd")
 const Floats := preload("../../values/floats.gd")
+const Part := preload("part.gd")
 const Recipe := preload("recipe.gd")
 const Screen := preload("screen.gd")
 const Spaces := preload("spaces.gd")
@@ -58,37 +59,44 @@ func prepare(settings: Dictionary) -> Result:
 	return result if result.failed else Result.of(true)
 
 
-## Fills the step's actions in. It [param explores] only if there is a way to learn from that.
-func decide(step: Step, settings: Dictionary, experience: Experience, explores: bool) -> Result:
+## A number that decides which actions are tried. Only the main thread may draw one.
+func next_key() -> float:
+	return _random.randf()
+
+
+## Fills a part's actions in. It [param explores] only if there is a way to learn from that.
+func answer(part: Part, settings: Dictionary, explores: bool) -> Result:
 	var result := check(settings)
 	if result.failed:
 		return result
-	var learns := experience != null and _bounds != null
-	_note_outcomes(step, experience if learns else Experience.new(1, 1, 1))
-	var count := step.agents.size()
-	if count == 0:
-		return Result.of()
-	var key := _random.randf() if explores else 0.0
-	var left_out := {}
-	result = _act(_seen(step.observations), count, settings, explores, key)
+	var count := part.agents.size()
+	result = _act(_seen(part.observations), count, settings, explores, part.key)
 	if result.code == Predictor.BAD_ROWS:
-		left_out = Screen.clean(step, step.agents, step.observations, "observation")
-		result = _act(_seen(step.observations), count, settings, explores, key)
+		part.left_out = Screen.clean(part.faults, part.agents, part.observations, "observation")
+		result = _act(_seen(part.observations), count, settings, explores, part.key)
 	if result.failed:
 		return result
-	var unrewarded := Screen.clean(step, step.agents, step.rewards, "reward")
-	if learns and "records" in result.value:
-		experience.reward(step.agents, step.rewards, unrewarded)
-		experience.add(step.agents, result.value.records, left_out)
-	elif learns:
-		experience.cut(step.agents)
 	var actions: PackedFloat32Array = result.value.actions
 	var width := spaces.actions.width
-	for row: int in left_out:
+	for row: int in part.left_out:
 		for index in width:
 			actions[row * width + index] = _bounds.idle[index] if _bounds else 0.0
-	step.actions = Screen.reordered(actions, Screen.inverse(spaces.action_columns))
+	part.actions = Screen.reordered(actions, Screen.inverse(spaces.action_columns))
+	part.records = result.value.get("records", part.records)
 	return Result.of()
+
+
+## Adds a step and its answered parts to [param experience]. With none, it only finds the faults.
+func keep(step: Step, parts: Array[Part], experience: Experience) -> void:
+	if not (experience and _bounds):
+		experience = Experience.new(1, 1, 1)
+	_note_outcomes(step, experience)
+	_note_rewards(step, step.agents, step.rewards, experience)
+	for part in parts:
+		if part.records:
+			experience.add(part.agents, part.records, part.left_out)
+		else:
+			experience.end(part.agents, Experience.LEFT)
 
 
 # Gives the actions in the model's order and, if it explores, the records.
@@ -133,23 +141,29 @@ func _are_sound(actions: PackedFloat32Array, count: int) -> bool:
 	return actions.size() == count * _bounds.low.size() and _bounds.confine(actions) < 0
 
 
+func _note_rewards(
+	step: Step, agents: PackedInt64Array, rewards: PackedFloat32Array, experience: Experience
+) -> void:
+	experience.reward(agents, rewards, Screen.clean(step.faults, agents, rewards, "reward"))
+
+
 func _note_outcomes(step: Step, experience: Experience) -> void:
-	var left_out := Screen.clean(step, step.terminated, step.terminated_rewards, "reward")
-	experience.reward(step.terminated, step.terminated_rewards, left_out)
-	experience.cut(step.terminated, true)
+	_note_rewards(step, step.removed, step.removed_rewards, experience)
+	_note_rewards(step, step.terminated, step.terminated_rewards, experience)
+	experience.end(step.terminated, Experience.TERMINATED)
 	if step.truncated:
-		left_out = Screen.clean(step, step.truncated, step.truncated_rewards, "reward")
-		experience.reward(step.truncated, step.truncated_rewards, left_out)
-		left_out = Screen.clean(step, step.truncated, step.final_observations, "observation")
-		experience.add_last(step.truncated, _seen(step.final_observations), left_out)
-	experience.cut(step.removed + step.shown)
+		_note_rewards(step, step.truncated, step.truncated_rewards, experience)
+		var seen := step.final_observations
+		var left_out := Screen.clean(step.faults, step.truncated, seen, "observation")
+		experience.add_last(step.truncated, _seen(seen), left_out)
+	experience.end(step.removed, Experience.LEFT)
 	if step.shown and _bounds:
 		_note_demonstrations(step, experience)
 
 
 func _note_demonstrations(step: Step, experience: Experience) -> void:
-	var left_out := Screen.clean(step, step.shown, step.shown_observations, "observation")
-	left_out.merge(Screen.clean(step, step.shown, step.shown_actions, "action"))
+	var left_out := Screen.clean(step.faults, step.shown, step.shown_observations, "observation")
+	left_out.merge(Screen.clean(step.faults, step.shown, step.shown_actions, "action"))
 	var seen := _seen(step.shown_observations)
 	var done := Screen.reordered(step.shown_actions, spaces.action_columns)
 	var widths := Vector2i(spaces.observations.width, spaces.actions.width)

@@ -4,13 +4,12 @@ extends RefCounted
 ## model's.
 
 const Floats := preload("../../values/floats.gd")
-const Step := preload("step.gd")
 
-## Puts zeros in each row that has a value out of bounds, and notes the fault in the step. It
+## Puts zeros in each row that has a value out of bounds, and adds to [param faults]. It
 ## returns the indices of those rows, as keys.
 @warning_ignore("integer_division")
 static func clean(
-	step: Step, agents: PackedInt64Array, values: PackedFloat32Array, noun: String
+	faults: Array[Array], agents: PackedInt64Array, values: PackedFloat32Array, noun: String
 ) -> Dictionary:
 	var left_out := {}
 	if Floats.find_beyond(values, Floats.MAX_AGENT_VALUE) < 0:
@@ -25,7 +24,7 @@ static func clean(
 		var value := String.num_scientific(values[row * width + column])
 		var found := "is %s" % value if noun == "reward" else "has %s at index %d" % [value, column]
 		var sentence := "its %s %s, and a finite number within ±1e12 is expected" % [noun, found]
-		step.faults.append([agents[row], sentence])
+		faults.append([agents[row], sentence])
 		left_out[row] = true
 		for index in width:
 			values[row * width + index] = 0.0

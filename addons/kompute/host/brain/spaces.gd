@@ -82,16 +82,41 @@ static func row(space: Space, value: Variant) -> Result:
 # Returns what is wrong, if anything.
 static func _append(values: PackedFloat32Array, value: Variant, count: int) -> String:
 	var start := values.size()
-	for item: Variant in value if value is Array else [value]:
+	var flaw := _flatten(values, value if value is Array else [value])
+	var added := values.size() - start
+	return flaw if flaw or added == count else "has %d values, and %d are expected" % [added, count]
+
+
+static func _flatten(values: PackedFloat32Array, items: Array, may_nest := true) -> String:
+	for item: Variant in items:
 		if item is float or item is int or item is bool:
 			values.append(float(item))
+			continue
+		var inner: Array = item if item is Array and may_nest else _components(item)
+		if inner:
+			var flaw := _flatten(values, inner, false)
+			if flaw:
+				return flaw
 			continue
 		var numbers := Rows.pack_one_or_many(item)
 		if numbers.failed:
 			return "holds %s, and numbers or vectors are expected" % var_to_str(item).left(60)
 		values.append_array(numbers.value.values)
-	var added := values.size() - start
-	return "" if added == count else "has %d values, and %d are expected" % [added, count]
+	return ""
+
+
+# The numbers and vectors of a rotation, a colour or a transform. It is empty for anything else.
+static func _components(value: Variant) -> Array:
+	match typeof(value):
+		TYPE_QUATERNION, TYPE_COLOR:
+			return [value[0], value[1], value[2], value[3]]
+		TYPE_BASIS:
+			return [value.x, value.y, value.z]
+		TYPE_TRANSFORM2D:
+			return [value.x, value.y, value.origin]
+		TYPE_TRANSFORM3D:
+			return [value.basis, value.origin]
+	return []
 
 
 func _declare(space: Space, declarations: PackedStringArray, noun: String) -> void:
