@@ -23,6 +23,8 @@ var _settings: Dictionary
 var _explores: bool
 var _is_threaded: bool
 var _parts: Array[Part] = []
+# Parts are answered one at a time, since two would only fight over Python's lock.
+var _turn := Mutex.new()
 # The thread pool's.
 var _tasks := PackedInt64Array()
 
@@ -89,6 +91,8 @@ func join() -> void:
 func _answered(part: Part) -> Part:
 	part.mutex.lock()
 	if not part.result:
+		_turn.lock()
 		part.result = _model.answer(part, _settings, _explores)
+		_turn.unlock()
 	part.mutex.unlock()
 	return part
