@@ -35,8 +35,11 @@ def test_its_rollouts_are_kpcores(project):
         [],
     )
     rollouts = Rollouts(sizes, record_width=1)
-    for kind in random.choice(["add", "add", "add", "reward", "last", "terminate", "cut"], 400):
-        agents, values = random.permutation(6)[:4].tolist(), random.random(4, np.float32)
+    kinds = random.choice(["add", "add", "add", "reward", "last", "terminate", "cut", "leave"], 400)
+    # In the end, new agents wait for the places of those that no longer decide.
+    for turn, kind in enumerate([*kinds, *["add"] * 160]):
+        agents = (random.permutation(6)[:4] + 6 * (turn > 405)).tolist()
+        values = random.random(4, np.float32)
         if kind in ("add", "last"):
             rollouts.add(agents, values[:, None], last=kind == "last")
         elif kind == "reward":
@@ -47,5 +50,6 @@ def test_its_rollouts_are_kpcores(project):
         rollouts.full = None
         calls.append({"kind": kind, "agents": agents, "values": values.tolist(), "full": full})
     assert sum(bool(call["full"]) for call in calls) > 5
+    assert min(rollouts.latest) >= 6
     (project.folder / "calls.json").write_text(json.dumps({"calls": calls}))
     project.case("played_brain", "rollouts")

@@ -51,12 +51,19 @@ def score(policy):
 
 
 def transitions(learner):
-    """(observation, reward, next observation or None) for all that the rollout will teach."""
+    """(observation, reward, next observation or None) for all that the rollout will teach.
+
+    For an agent that has left, the last observation stands in for the next.
+    """
     own = learner._rollouts
     parts = own.full or own.so_far()
     seen = parts["records"][:, 0].tolist()
+
+    def ahead(index, link):
+        return None if link == -1 else seen[index if link == -2 else link]
+
     return sorted(
-        (seen[index], float(parts["rewards"][index]), None if link < 0 else seen[int(link)])
+        (seen[index], float(parts["rewards"][index]), ahead(index, int(link)))
         for index, link in enumerate(parts["links"])
         if link
     )

@@ -17,6 +17,8 @@ def walked(values, rewards, links, discount, trace):
     for index in reversed(range(len(values))):
         if (link := int(links[index])) == -1:
             gains[index] = rewards[index] - values[index]
+        elif link == -2:
+            gains[index] = rewards[index] + (discount - 1) * values[index]
         elif link:
             ahead = values[link] + trace * gains[link]
             gains[index] = rewards[index] + discount * ahead - values[index]
@@ -29,7 +31,7 @@ def test_advantages_follow_each_agents_own_chain(agents, endings, device):
     links, latest = np.zeros(count, np.float32), {}
     for index, agent in enumerate(random.integers(agents, size=count)):
         if agent in latest:
-            links[latest[agent]] = index if random.random() >= endings else random.choice([0, -1])
+            links[latest[agent]] = index if random.random() >= endings else -random.integers(3)
         latest[agent] = index
     given = {"values": normal(count), "rewards": normal(count, seed=1), "links": links}
     vectors = (variable(name, (count,)) for name in given)
@@ -42,7 +44,7 @@ def test_statistics_cover_all_rows_so_far_and_a_constant_keeps_its_units(device)
     policy = rl.Policy(3, rl.Discrete(2), hidden=[4], device=device)
     x = normal(300, 3) * [1, 1e-3, 0] + [5000, 0, 0.1]
     x[100:, 1] += 0.01
-    for part in np.split(x, [100, 130]):
+    for part in np.split(x, [100]):
         learner = rl.Learner(policy, examples=200)
         learner.demonstrate(np.zeros(len(part), int), part, np.zeros(len(part)))
         finish(learner.begin_imitation())

@@ -15,7 +15,7 @@ from support import samples
 import kpcore
 from benchmarks import rl as benchmark
 from kpcore import rl
-from kpcore.errors import InputError
+from kpcore.errors import DivergenceError, InputError
 
 
 class Corridor(gym.Env):
@@ -241,3 +241,13 @@ def test_the_manuals_python_runs(tmp_path, monkeypatch):
     code = "\n".join(samples("rl.md", "python"))
     exec(code.replace("50_000", "2_100"), {})
     assert list(kpcore.load("chaser.kpmodel").actions) == ["move", "shout"]
+
+
+def test_a_run_whose_updates_all_do_harm_is_an_error():
+    ppo = rl.PPO(gym.make_vec("Pendulum-v1", 8), device="cpu", rollout=256, learning_rate=1)
+    before = ppo.policy._state
+    with pytest.raises(DivergenceError, match="worse"):
+        ppo.learn(800)
+    with pytest.raises(DivergenceError, match="worse"):
+        ppo.imitate(np.eye(3), np.zeros((3, 1)), epochs=1)
+    assert ppo.policy._state is before

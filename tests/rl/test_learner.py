@@ -32,7 +32,10 @@ def test_each_ending_links_records_in_its_own_way():
     learner.decide([1, 2, 3, 2**62], [[12], [22], [32], [42]])
     learner.decide([5], [[51]], explore=False)
     learner.decide([5], [[52]])
-    assert transitions(learner) == [(10, 1, 11), (11, 0.5, None), (20, 2.5, 21), (40, 4, 41)]
+    assert transitions(learner) == [
+        *[(10, 1, 11), (11, 0.5, None), (20, 2.5, 21), (30, 3, 30)],
+        *[(40, 4, 41), (41, 0, 41), (50, 0, 50)],
+    ]
 
 
 def test_no_transition_is_lost_or_repeated_between_rollouts():
@@ -61,6 +64,25 @@ def test_a_crowd_too_large_to_follow_all_acts_and_the_rest_step_in():
         learner.decide(ids[2:], ids[2:, None])
     assert {first for first, _, _ in transitions(learner)} == set(range(6))
     assert learner.begin_update()
+
+
+def test_agents_that_stop_deciding_give_their_places_up():
+    learner = simple(rollout=32)
+    learner.decide(range(4), np.zeros((4, 1)))
+    for _ in range(140):
+        learner.decide(range(4, 8), np.ones((4, 1)))
+    assert (1, 0, 1) in transitions(learner)
+
+
+def test_the_last_reward_of_an_agent_that_vanishes_is_learned_from():
+    learner, ids = simple(rollout=256, learning_rate=0.01), np.arange(32)
+    for step in range(64):
+        x = normal(32, 1, seed=step)
+        learner.reward(ids, (learner.decide(ids, x) == 5) == (x[:, 0] > 0))
+        learner.remove(ids)
+        if update := learner.begin_update(None):
+            finish(update)
+    assert learner.policy.predict([[-1], [1]]).tolist() == [4, 5]
 
 
 @pytest.mark.parametrize(("ending", "value"), [("terminate", 1), ("truncate", 2)])
@@ -192,6 +214,21 @@ def test_an_update_that_diverges_leaves_the_policy_as_it_was(device):
         with pytest.raises(DivergenceError, match="as it was"):
             finish(learner.begin_update(None))
     assert learner.policy._state is before
+
+
+def test_updates_that_stay_finite_but_do_harm_are_dropped_and_then_reported():
+    policy = trained("cpu", 8)
+    learner, before = rl.Learner(policy, **QUICK | {"learning_rate": 1}), policy._state
+    x = normal(300, 2)
+    learner.demonstrate(range(300), x, expert(x))
+    finish(learner.begin_imitation(1, None))
+    for _ in range(4):
+        play(learner, 8, agents=64)
+        finish(learner.begin_update(None))
+    play(learner, 8, agents=64)
+    with pytest.raises(DivergenceError, match="worse.*Lower the learning rate"):
+        finish(learner.begin_update(None))
+    assert policy._state is before
 
 
 def test_learning_goes_on_after_a_lost_device(monkeypatch, full):
