@@ -232,6 +232,8 @@ func that_a_crowd_acts_on_what_it_sees_in_that_tick_unless_actions_are_delayed()
 	brain.mode = "play"
 	brain.decision_interval = 1
 	var puppets := crowd(301)
+	for puppet in puppets:
+		puppet.seen = PackedFloat32Array([0, 0, 0, 0, 0])
 	var peeked := [0.0]
 	puppets[0].rule = func(_puppet): peeked[0] = puppets[-1].get_action("move")[0]
 	for delay in 2:
