@@ -20,3 +20,8 @@ def test_learning(project, device, full):
 def test_behaviour(project):
     onnx_files.save_all(project.folder)
     project.case("brain", "behaviour")
+
+
+def test_defaults(project):
+    onnx_files.save_policy(project.folder / "policy.onnx")
+    project.case("brain_defaults", "defaults", "cpu")

@@ -19,6 +19,7 @@ def test_it_plays_imitates_and_reinforces_without_python(project, full):
     if full:
         onnx_files.save_all(project.folder)
         project.case("played_brain", "the_rest", engine=SMALL_WINDOW, window=True)
+        project.case("brain_defaults", "defaults", "renderer", engine=SMALL_WINDOW, window=True)
     without_python(project)
     chosen = "learns_" if full else "learns_all"
     project.case("brain", "learning", "renderer", chosen, engine=SMALL_WINDOW, window=True)

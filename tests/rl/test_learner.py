@@ -226,7 +226,7 @@ def test_updates_that_stay_finite_but_do_harm_are_dropped_and_then_reported():
         play(learner, 8, agents=64)
         finish(learner.begin_update(None))
     play(learner, 8, agents=64)
-    with pytest.raises(DivergenceError, match="worse.*Lower the learning rate"):
+    with pytest.raises(DivergenceError, match=r"worse.*Lower the learning rate"):
         finish(learner.begin_update(None))
     assert policy._state is before
 
