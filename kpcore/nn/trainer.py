@@ -15,6 +15,7 @@ from kpcore import inputs
 from kpcore.compiler.sizes import divide_up
 from kpcore.data.weights import ClassWeight
 from kpcore.errors import InputError
+from kpcore.unloaded import loading
 from kpcore.modelfile import name_of, read_model_file
 from kpcore.nn import checkpoint
 from kpcore.nn.checkpoint import Progress
@@ -174,8 +175,9 @@ class Trainer:
     @classmethod
     def resume(cls, source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Self:
         """The trainer that wrote a checkpoint. Its model is the attribute `model`."""
-        file, name = read_model_file(source), name_of(source)
-        model, recipe, progress = checkpoint.from_file(file, name, device)
+        with loading(source):
+            file, name = read_model_file(source), name_of(source)
+            model, recipe, progress = checkpoint.from_file(file, name, device)
         trainer = cls(model, **vars(recipe))
         trainer._progress = progress
         return trainer

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
 from kpcore.errors import MissingPackageError
+from kpcore.unloaded import loading
 from kpcore.modelfile import write_content
 from kpcore.onnx.operators.program import Port
 
@@ -27,7 +28,8 @@ def load(source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Mod
     from kpcore.nn.model import model_of
     from kpcore.onnx.reading import read
 
-    return model_of(read(source), device)
+    with loading(source):
+        return model_of(read(source), device)
 
 
 def export(

@@ -22,10 +22,10 @@ static func write(path: String, samples: Samples) -> Result:
 	return Files.write(path, content)
 
 
-## Gives Samples, oldest first.
-static func read(path: String, _reader: Object) -> Result:
+## Gives Samples, oldest first. [param reader] is the data set that asks for them.
+static func read(path: String, reader: Object) -> Result:
 	var file := Files.read(path)
-	return file if file.failed else unpack(file.value, path)
+	return Files.note_load(path, file if file.failed else unpack(file.value, path), reader)
 
 
 static func pack(samples: Samples) -> PackedByteArray:

@@ -70,7 +70,6 @@ func _validate_property(property: Dictionary) -> void:
 ## should count more than others, their [param sample_weights].
 ## [br][br]
 ## It goes on from the model's weights: call [method KomputeModel.clear_weights] to start afresh.
-## When training ends, [member model] holds the new weights.
 func train(data: Variant, targets: Variant = null, sample_weights: Variant = null) -> void:
 	_linked().train(&"train", [data, targets, sample_weights])
 

@@ -124,6 +124,10 @@ func check_failures(patterns: Array):
 
 func learns_all_three_choices_and_keeps_them_by_name():
 	var puppets := crowd(32, open_the_door)
+	# One stray observation and one stray reward must not keep it from learning.
+	puppets[1].seen = PackedFloat32Array([999999, 0, 0])
+	brain.decide()
+	puppets[2].add_reward(-999999)
 	while brain.get_mean_reward() < 0.9:
 		await update()
 	check(brain.get_device_used().begins_with(device), brain.get_device_used())
@@ -182,7 +186,7 @@ func that_decisions_follow_the_physics_ticks():
 		var puppet: Puppet = crowd(1, func(_puppet): times.append(Engine.get_physics_frames()))[0]
 		while times.size() < 4:
 			await ticks(1)
-		check(absi(times[3] - times[0] - 9) <= (2 if threaded else 0), times)
+		check(times[3] - times[0] == 9, times)
 		puppet.process_mode = PROCESS_MODE_DISABLED
 		check_equal(brain.get_agent_count(), 0)
 		puppet.process_mode = PROCESS_MODE_INHERIT
@@ -307,12 +311,10 @@ func that_a_bad_set_up_is_reported_once():
 	]:
 		var usual = brain.get(item[0])
 		brain.set(item[0], item[1])
-		brain.mode = brain.mode
 		await brain.failed
 		await ticks(4)
 		await check_failures([item[2]])
 		brain.set(item[0], usual)
-	brain.mode = "reinforce"
 	await ticks(3)
 	check(brain.is_training(), "it learns once that is mended")
 	check_equal(brain.get_child(0).get_action("fly"), 0)

@@ -9,7 +9,7 @@ const KINDS := ["policy", "network"]
 static func problem(settings: Variant, model: Resource) -> String:
 	if settings.mode not in ["play", "imitate", "reinforce"]:
 		return 'mode is "%s". Use "play", "imitate" or "reinforce".' % settings.mode
-	if model and model.layers and not model.content:
+	if model and model.layers and not model._has_weights():
 		return "A brain lays its own layers out. Clear its model, and set hidden_layers instead."
 	return spaces(settings, model).problem
 
@@ -28,12 +28,13 @@ static func design(settings: Variant, model: Resource) -> Dictionary:
 static func warnings(node: Node) -> PackedStringArray:
 	var model: Resource = node.model
 	var found := [problem(node, model)]
-	if node.mode != "play" and model and model.content and model._described().kind != "policy":
+	var has_weights: bool = model != null and model._has_weights()
+	if node.mode != "play" and has_weights and model._described().kind != "policy":
 		found.append("This model was not trained by a brain, so it can only play. Set Mode.")
 	found.erase("")
 	return found
 
 
 static func spaces(settings: Variant, model: Resource) -> Spaces:
-	var about: Dictionary = model._described().about if model and model.content else {}
+	var about: Dictionary = model._described().about if model and model._has_weights() else {}
 	return Spaces.new(settings.observations, settings.actions, about)

@@ -2,8 +2,8 @@
 extends RefCounted
 ## What a brain's agents see and do: the names, their places in a row, and their places in a model.
 
+const Numbers := preload("../../values/numbers.gd")
 const Result := preload("../../values/result.gd")
-const Rows := preload("../../values/rows.gd")
 const DECLARATION := r"(?i)^\s*([^\[\]:]*[^\[\]:\s])\s*(?:\[\s*(\d+)\s*\]|:\s*(\d+)\s*choices)?\s*$"
 const MOST := 65536
 
@@ -81,17 +81,13 @@ static func row(space: Space, value: Variant) -> Result:
 
 # Returns what is wrong, if anything.
 static func _append(values: PackedFloat32Array, value: Variant, count: int) -> String:
-	var start := values.size()
-	for item: Variant in value if value is Array else [value]:
-		if item is float or item is int or item is bool:
-			values.append(float(item))
-			continue
-		var numbers := Rows.pack_one_or_many(item)
-		if numbers.failed:
-			return "holds %s, and numbers or vectors are expected" % var_to_str(item).left(60)
-		values.append_array(numbers.value.floats())
-	var added := values.size() - start
-	return "" if added == count else "has %d values, and %d are expected" % [added, count]
+	var numbers := PackedFloat64Array()
+	if Numbers.append(numbers, value):
+		return "holds %s, and numbers or vectors are expected" % var_to_str(value).left(60)
+	if numbers.size() != count:
+		return "has %d values, and %d are expected" % [numbers.size(), count]
+	values.append_array(PackedFloat32Array(Array(numbers)))
+	return ""
 
 
 func _declare(space: Space, declarations: PackedStringArray, noun: String) -> void:

@@ -10,7 +10,7 @@ const KINDS := ["network"]
 static func problem(_settings: Variant, model: Resource) -> String:
 	if not model:
 		return "It has no model. Set its model to a KomputeModel."
-	return "" if model.content else Layers.problem(model)
+	return "" if model._has_weights() else Layers.problem(model)
 
 
 ## What an untrained model is made from.
