@@ -86,9 +86,13 @@ def test_columns_of_numbers_may_also_come_in_their_order(learner):
     frame, labels = fights()
     numbers = frame[["distance"]].assign(bow=frame.weapon == "bow")
     named = learner().fit(numbers, labels)
-    assert np.array_equal(named.predict_proba(numbers.to_numpy(float)), named.predict_proba(numbers))
+    assert np.array_equal(
+        named.predict_proba(numbers.to_numpy(float)), named.predict_proba(numbers)
+    )
     plain = learner().fit(numbers.to_numpy(float), labels)
-    assert np.array_equal(plain.predict_proba(numbers), plain.predict_proba(numbers.to_numpy(float)))
+    assert np.array_equal(
+        plain.predict_proba(numbers), plain.predict_proba(numbers.to_numpy(float))
+    )
     with pytest.raises(InputError, match="'weapon' has strings or gaps"):
         plain.predict_proba(frame[["distance", "weapon"]])
 
@@ -97,7 +101,8 @@ def test_an_unknown_category_is_like_a_gap_and_lies_between_the_known(learner):
     model = learner().fit(*fights())
     row = {"distance": 300, "ally": 3, "position": [1, 2]}
     bow, sword, axe, gap = (
-        model.predict_proba(row | {"weapon": weapon})[0, 1] for weapon in ("bow", "sword", "axe", None)
+        model.predict_proba(row | {"weapon": weapon})[0, 1]
+        for weapon in ("bow", "sword", "axe", None)
     )
     assert sword < axe == gap < bow
 
@@ -184,7 +189,9 @@ def test_a_rare_class_is_found_when_the_classes_are_balanced(learner, device):
     by_label = learner(class_weight={0: 2000 / 3900, 1: 20}).fit(rows, labels, **more)
     by_sample = learner().fit(rows, labels, sample_weight=np.where(labels, 20, 2000 / 3900), **more)
     for model in (by_label, by_sample):
-        np.testing.assert_allclose(model.predict_proba(rows), balanced.predict_proba(rows), atol=0.01)
+        np.testing.assert_allclose(
+            model.predict_proba(rows), balanced.predict_proba(rows), atol=0.01
+        )
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,8 @@ from kpcore.bake.plans import PORTABLE, add_variants, noting_problems
 from kpcore.compiler.network.training import CHECK, CLIPPED_STEP, VALIDATE
 from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
-from kpcore.nn import ends, scaling
+from kpcore.modelfile import ModelFile
+from kpcore.nn import adapting, ends, scaling, storage
 from kpcore.nn.model import Model
 from kpcore.nn.network import Structure
 from kpcore.nn.optimizers import SGD, Adam, Optimizer
@@ -24,6 +26,8 @@ from kpcore.onnx.operators.program import Program
 
 OPTIMIZERS: dict[str, Optimizer] = {"adam": Adam(), "sgd": SGD(momentum=0.9)}
 """The host writes the rate and the weight decay, which is all that sets AdamW apart."""
+LEAST_WIDTH = 32
+"""An input that named rows outgrow gets this many values, or a larger power of two."""
 
 
 def add_prediction(baked: Baked, model: bytes) -> None:
@@ -54,6 +58,23 @@ def add_training(baked: Baked, model: bytes) -> None:
             add_variants(baked, name, partial(recipe.compile, structure, weighted=True, **settings))  # type: ignore[arg-type]
 
 
+def variants(file: ModelFile, name: str) -> list[ModelFile]:
+    """The other architectures that training in a game may give a network, as its samples require.
+
+    addons/kompute/host/network/variants.gd makes the same ones.
+    """
+    network, found = storage.from_file(file, name), []
+    structure = network.structure
+    if network.samples is not None or structure.statistics:
+        network = replace(network, structure=scaling.scaled(structure))
+        found.append(network)
+    takes_names = network.samples == 0 or network.features.names
+    if takes_names and len(structure.input_shape) == 1 and ends.first_linear(structure):
+        width = max(LEAST_WIDTH, 1 << structure.input_shape[0].bit_length())
+        found.append(adapting.widened(network, width))
+    return [storage.to_file(own) for own in found]
+
+
 def recipe_for(name: str, request: Mapping[str, str]) -> Recipe:
     """`name` is that of a plan, such as "train mse adam"."""
     _, loss, optimizer = name.split()
@@ -66,6 +87,7 @@ def normalized(structure: Structure) -> dict[str, Any]:
     wider = scaling.scaled(structure)
     return {
         "graph": json.dumps(wider.source.to_json()),
+        "input_graph": json.dumps(scaling.with_scaled_input(structure).source.to_json()),
         "tensors": {name: list(data.shape) for name, data in wider.statistics.items()},
         "input_problem": scaling.input_problem(structure),
         "first": list(ends.first_linear(structure)),

@@ -15,6 +15,7 @@ from kpcore.errors import InputError, StorageError
 from kpcore.files import read_file, write_atomically
 from kpcore.linear.storage import KIND as LOGISTIC
 from kpcore.modelfile import ModelFile, read_model_file
+from kpcore.nn.storage import KIND as NETWORK
 from kpcore.rl.settings import Settings
 from kpcore.rl.storage import KIND as POLICY
 
@@ -64,8 +65,14 @@ def bake_project(
     folder = Path(project, FOLDER)
     files = {folder / name_of(BUILT_IN): bake(BUILT_IN)}
     for path in map(Path, models):
-        for request in requests(read_model_file(path), batch_sizes):
-            files[folder / name_of(request)] = bake(request, read_file(path))
+        file = read_model_file(path)
+        contents = [(file, read_file(path))]
+        if batch_sizes and isinstance(file.model, dict) and file.model.get("kind") == NETWORK:
+            contents += [(own, source.content(own)) for own in network.variants(file, str(path))]
+        for model, content in contents:
+            for request in requests(model, batch_sizes):
+                if (target := folder / name_of(request)) not in files:
+                    files[target] = bake(request, content)
     for path in sorted(set(folder.glob("*.kpplan")) - files.keys()):
         files[path] = bake_again(read_file(path), str(path))
     try:

@@ -181,20 +181,30 @@ def _with_columns(network: Network, table: Table, seed: int) -> Network:
     (width,), wanted = structure.input_shape, len(features.names)
     if wanted <= width:
         return network
-    layer, graph = ends.first_linear(structure), structure.source
-    if not (layer and isinstance(graph, Graph)):
+    layer = ends.first_linear(structure)
+    if not layer:
         raise InputError(
             f"The columns make {wanted} features, with one for each category, but the model takes "
             f"{width}. Give it that many inputs, or begin it with a Linear layer."
         )
-    weight = np.pad(network.weights[layer[0]], [(0, wanted - width), (0, 0)])
-    if network.samples == 0:
-        bound = 1 / math.sqrt(wanted)
-        weight = np.random.default_rng(seed).uniform(-bound, bound, weight.shape).astype(np.float32)
+    network = widened(network, wanted)
+    if network.samples != 0:
+        return network
+    bound, shape = 1 / math.sqrt(wanted), network.weights[layer[0]].shape
+    weight = np.random.default_rng(seed).uniform(-bound, bound, shape).astype(np.float32)
+    return replace(network, weights={**network.weights, layer[0]: weight})
+
+
+def widened(network: Network, wanted: int) -> Network:
+    """With a wider input. It must begin with a linear layer, whose new weights are zeros."""
+    structure, graph = network.structure, network.structure.source
+    assert isinstance(graph, Graph)
+    (width,), name = structure.input_shape, ends.first_linear(structure)[0]
+    weight = np.pad(network.weights[name], [(0, wanted - width), (0, 0)])
     more = {
-        name: np.pad(structure.constants[name], [(0, 0), (0, wanted - width)])
-        for name in (MEAN, SCALE)
-        if name in structure.constants
+        key: np.pad(structure.constants[key], [(0, 0), (0, wanted - width)])
+        for key in (MEAN, SCALE)
+        if key in structure.constants
     }
     first, *rest = structure.layers
     described = first.description.replace(f"in_features={width},", f"in_features={wanted},")
@@ -202,7 +212,7 @@ def _with_columns(network: Network, table: Table, seed: int) -> Network:
         structure,
         source=replace(graph, inputs={INPUT: (wanted,)}),
         constants={**structure.constants, **more},
-        parameters={**structure.parameters, layer[0]: weight.shape},
+        parameters={**structure.parameters, name: weight.shape},
         layers=(first._replace(description=described), *rest),
     )
-    return replace(network, structure=structure, weights={**network.weights, layer[0]: weight})
+    return replace(network, structure=structure, weights={**network.weights, name: weight})

@@ -68,17 +68,21 @@ def input_problem(structure: Structure) -> str:
 
 def scaled(structure: Structure) -> Structure:
     """With all the scaling that it can have. What is new leaves the values as they are."""
-    source, added = structure.source, dict[str, Array]()
-    if MEAN not in structure.constants and not input_problem(structure):
-        source = source.scaled(MEAN, SCALE)
-        added |= _neutral(MEAN, SCALE, structure.input_shape)
+    structure = with_scaled_input(structure)
+    source, constants = structure.source, structure.constants
     is_bounded = ends.head_of(structure.output_for(1)).kind
-    if TARGET_MEAN not in structure.constants and isinstance(source, Graph) and not is_bounded:
-        source = source.rescaled(TARGET_MEAN, TARGET_SCALE)
-        added |= _neutral(TARGET_MEAN, TARGET_SCALE, structure.output_shape)
-    if not added:
+    if TARGET_MEAN in constants or is_bounded or not isinstance(source, Graph):
         return structure
-    return replace(structure, source=source, constants={**structure.constants, **added})
+    added = _neutral(TARGET_MEAN, TARGET_SCALE, structure.output_shape)
+    source = source.rescaled(TARGET_MEAN, TARGET_SCALE)
+    return replace(structure, source=source, constants={**constants, **added})
+
+
+def with_scaled_input(structure: Structure) -> Structure:
+    if MEAN in structure.constants or input_problem(structure):
+        return structure
+    constants = {**structure.constants, **_neutral(MEAN, SCALE, structure.input_shape)}
+    return replace(structure, source=structure.source.scaled(MEAN, SCALE), constants=constants)
 
 
 def can_shift_output(structure: Structure) -> bool:

@@ -15,7 +15,6 @@ from kpcore import inputs
 from kpcore.compiler.sizes import divide_up
 from kpcore.data.weights import ClassWeight
 from kpcore.errors import InputError
-from kpcore.unloaded import loading
 from kpcore.modelfile import name_of, read_model_file
 from kpcore.nn import checkpoint
 from kpcore.nn.checkpoint import Progress
@@ -30,6 +29,7 @@ from kpcore.nn.training import Job, Training, check_samples
 from kpcore.runtime.backends import Backend, choose
 from kpcore.runtime.fit import Fit
 from kpcore.runtime.profile import Profile, gpu_for
+from kpcore.unloaded import loading
 
 # What numpy takes for a step: for each node, and for each forward multiply-add.
 NUMPY_NODE_SECONDS = 28e-6

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
 from kpcore.errors import MissingPackageError
-from kpcore.unloaded import loading
 from kpcore.modelfile import write_content
 from kpcore.onnx.operators.program import Port
+from kpcore.unloaded import loading
 
 # kpcore.nn imports the operators in this package, so it is imported only when it is needed.
 if TYPE_CHECKING:

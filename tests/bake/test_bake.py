@@ -85,9 +85,10 @@ def test_the_command(game, capsys):
     models = [str(game / "net.kpmodel"), str(FIXTURES / "logistic-v1.kpmodel")]
     assert main(["bake", str(game), *models, "--batch-size", "8"]) == 0
     kinds = sorted(path.stem.partition("-")[0] for path in (game / "kompute_plans").iterdir())
-    assert kinds == ["builtin", "predict", "train"]
-    assert capsys.readouterr().out.count("Baked ") == 3
-    assert len(bake_project(game)) == 3
+    # A new network may come to be scaled, and to take named rows.
+    assert kinds == ["builtin", *["predict"] * 3, *["train"] * 3]
+    assert capsys.readouterr().out.count("Baked ") == 7
+    assert len(bake_project(game)) == 7
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,9 @@ def test_what_was_learned_survives_a_feature_that_grows():
 def test_a_run_follows_a_data_set_that_outgrows_its_first_samples(device):
     data, model = nn.Dataset(1000), mlp(3, 32, 2, device=device)
     data.add([[500, 1, 0], [501, 1, 0]], [0, 1])
-    fit = nn.Trainer(model, "cross_entropy", nn.Adam(0.01)).begin_fit(data, epochs=400, budget_ms=0.2)
+    fit = nn.Trainer(model, "cross_entropy", nn.Adam(0.01)).begin_fit(
+        data, epochs=400, budget_ms=0.2
+    )
     while not fit.iteration:
         fit.advance()
     assert fit.iteration < 300
@@ -193,7 +195,9 @@ def test_images_are_scaled_by_channel():
     layers = nn.Conv2d(2, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16, 2)
     model = nn.Sequential(*layers, input_shape=(2, 4, 4), device="cpu")
     train(model, images, np.arange(200) < 100, epochs=1)
-    np.testing.assert_allclose(model.get_weights()["input.mean"].ravel(), images.mean((0, 2, 3)), 1e-5)
+    np.testing.assert_allclose(
+        model.get_weights()["input.mean"].ravel(), images.mean((0, 2, 3)), 1e-5
+    )
 
 
 @pytest.mark.parametrize("epochs", [1, 100], ids=["finite", "overflowing"])
@@ -201,7 +205,9 @@ def test_a_run_that_diverges_leaves_the_model_as_it_was(epochs, device):
     model = train(mlp(4, 3, device=device), X, Y, "mse", 20)
     before = model.predict(X)
     with pytest.raises(DivergenceError):
-        train(model, 20 * X, Y, "mse", epochs, optimizer=nn.SGD(0.1), batch_size=10, normalize=False)
+        train(
+            model, 20 * X, Y, "mse", epochs, optimizer=nn.SGD(0.1), batch_size=10, normalize=False
+        )
     assert np.array_equal(model.predict(X), before)
 
 

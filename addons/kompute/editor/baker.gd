@@ -16,6 +16,8 @@ const Variants := preload("../host/network/variants.gd")
 
 var _library := Library.new(Interpreter.new())
 var _script := ScriptExecutor.new(_library)
+# The paths of the training plans that it has seen to.
+var _trainings: Dictionary[String, bool] = {}
 
 
 ## Bakes what is missing and what another kpcore baked. It returns a sentence for each failure.
@@ -25,12 +27,16 @@ func bake_project() -> PackedStringArray:
 	if built_in.failed:
 		return problems + PackedStringArray([built_in.error])
 	var survey := Survey.new()
+	var networks: Array[ModelFile] = []
 	for path in survey.model_files():
 		var model := ModelFile.from_content(survey.content_of(path), BrainRecipe.KINDS)
 		var plans := Result.of() if model.failed else _prediction_plans(model.value)
 		if plans.failed:
 			problems.append("%s: %s" % [path, plans.error])
-	return problems + survey.ask_nodes(survey.scenes(), _bake_node)
+		elif model.value and not model.value.is_policy():
+			networks.append(model.value)
+	problems += survey.ask_nodes(survey.scenes(), _bake_node)
+	return problems + _complete_trainings(networks)
 
 
 ## Bakes these files again. It returns a sentence for each failure.
@@ -93,32 +99,52 @@ func _bake_node(node: Node) -> String:
 		return _library.find(Request.learning(model.architecture, "", node)).error
 	if node._family() == "brain" or "predict" in plans.value.problems:
 		return ""
-	for variant in _variants(model, node.normalize):
+	return _bake_training(model, node.normalize, node.batch_size, node.frozen_layers)
+
+
+func _bake_training(
+	model: ModelFile, normalize: Variant, batch_size: int, frozen: PackedStringArray
+) -> String:
+	for variant in _variants(model, normalize):
+		var request := Request.training(variant.architecture, "", batch_size, frozen)
+		_trainings[Library.path_of(Library.terms_of(request))] = true
 		_prediction_plans(variant)
-		plans = _library.find(
-			Request.training(variant.architecture, "", node.batch_size, node.frozen_layers)
-		)
+		var plans := _library.find(request)
 		# Many an imported model cannot be trained, and is not meant to be.
 		if plans.failed and not model.architecture.is_imported:
 			return plans.error
 	return ""
 
 
-# The architectures that training may give a network, whatever its samples turn out to be.
+# A node that is made in code left plans for the samples that it met when the game was played.
+# Those of a player may call for another variant of its model, which is among [param models].
+func _complete_trainings(models: Array[ModelFile]) -> PackedStringArray:
+	var trainings := []
+	for path: String in _stored().filter(func(path: String) -> bool: return path not in _trainings):
+		var stored := PlanFile.new(FileAccess.get_file_as_bytes(path))
+		var first := ModelFile.from_content(stored.blob("model"), [ModelFile.NETWORK])
+		if stored.request.get("kind") == "train":
+			trainings.append(stored.request)
+		elif stored.request.get("kind") == "start" and not first.failed:
+			models.append(first.value)
+	var problems := PackedStringArray()
+	for model: ModelFile in models if trainings else []:
+		var digests := (_variants(model, "auto") + _variants(model, true)).map(_digest_of)
+		for terms: Dictionary in trainings:
+			if terms.model in digests:
+				var frozen: PackedStringArray = terms.frozen.split(",", false)
+				problems.append(_bake_training(model, "auto", int(terms.batch_size), frozen))
+	return Array(problems).filter(func(problem: String) -> bool: return problem != "")
+
+
 func _variants(model: ModelFile, normalize: Variant) -> Array[ModelFile]:
 	var about := _script.normalized(model.architecture)
-	var is_forced: bool = normalize is bool and normalize
-	var is_ours := model.samples >= 0 or ModelFile.Checks.STATISTICS[0] in model.tensors
-	var found: Array[ModelFile] = [model]
-	if about.failed:
-		return found
-	if is_forced or (normalize and is_ours):
-		found.append(Variants.scaled(model, about.value))
-	var takes_names := model.samples == 0 or not model.features.names.is_empty()
-	if takes_names and about.value.first:
-		var width := Variants.width_for(model.architecture.summary.row_size + 1)
-		found.append(Variants.widened(found[-1], about.value.first[0], width))
-	return found.slice(1) if is_forced else found
+	var alone: Array[ModelFile] = [model]
+	return alone if about.failed else Variants.all_of(model, about.value, normalize)
+
+
+static func _digest_of(model: ModelFile) -> String:
+	return model.architecture.digest()
 
 
 func _obstacle(node: Node, has_renderer: bool) -> String:

@@ -25,6 +25,7 @@ const NO_RENDERER := (
 ## Gives a [Dictionary] that says how a network can be scaled:
 ## [br]- graph: the text of its graph, with all the scaling that it can have.
 ## [br]- tensors: the shape of each of that graph's statistics.
+## [br]- input_graph: the text of its graph with only the input scaled.
 ## [br]- input_problem: why its input cannot be scaled, or nothing.
 ## [br]- first, last: the names of the weight and the bias of a linear layer at that end, or none.
 ## [br]- bound: the function that keeps its outputs within ±1, or nothing.

@@ -216,13 +216,18 @@ func alone_a_data_set_holds_samples():
 	check_equal(again.add(7, "any"), OK)
 
 
-func alone_samples_stay_out_of_text_resources():
+func alone_copies_and_resource_files_have_the_samples():
 	var dataset := Dataset.new()
 	dataset.capacity = 7
-	dataset.add([12345], "secret")
-	ResourceSaver.save(dataset, "user://dataset.tres")
-	var text := FileAccess.get_file_as_string("user://dataset.tres")
-	check("capacity = 7" in text and "12345" not in text and "secret" not in text, text)
+	dataset.add([12345], "rich")
+	var copies := [dataset.duplicate(), dataset.duplicate(true)]
+	for path in ["user://dataset.tres", "user://dataset.res"]:
+		check_equal(ResourceSaver.save(dataset, path), OK)
+		copies.append(ResourceLoader.load(path, "", ResourceLoader.CACHE_MODE_IGNORE))
+	dataset.add([0], "poor")
+	for copy in copies:
+		check_equal([copy.capacity, copy.size()], [7, 1])
+		check_equal([copy.get_row(0), copy.get_target(0)], [PackedFloat32Array([12345]), "rich"])
 
 
 func alone_the_stored_data_set_opens_and_damage_is_refused():

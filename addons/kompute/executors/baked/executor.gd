@@ -7,6 +7,7 @@ const Library := preload("library.gd")
 const Json := preload("../../files/json.gd")
 const SCALING := {
 	"graph": TYPE_STRING,
+	"input_graph": TYPE_STRING,
 	"tensors": {"*": [[1, 1 << 27]]},
 	"input_problem": TYPE_STRING,
 	"first": [TYPE_STRING],

@@ -42,13 +42,18 @@ static func path_of(terms: Dictionary) -> String:
 	return FOLDER.path_join(terms.kind + digest + ".kpplan")
 
 
+## What the file that holds a request's plan is baked for.
+static func terms_of(request: Request) -> Dictionary:
+	var model := {"model": request.architecture.digest()} if request.architecture else {}
+	return model.merged(request.file)
+
+
 ## Gives the PlanFile that holds a request's plan.
 func find(request: Request) -> Result:
-	var terms := {}.merged(request.file)
+	var terms := terms_of(request)
 	var architecture := request.architecture
 	if not architecture:
 		return _find(terms, request.purpose, _no_model)
-	terms.model = architecture.digest()
 	var found := _find(terms, request.purpose, _content_of.bind(architecture))
 	if found.failed or _has_same_tensors(architecture, found.value):
 		return found

@@ -11,15 +11,31 @@ const Safetensors := preload("../../files/safetensors.gd")
 const LEAST_WIDTH := 32
 
 
-## With all the scaling that it can have, set so as to change nothing. [param about] is what
-## Executor.normalized gives.
+## All that training may make of a model, whatever its samples are. [param about] is what
+## Executor.normalized gives. kpcore/bake/network.py finds the same.
+static func all_of(file: ModelFile, about: Dictionary, normalize: Variant) -> Array[ModelFile]:
+	var is_forced: bool = normalize is bool and normalize
+	var is_ours := file.samples >= 0 or ModelFile.Checks.STATISTICS[0] in file.tensors
+	var found: Array[ModelFile] = [with_scaled_input(file, about) if is_forced else file]
+	if is_forced or (normalize and is_ours):
+		found.append(scaled(file, about))
+	if (file.samples == 0 or file.features.names) and about.first:
+		var width := width_for(file.architecture.summary.row_size + 1)
+		found.append(widened(found[-1], about.first[0], width))
+	return found
+
+
+## With all the scaling that it can have, set so as to change nothing.
 static func scaled(file: ModelFile, about: Dictionary) -> ModelFile:
-	var added := {}
-	for name: String in about.tensors:
-		if name not in file.tensors:
-			var values := Floats.filled(Floats.count(about.tensors[name]), _neutral(name))
-			added[name] = Safetensors.Tensor.new(about.tensors[name], values.to_byte_array())
-	return file.with_graph(about.graph, added) if added else file
+	return _with_statistics(file, about.graph, about.tensors)
+
+
+## Players may hold saved models that have no other scaling.
+static func with_scaled_input(file: ModelFile, about: Dictionary) -> ModelFile:
+	var shapes: Dictionary = about.tensors.duplicate()
+	for name in ModelFile.Checks.TARGET_STATISTICS:
+		shapes.erase(name)
+	return _with_statistics(file, about.input_graph, shapes)
 
 
 static func width_for(features: int) -> int:
@@ -45,6 +61,15 @@ static func widened(file: ModelFile, weight: String, wanted: int) -> ModelFile:
 		layers[0].description = said.replace("in_features=%d," % width, "in_features=%d," % wanted)
 	var graph := file.architecture.graph.replace('["rows", %d]' % width, '["rows", %d]' % wanted)
 	return file.with_graph(graph, changed, layers)
+
+
+static func _with_statistics(file: ModelFile, graph: String, shapes: Dictionary) -> ModelFile:
+	var added := {}
+	for name: String in shapes:
+		if name not in file.tensors:
+			var values := Floats.filled(Floats.count(shapes[name]), _neutral(name))
+			added[name] = Safetensors.Tensor.new(shapes[name], values.to_byte_array())
+	return file.with_graph(graph, added) if added else file
 
 
 static func _neutral(statistic: String) -> float:
