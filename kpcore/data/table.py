@@ -57,6 +57,8 @@ def as_table(data: Any) -> Table:
     if not (isinstance(data, Mapping) or hasattr(data, "columns")):
         data = _columns_of(data)
     names = list(data if isinstance(data, Mapping) else data.columns)
+    if not names:
+        raise InputError("The rows have no columns. Give each row at least one feature.")
     if twice := [name for name, count in Counter(map(str, names)).items() if count > 1]:
         raise InputError(f"Two columns are named {twice[0]!r}. Give each its own name.")
     columns = {str(name): _column(str(name), data[name]) for name in names}

@@ -14,10 +14,9 @@ from kpcore.data.weights import ClassWeight, as_class_weight, class_weights
 from kpcore.errors import InputError
 from kpcore.linear import encoding
 from kpcore.linear.encoding import Rows
+from kpcore.linear.penalty import PRIOR, relief
 from kpcore.linear.trained import Trained
 
-# The default penalty is this over the total sample weight: scikit-learn's C = 1 / PRIOR.
-PRIOR = 1 / 3
 # What `partial_fit` has seen holds the weights in place as firmly as this times its square root.
 INERTIA = 0.3
 
@@ -66,8 +65,10 @@ class Problem:
     def l2(self) -> float:
         if self.settings.l2 is not None:
             return self.settings.l2
-        default = min(PRIOR / (self.start.seen + self.total_weight), 1e9)
-        return default if self.settings.solver == "auto" else 0.0
+        if self.settings.solver != "auto":
+            return 0.0
+        usual = min(PRIOR / (self.start.seen + self.total_weight), 1e9)
+        return usual * relief(self.rows, self.targets)
 
     @property
     def pull(self) -> float:

@@ -21,7 +21,7 @@ def trained(replay, weights, rows, targets, epochs, variant=""):
     session = replay.load(f"train mse adam {variant}".strip())
     tensors = as_ports(weights, session.plan)
     session.write({"rate": 0.01, "rows": len(rows), "last_epoch": epochs})
-    session.write(tensors | {"x": rows, "targets": targets})
+    session.write(tensors | {"x": rows, "targets": targets, "sample_weights": np.ones(len(rows))})
     session.run("step", epochs * len(rows) // 4)
     return flat(session.read(*tensors)), losses(session, epochs)
 

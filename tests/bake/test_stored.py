@@ -77,6 +77,7 @@ def test_the_built_in_plans(stored):
     given, session = VALUES["builtin"], stored("builtin").load("logistic gd 512 2 2")
     session.write({"rows": 8, "classes": 2, "iterations": 4, "learning_rate": 0.1})
     session.write({"x": given["rows"], "targets": np.greater(given["labels"], 0)})
+    session.write({"sample_weights": np.ones(8)})
     session.run("prepare")
     session.run("step", 6)
     assert_close(session.read("losses")["losses"][1:5], given["losses"])

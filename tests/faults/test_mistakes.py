@@ -12,7 +12,7 @@ from kpcore import nn, rl
 FIXTURES = ROOT / "tests" / "fixtures"
 MISTAKES = {
     "whole numbers": lambda: nn.Model(lambda x: x.reshape(-1, 4 / 2, 2), 4),
-    "the model takes one": lambda: nn.mlp([4, 2]).predict({}),
+    "no columns": lambda: nn.mlp([4, 2]).predict({}),
     "classes is empty": lambda: kp.LogisticRegression().partial_fit(X, LABELS, classes=[]),
     r"Discrete\(2\) is Gymnasium's": lambda: rl.Policy(4, gym.spaces.Discrete(2)),
     "even for a single": lambda: rl.Learner(rl.Policy(4, rl.Discrete(2))).decide([0], X[0]),

@@ -109,7 +109,7 @@ def test_samples_from_many_threads_all_arrive_with_their_own_targets():
             data.add(batch, -batch)
 
     together(*(partial(add, thread) for thread in range(4)))
-    rows, targets = map(np.ravel, data._since(0, len(data))[1])
+    rows, targets = map(np.ravel, data._since(0, len(data))[1][:2])
     assert np.array_equal(np.sort(rows), np.arange(6000))
     assert np.array_equal(targets, -rows)
 

@@ -71,3 +71,18 @@ def test_the_editor_bakes_plans_of_version_1_again_as_it_opens(project):
     project.run("--import")
     assert len([Replay(path) for path in folder.iterdir()]) == 7
     without_python(project).case("stored", "training", engine=SMALL_WINDOW, window=True)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_a_node_that_is_made_in_code_takes_other_samples_than_it_was_played_with(project):
+    on_screen = {"engine": SMALL_WINDOW, "window": True}
+    project.case("baking", "in_code", 1, **on_screen)
+    project.case("baking", "exporting")
+    without_python(project).case("baking", "in_code", 1000, **on_screen)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_the_command_bakes_the_variants_that_a_game_makes(project):
+    nn.mlp([2, 16, 3], "tanh").save(path := project.folder / "new.kpmodel")
+    bake_project(without_python(project).folder, [path], batch_sizes=[64])
+    project.case("baking", "named", "res://new.kpmodel", engine=SMALL_WINDOW, window=True)

@@ -41,3 +41,17 @@ def test_a_stream_resists_a_stray_row(batch, origin):
         part = slice(first, first + batch)
         model.partial_fit(spoilt[part], FLEES[part], classes=[False, True])
     assert model.score(rows, FLEES) > 0.95
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_few_pixels_between_two_positions_decide_the_class(sign, device):
+    lead = np.random.default_rng(1).uniform(-3, 3, (500, 1))
+    rows, is_ahead = np.hstack([DISTANCES, sign * (DISTANCES + lead)]), lead[:, 0] > 0
+    model = kpcore.LogisticRegression(device=device).fit(rows[:300], is_ahead[:300])
+    assert model.score(rows[300:], is_ahead[300:]) > 0.97
+
+
+def test_a_rounded_copy_of_a_feature_leaves_the_penalty_whole():
+    rows = np.hstack([DISTANCES, DISTANCES.round()])
+    usual, given = (kpcore.LogisticRegression(l2=l2, device="cpu") for l2 in (None, 1 / 1500))
+    np.testing.assert_allclose(usual.fit(rows, FLEES).coef_, given.fit(rows, FLEES).coef_, 1e-4)

@@ -33,7 +33,7 @@ def finish(fit):
 def gradient(model, loss, x, y, **options):
     """As a user can see it: what one step of plain descent at rate 1 takes off the weights."""
     before = model.get_weights()
-    trainer = nn.Trainer(model, loss, nn.SGD(1.0), len(x), **options).fit(x, y)
+    trainer = nn.Trainer(model, loss, nn.SGD(1.0), len(x), normalize=False, **options).fit(x, y)
     slopes = {name: before[name] - data for name, data in model.get_weights().items()}
     model.set_weights(before)
     return trainer.loss_history_[0], slopes

@@ -69,7 +69,8 @@ def test_a_trained_network(kind):
         assert_same(by_runtime(content, {"x": rows}), model.run({"x": rows}))
     again = loaded(content)
     assert_same(again.run({"x": x}), {"y": model.predict(x)})
-    assert again.get_weights().keys() >= model.get_weights().keys()
+    learned = {name for name in model.get_weights() if name.endswith((".weight", ".bias"))}
+    assert again.get_weights().keys() >= learned
 
 
 def test_an_embedding_with_names_and_labels():

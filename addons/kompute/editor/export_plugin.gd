@@ -9,6 +9,7 @@ const Bundle := preload("../executors/python/bundle.gd")
 const Files := preload("export_files.gd")
 const Launcher := preload("../executors/python/launcher.gd")
 const Interpreter := preload("../executors/python/interpreter.gd")
+const PlanPool := preload("plan_pool.gd")
 
 const RUNTIME := "kompute/runtime"
 const ARCHIVES: Array[String] = ["kompute/python_archive", "kompute/second_python_archive"]
@@ -68,8 +69,11 @@ func _export_begin(
 	if _files.leaves_out_the_addon():
 		return
 	_files.hide_extension()
-	for file in _files.list() + _bake():
+	for file in _files.list():
 		add_file(file, FileAccess.get_file_as_bytes(file), false)
+	var plans := PlanPool.files_for(_bake())
+	for file in plans:
+		add_file(file, plans[file], false)
 	var config := '[python]\nexported="%s"\n' % ("python" if _has_python else "none")
 	add_file(Launcher.CONFIG, config.to_utf8_buffer(), false)
 	if _has_python:

@@ -1,12 +1,15 @@
 extends "network_case.gd"
 ## test_baking.py supplies the scenes.
 
+const BAKER := "res://addons/kompute/editor/baker.gd"
+
 
 func test_baking():
-	var baker: RefCounted = load("res://addons/kompute/editor/baker.gd").new()
+	var baker: RefCounted = load(BAKER).new()
 	check_equal(baker.bake_project(), PackedStringArray())
 	var kinds := Array(baker.files()).map(func(path): return path.get_file().left(5))
-	check_equal(kinds, ["built", "predi", "predi", "predi", "start", "train", "train"])
+	# The guard is scaled in two ways and widened, and is trained with two sizes of batch.
+	check_equal(["built", "predi", "start", "train"].map(kinds.count), [1, 5, 1, 6])
 	var warnings: PackedStringArray = baker.needs_python()
 	check_equal(warnings.size(), 2)
 	check(warnings[0].begins_with("res://level.tscn, node Total: It runs only in Python"), warnings)
@@ -33,3 +36,25 @@ func test_playing():
 	shader.set_buffer(0, PackedFloat32Array([1, 2, 3]))
 	check(await shader.run_async(3, [10.0]), "an imported shader runs")
 	check_equal(shader.get_buffer(0), PackedFloat32Array([10, 20, 30]))
+
+
+func test_in_code(scale: String):
+	device = "renderer"
+	renew()
+	network.epochs = 5
+	await learn([[0, 0], [0, float(scale)]], ["low", "high"])
+	check_equal(network.predict_classes([0, float(scale)]), PackedStringArray(["high"]))
+
+
+func test_exporting():
+	check_equal(load(BAKER).new().bake_project(), PackedStringArray())
+
+
+func test_named(file: String):
+	renew()
+	network.device = "auto"
+	network.epochs = 5
+	check_equal(network.load_model(file), OK)
+	var rows := [{"gold": 900, "weapon": "bow"}, {"gold": 100, "weapon": "axe"}]
+	await learn(rows, ["rich", "poor"])
+	check_equal(network.predict_classes(rows), PackedStringArray(["rich", "poor"]))

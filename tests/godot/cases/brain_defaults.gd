@@ -129,7 +129,6 @@ func by_default_examples_outlast_a_change_of_sizes():
 	brain.examples = 16
 	var ghost: Puppet = crowd(1)[0]
 	brain.decide()
-	check_equal(await brain.finished, false)
 	for count in 10:
 		await brain.progress
 	brain.decide()

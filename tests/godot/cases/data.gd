@@ -92,7 +92,7 @@ func test_bad_training_data_loses_nothing():
 		[[[], []], [0, 1], "Row 0 is empty"],
 		[[[0, "1"], [1, 1]], [0, 1], "Row 0 holds a value of type String"],
 		[[[0, 0], [1, null]], [0, 1], "Row 1 holds a value of type Nil"],
-		[[1.0, 2.0], [0, 1], "Wrap a single row"],
+		[[1.0, 2.0], [0], "2 rows but 1 labels"],
 		[null, LABELS, "rows are of type Nil"],
 		[self, LABELS, "rows are of type Object"],
 		[PackedFloat32Array([1, 2, 3, 4]), [0, 1], "Set feature_count"],
@@ -137,7 +137,7 @@ func test_bad_rows_for_prediction():
 		[[[1, 2, 3]], "3.*2|2.*3"],
 		[[[1, NAN]], "NaN"],
 		[PackedFloat32Array([1, 2, 3]), "3 values do not make whole rows of 2"],
-		[Vector2.ONE, "rows are of type Vector2"],
+		["far", "rows are of type String"],
 	]:
 		check_equal(model.predict(bad[0]), PackedInt32Array())
 		check_error(bad[1])

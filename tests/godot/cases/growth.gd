@@ -2,7 +2,6 @@ extends "network_case.gd"
 ## Each `_job_` function does work of a size. test_growth.py compares what two sizes cost.
 
 const Probe := preload("probe.gd")
-const Feed := preload("res://addons/kompute/host/network/feed.gd")
 const Floats := preload("res://addons/kompute/values/floats.gd")
 
 
@@ -37,7 +36,8 @@ func test_many_labels():
 	var labels := dataset.get_labels()
 	check_equal(dataset.add_batch(_zeros(labels.size()), labels), OK)
 	check_equal([dataset.count_label("199999"), dataset.get_target(-1)], [2, "199999"])
-	check_equal(Feed.with_labels(labels, labels), labels)
+	var samples := dataset._latest(dataset.size())
+	check_equal(samples.labels_new_in(samples), PackedStringArray())
 
 
 func test_more_rows_than_an_image_has():

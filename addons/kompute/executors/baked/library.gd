@@ -27,6 +27,7 @@ class Shelf:
 var _interpreter: Interpreter
 var _mutex := Mutex.new()
 var _shelves: Dictionary[String, Shelf] = {}
+var _pools: Dictionary[String, PlanFile] = {}
 
 
 func _init(interpreter: Interpreter) -> void:
@@ -95,7 +96,7 @@ func _find(terms: Dictionary, purpose: String, model: Callable) -> Result:
 func _open(path: String, terms: Dictionary, purpose: String, model: Callable) -> Result:
 	var cause := "No plan is baked for %s." % purpose
 	if FileAccess.file_exists(path):
-		var stored := PlanFile.new(FileAccess.get_file_as_bytes(path))
+		var stored := _read(path)
 		if not stored.problem:
 			return Result.of(stored)
 		cause = "%s, the plan for %s, %s." % [path, purpose, stored.problem]
@@ -105,6 +106,19 @@ func _open(path: String, terms: Dictionary, purpose: String, model: Callable) ->
 	if content.failed:
 		return content
 	return _keep(path, _interpreter.request("models.plans", [terms, content.value]))
+
+
+func _read(path: String) -> PlanFile:
+	var file := PlanFile.new(FileAccess.get_file_as_bytes(path))
+	if "pool" in file.manifest:
+		var pool := FOLDER.path_join(str(file.manifest.pool))
+		_mutex.lock()
+		if pool not in _pools:
+			_pools[pool] = PlanFile.new(FileAccess.get_file_as_bytes(pool))
+		file.pool = _pools[pool]
+		_mutex.unlock()
+		file.problem = "needs %s, which %s" % [pool, file.pool.problem] if file.pool.problem else ""
+	return file
 
 
 # Stores what was baked, unless the game is exported.

@@ -46,6 +46,9 @@ var problem := ""
 var request := {}
 ## Why the plans of some names could not be baked.
 var problems := {}
+var manifest := {}
+## In an export, the file that holds the blobs which several have. Whoever opens this one sets it.
+var pool: RefCounted
 
 var _body := PackedByteArray()
 var _entries := []
@@ -90,6 +93,8 @@ func entries(name: String) -> Array:
 ## It is empty if there is no such blob.
 func blob(name: String) -> PackedByteArray:
 	var place: Variant = _blobs.get(name)
+	if place is String and pool:
+		return pool.blob(place)
 	if not (Json.fits(place, [Json.COUNT]) and place.size() == 2):
 		return []
 	var first := _start + int(place[0])
@@ -134,9 +139,10 @@ func _unpack(content: PackedByteArray) -> String:
 	if _body.is_empty() or _body.size() != size:
 		return "it is not of the size that it claims"
 	_start = 4 + _body.decode_u32(0)
-	var manifest: Variant = Json.parse(_body.slice(4, _start).get_string_from_utf8())
-	if not (Json.fits(manifest, MANIFEST) and manifest.get("plans") is Array):
+	var found: Variant = Json.parse(_body.slice(4, _start).get_string_from_utf8())
+	if not (Json.fits(found, MANIFEST) and found.get("plans") is Array):
 		return "its manifest is wrong"
+	manifest = found
 	request = manifest.request
 	problems = manifest.problems
 	_entries = manifest.plans

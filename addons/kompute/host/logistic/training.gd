@@ -6,11 +6,10 @@ const ClassWeights := preload("../../values/class_weights.gd")
 const Floats := preload("../../values/floats.gd")
 const LogisticFile := preload("../../files/logistic_file.gd")
 const LogisticModel := preload("model.gd")
+const Penalty := preload("penalty.gd")
 const Problem := preload("problem.gd")
 const Safetensors := preload("../../files/safetensors.gd")
 const STATE: Array[String] = ["status", "passes", "loss", "ceiling", "losses"]
-## The solver "auto" has this penalty, divided by the rows, unless another is given.
-const PRIOR := 1.0 / 3.0
 ## Steps after convergence do nothing, but are not free, so "auto" starts with only this many.
 const FEWEST_STEPS := 16
 const DIVERGED := (
@@ -99,13 +98,15 @@ func _follow(session: Session) -> Result:
 func _first_batch(session: Session) -> Batch:
 	var batch := Batch.new()
 	var rows := _problem.rows
-	var usual_l2 := minf(PRIOR / _problem.total_weight, 1e9) if _is_auto() else 0.0
+	var l2: float = _settings.l2
+	if l2 == -1.0:
+		l2 = Penalty.of(_problem) if _is_auto() else 0.0
 	var values := {
 		"rows": rows.count,
 		"classes": _problem.classes.size(),
 		"iterations": _settings.iterations,
 		"learning_rate": _settings.learning_rate,
-		"l2": usual_l2 if _settings.l2 == -1.0 else _settings.l2,
+		"l2": l2,
 		"targets": _problem.targets,
 	}
 	if "sample_weights" in session.ports:

@@ -50,9 +50,7 @@ static func from(outputs: Result, file: ModelFile, program: String) -> Result:
 
 
 static func _link(file: ModelFile) -> Query.Link:
-	match file.output_meaning():
-		"binary_logits":
-			return Query.Link.SIGMOID
-		"probabilities":
-			return Query.Link.SHARES if file.labels else Query.Link.AS_GIVEN
-	return Query.Link.SOFTMAX
+	var meaning := file.output_meaning()
+	if meaning == "probabilities":
+		return Query.Link.SHARES if file.labels else Query.Link.AS_GIVEN
+	return Query.Link.SIGMOID if meaning == "binary_logits" else Query.Link.SOFTMAX
