@@ -132,8 +132,10 @@ func that_a_training_that_diverges_leaves_the_model_as_it_was():
 		check_equal(network.predict(rows[0]), before)
 	network.normalize = "auto"
 	network.epochs = 100
-	await learn(rows.map(func(row): return row.map(func(value): return 20 * value)), targets)
-	check_close(network.predict([10, 0, 0, 0]), [1, 0], 0.15)
+	var wider := rows.map(func(row): return row.map(func(value): return 100 * value))
+	await learn(wider, targets)
+	var score := r_squared(network.predict(wider), targets.reduce(func(all, own): return all + own))
+	check(score > 0.97, "R² is %s" % score)
 
 
 func that_training_again_in_every_frame_still_learns():
