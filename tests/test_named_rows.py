@@ -131,7 +131,17 @@ def test_a_wrong_column_is_named(learner, spoil, message):
 
 def test_a_column_of_ids_is_refused(learner):
     with pytest.raises(InputError, match="'id' has over 1000"):
-        learner().fit({"id": list(map(str, range(1001)))}, np.arange(1001) % 2)
+        learner().fit({"id": list(map(hex, range(1001)))}, np.arange(1001) % 2)
+
+
+@pytest.mark.parametrize("column", [["340.5", "", "17"], [" 1,5", "2,25"], [*"0123456789", "10"]])
+def test_numbers_in_strings_are_categories_only_if_they_are_declared_so(learner, column):
+    labels = np.arange(len(column)) % 2
+    with pytest.raises(InputError, match="'distance' holds numbers as strings"):
+        learner().fit({"distance": column}, labels)
+    declared = pd.DataFrame({"distance": column}, dtype="category")
+    found = learner().fit(declared, labels).predict_proba(declared)
+    assert np.array_equal(found.argmax(axis=1), labels)
 
 
 def test_a_later_category_leaves_the_earlier_answers_alone_and_is_learned():

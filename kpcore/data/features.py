@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,12 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpcore.data.table import Table, require_columns
+from kpcore.data.table import Category, Table, require_columns
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.inputs import MAX_FEATURE_VALUE
 
 MOST_CATEGORIES = 1000
+MOST_NUMBERED = 10
+"""So many strings of digits alone may well be categories."""
+NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d\.?([eE][-+]?\d+)?\s*")
 Part = int | str | None
 """What a feature tells of its column: one of its numbers, that it is this string, or a gap."""
 
@@ -59,11 +63,8 @@ class Features:
         for name, column in table.columns.items():
             known = self.columns.get(name, {})
             new = {part: fill for part, fill in _parts(column).items() if part not in known}
-            if sum(isinstance(part, str) for part in (*known, *new)) > MOST_CATEGORIES:
-                raise InputError(
-                    f"Column {name!r} has over {MOST_CATEGORIES} different strings, and each is a "
-                    "category. Leave it out, or give it as numbers."
-                )
+            if new:
+                _require_categories(name, [p for p in (*new, *known) if isinstance(p, str)])
             # A late category is no part of the average row that training has got used to.
             is_late = any(isinstance(part, str) for part in known)
             added |= {(name, part): 0.0 if is_late else fill for part, fill in new.items()}
@@ -157,6 +158,23 @@ def _parts(column: Array) -> dict[Part, float]:
             parts[index] = float(np.median(finite)) if len(finite) else 0.0
         has_gaps = not column.shape[1] or bool(np.isnan(column).any())
     return parts | {None: 1.0} if has_gaps else parts
+
+
+def _require_categories(name: str, strings: list[str]) -> None:
+    """Numbers that were read as text, as from a CSV file, would each become a category."""
+    written = [string for string in strings if string.strip()]
+    are_numbers = all(NUMBER.fullmatch(own) and not isinstance(own, Category) for own in written)
+    are_digits = all(string.strip().isdigit() for string in written)
+    if are_numbers and (len(written) > MOST_NUMBERED or not are_digits):
+        raise InputError(
+            f"Column {name!r} holds numbers as strings, such as {written[0]!r}. Convert them to "
+            "numbers. If they are categories, give them that dtype, or put a letter in front."
+        )
+    if len(strings) > MOST_CATEGORIES:
+        raise InputError(
+            f"Column {name!r} has over {MOST_CATEGORIES} different strings, and each is a "
+            "category. Leave it out, or give it as numbers."
+        )
 
 
 def _write(matrix: Array, column: Array, parts: Mapping[Part, int]) -> None:

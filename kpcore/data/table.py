@@ -16,6 +16,12 @@ from kpcore.graph.value import Array
 from kpcore.inputs import MAX_FEATURE_VALUE
 
 
+class Category(str):
+    """A string that was declared a category, however much it looks like a number."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     columns: Mapping[str, Array]
@@ -94,7 +100,7 @@ def _columns_of(records: Sequence[Any]) -> dict[str, list[Any]]:
 def _column(name: str, values: Any) -> Array:
     kind = getattr(values, "dtype", None)
     if str(kind) == "category":
-        return _of_items(name, [None if _is_gap(item) else str(item) for item in values])
+        return _of_items(name, [None if _is_gap(item) else Category(item) for item in values])
     if np.ma.is_masked(values):
         return _of_items(name, values.tolist())
     if isinstance(kind, np.dtype) and kind.kind in "biuf" and len(values):

@@ -10,6 +10,13 @@ const Floats := preload("floats.gd")
 const Result := preload("result.gd")
 const Rows := preload("rows.gd")
 const MOST_CATEGORIES := 1000
+## So many strings of digits alone may well be categories.
+const MOST_NUMBERED := 10
+const NUMBER := r"^\s*[-+]?[\d.,]*\d\.?([eE][-+]?\d+)?\s*$"
+const NUMBERS_AS_TEXT := (
+	'The column "%s" holds numbers as strings, such as "%s". Convert them with float(). If they are '
+	+ "categories, put a letter in front."
+)
 const NO_NAMES := (
 	"The rows have names, but the model was not trained on named columns. Give arrays of numbers, "
 	+ "or train a new model with a flat input on these rows."
@@ -86,8 +93,10 @@ func extended(rows: Rows) -> Result:
 		var parts := _parts_of(rows, name)
 		# A late category is no part of the average row that training has got used to.
 		var is_late: bool = _columns.sizes.get(name) == Columns.TEXT
-		if parts.merged(known).keys().filter(_is_text).size() > MOST_CATEGORIES:
-			return Result.failure(TOO_MANY % [name, MOST_CATEGORIES])
+		var strings := [] if known.has_all(parts.keys()) else parts.merged(known).keys()
+		var problem := _problem_with_categories(name, strings.filter(_is_text))
+		if problem:
+			return Result.failure(problem)
 		for part: Variant in parts:
 			if part not in known:
 				wider = with_limits(limits) if wider == self else wider
@@ -182,6 +191,16 @@ static func _parts_of(rows: Rows, name: String) -> Dictionary:
 	if present.size() < rows.count:
 		parts[null] = 1.0
 	return parts
+
+
+# Numbers that were read as text, as from a CSV file, would each become a category.
+static func _problem_with_categories(name: String, strings: Array) -> String:
+	var written := strings.filter(func(string: String) -> bool: return string.strip_edges() != "")
+	if written and written.all(RegEx.create_from_string(NUMBER).search):
+		var are_digits := written.all(RegEx.create_from_string(r"^\s*\d+\s*$").search)
+		if written.size() > MOST_NUMBERED or not are_digits:
+			return NUMBERS_AS_TEXT % [name, written[0]]
+	return TOO_MANY % [name, MOST_CATEGORIES] if strings.size() > MOST_CATEGORIES else ""
 
 
 # Puts a column's value in the place of its fills, if it is known.

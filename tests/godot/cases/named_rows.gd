@@ -42,6 +42,16 @@ func that_columns_are_matched_by_name():
 		check_logged(learner, "no names")
 
 
+func that_numbers_in_strings_are_not_taken_for_categories():
+	for learner in [network, model]:
+		for column in [["340.5", "", "17"], [" 1,5", "2,25"], range(11).map(str)]:
+			var rows: Array = column.map(func(text): return {"distance": text})
+			learner.train(rows, range(rows.size()).map(func(row): return row % 2))
+			check(not await learner.finished, column)
+			check_logged(learner, '"distance" holds numbers as strings')
+		await teach(learner, [{"team": "1"}, {"team": "2"}], [0, 1])
+
+
 func that_a_category_may_come_during_training():
 	var dataset := Dataset.new()
 	dataset.add_batch.callv(_fights(200))
