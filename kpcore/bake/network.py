@@ -92,6 +92,7 @@ def normalized(structure: Structure) -> dict[str, Any]:
         "input_problem": scaling.input_problem(structure),
         "first": list(ends.first_linear(structure)),
         "last": list(ends.last_linear(structure)),
+        "counterweights": list(ends.counterweights(structure)),
         "bound": ends.head_of(structure.output_for(1)).kind,
         "shifts": scaling.can_shift_output(structure),
     }

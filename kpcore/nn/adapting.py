@@ -26,6 +26,8 @@ MOST_STRAY_TARGETS = 0.005
 """More than this share are rare outcomes, which must be learned."""
 OUT_OF_REACH = 10.0
 """A target this large cannot be meant for a last layer that stays within ±1."""
+LOPSIDED = 32.0
+"""An optimiser's steps cannot suit two layers whose weights differ by more than this factor."""
 
 
 class Adaptation:
@@ -51,6 +53,8 @@ class Adaptation:
             self._scale_input(network.features.numbers(rows), is_first)
             if recipe.is_regression(targets):
                 self._scale_targets(targets)
+        if self._new_statistics and not self._is_new:
+            self._balance()
         if self._is_outgrown:
             structure = self.exact.structure.with_statistics(self._new_statistics)
             self.loosened = replace(self.exact, structure=structure, weights=network.weights)
@@ -119,6 +123,20 @@ class Adaptation:
             weight, bias = (self.exact.weights[name] for name in layer)
             ratio, shift = old.spread * new.factor, (old.mean - new.mean) * new.factor
             self._set(layer, weight * ratio, bias * ratio + shift)
+
+    def _balance(self) -> None:
+        """Many small changes of scale add up, to weights that are too large at one end."""
+        structure, weights = self.exact.structure, self.exact.weights
+        first, last = ends.first_linear(structure), ends.last_linear(structure)
+        names = ends.counterweights(structure)
+        if names and all(self._unfrozen((name,)) for name in (*names, last[0])):
+            sizes = [np.abs(weights[name]).max() for name in (first[0], last[0])]
+            if 0 < LOPSIDED * min(sizes) < max(sizes):
+                factor = math.sqrt(sizes[0] / sizes[1])
+                self._set(names, *(weights[name] / factor for name in names))
+                self._set(last[:1], weights[last[0]] * factor)
+        if first and np.abs(self.exact.weights[first[0]]).max() > scaling.OUTGROWN:
+            self._is_outgrown = True
 
     def _require_within_reach(self, found: Survey) -> None:
         head = ends.head_of(self.exact.structure.output_for(1)).kind

@@ -48,6 +48,27 @@ def last_linear(structure: Structure) -> tuple[str, ...]:
     return _linear(structure, product) if product and makers[name].op == "add" else ()
 
 
+def counterweights(structure: Structure) -> tuple[str, ...]:
+    """The tensors to divide by a factor, so that multiplying the last weight by it changes nothing.
+
+    There are such only if the layers are linear or ReLU, which pass any positive factor on.
+    """
+    first, last, graph = first_linear(structure), last_linear(structure), structure.source
+    if not (first and last and first != last and isinstance(graph, Graph)):
+        return ()
+    tensors = {*structure.parameters, *structure.constants}
+    biases = [node.inputs[1] for node in graph.nodes if node.op == "add"]
+    passes_on = all(
+        node.op in ("relu", "dropout", "maximum", "add")
+        or node.inputs[-1] == MEAN
+        or (node.op in ("matmul", "multiply") and node.inputs[1] in tensors)
+        for node in graph.nodes
+    )
+    if not passes_on or not all(name.endswith(".bias") or name == TARGET_MEAN for name in biases):
+        return ()
+    return first[0], *(name for name in dict.fromkeys(biases) if name not in (last[1], TARGET_MEAN))
+
+
 def _linear(structure: Structure, product: Node) -> tuple[str, ...]:
     sums = _readers(structure, product.output)
     if product.op != "matmul" or [node.op for node in sums] != ["add"]:

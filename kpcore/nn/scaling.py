@@ -53,8 +53,10 @@ class Scale(NamedTuple):
         return Scale(*(np.where(misfits, a, b) for a, b in zip(new, self, strict=True)))
 
     def is_outgrown_by(self, new: Scale) -> bool:
-        reach = np.maximum(new.spread, np.abs(new.mean - self.mean)) * self.factor
-        return bool((reach > OUTGROWN).any())
+        """Whether some feature has grown greatly, or has left its old range altogether."""
+        shift = np.abs(new.mean - self.mean)
+        has_left = shift * np.minimum(self.factor, new.factor) > WIDEST
+        return bool((has_left | (np.maximum(new.spread, shift) * self.factor > OUTGROWN)).any())
 
 
 def input_problem(structure: Structure) -> str:

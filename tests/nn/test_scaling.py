@@ -110,6 +110,33 @@ def test_what_was_learned_survives_a_feature_that_grows():
     assert accuracy(model, *near) > 0.95
 
 
+@pytest.mark.parametrize("activation", ["relu", "leaky_relu", "tanh"])
+def test_data_that_grow_a_little_at_a_time_are_followed_however_far(activation):
+    model, random = nn.mlp([2, 32, 32, 1], activation, device="cpu"), np.random.default_rng(0)
+    for doublings in range(16):
+        rows = random.random((300, 2)) * [10 * 2**doublings, 1]
+        targets = 3 * rows[:, :1]
+        train(model, rows, targets, "mse", epochs=20)
+    assert explained(model, rows, targets) > 0.98
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_data_that_slide_out_of_their_range_are_followed(activation):
+    model, random = nn.mlp([1, 32, 1], activation, device="cpu"), np.random.default_rng(0)
+    for minute in range(8):
+        seconds = 60 * (minute + random.random((300, 1)))
+        train(model, 1.8e9 + seconds, 3 * seconds, "mse", epochs=40)
+        assert explained(model, 1.8e9 + seconds, 3 * seconds) > 0.95
+
+
+def test_evening_the_layers_out_changes_no_prediction():
+    model = train(nn.mlp([4, 16, 16, Y.shape[1]], "leaky_relu", device="cpu"), X, Y, "mse")
+    before = model.predict(X)
+    train(model, 100 * X, 100 * Y, "mse", 1, optimizer=STILL)
+    assert np.abs(model.get_weights()["linear_1.weight"]).max() < 5
+    np.testing.assert_allclose(model.predict(X), before, atol=1e-3)
+
+
 def test_a_run_follows_a_data_set_that_outgrows_its_first_samples(device):
     data, model = nn.Dataset(1000), mlp(3, 32, 2, device=device)
     data.add([[500, 1, 0], [501, 1, 0]], [0, 1])

@@ -28,6 +28,7 @@ const NO_RENDERER := (
 ## [br]- input_graph: the text of its graph with only the input scaled.
 ## [br]- input_problem: why its input cannot be scaled, or nothing.
 ## [br]- first, last: the names of the weight and the bias of a linear layer at that end, or none.
+## [br]- counterweights: the tensors whose shrinking makes up for a larger last weight, or none.
 ## [br]- bound: the function that keeps its outputs within ±1, or nothing.
 ## [br]- shifts: whether its last layer can give negative values.
 @abstract func normalized(architecture: Architecture) -> Result

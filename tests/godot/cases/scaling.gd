@@ -71,6 +71,17 @@ func that_a_training_follows_samples_that_outgrow_its_first():
 	check_accuracy(network, more[0], more[1], 0.96)
 
 
+func that_data_that_grow_a_little_at_a_time_are_followed_however_far():
+	network.model = Layers.mlp([4, 32, 1])
+	network.epochs = 20
+	for doublings in 16:
+		var rows := unit_rows(300).map(func(row): return [row[0] * 2 ** doublings] + row.slice(1))
+		var gold := rows.map(func(row): return 3 * row[0])
+		await learn(rows, gold)
+		var score := r_squared(network.predict(rows), gold)
+		check(score > 0.97, "R² is %s after %d doublings" % [score, doublings])
+
+
 func that_new_statistics_change_no_prediction():
 	var data := encounters(200)
 	var gold: Array = data[0].map(func(row): return [row[0] + 1000, row[2]])

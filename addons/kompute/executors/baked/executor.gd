@@ -12,6 +12,7 @@ const SCALING := {
 	"input_problem": TYPE_STRING,
 	"first": [TYPE_STRING],
 	"last": [TYPE_STRING],
+	"counterweights": [TYPE_STRING],
 	"bound": TYPE_STRING,
 	"shifts": TYPE_BOOL,
 }

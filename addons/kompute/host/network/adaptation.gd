@@ -4,6 +4,7 @@ extends RefCounted
 ##
 ## kpcore/nn/adapting.py is its twin, and has the reasons for the constants.
 
+const Balance := preload("balance.gd")
 const Executor := preload("../../executors/executor.gd")
 const Features := preload("../../values/features.gd")
 const Floats := preload("../../values/floats.gd")
@@ -67,8 +68,13 @@ func fit(samples: Samples) -> Result:
 	result = _scale_input(result.value, is_first)
 	if not result.failed and _objective.meaning_of(samples) == "numbers":
 		result = _scale_targets(Rows.new(samples.targets, samples.target_width()))
-	if _is_outgrown:
-		loosened = exact.with_data(_loose)
+	if _loose and not (_is_new or result.failed):
+		var loose := exact.with_data(_loose)
+		exact = Balance.evened(exact, _about, _objective.settings.frozen_layers)
+		var is_large: bool = (
+			_about.first and Balance.largest(exact, _about.first[0]) > Scale.OUTGROWN
+		)
+		loosened = loose if _is_outgrown or is_large else null
 	return result
 
 

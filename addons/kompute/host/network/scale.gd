@@ -70,10 +70,13 @@ func followed(found: Survey) -> Scale:
 	return new
 
 
+## Whether some feature has grown greatly, or has left its old range altogether.
 func is_outgrown_by(new: Scale) -> bool:
 	var spreads := new.spread()
 	for place in mean.size():
-		if maxf(spreads[place], absf(new.mean[place] - mean[place])) * factor[place] > OUTGROWN:
+		var shift := absf(new.mean[place] - mean[place])
+		var has_left := shift * minf(factor[place], new.factor[place]) > WIDEST
+		if has_left or maxf(spreads[place], shift) * factor[place] > OUTGROWN:
 			return true
 	return false
 
