@@ -2,7 +2,7 @@
 extends RefCounted
 ## Remembers the files whose load has failed or has not ended, so that a save does not destroy them.
 ##
-## Any thread may use it. It names no other script, since nodes need it as the game starts.
+## Any thread may use it. It names no other script, since it is needed before a host has compiled.
 
 static var _mutex := Mutex.new()
 # For each file, the ids of the objects that asked for it and do not have it.

@@ -5,6 +5,7 @@ extends RefCounted
 
 const Call := preload("call.gd")
 const Listeners := preload("listeners.gd")
+const Unloaded := preload("../files/unloaded.gd")
 const NODES := "res://addons/kompute/nodes"
 const PY4GODOT := "res://addons/py4godot/python.gdextension"
 
@@ -76,6 +77,12 @@ func ask(method: StringName, arguments := []) -> Signal:
 	var call := send(method, arguments)
 	will_answer = not _waiting.is_empty()
 	return call.answered
+
+
+## The same, for loading a model. From now on, a save does not destroy that file.
+func ask_to_load(path: String) -> Signal:
+	Unloaded.add(path, _node)
+	return ask(&"load_model_async", [path])
 
 
 ## The same, for one that starts training.

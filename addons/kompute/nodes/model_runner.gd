@@ -1,12 +1,10 @@
 @tool
 @icon("../icons/model.svg")
-@abstract
-class_name KomputeModelRunner
+@abstract class_name KomputeModelRunner
 extends "learner.gd"
 ## What the nodes that run a [KomputeModel] have in common: opening, loading and saving it.
 
 const Model := preload("model.gd")
-const Unloaded := preload("../files/unloaded.gd")
 
 ## The layers and weights. Replacing, loading or clearing it cancels training.
 @export var model: Model:
@@ -49,8 +47,7 @@ func load_model(path: String) -> Error:
 
 ## Like [method load_model], off the main thread. Await the result, which is whether it succeeded.
 func load_model_async(path: String) -> Signal:
-	Unloaded.add(path, self)
-	return _linked().ask(&"load_model_async", [path])
+	return _linked().ask_to_load(path)
 
 
 func _recipe() -> Script:
