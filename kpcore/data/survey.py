@@ -33,6 +33,8 @@ class Survey:
     """The standard deviation, or more if some value would otherwise be beyond what is usual."""
     is_dense: Array
     """Whether the spread is not due to a few rows alone."""
+    is_mostly_off: Array
+    """Whether over half of the rows have the lowest value, as a pixel at an image's edge does."""
     limits: dict[int, Limits]
     """The mean and the spread are of the values within these, before the origin is subtracted."""
 
@@ -84,7 +86,8 @@ def survey(
         if widest[place] < FINEST * distance and (spread[place] > 0 or distance > ROUGH):
             limits[place] = own._replace(origin=float(mean[place]))
     limits = {place: own for place, own in sorted(limits.items()) if own != Limits()}
-    return Survey(count, mean, spread, 8 * deviation >= farthest, limits)
+    is_mostly_off = (sample == extremes[0]).mean(axis=0) > 0.5
+    return Survey(count, mean, spread, 8 * deviation >= farthest, is_mostly_off, limits)
 
 
 def _bulk(values: Array, low: float, high: float, keeps_usual: bool) -> tuple[float, float]:

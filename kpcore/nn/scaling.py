@@ -17,6 +17,8 @@ WIDEST, NARROWEST = 3.0, 0.1
 """Values are near unit range if their mean and their spread keep to these."""
 NARROWEST_TRAINED = 0.02
 """Training on a narrow part of what a model knows is no reason to scale it anew."""
+MOSTLY_OFF_SLACK = 10.0
+"""A feature that is mostly off has a small spread even if it is of unit range when it is on."""
 FEW_ROWS_SLACK = 3.0
 """A few rows can seem wider or narrower than their source is."""
 OUTGROWN = 10.0
@@ -45,7 +47,8 @@ class Scale(NamedTuple):
         is_lost = (found.spread > 1e-30) & (found.is_dense | (self.factor == 0))
         slack = 1.0 if found.count >= FEWEST_ROWS else FEW_ROWS_SLACK
         is_wide = np.maximum(spread, offset) > WIDEST * slack
-        return np.asarray(is_wide | (is_lost & (spread < narrowest / slack**2)))
+        least = narrowest / np.where(found.is_mostly_off, MOSTLY_OFF_SLACK, slack**2)
+        return np.asarray(is_wide | (is_lost & (spread < least)))
 
     def followed(self, found: Survey) -> Scale:
         """For a trained model: only the features that no longer fit are standardised anew."""

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from nn.kit import X, Y, finish, flat, small
+from sklearn.datasets import load_digits
 
 import kpcore
 from kpcore import nn
@@ -74,6 +75,19 @@ def test_targets_beyond_a_bounded_last_layer_are_refused():
 def test_data_near_unit_range_trains_to_the_same_bits_as_unscaled():
     auto, off = (train(small("cpu"), X, Y, "mse", 3, normalize=own) for own in ("auto", False))
     assert np.array_equal(flat(auto), flat(off))
+
+
+@pytest.mark.parametrize("count", [30, 60, 150, 500, 1797])
+def test_pixels_from_0_to_1_are_left_alone_though_some_are_seldom_on(count):
+    images, digits = load_digits(return_X_y=True)
+    model = train(mlp(64, 10), images[:count] / 16, digits[:count], epochs=1)
+    assert "input.mean" not in model.get_weights()
+
+
+def test_a_tiny_feature_that_is_mostly_off_is_scaled():
+    is_on = np.arange(400) % 4 == 0
+    rows, labels = 0.002 * is_on[:, None], is_on.astype(int)
+    assert accuracy(train(mlp(1, 8, 2), rows, labels), rows, labels) == 1
 
 
 def test_false_and_weights_from_elsewhere_are_left_unscaled():

@@ -21,6 +21,8 @@ var mean := PackedFloat64Array()
 var spread := PackedFloat64Array()
 ## Whether the spread is not due to a few rows alone.
 var is_dense: Array[bool] = []
+## Whether over half of the rows have the lowest value.
+var is_mostly_off: Array[bool] = []
 ## Set those that a model has before [method measure]. Each stays until ordinary values pass it.
 var limits: Dictionary[int, Features.Limits] = {}
 ## The means and the spreads that a trained model is used to, if any. No limit cuts into those.
@@ -67,6 +69,7 @@ func pad(width: int) -> void:
 	mean.resize(width)
 	spread.resize(width)
 	is_dense.resize(width)
+	is_mostly_off.resize(width)
 
 
 func _keep_strays_in(
@@ -120,16 +123,19 @@ func _add_moments(
 	var highest := clampf(extremes[1], kept.low, kept.high)
 	var total := 0.0
 	var squares := 0.0
+	var at_lowest := 0
 	for value in sample:
 		var above := clampf(value, lowest, highest) - lowest
 		total += above
 		squares += above * above
+		at_lowest += int(above == 0.0)
 	var offset := total / sample.size()
 	var deviation := sqrt(maxf(squares / sample.size() - offset * offset, 0.0))
 	var farthest := maxf(offset, highest - lowest - offset)
 	mean.append(lowest + offset)
 	spread.append(maxf(deviation, farthest / USUAL))
 	is_dense.append(8.0 * deviation >= farthest)
+	is_mostly_off.append(2 * at_lowest > sample.size())
 
 
 func _choose_origin(kept: Features.Limits, place: int, sample: PackedFloat64Array) -> void:

@@ -7,6 +7,7 @@ const Survey := preload("../../values/survey.gd")
 const WIDEST := 3.0
 const NARROWEST := 0.1
 const NARROWEST_TRAINED := 0.02
+const MOSTLY_OFF_SLACK := 10.0
 const FEW_ROWS_SLACK := 3.0
 const OUTGROWN := 10.0
 const LEAST_SPREAD := 1e-30
@@ -86,5 +87,6 @@ func _misfits(place: int, found: Survey, narrowest: float) -> bool:
 	var offset := absf(found.mean[place] - mean[place]) * factor[place]
 	var counts := found.is_dense[place] or factor[place] == 0.0
 	var slack := 1.0 if found.count >= Survey.FEWEST_ROWS else FEW_ROWS_SLACK
-	var is_lost := found.spread[place] > LEAST_SPREAD and counts and scaled < narrowest / slack ** 2
+	var least := narrowest / (MOSTLY_OFF_SLACK if found.is_mostly_off[place] else slack ** 2)
+	var is_lost := found.spread[place] > LEAST_SPREAD and counts and scaled < least
 	return maxf(scaled, offset) > WIDEST * slack or is_lost
