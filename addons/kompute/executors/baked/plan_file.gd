@@ -5,6 +5,7 @@ extends RefCounted
 ## Its kernels are code, so it is only as safe as its source. Its form is checked all the same.
 
 const Json := preload("../../files/json.gd")
+const Port := preload("../port.gd")
 const Result := preload("../../values/result.gd")
 const MAGIC := "KPPLAN\r\n"
 const VERSION := 2
@@ -38,6 +39,16 @@ const PLAN := {
 	{"*": {"role": TYPE_STRING, "type": TYPE_STRING, "shape": [WORD], "places": [TYPE_ARRAY]}},
 	"sizes": {"*": Json.COUNT},
 }
+## A port need not have these.
+const PORT_DETAILS := {
+	"pitch": WORD,
+	"length": TYPE_STRING,
+	"changes": TYPE_BOOL,
+	"names": [TYPE_STRING],
+	"repeats": TYPE_STRING,
+	"bounds": TYPE_ARRAY,
+}
+const BOUNDS := [TYPE_STRING, TYPE_FLOAT, TYPE_FLOAT, TYPE_BOOL]
 const KERNEL := {"parts": [TYPE_STRING], "patches": [WORD]}
 
 ## Why the file cannot be used, as the end of a sentence. It is empty if it can.
@@ -163,8 +174,19 @@ func _holds_together(found: Dictionary) -> bool:
 			var is_bound: bool = step.kernel in _blobs and sizes.has_all(step.buffers)
 			if not (is_bound and step.groups.size() == 3 and step.push.size() <= 32):
 				return false
-	for port: Dictionary in found.ports.values():
-		for place: Array in port.places:
-			if place.size() != 3 or place[0] not in sizes or not Json.fits(place.slice(1), [WORD]):
-				return false
-	return true
+	return found.ports.values().all(_is_port.bind(sizes))
+
+
+static func _is_port(port: Dictionary, buffers: Dictionary) -> bool:
+	for place: Array in port.places:
+		if place.size() != 3 or place[0] not in buffers or not Json.fits(place.slice(1), [WORD]):
+			return false
+	for key: String in PORT_DETAILS:
+		if key in port and not Json.fits(port[key], PORT_DETAILS[key]):
+			return false
+	var has_sound_bounds: bool = "bounds" not in port or _types_of(port.bounds) == BOUNDS
+	return port.type in Port.TYPE_BYTES and has_sound_bounds
+
+
+static func _types_of(values: Array) -> Array:
+	return values.map(func(value: Variant) -> int: return typeof(value))
