@@ -86,7 +86,7 @@ def commands(parser: argparse.ArgumentParser) -> Iterator[str]:
 
 def gdscript_names() -> Iterator[str]:
     for path in (ROOT / "addons" / "kompute").rglob("*.gd"):
-        if named := re.search(r"^class_name (\w+)", path.read_text("utf-8"), re.MULTILINE):
+        if named := re.search(r"(?m)^(?:@abstract )?class_name (\w+)", path.read_text("utf-8")):
             yield from (f"{named[1]}: {line}" for line in _declarations(path).values())
 
 
