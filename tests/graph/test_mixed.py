@@ -176,7 +176,7 @@ def test_predicting_follows_the_setting_and_says_what_overflowed(target, restric
     with pytest.raises(InputError, match="65,504"):
         model.predict(1e6 * x)
     with pytest.raises(DivergenceError, match="65,504"):
-        nn.Trainer(model, "mse").fit(1e6 * x, plain)
+        nn.Trainer(model, "mse", normalize=False).fit(1e6 * x, plain)
     model.precision = "float32"
     np.testing.assert_array_equal(model.predict(x), plain)
 

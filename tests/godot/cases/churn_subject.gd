@@ -137,6 +137,8 @@ func _set_up_brain():
 
 
 func _begin_brain(_is_endless: bool):
+	# Learning begins again only if the mode changes.
+	node.mode = "play"
 	node.mode = "reinforce"
 	node.decide()
 	_await(node.prepare_async())
