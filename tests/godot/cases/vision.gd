@@ -95,9 +95,18 @@ func that_it_follows_a_viewport():
 		await frames(2)
 		check_close((await vision.capture_async()).slice(0, 4), [0.2, 0.1, 0.6, 1], BYTE)
 	check((await vision.look_proba_async())[2] > 0.9, "it is sure of blue")
-	var orphan := vision.look_async()
-	view.free()
-	check_equal(await orphan, PackedFloat32Array())
+	# Now and then the look is quick enough to take its picture before the viewport goes.
+	var answer := PackedFloat32Array()
+	for attempt in 5:
+		var orphan := vision.look_async()
+		view.free()
+		answer = await orphan
+		if answer.is_empty():
+			break
+		check_close(answer, [1.6, 0.8, 4.8], 0.05)
+		view = _view(Color(0.2, 0.1, 0.6))
+		await frames(2)
+	check_equal(answer, PackedFloat32Array())
 	check_logged(vision, "source has no picture")
 	vision.viewport = get_viewport()
 	check_equal((await vision.look_async()).size(), 3)
