@@ -95,7 +95,7 @@ def test_models_and_data_sets(project, seeds):
     compared = 0
     for name, found in answers.items():
         if isinstance(found, list) and name.startswith(("logistic", "network")):
-            # That operator hashes its input, so the least difference in rounding changes all.
+            # The operator "noise" hashes its input, so results that round differently disagree.
             if b"noise" in (project.folder / "odd" / name).read_bytes():
                 continue
             try:
@@ -195,6 +195,14 @@ def with_stray_choices():
     return changed("policy", {"constant5": np.float32([1000])})
 
 
+def with_port(**changes):
+    baked = Baked.from_bytes((FIXTURES / "baked-v2.kpplan").read_bytes(), "")
+    plan = json.loads(baked.blobs["plan/predict 1"])
+    plan["ports"]["x"] |= changes
+    blobs = baked.blobs | {"plan/predict 1": json.dumps(plan).encode()}
+    return replace(baked, blobs=blobs).to_bytes()
+
+
 def test_files_that_are_made_to_harm(project):
     relu, ones = ("relu", [0], {}), np.ones(1 << 18, np.float32)
     doubling = [("concatenate", [at, at], {"axis": 1}) for at in range(40)]
@@ -226,6 +234,9 @@ def test_files_that_are_made_to_harm(project):
         ("dataset", samples([[1]], [[0]], "aa"), "labels"),
         ("plan", sealed(zlib.compress(bytes(8)), 2**32 - 1), "claims"),
         ("plan", sealed(zlib.compress(bytes(8)), 2**29), "claims"),
+        ("plan", with_port(type="arena"), "damaged"),
+        ("plan", with_port(bounds=["value", 0, 1]), "damaged"),
+        ("plan", with_port(pitch="wide"), "damaged"),
     ]
     (folder := project.folder / "odd").mkdir()
     for index, (use, content, _) in enumerate(cases):

@@ -27,6 +27,9 @@ func that_targets_come_back_in_their_own_units():
 func that_data_near_unit_range_is_left_alone():
 	var rows := unit_rows(100)
 	var labels := rows.map(func(row): return int(row[0] > row[1]))
+	# A feature that is seldom on has a small spread, and is of unit range all the same.
+	for index in rows.size():
+		rows[index][-1] = 0.25 if index % 20 == 0 else 0.0
 	var contents := []
 	for choice in ["auto", false]:
 		await start_afresh()
