@@ -119,10 +119,9 @@ func end_episode(timed_out := false) -> void:
 	var total := _total_reward
 	_total_reward = 0.0
 	if _crowd and not is_demonstrator:
-		_crowd.count_episode(total)
 		_crowd.end_episode(self, timed_out)
 		if is_instance_valid(_joined):
-			_joined.episode_ended.emit(total)
+			_joined._on_episode_ended(self, total)
 	episode_ended.emit(total)
 
 

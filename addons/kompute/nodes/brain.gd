@@ -75,6 +75,9 @@ var _crowd: RefCounted
 var _spaces: RefCounted
 # Copies of the observations and the actions, since a script can change those arrays in place.
 var _declarations: Array[PackedStringArray] = [PackedStringArray(), PackedStringArray()]
+# A training run sets this. It is given an agent and the total reward of the episode that it has
+# ended, and says whether that counts in the mean reward.
+var _episode_filter: Callable
 
 
 func _notification(what: int) -> void:
@@ -123,6 +126,12 @@ func _declared() -> RefCounted:
 	if not _spaces:
 		_spaces = _recipe().spaces(self, model)
 	return _spaces
+
+
+func _on_episode_ended(agent: Node, total_reward: float) -> void:
+	if not _episode_filter.is_valid() or _episode_filter.call(agent, total_reward):
+		_crowd.count_episode(total_reward)
+	episode_ended.emit(total_reward)
 
 
 func _refuse(cause: String) -> void:

@@ -1,25 +1,20 @@
 @tool
 extends "../model_runner.gd"
-## The work behind [KomputeBrain]: when to decide, on which thread, and when to learn.
+## The work behind [KomputeBrain]: when to decide, and on which thread.
 
 const BrainModel := preload("model.gd")
 const Crowd := preload("crowd.gd")
 const Decision := preload("decision.gd")
-const Experience := preload("experience.gd")
-const Learning := preload("learning.gd")
+const LearningControl := preload("learning_control.gd")
 const WarmUp := preload("warm_up.gd")
 ## A decision may have failed for a passing reason, such as a reset of the GPU.
 const TICKS_UNTIL_RETRY := 60
 const SHORTEST_REAL_TICK_USEC := 4000
-## Learning begins again when one of these changes, and takes the others up as it goes.
-const SIZES: Array[String] = ["rollout", "batch_size", "examples"]
-const TUNING: Array[String] = [
-	"epochs", "learning_rate", "discount", "entropy", "seed", "gpu_budget_ms", "device"
-]
+
+var learning: LearningControl
 
 var _ticks := 0
 var _decisions := 0
-var _should_learn := true
 # The device that the model is being prepared on or has been, and whether that succeeded.
 var _prepared_on := ""
 var _is_prepared := false
@@ -29,15 +24,11 @@ var _is_deciding := false
 var _decision: Decision
 var _decision_began := 0
 var _warm_up := WarmUp.new()
-# It lasts from one mode to the next, as long as the sizes do.
-var _experience: Experience
-var _sizes := {}
-var _tuning := {}
-var _has_learning_failed := false
 
 
 func _init(node: Node) -> void:
 	super(node)
+	learning = LearningControl.new(node, self)
 	_open_model = BrainModel
 	_setting_names = ["device", "mode", "observations", "actions", "hidden_layers", "seed"]
 
@@ -54,6 +45,9 @@ func steps() -> int:
 func tick() -> void:
 	var interval: int = _node.decision_interval
 	_ticks += 1
+	if learning.is_in_lockstep:
+		_tick_in_lockstep(interval)
+		return
 	if _is_running_late(_ticks >= interval):
 		return
 	if _decision and not _decision.has_acted:
@@ -76,8 +70,12 @@ func decide() -> bool:
 		fail("decide() was called during a decision. Call it with call_deferred().")
 		return false
 	_finish_decision()
-	var checked := _model_for(_node).check(_copy_of(_node, _setting_names))
-	return code_of(checked) == OK and _begin_decision(false, false)
+	return _check_model() and _begin_decision(false, false)
+
+
+## Whether the latest decision failed.
+func is_stuck() -> bool:
+	return _is_stuck
 
 
 func drop_decision() -> void:
@@ -90,7 +88,7 @@ func drop_decision() -> void:
 ## Stops learning, so that the next decision begins it with the node's mode.
 func try_again(_call: Call = null) -> void:
 	cancel()
-	_should_learn = true
+	learning.try_again()
 	_is_stuck = false
 	# A model that could not be opened may have been waiting for this mode.
 	if _opened and not _opened.latest():
@@ -102,12 +100,25 @@ func try_again(_call: Call = null) -> void:
 func _forget() -> void:
 	drop_decision()
 	super()
-	_should_learn = true
+	learning.forget()
 	_is_stuck = false
 	_prepared_on = ""
 	_is_prepared = false
 	_warm_up = WarmUp.new()
-	_experience = null
+
+
+# Each step comes in a fixed tick, however long it takes.
+func _tick_in_lockstep(interval: int) -> void:
+	_finish_decision()
+	if interval > 0 and _ticks >= interval and _node._crowd.size() > 0 and _check_model():
+		_ticks = 0
+		_begin_decision(_node.threaded, _node.delay_actions)
+
+
+func _check_model() -> bool:
+	var checked := _model_for(_node).check(_copy_of(_node, _setting_names))
+	_is_stuck = checked.failed
+	return code_of(checked) == OK
 
 
 # Agents wait while the model is checked and its kernels compile. Only a success lets them go on.
@@ -121,7 +132,7 @@ func _prepare_for_the_crowd(is_checked := false) -> void:
 	call.on_ended = _on_prepared.bind(weakref(model), _prepared_on, is_checked)
 	# Its kernels compile meanwhile.
 	if is_checked:
-		_learn_if_due(model)
+		learning.learn_if_due(model, _setting_names)
 
 
 func _on_prepared(call: Call, model: WeakRef, device: String, was_checked: bool) -> void:
@@ -144,46 +155,6 @@ func _is_running_late(is_due: bool) -> bool:
 	return Time.get_ticks_usec() - _decision_began > SHORTEST_REAL_TICK_USEC
 
 
-func _learn_if_due(model: BrainModel) -> void:
-	if _node.mode == "play":
-		return
-	var sizes := _copy_of(_node, SIZES)
-	var tuning := _copy_of(_node, TUNING)
-	var has_changed := sizes != _sizes or tuning != _tuning
-	var settings := sizes.merged(tuning)
-	_tuning = tuning
-	if _is_training and sizes == _sizes and not _should_learn:
-		if has_changed:
-			training.retune(settings)
-	elif _should_learn or (has_changed and (_is_training or _has_learning_failed)):
-		_should_learn = false
-		_has_learning_failed = false
-		_resize_experience(sizes)
-		var learning := Learning.new(
-			model, settings.merged(_copy_of(_node, _setting_names)), _experience
-		)
-		learning.ended.connect(_on_learning_ended)
-		_begin(learning)
-
-
-func _on_learning_ended(_ok: bool, error: String) -> void:
-	_has_learning_failed = _has_learning_failed or not error.is_empty()
-
-
-func _resize_experience(sizes: Dictionary) -> void:
-	if _experience and sizes == _sizes:
-		return
-	var earlier := _experience
-	_experience = Experience.new(sizes.rollout, sizes.batch_size, sizes.examples)
-	_sizes = sizes
-	if earlier:
-		_experience.inherit_examples(earlier)
-
-
-func _explores() -> bool:
-	return _node.mode == "reinforce" and _is_training
-
-
 func _deciding_device() -> String:
 	return _prepared_on if _is_prepared and _is_training else _node.device
 
@@ -196,9 +167,9 @@ func _may_split(model: BrainModel) -> bool:
 
 func _is_warm() -> bool:
 	var model: BrainModel = _model_for(_node)
-	_learn_if_due(model)
+	learning.learn_if_due(model, _setting_names)
 	var sizes := Decision.part_sizes(_node._crowd.deciding(), _may_split(model))
-	return _warm_up.is_ready(model, _deciding_device(), sizes, _explores())
+	return _warm_up.is_ready(model, _deciding_device(), sizes, learning.explores())
 
 
 func _begin_decision(is_threaded: bool, is_delayed: bool) -> bool:
@@ -206,8 +177,8 @@ func _begin_decision(is_threaded: bool, is_delayed: bool) -> bool:
 	var crowd: Crowd = _node._agents()
 	if crowd.spaces != model.spaces:
 		crowd.restart(model.spaces)
-	_learn_if_due(model)
-	var decision := Decision.new(model, _deciding_device(), _explores(), is_threaded)
+	learning.learn_if_due(model, _setting_names)
+	var decision := Decision.new(model, _deciding_device(), learning.explores(), is_threaded)
 	_is_deciding = true
 	decision.observe(crowd, _node.mode == "imitate", is_threaded and _may_split(model), is_delayed)
 	_is_deciding = false
@@ -217,6 +188,7 @@ func _begin_decision(is_threaded: bool, is_delayed: bool) -> bool:
 		return false
 	_decision = decision
 	_decision_began = Time.get_ticks_usec()
+	learning.after_observing(decision.step.agents)
 	var has_succeeded := is_delayed or _act()
 	if not (is_threaded or is_delayed):
 		_finish_decision()
@@ -226,7 +198,7 @@ func _begin_decision(is_threaded: bool, is_delayed: bool) -> bool:
 func _act() -> bool:
 	var decision := _decision
 	_is_deciding = true
-	var result := decision.act(_node._crowd, _experience)
+	var result := decision.act(_node._crowd, learning.experience)
 	_is_deciding = false
 	# An agent's callback may have dropped it.
 	if decision != _decision:
@@ -247,3 +219,4 @@ func _finish_decision() -> void:
 	if decision:
 		decision.join()
 		_node._crowd.report(decision.step.faults)
+		learning.after_keeping()
