@@ -92,15 +92,15 @@ func get_action(action_name: String) -> Variant:
 	if not is_instance_valid(_joined):
 		return 0
 	var actions: RefCounted = _joined._declared().actions
-	if action_name not in actions.starts:
-		var known: Array = actions.starts.keys()
+	if action_name not in actions.by_name:
+		var known: Array = actions.by_name.keys()
 		_joined._refuse('It has no action "%s". It has %s.' % [action_name, known])
 		return 0
-	var part: Array = actions.by_name[action_name]
-	var values: PackedFloat32Array = _crowd.actions_of(_slot, actions.starts[action_name], part[1])
-	if part[1] > 1:
+	var field: RefCounted = actions.by_name[action_name]
+	var values: PackedFloat32Array = _crowd.actions_of(_slot, field.start, field.size)
+	if field.size > 1:
 		return values
-	return int(values[0]) if part[2] else values[0] as Variant
+	return int(values[0]) if field.choices else values[0] as Variant
 
 
 ## Credits the latest decision with a reward, or with a penalty if it is negative.

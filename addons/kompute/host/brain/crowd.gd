@@ -264,7 +264,7 @@ func _close_gaps() -> void:
 # What cannot be used becomes NaN, which deciding keeps out of training.
 func _row(agent: Node, value: Variant, noun: String) -> PackedFloat32Array:
 	var space := spaces.actions if noun == "action" else spaces.observations
-	var row := Spaces.row(space, value)
+	var row := space.row(value)
 	if row.failed:
 		_report(agent, "its %s %s%s" % [noun, row.error, LEFT_OUT])
 		return Floats.filled(space.width, NAN)

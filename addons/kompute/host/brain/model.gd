@@ -6,29 +6,19 @@ const ActionBounds := preload("action_bounds.gd")
 const Experience := preload("experience.gd")
 const Files := preload("../../files/files.gd")
 const Floats := preload("../../values/floats.gd")
+const ForeignPolicy := preload("foreign_policy.gd")
 const Part := preload("part.gd")
+const Question := preload("question.gd")
 const Recipe := preload("recipe.gd")
 const Screen := preload("screen.gd")
 const Spaces := preload("spaces.gd")
 const Step := preload("step.gd")
-## kpcore/bake/prediction.py has the same limit.
-const MOST_FOREIGN_OUTPUTS := 256
-const OTHER_INPUTS := (
-	"The model takes %d values through %s, but %d observations are declared. Declare those that it "
-	+ "was trained with, in the same order. A brain fills in a state that is unused, but does not "
-	+ "carry a recurrent policy's."
-)
-const OTHER_OUTPUTS := (
-	"The model gives %d outputs, but the declared actions take %d%s. Declare those that it was "
-	+ "trained with, in the same order."
-)
 
 var spaces: Spaces
 
 var _random := RandomNumberGenerator.new()
-# These are worked out by the first check. For another tool's policy there are ranks, as
-# kpcore/graph/decoding.py explains them, and for ours there are bounds.
-var _ranks := PackedFloat32Array()
+# The first check sets one of these.
+var _foreign: ForeignPolicy
 var _bounds: ActionBounds
 var _is_checked := false
 
@@ -43,7 +33,8 @@ func check(settings: Dictionary) -> Result:
 	_opening.lock()
 	var result := Result.of() if _is_checked else super(settings)
 	if not (result.failed or _is_checked):
-		result = _check_policy() if latest().is_policy() else _check_foreign(settings)
+		_foreign = null if latest().is_policy() else ForeignPolicy.new(placement, latest(), spaces)
+		result = _foreign.check(settings) if _foreign else _check_policy()
 	_is_checked = not result.failed
 	_opening.unlock()
 	return result
@@ -103,6 +94,12 @@ func keep(step: Step, parts: Array[Part], experience: Experience) -> void:
 func _act(
 	rows: PackedFloat32Array, count: int, settings: Dictionary, explores: bool, key: float
 ) -> Result:
+	if _foreign:
+		var question := Question.new()
+		question.count = count
+		question.observations = rows
+		var given := _foreign.answer(question, settings)
+		return given if given.failed else Result.of({"actions": given.value.actions})
 	var file := latest()
 	var request := request_for(file, settings)
 	var found := placement.predictor(request, count, true) if explores and _bounds else null
@@ -115,11 +112,6 @@ func _act(
 	query.tensors = file.tensors
 	query.inputs = {"x": rows}
 	query.rows = count
-	if not _bounds:
-		query.programs = ["predict", "actions"]
-		query.settings = {"action_ranks": _ranks}
-		query.outputs = {"actions": spaces.actions.width}
-		return found.value.predict(query)
 	query.programs = ["act"]
 	query.settings = {
 		"key": PackedFloat32Array([key]), "explore": PackedFloat32Array([can_explore])
@@ -191,45 +183,3 @@ func _check_policy() -> Result:
 	if fits and _bounds.low.size() == spaces.actions.width:
 		return Result.of()
 	return Files.damaged("The model", "its observations or actions do not fit its graph")
-
-
-# For each action in its declared order, the outputs of a policy from Godot RL Agents hold a score
-# for each choice, or the means of its numbers. Some exporters follow those with as many spreads.
-func _check_foreign(settings: Dictionary) -> Result:
-	var found := placement.predictor(request_for(latest(), settings))
-	if found.failed:
-		return found
-	var ports: Dictionary = found.value.ports
-	var taken: int = ports.x.width if "x" in ports else 0
-	if taken != spaces.observations.width:
-		var names: Array = latest().architecture.summary.inputs.keys()
-		return Result.failure(OTHER_INPUTS % [taken, names, spaces.observations.width])
-	var means := 0
-	var scores := 0
-	for part: Array in spaces.actions.parts:
-		means += 0 if part[2] else part[1]
-		scores += part[2]
-	var width: int = ports.y.width
-	if width not in [means + scores, 2 * means + scores]:
-		var with_spreads := ", or %d with spreads" % (2 * means + scores) if means else ""
-		return Result.failure(OTHER_OUTPUTS % [width, means + scores, with_spreads])
-	if width > MOST_FOREIGN_OUTPUTS and (placement.skips_python or settings.device == "renderer"):
-		var message := "The model gives %d outputs. Without Python, another tool's policy can have %d."
-		return Result.failure(message % [width, MOST_FOREIGN_OUTPUTS])
-	_ranks = _ranks_for(width, width > means + scores)
-	return Result.of()
-
-
-func _ranks_for(width: int, has_spreads: bool) -> PackedFloat32Array:
-	var ranks := Floats.filled(spaces.actions.width * width)
-	var row := 0
-	var column := 0
-	for part: Array in spaces.actions.parts:
-		var choices: int = part[2]
-		for index in choices:
-			ranks[row * width + column + index] = choices - index
-		for index: int in 0 if choices else part[1]:
-			ranks[(row + index) * width + column + index] = -1.0
-		row += part[1]
-		column += choices if choices else part[1] * (1 + int(has_spreads))
-	return ranks

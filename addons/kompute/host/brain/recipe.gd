@@ -18,8 +18,11 @@ static func design(settings: Variant, model: Resource) -> Dictionary:
 	var declared := spaces(settings, model)
 	return {
 		"observations":
-		declared.observations.parts.map(func(part: Array) -> Array: return part.slice(0, 2)),
-		"actions": declared.actions.parts,
+		declared.observations.fields.map(func(f: Spaces.Field) -> Array: return [f.name, f.size]),
+		"actions":
+		declared.actions.fields.map(
+			func(f: Spaces.Field) -> Array: return [f.name, f.size, f.choices]
+		),
 		"hidden": settings.hidden_layers.duplicate(),
 		"seed": settings.seed,
 	}
