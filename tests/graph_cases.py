@@ -74,6 +74,20 @@ def convolved(x, w, attributes):
     return x[0], w[0], *size
 
 
+def recurrence(gates, batch, steps, size, resets=False):
+    inputs = [(batch, steps, gates * size), uniform(-(size**-0.5), size**-0.5, size, gates * size)]
+    inputs += [(gates * size,)] * (gates == 3)
+    return case(*inputs, *[whole(0, 2, batch, steps), (batch, steps, size)] * resets)
+
+
+def backward(forward, size):
+    return case((*forward.inputs[0][:2], size), *forward.inputs)
+
+
+SEQUENCES = [(1, 1, 1), (5, 4, 7), (3, 6, 16), (67, 3, 33), (2, 3, 131)]
+GRUS = [recurrence(3, *sizes, resets=index in (2, 3)) for index, sizes in enumerate(SEQUENCES)]
+LSTMS = [recurrence(4, *sizes) for sizes in SEQUENCES]
+
 CASES = {
     **dict.fromkeys(["add", "subtract", "multiply", "maximum", "minimum", "greater"], BINARY),
     **{name: unary() for name in ["exp", "abs", "relu", "floor", "round", "is_nan", "half"]},
@@ -120,6 +134,16 @@ CASES = {
         case((7, 3), whole(0, 7, 131)),
         case((5, 2, 3), whole(0, 5, 4, 3)),
     ],
+    "scatter": [
+        case((1,), whole(0, 1, 1), rows=1),
+        case((37, 3), whole(-2, 9, 37), rows=7),
+        case((4099,), whole(0, 3, 4099), rows=4),
+        case((300, 2, 3), whole(0, 131, 300), rows=131),
+    ],
+    "gru": GRUS,
+    "lstm": LSTMS,
+    "gru_backward": [backward(own, own.inputs[0][2] // 3) for own in GRUS[:3]],
+    "lstm_backward": [backward(own, own.inputs[0][2] // 4) for own in LSTMS[:3]],
     "sum": REDUCTIONS,
     "max": REDUCTIONS,
     "matmul": [
@@ -146,5 +170,7 @@ CASES = {
 FLAT = {
     **dict.fromkeys(["greater", "equal", "noise"], (0, 1)),
     **dict.fromkeys(["floor", "round", "is_nan", "stop_gradient"], (0,)),
-    **dict.fromkeys(["mask", "gather"], (1,)),
+    **dict.fromkeys(["mask", "gather", "scatter"], (1,)),
 }
+# These are gradients, and have none of their own.
+BACKWARD = {"gru_backward", "lstm_backward"}

@@ -46,14 +46,15 @@ class BakedDispatch(Dispatch):
 def add_variants(
     baked: Baked, name: str, compile_for: Callable[[Target], Plan], **sizes: int
 ) -> None:
-    """Add the portable plan, and ahead of it any faster ones that use the fused kernel."""
+    """Add the portable plan, and ahead of it any faster ones that ask more of the device."""
     portable = compile_for(PORTABLE)
     for room in (FAST.fused_bytes, MODEST_SHARED_BYTES):
         with contextlib.suppress(OutOfMemoryError):
             fast = compile_for(replace(FAST, fused_bytes=room))
-            if needed := _needs(fast)["shared_bytes"]:
+            needs = _needs(fast)
+            if any(needs.values()):
                 add_plan(baked, name, fast, f"fused{room >> 10}", **sizes)
-            if needed <= MODEST_SHARED_BYTES:
+            if needs["shared_bytes"] <= MODEST_SHARED_BYTES:
                 break
     add_plan(baked, name, portable, "", **sizes)
 
@@ -165,10 +166,11 @@ def kernel_of(baked: Baked, blob: str) -> bytes:
 
 def _needs(plan: Plan) -> dict[str, int]:
     """What it asks of a device, beyond what every device offers."""
-    fused = [d for program in plan.programs.values() for d in program if d.calls]
+    dispatches = [dispatch for program in plan.programs.values() for dispatch in program]
+    fused = [dispatch for dispatch in dispatches if dispatch.calls]
     return {
         "shared_bytes": max((16 * dispatch.constants["SHARED"] for dispatch in fused), default=0),
-        "invocations": 256 if any(dispatch.variant == "wide" for dispatch in fused) else 0,
+        "invocations": 256 if any(dispatch.variant == "wide" for dispatch in dispatches) else 0,
     }
 
 

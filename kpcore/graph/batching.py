@@ -74,6 +74,10 @@ def _spacing(value: Value, axis: int, sources: Mapping[int, tuple[int, int]]) ->
         across = any(own == depth[index] for index, (own, _) in sources.items())
     elif OPERATORS[value.op].kernel == "product":
         across = value.op == "conv2d_filters" or axis != 0 or 1 in sources
+    elif OPERATORS[value.op].kernel == "scan":
+        across = axis != 0 or any(own != 0 for own, _ in sources.values())
+    elif value.op == "scatter":
+        across = axis == 0 or 1 in sources
     return None if across or len(spacings) > 1 else max(spacings, default=_ANYWHERE)
 
 
@@ -123,11 +127,19 @@ def _on_first_axis(value: Value, done: Mapping[Value, Value]) -> Value | None:
         fits = have == [True, value.op == "matmul" and len(shape) == 3]
     elif value.op == "gather":
         fits = have == [False, True] and bool(sources[1].shape)
+    elif kernel == "scan":
+        # Only the weight and the bias are the same for every sequence.
+        fits = have == [index not in (1, 2) for index in range(len(have))]
     elif value.op == "transpose":
         fits = attributes["axes"][0] == 0
     else:
         moved = attributes.get("axes", [attributes.get("axis")])
-        fits = all(have) and 0 not in moved and sources[0].shape[:1] == shape[:1]
+        fits = (
+            kernel != "scatter"
+            and all(have)
+            and 0 not in moved
+            and sources[0].shape[:1] == shape[:1]
+        )
         attributes |= {"shape": (-1, *shape[1:])} if value.op == "expand" else {}
     if not fits:
         return None
@@ -167,6 +179,8 @@ def _on_own_axis(value: Value, done: Mapping[Value, Value], zeros: Value) -> Val
             result = result.transpose(1, 0, 2)
     elif OPERATORS[value.op].kernel == "product":
         raise InputError("The filters of a convolution depend on its input.")
+    elif OPERATORS[value.op].kernel in ("scan", "scatter"):
+        raise InputError(f"Its {value.op} cannot be run for many rows at once.")
     else:
         if "axes" in attributes:
             shifted = tuple(axis + 1 for axis in attributes["axes"])

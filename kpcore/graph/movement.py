@@ -8,7 +8,11 @@ import math
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph import checks
 from kpcore.graph.value import Array, Operator, Shape, Value, apply, constant
+
+MOST_INDICES = 1 << 24
+"""Whole numbers up to this are exact as floats."""
 
 
 def one_hot(indices: Value, count: int) -> Value:
@@ -58,7 +62,8 @@ def _slice(a: Array, axis: int, start: int, stop: int, step: int = 1) -> Array:
     return a[(slice(None),) * axis + (slice(start, stop, step),)]
 
 
-def _padded(a: Value, axis: int, before: int, after: int) -> Value:
+def padded(a: Value, axis: int, before: int, after: int) -> Value:
+    """With zeros."""
     zero = constant(np.zeros((1,) * len(a.shape)))
     first, last = (
         [apply("expand", zero, shape=_with(a.shape, axis, length))] if length else []
@@ -72,10 +77,10 @@ def _slice_gradient(
 ) -> list[Value]:
     count = g.shape[axis]
     if step > 1 and count > 1:
-        spaced = _padded(g.reshape(-1, 1, math.prod(g.shape[axis + 1 :])), 1, 0, step - 1)
+        spaced = padded(g.reshape(-1, 1, math.prod(g.shape[axis + 1 :])), 1, 0, step - 1)
         g = spaced.reshape(*_with(g.shape, axis, count * step))
         g = apply("slice", g, axis=axis, start=0, stop=(count - 1) * step + 1)
-    return [_padded(g, axis, start, a.shape[axis] - start - g.shape[axis])]
+    return [padded(g, axis, start, a.shape[axis] - start - g.shape[axis])]
 
 
 def _joined(first: Shape, *rest: Shape, axis: int) -> Shape:
@@ -114,9 +119,42 @@ def _gather(table: Array, indices: Array) -> Array:
 
 
 def _gather_gradient(g: Value, y: Value, table: Value, indices: Value) -> list[Value | None]:
-    # As a product, the sum over repeated indices has a fixed order and needs no atomics.
-    chosen = one_hot(indices, table.shape[0]).transpose(1, 0)
-    return [(chosen @ g.reshape(indices.size, -1)).reshape(*table.shape), None]
+    values = g.reshape(-1, *table.shape[1:])
+    return [apply("scatter", values, indices.reshape(-1), rows=table.shape[0]), None]
+
+
+def _scattered(values: Shape, indices: Shape, rows: int) -> Shape:
+    if len(indices) != 1 or values[:1] != indices:
+        raise InputError(
+            f"Values of shape {values} cannot be scattered by indices of shape {indices}. "
+            "Give one index for each row."
+        )
+    if max(rows, *indices) > MOST_INDICES:
+        raise InputError(
+            f"{indices[0]:,} rows cannot be scattered into {rows:,}. Use up to {MOST_INDICES:,}."
+        )
+    return rows, *values[1:]
+
+
+def named_rows(indices: Array, rows: int) -> Array:
+    """As integers, with `rows` for each index that is not one of 0 to `rows` - 1."""
+    is_row = (indices >= 0) & (indices < rows) & (indices == np.floor(indices))
+    return np.where(is_row, indices, rows).astype(np.intp)
+
+
+def _scatter(values: Array, indices: Array, rows: int) -> Array:
+    width = math.prod(values.shape[1:])
+    places = named_rows(indices, rows)[:, None] * width + np.arange(width)
+    sums = np.bincount(places.ravel(), values.ravel(), rows * width)[: rows * width]
+    return sums.astype(values.dtype).reshape(rows, *values.shape[1:])
+
+
+def _scatter_gradient(
+    g: Value, y: Value, values: Value, indices: Value, rows: int
+) -> list[Value | None]:
+    counted = apply("equal", checks.outside(indices, 0, rows - 1, whole=True), 0.0)
+    counted = counted.reshape(-1, *(1,) * (len(values.shape) - 1))
+    return [apply("mask", apply("gather", g, indices), counted), None]
 
 
 TABLE = {
@@ -148,6 +186,8 @@ TABLE = {
     "gather": Operator(
         lambda table, indices: indices + _with(table, 0, 1)[1:], _gather, _gather_gradient, "gather"
     ),
+    # Row i is the sum of the rows whose index is i. An index that names no row is left out.
+    "scatter": Operator(_scattered, _scatter, _scatter_gradient, "scatter"),
     "sum": Operator(
         _reduced,
         lambda a, axes: a.sum(axes, keepdims=True),

@@ -19,7 +19,8 @@ MOST_PRODUCTS = 1 << 40
 """Multiply-adds for one row."""
 MOST_TAPS = 1 << 31
 """The pixels under all places of a convolution's filter, which numpy lays out at once."""
-_MOST_INPUTS = {"view": 1, "reduce": 1, "concatenate": MOST_NODES}
+MOST_STEPS = 1 << 16
+_MOST_INPUTS = {"view": 1, "reduce": 1, "concatenate": MOST_NODES, "scan": 6}
 
 
 def require_sound(graph: Graph, constants: Mapping[str, Array]) -> None:
@@ -41,6 +42,9 @@ def require_modest(one: Value, many: Value) -> None:
             _require("numbers in one result", small.size, WIDEST_ROW)
         if small.op.startswith("conv2d"):
             products += _checked_products(small, **small.attributes)
+        elif small.inputs and OPERATORS[small.op].kernel == "scan":
+            _require("steps in a sequence", small.shape[1], MOST_STEPS)
+            products += small.size * small.inputs[0].shape[-1]
         elif small.op == "matmul":
             products += small.size * small.inputs[0].shape[-1]
         if small.shape != large.shape or flowing.intersection(small.inputs):

@@ -14,7 +14,7 @@ from kpcore.graph.products import Steps
 from kpcore.graph.stored import Graph, Node
 from kpcore.graph.value import Array, Value, apply, variable
 from kpcore.linear.trained import Trained
-from kpcore.onnx.operators.program import Port, Program, Step
+from kpcore.onnx.operators.program import Port, Program, Step, behind
 from kpcore.onnx.operators.tensor import DOUBLE, FLOAT, INDEX, TYPES
 
 OPSET = 17
@@ -34,12 +34,15 @@ _SAME = {
     **{name: name.title() for name in ("relu", "tanh", "sigmoid", "softplus", "floor", "round")},
 }
 _TESTS = {"greater": "Greater", "equal": "Equal", "is_nan": "IsNaN"}
+_GATE_ORDERS = {"gru": [1, 0, 2], "lstm": [0, 3, 1, 2]}
+"""Where each of ONNX's gates is among PyTorch's."""
 
 
 class _Writer:
     def __init__(self, tensors: Mapping[str, Array]) -> None:
         self.steps: list[Step] = []
         self.tensors = dict(tensors)
+        self.names: dict[Value, str] = {}
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
         name = f"/{len(self.steps) + 1}/{op}"
@@ -54,7 +57,8 @@ class _Writer:
     def finish(self, inputs: tuple[Port, ...], results: Mapping[Port, str]) -> Program:
         for port, name in results.items():
             self.steps.append(Step("Identity", OPSET, (name,), (port.name,)))
-        return Program(inputs, tuple(self.steps), tuple(results))
+        steps = behind([port.name for port in results], self.steps)
+        return Program(inputs, tuple(steps), tuple(results))
 
 
 def from_graph(
@@ -64,13 +68,14 @@ def from_graph(
     writer, names = _Writer(tensors), dict(zip(graph.inputs, inputs, strict=True))
     values = {name: variable(name, data.shape) for name, data in tensors.items()}
     values |= {name: variable(name, (1, *shape)) for name, shape in graph.inputs.items()}
+    writer.names = {value: names.get(name, name) for name, value in values.items()}
     for node in graph.nodes:
         sources = [values[name] for name in node.inputs]
         values[node.output] = result = apply(node.op, *sources, **node.attributes)
-        names[node.output] = _spelt(writer, node, [names.get(n, n) for n in node.inputs], result)
+        writer.names[result] = _spelt(writer, node, [writer.names[s] for s in sources], result)
     given = (Port(names[name], FLOAT, ("batch", *shape)) for name, shape in graph.inputs.items())
     results = {
-        Port(new, FLOAT, ("batch", *values[old].shape[1:])): names.get(old, old)
+        Port(new, FLOAT, ("batch", *values[old].shape[1:])): writer.names[values[old]]
         for new, old in zip(outputs, graph.outputs, strict=True)
     }
     return writer.finish(tuple(given), results), writer.tensors
@@ -97,10 +102,56 @@ def _spelt(writer: _Writer, node: Node, inputs: list[str], result: Value) -> str
         "max": lambda: add("ReduceMax", first, axes=own["axes"]),
         "conv2d": lambda: add("Conv", *inputs, **_geometry(result)),
         "conv2d_images": lambda: add("ConvTranspose", *inputs, **_geometry(result)),
+        "gru": lambda: _recurrence(writer, result),
+        "lstm": lambda: _recurrence(writer, result),
     }
     if node.op not in rules:
         raise InputError(f"The model uses the operator {node.op!r}, which ONNX does not have.")
     return rules[node.op]()
+
+
+def _recurrence(writer: _Writer, result: Value) -> str:
+    (gates, weight, *rest), size = result.inputs, result.shape[2]
+    if len(rest) > 1:
+        raise InputError("The model's GRU is reset between steps, which ONNX's GRU cannot be.")
+    add, numbers, names = writer.add, writer.numbers, writer.names
+    order = np.arange(gates.shape[2]).reshape(-1, size)[_GATE_ORDERS[result.op]].ravel()
+    columns, zeros = numbers(*order), numbers(*np.zeros(len(order)), dtype=FLOAT)
+
+    def matrix(name: str) -> str:
+        return add("Unsqueeze", add("Gather", add("Transpose", name), columns), numbers(0))
+
+    # ONNX's nodes project the input themselves. Where no projection is found, they get a copy.
+    if projection := _projection(gates):
+        x, first, first_bias = (names[value] for value in projection)
+        x = add("Reshape", x, numbers(-1, gates.shape[1], projection[0].shape[1]))
+    else:
+        x, first, first_bias = names[gates], numbers(), zeros
+        writer.tensors[first] = np.eye(len(order), dtype=FLOAT)
+    biases = (
+        add("Gather", name, columns) for name in (first_bias, names[rest[0]] if rest else zeros)
+    )
+    states = add(
+        result.op.upper(),
+        add("Transpose", x, perm=(1, 0, 2)),
+        matrix(first),
+        matrix(names[weight]),
+        add("Unsqueeze", add("Concat", *biases, axis=0), numbers(0)),
+        hidden_size=size,
+        **({"linear_before_reset": 1} if result.op == "gru" else {}),
+    )
+    return add("Transpose", add("Squeeze", states, numbers(1)), perm=(1, 0, 2))
+
+
+def _projection(gates: Value) -> tuple[Value, Value, Value] | None:
+    """x, weight and bias, if the gates are `x @ weight + bias` with a row of x for each step."""
+    total = gates.inputs[0] if gates.op == "reshape" else gates
+    if total.op != "add" or total.shape[1:] != gates.shape[2:]:
+        return None
+    product, bias = total.inputs
+    if product.op != "matmul" or product.shape != total.shape or bias.shape != gates.shape[2:]:
+        return None
+    return product.inputs[0], product.inputs[1], bias
 
 
 def _zero(writer: _Writer) -> str:

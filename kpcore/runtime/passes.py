@@ -64,7 +64,7 @@ class Cost(NamedTuple):
 
 
 def _products(value: Value) -> int:
-    if value.op == "matmul":
+    if value.op in ("matmul", "gru", "lstm"):
         return value.size * value.inputs[0].shape[-1]
     if value.op in ("conv2d", "conv2d_images"):
         small, filters = value if value.op == "conv2d" else value.inputs[0], value.inputs[1]

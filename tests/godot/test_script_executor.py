@@ -7,12 +7,12 @@ import numpy as np
 import script_programs
 from graph.test_operators import EXTREMES, built
 from graph.test_random_graphs import Builder
-from graph_cases import CASES
+from graph_cases import BACKWARD, CASES
 
 from kpcore.bake.plans import graph_json
 from kpcore.graph.value import OPERATORS, ancestry, apply, evaluate, variable
 
-ONLY_IN_GRADIENTS = {"conv2d_filters"}
+ONLY_IN_GRADIENTS = {"conv2d_filters", "scatter", *BACKWARD}
 STEPS_AND_TIES = ("maximum", "minimum", "equal", "mask", "relu", "round", "half", "sigmoid", "erf")
 
 

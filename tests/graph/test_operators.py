@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from graph_cases import CASES, FLAT
+from graph_cases import BACKWARD, CASES, FLAT
 from graph_kit import assert_close, assert_plan_agrees, compiled, exact
 
 from kpcore.errors import InputError
@@ -54,7 +54,7 @@ def test_plans_match_float64(op, device):
     assert_plan_agrees([result for result, _, _ in made], arrays, device)
 
 
-@each_operator
+@pytest.mark.parametrize("op", sorted(set(OPERATORS) - BACKWARD))
 def test_compiled_gradients_match_float64(op, device, full):
     made, arrays = built(op)
     # Each new kernel costs the driver a compilation, so the short run takes the middle cases.
@@ -63,7 +63,7 @@ def test_compiled_gradients_match_float64(op, device, full):
     assert_plan_agrees(slopes, arrays, device)
 
 
-@pytest.mark.parametrize("op", sorted(set(OPERATORS) - {"half"}))
+@pytest.mark.parametrize("op", sorted(set(OPERATORS) - {"half"} - BACKWARD))
 def test_gradients_match_finite_differences(op):
     made, arrays = built(op)
     random, step = np.random.default_rng(0), 1e-7

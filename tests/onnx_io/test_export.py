@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from graph_cases import CASES
+from graph_cases import BACKWARD, CASES
 from graph_kit import assert_close, exact
 from onnx_kit import assert_same, by_runtime, exported, loaded, model_of, normal, reopened, shared
 
@@ -17,7 +17,7 @@ from kpcore.graph.value import OPERATORS, apply, constant
 from kpcore.onnx.translation import from_graph
 from kpcore.onnx.writing import written
 
-ONLY_IN_TRAINING = ("noise", "conv2d_filters")
+ONLY_IN_TRAINING = ("noise", "conv2d_filters", "scatter", *BACKWARD)
 
 
 @pytest.mark.parametrize("op", OPERATORS)
@@ -28,6 +28,11 @@ def test_every_operator(op):
     ]
     # A stored graph holds no tensor without axes.
     results = [y for y in results if all(value.shape for value in (y, *y.inputs))]
+    if op == "gru":
+        # ONNX's GRU cannot reset its state between steps.
+        with pytest.raises(InputError, match="reset"):
+            from_graph(*Graph.of([], results[2:3]), [], ["y"])
+        results = [y for y in results if len(y.inputs) == 3]
     names = [f"y{index}" for index in range(len(results))]
     if op in ONLY_IN_TRAINING:
         with pytest.raises(InputError, match=op):

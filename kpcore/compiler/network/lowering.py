@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from kpcore.compiler.network import kernels, products, regions
+from kpcore.compiler.network import kernels, products, regions, scans, scatters
 from kpcore.compiler.network.chain import Chain, Product, Step, Term, with_views
 from kpcore.compiler.network.kernels import Launch
 from kpcore.compiler.network.rows import LARGE_BATCH, Region
@@ -33,8 +33,8 @@ def lower(
 
     `hold` finds a constant a lasting place.
     """
-    lowering = _Lowering(variables, hold, target)
     order = ancestry(value for value, _ in outputs)
+    lowering = _Lowering(variables, hold, target, scans.tapes_for(order))
     phases = regions.phases(order) if target.fused_bytes else [regions.Phase(order, 0, {})]
     phases = [_if_it_fits(phase, outputs, phases, target) for phase in phases]
     uses = _uses(outputs, phases)
@@ -90,7 +90,11 @@ def _unshaped(value: Value) -> Value:
 
 class _Lowering:
     def __init__(
-        self, variables: Mapping[str, View], hold: Callable[[Array], View], target: Target
+        self,
+        variables: Mapping[str, View],
+        hold: Callable[[Array], View],
+        target: Target,
+        tapes: Mapping[tuple[Value, ...], View],
     ) -> None:
         self.launches: list[Launch] = []
         self._variables, self._hold, self._target = variables, hold, target
@@ -98,6 +102,8 @@ class _Lowering:
         self._walks: dict[Value, Shape] = {}
         """For a reshaped term, the shape that its views still have."""
         self._constants: dict[Value, Array] = {}
+        self._tapes = tapes
+        self._scanned: set[tuple[Value, ...]] = set()
 
     def add(self, value: Value, shared: bool) -> None:
         if value in self._terms:
@@ -119,6 +125,8 @@ class _Lowering:
                 "product": self._product,
                 "concatenate": self._concatenate,
                 "gather": self._gather,
+                "scatter": self._scatter,
+                "scan": self._scan,
             }
             self._terms[value] = rules[OPERATORS[value.op].kernel](value)
             if shared:
@@ -302,6 +310,28 @@ class _Lowering:
         table, indices = map(self._dense, value.inputs)
         out = View.dense(value.shape)
         self.launches.append(kernels.gather_into(table, indices, out))
+        return out
+
+    def _scatter(self, value: Value) -> Term:
+        values, indices = map(self._dense, value.inputs)
+        out = View.dense(value.shape)
+        self.launches += scatters.scatter_into(values, indices, out, self._target)
+        return out
+
+    def _scan(self, value: Value) -> Term:
+        op, inputs = value.op, value.inputs
+        if op in scans.FORWARD_OF:
+            slopes, inputs = inputs[0], inputs[1:]
+            if inputs not in self._scanned:
+                self._scan(Value(scans.FORWARD_OF[op], slopes.shape, inputs))
+            turned = self._stored(inputs[1]).transpose((1, 0))
+            views = [self._dense(slopes), self._emit(turned, View.dense(turned.shape))]
+            views += map(self._dense, inputs[2:])
+        else:
+            views = list(map(self._dense, inputs))
+            self._scanned.add(inputs)
+        out = View.dense(value.shape)
+        self.launches += scans.scan_into(op, views, self._tapes.get(inputs), out, self._target)
         return out
 
 

@@ -9,7 +9,13 @@ from functools import partial
 
 from kpcore.compiler.format import Dispatch
 from kpcore.graph.value import Array
-from kpcore.runtime.reference import logistic_data, logistic_solvers, network_math, network_training
+from kpcore.runtime.reference import (
+    logistic_data,
+    logistic_solvers,
+    network_math,
+    network_sequences,
+    network_training,
+)
 from kpcore.runtime.reference.network_math import Work
 
 _PLAIN: dict[str, Callable[..., None]] = {
@@ -32,6 +38,9 @@ _DECODING: dict[str, Callable[..., Work]] = {
     "network/map": network_math.map_chain,
     "network/product": network_math.product,
     "network/reduce": network_math.reduce,
+    "network/scan": network_sequences.scan,
+    "network/scatter": network_sequences.scatter,
+    "network/sort": network_sequences.sort,
     "network/update": network_training.update,
 }
 """These run many times on small tensors, so they decode a dispatch once and return the work."""

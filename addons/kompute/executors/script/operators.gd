@@ -8,6 +8,7 @@ const Elementwise := preload("elementwise.gd")
 const Floats := preload("../../values/floats.gd")
 const Kernels := preload("kernels.gd")
 const Program := preload("program.gd")
+const Recurrences := preload("recurrences.gd")
 const Value := preload("value.gd")
 const MOST_AXES := 8
 # How many inputs those take that are not elementwise.
@@ -45,6 +46,8 @@ func apply(op: String, given: Array[Value], attributes: Dictionary) -> Value:
 			result = (
 				_concatenate(result, given[index], _number(attributes, "axis")) if result else null
 			)
+	elif op in ["gru", "lstm"]:
+		result = _recurrence(op == "gru", given)
 	elif op not in INPUTS:
 		result = _elementwise(Elementwise.function(op, given.size()), given)
 	elif given.size() == INPUTS[op]:
@@ -176,6 +179,26 @@ func _conv2d_images(g: Value, w: Value, attributes: Dictionary) -> Value:
 	return _program.step(
 		Kernels.scatter.bind(Floats.count(shape)), [shares, window], shape, shares.size
 	)
+
+
+func _recurrence(is_gru: bool, given: Array[Value]) -> Value:
+	if given.size() < 2 or given[0].shape.size() != 3 or given[1].shape.size() != 2:
+		return null
+	var size: int = given[1].shape[0]
+	var width := size * (3 if is_gru else 4)
+	var steps := given[0].shape.slice(0, 2)
+	var shape := steps + [size]
+	var expected := [steps + [width], [size, width], [width], steps, shape]
+	expected.resize(2 if not is_gru else 5 if given.size() == 5 else 3)
+	if given.map(func(value: Value) -> Array: return value.shape) != expected:
+		return null
+	var operands := given.duplicate()
+	operands[1] = _program.step(Kernels.as_quads.bind(width), [given[1]], given[1].shape)
+	while is_gru and operands.size() < 5:
+		operands.append(_program.constant([], [0]))
+	var scan := Recurrences.gru if is_gru else Recurrences.lstm
+	var work := Floats.count([given[0].size, size + 4 * Program.NUMBER_WORK])
+	return _program.step(scan.bind(shape), operands, shape, work)
 
 
 # The places under a filter, as (images times groups, the filter's positions, its weights).

@@ -98,5 +98,7 @@ static func _perform(steps: Array[Array], slots: Array) -> void:
 		var sources: Array = call[1]
 		if sources.size() == 2:
 			slots[call[2]] = call[0].call(slots[sources[0]], slots[sources[1]])
+		elif sources.size() == 1:
+			slots[call[2]] = call[0].call(slots[sources[0]])
 		else:
-			slots[call[2]] = call[0].call(slots[sources[0]]) if sources else call[0].call()
+			slots[call[2]] = call[0].callv(sources.map(slots.get))
