@@ -192,4 +192,4 @@ func by_default_rotations_colours_and_transforms_are_observations():
 	]:
 		var space = spaces.new(["pose[%d]" % item[1]], ["move"], {}).observations
 		for seen in [item[0], [item[0]], {"pose": item[0]}]:
-			check_equal(spaces.row(space, seen).value, PackedFloat32Array(range(1, item[1] + 1)))
+			check_equal(space.row(seen).value, PackedFloat32Array(range(1, item[1] + 1)))
