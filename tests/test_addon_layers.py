@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 ADDON = Path(__file__).parents[1] / "addons" / "kompute"
-LAYERS = ["values", "files", "executors", "host", "nodes", "editor"]
+LAYERS = ["values", "files", "executors", "host", "sensors", "nodes", "editor"]
 # The resources are plain data, which the host reads.
 RESOURCES = {"nodes/model.gd", "nodes/dataset.gd", "nodes/layers.gd"}
 

@@ -1,6 +1,6 @@
 @tool
 extends EditorPlugin
-## Adds every import, inspector, export and editor plugin in editor/.
+## Adds every import, inspector, export, gizmo and editor plugin in editor/.
 
 const FOLDER := "res://addons/kompute/editor"
 const Scheduler := preload("executors/scheduler.gd")
@@ -9,6 +9,7 @@ const KINDS: Dictionary[StringName, String] = {
 	&"EditorImportPlugin": "import",
 	&"EditorInspectorPlugin": "inspector",
 	&"EditorExportPlugin": "export",
+	&"EditorNode3DGizmoPlugin": "node_3d_gizmo",
 }
 
 var _added: Dictionary[RefCounted, String] = {}

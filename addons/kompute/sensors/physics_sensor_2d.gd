@@ -1,0 +1,76 @@
+@tool
+extends Node2D
+## What the rays and the grid of a 2D game have in common.
+
+const Filter := preload("filter.gd")
+const Lines := preload("lines.gd")
+const Mount := preload("mount.gd")
+const Sketch := preload("sketch.gd")
+
+## The groups that it tells apart. A collider counts if it is in one, or if its parent is and is no
+## collider itself. Areas are sensed only if they count, so triggers are not in the way.
+@export var groups: Array[StringName] = []:
+	set(value):
+		groups = value
+		_reset()
+## The physics layers that it senses.
+@export_flags_2d_physics var collision_mask := 0xFFFFFFFF:
+	set(value):
+		collision_mask = value
+		_reset()
+## The name of its observation. If it is empty, the node's name is taken, in snake_case.
+@export var observation_name := ""
+## Draws what it has sensed while the game runs, as Debug > Visible Collision Shapes does.
+@export var debug_draw := false:
+	set(value):
+		debug_draw = value
+		Sketch.update(self)
+
+@export_group("Character")
+## The node that it ignores, and that it follows if its parent is an agent or another plain [Node].
+## If it is empty, the sensor finds one among its ancestors.
+@export var character: Node2D:
+	set(value):
+		character = value
+		_reset()
+## Leaves out the character's body, and the colliders below it.
+@export var ignore_own_body := true:
+	set(value):
+		ignore_own_body = value
+		_reset()
+
+var _sketch: Sketch
+# These two are found on first use after a change.
+var _filter: Filter
+var _carrier: CanvasItem
+
+
+func _notification(what: int) -> void:
+	if what == NOTIFICATION_ENTER_TREE:
+		_reset()
+	elif what == NOTIFICATION_POST_ENTER_TREE:
+		Sketch.update(self)
+
+
+func _get_configuration_warnings() -> PackedStringArray:
+	return Mount.warnings(self, "CanvasItem")
+
+
+## Why it cannot sense, or an empty string.
+func get_problem() -> String:
+	return "" if is_inside_tree() else Mount.IS_OUTSIDE
+
+
+# Where it is in the world, without scale.
+func _pose() -> Transform2D:
+	if not _filter:
+		_carrier = Mount.carrier(self, "CanvasItem")
+		_filter = Filter.new(groups, Mount.own_body(self, "CollisionObject2D"), collision_mask)
+	var is_carried := is_instance_valid(_carrier) and _carrier.is_inside_tree()
+	var pose := _carrier.get_global_transform() * transform if is_carried else global_transform
+	return pose.orthonormalized()
+
+
+func _reset() -> void:
+	_filter = null
+	update_configuration_warnings()

@@ -1,0 +1,25 @@
+"""The sensors and the overlay. The cases themselves are in cases/."""
+
+import pytest
+from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE
+
+
+@pytest.mark.parametrize("physics", ["GodotPhysics3D", "Jolt Physics"])
+def test_rays_and_grids(project, physics):
+    (project.folder / "override.cfg").write_text(f'[physics]\n3d/physics_engine="{physics}"\n')
+    project.case("physics_sensors", "all", engine=["--fixed-fps", "60"])
+
+
+def test_visible_collision_shapes_draws_them(project):
+    project.case(
+        "physics_sensors", "visible_collision_shapes_draws_them", engine=["--debug-collisions"]
+    )
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_cameras(project, full):
+    project.case("camera_sensor", "all", engine=SMALL_WINDOW, window=True)
+    if full:
+        project.case("camera_sensor", "all", engine=THREADED, window=True, tolerated=THREADED_NOISE)
+        forward = ["--resolution", "64x64", "--rendering-method", "forward_plus"]
+        project.case("camera_sensor", "all", engine=forward, window=True)
