@@ -54,7 +54,9 @@ def add_built_in(baked: Baked, _model: bytes) -> None:
 
 def script_programs() -> dict[str, Any]:
     """Graphs that fit any sizes. The addon carries them, so plain GDScript needs no plan file."""
-    programs = decoding.programs(variable("y", (1, 1, 2)), actions=2)
+    outputs, forbidden = (variable(name, (1, 1, 2)) for name in ("y", "forbidden"))
+    programs = decoding.programs(outputs)
+    programs["actions"] = decoding.actions(outputs, forbidden, variable("keys", (1, 1, 1)))
     programs["logistic"] = {"y": logits(1, 2, 2)}
     return {
         name: graph_json(outputs, lambda data: {"values": data.ravel().tolist()})

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kpcore.bake import prediction, source
+from kpcore.bake import playing, prediction, source
 from kpcore.bake.file import Baked, as_json
 from kpcore.bake.plans import PORTABLE, add_variants, noting_problems
 from kpcore.compiler.network.training import CHECK, CLIPPED_STEP, VALIDATE
@@ -31,13 +31,15 @@ LEAST_WIDTH = 32
 
 
 def add_prediction(baked: Baked, model: bytes) -> None:
-    """The plans behind `predict` and, for an imported model, behind `run`."""
+    """The plans behind `predict`, a brain's play and, for an imported model, `run`."""
     structure = _open(baked, model)
     with noting_problems(baked, "predict"):
         prediction.add_predict(baked, structure)
     if isinstance(structure.source, Program):
         with noting_problems(baked, "run"):
             prediction.add_run(baked, structure)
+    with noting_problems(baked, "play"):
+        playing.add_play(baked, structure)
     with noting_problems(baked, "normalized"):
         baked.blobs["normalized"] = as_json(normalized(structure))
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,15 +19,15 @@ from kpcore.graph import checks, decoding
 from kpcore.graph.batching import row_axes
 from kpcore.graph.value import Value, ancestry, apply, variable
 from kpcore.nn.network import INPUT, VALUE, Structure
-from kpcore.onnx.operators.program import Program
-from kpcore.onnx.operators.rows import checked_outputs
-from kpcore.onnx.operators.tensor import DType
+from kpcore.onnx.operators.lowering import unknown
+from kpcore.onnx.operators.program import KEYS, Program
+from kpcore.onnx.operators.program import Port as ModelPort
+from kpcore.onnx.operators.rows import checked_outputs, device_outputs
+from kpcore.onnx.operators.tensor import DType, Tensor
 
 BATCH_BUCKETS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
 WIDEST_FLOATS = 1 << 22
 """Bounds the largest tensor of a pass."""
-MOST_ACTION_OUTPUTS = 256
-"""A network with no more outputs than this can be decoded as another tool's policy."""
 
 
 def add_predict(baked: Baked, structure: Structure) -> None:
@@ -41,51 +40,62 @@ def add_predict(baked: Baked, structure: Structure) -> None:
 
     def compile_for(rows: int, target: Target) -> Plan:
         x, bounds = variable(INPUT, (rows, *structure.input_shape)), structure.input_bounds
-        width = math.prod(structure.output_shape)
-        programs = row_programs(x, output(rows), bounds, width * (width <= MOST_ACTION_OUTPUTS))
-        return compile_programs(programs, target, {INPUT: bounds})
+        return compile_programs(row_programs(x, output(rows), bounds), target, {INPUT: bounds})
 
-    _add_buckets(baked, "predict", compile_for, structure.widest)
+    add_buckets(baked, "predict", compile_for, structure.widest)
     if isinstance(structure.source, Program):
-        _add_graph(baked, "predict", {"y": output(1)})
+        add_graph(baked, "predict", {"y": output(1)})
 
 
-def row_programs(x: Value, y: Value, bounds: Bounds, actions: int = 0) -> Programs:
+def row_programs(x: Value, y: Value, bounds: Bounds) -> Programs:
     """ "predict" writes "y", and "faults" for rows that are unusable. The rest decode "y"."""
     faults = checks.by_row(checks.outside(x, *bounds[1:])) + checks.by_row(checks.non_finite(y))
     outputs = variable("y", y.shape).reshape(y.shape[0], 1, -1)
-    return {"predict": {"y": y, "faults": faults}, **decoding.programs(outputs, actions)}
+    return {"predict": {"y": y, "faults": faults}, **decoding.programs(outputs)}
 
 
 def add_run(baked: Baked, structure: Structure) -> None:
     """Every output "out/NAME" of an imported model, from its inputs "in/NAME".
 
-    If float32 may not hold its integers, it also writes "inexact", which is zero if it did.
+    An input without a batch, beside others that have one, is a setting. If the model draws random
+    numbers, it takes "keys", a random number for each row. If float32 may not hold its integers, it
+    also writes "inexact", which is zero if it did.
     """
-    program = structure.source
-    assert isinstance(program, Program)
-    real = {port.name for port in program.real_inputs}
+    source = structure.source
+    assert isinstance(source, Program)
+    program, tensors = source.keyed(), tensors_of(structure)
+    names = {port.name: f"in/{port.name}" for port in source.real_inputs} | {KEYS: "keys"}
+    shared = [names[port.name] for port in source.real_inputs if not _has_batch(port)]
+    splits = _has_rows_first(program, tensors)
 
     def outputs(rows: int) -> dict[str, Value]:
-        found, inexact = checked_outputs(program, structure.tensors(), rows)
+        found, inexact = checked_outputs(program, tensors, rows)
         ports = {f"out/{name}": value for name, value in found.items()}
         if inexact is not None:
             ports["inexact"] = apply("expand", inexact, shape=(rows,))
-        return _renamed(ports, lambda name: f"in/{name}" if name in real else TENSOR + name)
+        return renamed(ports, lambda name: names.get(name, TENSOR + name))
 
     def compile_for(rows: int, target: Target) -> Plan:
-        inputs = {f"in/{port.name}": _bounds_of(port.dtype) for port in program.real_inputs}
+        inputs = {names[port.name]: _bounds_of(port.dtype) for port in program.real_inputs}
         plan = compile_programs({"run": outputs(rows)}, target, inputs)
         # What nothing is computed from needs no room on the device.
-        ports = {f"in/{port.name}": Port(Role.INPUT, (1,), ()) for port in program.inputs}
+        ports = {f"in/{port.name}": Port(Role.INPUT, (1,), ()) for port in source.inputs}
         for name in (port.name for port in program.outputs if port.name in program.echoes):
             ports[f"out/{name}"] = Port(Role.OUTPUT, (1,), (), repeats=f"in/{program.echoes[name]}")
-        return replace(plan, ports=ports | dict(plan.ports), sizes={"splits": int(splits)})
+        ports |= plan.ports
+        ports |= {name: replace(ports[name], role=Role.SETTING) for name in shared if splits}
+        return replace(plan, ports=ports, sizes={"splits": int(splits)})
 
-    values, splits = ancestry(outputs(1).values()), _has_rows_first(structure)
+    values = ancestry(outputs(1).values())
     widest = max((v.size for v in values if v.inputs or v in values[-1:]), default=1)
-    _add_buckets(baked, "run", compile_for, widest if splits else 1 << 31)
-    _add_graph(baked, "run", outputs(1))
+    add_buckets(baked, "run", compile_for, widest if splits else 1 << 31)
+    add_graph(baked, "run", outputs(1))
+
+
+def tensors_of(structure: Structure) -> dict[str, Tensor]:
+    """An imported model's. Those that may differ between models that share plans are variables."""
+    assert isinstance(structure.source, Program)
+    return structure.tensors() | unknown(structure.source, structure.variables)
 
 
 def _bounds_of(dtype: DType) -> Bounds:
@@ -96,10 +106,14 @@ def _bounds_of(dtype: DType) -> Bounds:
     return Bounds("value", max(low, VALUE.low), min(high, VALUE.high), whole=True)
 
 
-def _add_buckets(
-    baked: Baked, name: str, compile_for: Callable[[int, Target], Plan], widest: int
+def add_buckets(
+    baked: Baked,
+    name: str,
+    compile_for: Callable[[int, Target], Plan],
+    widest: int,
+    buckets: Sequence[int] = BATCH_BUCKETS,
 ) -> None:
-    for rows in (rows for rows in BATCH_BUCKETS if rows == 1 or rows * widest <= WIDEST_FLOATS):
+    for rows in (rows for rows in buckets if rows == 1 or rows * widest <= WIDEST_FLOATS):
         try:
             add_variants(baked, name, partial(_with_rows, compile_for, rows), rows=rows)
         except OutOfMemoryError:
@@ -113,7 +127,7 @@ def _with_rows(compile_for: Callable[[int, Target], Plan], rows: int, target: Ta
     return replace(plan, sizes={**plan.sizes, "rows": rows})
 
 
-def _add_graph(baked: Baked, name: str, outputs: Mapping[str, Value]) -> None:
+def add_graph(baked: Baked, name: str, outputs: Mapping[str, Value]) -> None:
     """Plain GDScript knows the table's operators, and not ONNX's."""
     graph = graph_json(
         outputs, lambda data: {"blob": baked.add_blob(np.asarray(data, "<f4").tobytes())}
@@ -121,7 +135,7 @@ def _add_graph(baked: Baked, name: str, outputs: Mapping[str, Value]) -> None:
     baked.blobs[f"graph/{name}"] = as_json(graph)
 
 
-def _renamed(outputs: Mapping[str, Value], rename: Callable[[str], str]) -> dict[str, Value]:
+def renamed(outputs: Mapping[str, Value], rename: Callable[[str], str]) -> dict[str, Value]:
     copies: dict[Value, Value] = {}
     for value in ancestry(outputs.values()):
         if value.op == "variable":
@@ -132,14 +146,18 @@ def _renamed(outputs: Mapping[str, Value], rename: Callable[[str], str]) -> dict
     return {name: copies[value] for name, value in outputs.items()}
 
 
-def _has_rows_first(structure: Structure) -> bool:
+def _has_batch(port: ModelPort) -> bool:
+    return bool(port.shape and isinstance(port.shape[0], str))
+
+
+def _has_rows_first(program: Program, tensors: Mapping[str, Tensor]) -> bool:
     """Whether a batch can be padded or cut up: rows are independent, and lead in every tensor."""
-    shapes = [port.shape or () for port in structure.real_inputs]
-    if not all(shape and isinstance(shape[0], str) for shape in shapes):
+    free = [p for p in program.real_inputs if any(isinstance(n, str) for n in p.shape or ())]
+    if not (free and all(map(_has_batch, free))):
         return False
     counts = 3, 7
     try:
-        few, many = (list(structure.outputs_for(count).values()) for count in counts)
+        few, many = (list(device_outputs(program, tensors, count).values()) for count in counts)
     except InputError:
         return False
     return row_axes(few, many, counts) == [0] * len(few)

@@ -26,7 +26,7 @@ class Link(IntEnum):
     AS_GIVEN = 3
 
 
-def programs(outputs: Value, actions: int) -> dict[str, dict[str, Value]]:
+def programs(outputs: Value) -> dict[str, dict[str, Value]]:
     """The programs that follow a prediction, by the ports that they write.
 
     "lift" is all ones, unless a lone output y stands for two classes. Then (0, 1) makes the logits
@@ -36,13 +36,40 @@ def programs(outputs: Value, actions: int) -> dict[str, dict[str, Value]]:
     classes = max(width, 2)
     lift, ranks = variable("lift", (classes,)), variable("class_ranks", (classes,))
     scores = outputs * lift + apply("greater", 0.0, lift)
-    found = {
-        "probabilities": probabilities(scores, ranks, variable("link", (1,))),
-        "classes": decoded(scores, ranks),
+    return {
+        "probabilities": {"probabilities": probabilities(scores, ranks, variable("link", (1,)))},
+        "classes": {"classes": _index(scores, _largest(scores, ranks), ranks, ranks)},
     }
-    if actions:
-        found["actions"] = decoded(outputs, variable("action_ranks", (actions, width)))
-    return {name: {name: value} for name, value in found.items()}
+
+
+def actions(outputs: Value, forbidden: Value, keys: Value) -> dict[str, Value]:
+    """The program that turns a policy's outputs into "actions", and into "shares".
+
+    `forbidden` is 1 for each output whose choice may not be made, and each row has one of `keys`.
+    "shares" has the probability of each output's choice. The settings have a value for each output:
+    "columns" numbers them, and "temperatures" is 0 to take the largest score, and more to draw.
+    "low" and "high" bound each action that is a number.
+    """
+    width = outputs.shape[-1]
+    ranks = variable("action_ranks", (width, width))
+    columns, temperatures, low, high = (
+        variable(name, (width,)) for name in ("columns", "temperatures", "low", "high")
+    )
+    allowed = apply("mask", ranks, 1.0 - forbidden)
+    # A GPU's logarithm may have the wrong sign near 1.
+    waits = apply("maximum", -apply("log", apply("noise", keys, columns) + 2.0**-25), 1e-7)
+    noisy = outputs - temperatures * apply("log", waits)
+    largest = _largest(noisy, allowed)
+    number = apply("minimum", apply("maximum", largest, low.reshape(-1, 1)), high.reshape(-1, 1))
+    is_choice = apply("greater", apply("max", ranks, axes=(1,)), 0.0)
+    index = _index(noisy, largest, ranks, allowed)
+    spread = temperatures + apply("equal", temperatures, 0.0)
+    amounts = apply("mask", apply("exp", (outputs - _largest(outputs, allowed)) / spread), allowed)
+    return {
+        "actions": apply("mask", index, is_choice) + apply("mask", number, 1.0 - is_choice),
+        # A sum is at least 1, unless its row of ranks is unused.
+        "shares": (amounts / apply("maximum", amounts.sum(2), 1.0)).sum(1),
+    }
 
 
 def class_settings(width: int, link: Link) -> dict[str, Array]:
@@ -65,15 +92,11 @@ def probabilities(scores: Value, ranks: Value, link: Value) -> Value:
     return amounts / (amounts.sum(2) * (softmax + shares) + (sigmoid + given))
 
 
-def decoded(outputs: Value, ranks: Value) -> Value:
-    """For a choice, the index of its largest output. For a number, that within -1 to 1."""
-    largest = _largest(outputs, ranks)
+def _index(outputs: Value, largest: Value, ranks: Value, allowed: Value) -> Value:
+    """Of the largest output, among those whose ranks `allowed` keeps."""
     count = apply("max", ranks, axes=(len(ranks.shape) - 1,))
     # Ranks that fall make the first of equal outputs win.
-    index = count - apply("max", apply("equal", outputs, largest) * ranks, axes=(2,))
-    number = apply("minimum", apply("maximum", largest, -1.0), 1.0)
-    is_choice = apply("greater", count, 0.0)
-    return apply("mask", index, is_choice) + apply("mask", number, 1.0 - is_choice)
+    return count - apply("max", apply("equal", outputs, largest) * allowed, axes=(2,))
 
 
 def _largest(outputs: Value, ranks: Value) -> Value:

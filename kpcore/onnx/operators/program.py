@@ -13,10 +13,12 @@ import numpy as np
 
 from kpcore.onnx.operators.limits import MOST_NODES, require_count, require_size
 from kpcore.onnx.operators.recurrent import ACTIVATIONS
+from kpcore.onnx.operators.sampling import DRAWS
 from kpcore.onnx.operators.table import unsupported
-from kpcore.onnx.operators.tensor import TYPES, DType
+from kpcore.onnx.operators.tensor import FLOAT, TYPES, DType
 
 DIALECT = "onnx"
+KEYS = "%keys"
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 _UNWRITABLE = ("inf", "-inf", "nan")
 _FLOAT32 = 1
@@ -118,14 +120,19 @@ class Program:
         return tuple(port for port in self.inputs if port.name in used) or self.inputs
 
     @cached_property
+    def varying(self) -> set[str]:
+        """The real inputs, and all that is computed from their numbers."""
+        found = {port.name for port in self.real_inputs}
+        for step in self.steps:
+            if found.intersection(step.reads):
+                found.update(step.outputs)
+        return found
+
+    @cached_property
     def main_output(self) -> str:
         """The first that is computed from an input. Some exporters put constants before it."""
-        varying = {port.name for port in self.real_inputs}
-        for step in self.steps:
-            if varying.intersection(step.reads):
-                varying.update(step.outputs)
         names = [port.name for port in self.outputs]
-        return min(names, key=lambda name: (name not in varying, name in self.echoes))
+        return min(names, key=lambda name: (name not in self.varying, name in self.echoes))
 
     @cached_property
     def exact_inputs(self) -> tuple[str, ...]:
@@ -153,6 +160,19 @@ class Program:
             sources = tuple("%scaled" if name == x else name for name in step.inputs)
             steps.append(replace(step, inputs=sources))
         return replace(self, steps=tuple(steps))
+
+    def keyed(self) -> Program:
+        """If it draws random numbers: with the input `KEYS`, whose rows decide them."""
+        steps, keys = list[Step](), KEYS
+        for index, step in enumerate(self.steps):
+            if step.op in DRAWS:
+                # Each draw takes another multiple of the keys.
+                steps.append(Step("Add", 7, (keys, KEYS), (keys := f"{KEYS} {index}",)))
+            steps.append(replace(step, inputs=(*step.inputs, keys)) if step.op in DRAWS else step)
+        if keys == KEYS:
+            return self
+        rows = next((port.shape[:1] for port in self.real_inputs if port.shape), (1,))
+        return replace(self, inputs=(*self.inputs, Port(KEYS, FLOAT, rows)), steps=tuple(steps))
 
     def check(self, tensors: Iterable[str]) -> None:
         """Raise a ValueError unless the steps are known and follow from each other."""

@@ -1,41 +1,85 @@
-"""The random draws of a stochastic policy. numpy makes them afresh in each call."""
+"""The random draws of a stochastic policy.
+
+numpy makes them afresh in each call. A baked plan has no numpy, so `Program.keyed` gives each draw
+one more input, with keys from which the device makes its numbers.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from kpcore.onnx.operators.limits import require_size
-from kpcore.onnx.operators.table import converts
-from kpcore.onnx.operators.tensor import TYPES, NeedsNumpy, Tensor, known
+from kpcore.onnx.operators.table import CONVERTERS, converts
+from kpcore.onnx.operators.tensor import FLOAT, TYPES, NeedsNumpy, Tensor, known, op
+
+DRAWS = ("RandomNormal", "RandomNormalLike", "Multinomial")
 
 
-def _generator(shape: Sequence[int], final: bool) -> np.random.Generator:
+def _uniform(shape: Sequence[int], keys: Tensor | None, final: bool) -> Tensor:
+    """Numbers between 0 and 1. With a key for each row, no row depends on another."""
     require_size(shape)
-    if not final:
+    if keys is None and not final:
         raise NeedsNumpy("it draws random numbers")
-    return np.random.default_rng()
+    if keys is None:
+        return known(np.random.default_rng().random(shape) + 2.0**-54)
+    rows = keys.size if tuple(shape[:1]) == keys.shape else 1
+    places = known(np.arange(math.prod(shape) // rows), FLOAT)
+    return (op("noise", keys.slice(0, 0, rows).reshape(rows, 1), places) + 2.0**-25).reshape(*shape)
+
+
+def _exponential(uniform: Tensor) -> Tensor:
+    # A GPU's logarithm may have the wrong sign near 1.
+    return op("maximum", -op("log", uniform), 1e-7)
 
 
 @converts("RandomNormal")
 def _normal(
-    *, shape: Sequence[int], dtype: int = 1, mean: float = 0.0, scale: float = 1.0, final: bool
+    keys: Tensor | None = None,
+    /,
+    *,
+    shape: Sequence[int],
+    dtype: int = 1,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    final: bool,
 ) -> Tensor:
-    return known(_generator(shape, final).normal(mean, scale, shape), TYPES[dtype])
+    pairs, last = _uniform((*shape, 2), keys, final), len(shape)
+    radius = op("sqrt", _exponential(pairs.slice(last, 0, 1)) * 2.0)
+    normal = radius * op("cos", pairs.slice(last, 1, 2) * math.tau)
+    return (normal * scale + mean).reshape(*shape).retyped(TYPES[dtype])
 
 
 @converts("RandomNormalLike")
 def _normal_like(
-    x: Tensor, /, *, dtype: int = 0, mean: float = 0.0, scale: float = 1.0, final: bool
+    x: Tensor,
+    keys: Tensor | None = None,
+    /,
+    *,
+    dtype: int = 0,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    final: bool,
 ) -> Tensor:
-    drawn = _generator(x.shape, final).normal(mean, scale, x.shape)
-    return known(drawn, TYPES[dtype] if dtype else x.dtype)
+    code = dtype or next(code for code, own in TYPES.items() if own == x.dtype)
+    return _normal(keys, shape=x.shape, dtype=code, mean=mean, scale=scale, final=final)
 
 
 @converts("Multinomial")
-def _multinomial(logits: Tensor, /, *, dtype: int = 6, sample_size: int = 1, final: bool) -> Tensor:
+def _multinomial(
+    logits: Tensor,
+    keys: Tensor | None = None,
+    /,
+    *,
+    dtype: int = 6,
+    sample_size: int = 1,
+    final: bool,
+) -> Tensor:
     rows, classes = logits.shape
-    shape = rows, sample_size, classes
-    scores = _generator(shape, final).gumbel(size=shape) + logits.setting[:, None]
-    return known(scores.argmax(2), TYPES[dtype])
+    gumbel = -op("log", _exponential(_uniform((rows, sample_size, classes), keys, final)))
+    scores = gumbel + logits.reshape(rows, 1, classes).retyped(gumbel.dtype)
+    drawn = CONVERTERS["ArgMax"](scores, axis=2, keepdims=0)
+    assert isinstance(drawn, Tensor)
+    return drawn.retyped(TYPES[dtype])

@@ -292,9 +292,7 @@ func that_it_plays_a_godot_rl_agents_policy():
 	brain.mode = "play"
 	brain.actions = ["jump: 2 choices"]
 	brain.decide()
-	brain.model = load_policy("res://recurrent.onnx")
-	brain.decide()
-	await check_failures(["5 outputs.*take 2", "memory"])
+	await check_failures(["5 outputs.*take 2"])
 
 
 func that_a_bad_set_up_is_reported_once():

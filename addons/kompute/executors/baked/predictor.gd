@@ -21,8 +21,12 @@ func predict(query: Query) -> Result:
 		return Result.failure(problem)
 	var given := query.inputs
 	query.inputs = {}
+	if "keys" in ports:
+		query.inputs["keys"] = draw_keys(query.rows, RandomNumberGenerator.new())
 	for name in ports:
-		if name in given and _is_computed(name):
+		if name in given and _is_shared(name):
+			query.settings[name] = Port.Floats.flattened(_values(given[name]))
+		elif name in given and _is_computed(name):
 			query.inputs[name] = Port.Floats.flattened(_values(given[name]))
 		elif (name.begins_with("out/") or name == "inexact") and _is_computed(name):
 			query.outputs[name] = 0
@@ -35,6 +39,14 @@ func predict(query: Query) -> Result:
 		if ports[name].repeats in given:
 			result.value[name] = _values(given[ports[name].repeats]).duplicate()
 	return result
+
+
+## The port "keys" of a plan that draws random numbers.
+static func draw_keys(rows: int, random: RandomNumberGenerator) -> PackedFloat32Array:
+	var keys := Port.Floats.filled(rows)
+	for row in rows:
+		keys[row] = random.randf()
+	return keys
 
 
 @warning_ignore("integer_division")
@@ -50,6 +62,11 @@ func _count_rows(query: Query) -> String:
 	for name: String in needed:
 		var size: int = _values(query.inputs[name]).size()
 		var width := Port.Floats.count(ports[name].shape)
+		if _is_shared(name):
+			var flaw := _problem_with_shared(name, _values(query.inputs[name]))
+			if flaw:
+				return 'The input "%s" is the same for all rows. %s' % [_bare(name), flaw]
+			continue
 		if size == 0 or size % width:
 			var message := 'The input "%s" has %d values, which do not make whole rows of %d.'
 			return message % [_bare(name), size, width]
@@ -60,6 +77,17 @@ func _count_rows(query: Query) -> String:
 	if query.rows > 1 and not splits:
 		return "Without Python this model runs on one row at a time, not on %d." % query.rows
 	return ""
+
+
+func _problem_with_shared(port: String, given: Variant) -> String:
+	var size := Port.Floats.count(ports[port].shape)
+	if given.size() != size:
+		return "It has %d values, and %d are expected." % [given.size(), size]
+	return ports[port].problem_with(Port.Floats.flattened(given), size)
+
+
+func _is_shared(port: String) -> bool:
+	return ports[port].role == "setting" and _is_computed(port)
 
 
 func _is_computed(port: String) -> bool:

@@ -42,6 +42,8 @@ func open_predictor(request: Request) -> Result:
 		"x": _port("input", graph.program.inputs.x.shape).merged({"bounds": bounds}),
 		output: _port("output", [1] + graph.program.outputs[output].shape.slice(1)),
 	}
+	if request.name == "play":
+		ports.merge({"forbidden": _port("input", ports.y.shape), "keys": _port("input", [1, 1])})
 	if graph.program.outputs[output].size != Floats.count(ports[output].shape):
 		return Result.failure("The model is damaged: it gives several rows for one. Restore it.")
 	return Result.of(ScriptPredictor.new(graph.program, Port.all_from(ports), GRAPHS.data))

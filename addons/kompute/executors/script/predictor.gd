@@ -52,7 +52,7 @@ func _predict(query: Query) -> Result:
 @warning_ignore("integer_division")
 func _decoder(name: String, settings: Dictionary) -> Program:
 	var width := ports.y.width
-	var shapes := {"y": [1, 1, width]}
+	var shapes := {"y": [1, 1, width], "forbidden": [1, 1, width]}
 	for port: String in settings:
 		var size: int = settings[port].size()
 		shapes[port] = [size / width, width] if port == "action_ranks" else [size]

@@ -1,27 +1,21 @@
 @tool
 extends RefCounted
 ## Plays a network that another tool trained as a policy. Once checked, any thread may use it.
+##
+## kpcore/bake/playing.py describes the plan, which serves any declarations.
 
 const Answer := preload("answer.gd")
+const BakedPredictor := preload("../../executors/baked/predictor.gd")
 const Floats := preload("../../values/floats.gd")
+const Inputs := preload("foreign_inputs.gd")
 const ModelFile := preload("../../files/model_file.gd")
 const OpenModel := preload("../open_model.gd")
+const Outputs := preload("foreign_outputs.gd")
 const Placement := preload("../../executors/placement.gd")
 const Query := preload("../../executors/query.gd")
 const Question := preload("question.gd")
 const Result := preload("../../values/result.gd")
 const Spaces := preload("spaces.gd")
-## kpcore/bake/prediction.py has the same limit.
-const MOST_OUTPUTS := 256
-const OTHER_INPUTS := (
-	"The model takes %d values through %s, but %d observations are declared. Declare those that it "
-	+ "was trained with, in the same order. A brain fills in a state that is unused, but does not "
-	+ "carry a recurrent policy's."
-)
-const OTHER_OUTPUTS := (
-	"The model gives %d outputs, but the declared actions take %d%s. Declare those that it was "
-	+ "trained with, in the same order."
-)
 
 ## The numbers that each agent remembers from one decision to the next. [method check] sets it.
 var memory_width := 0
@@ -29,8 +23,8 @@ var memory_width := 0
 var _placement: Placement
 var _file: ModelFile
 var _spaces: Spaces
-# kpcore/graph/decoding.py explains them.
-var _ranks := PackedFloat32Array()
+var _inputs: Inputs
+var _outputs: Outputs
 
 
 func _init(placement: Placement, file: ModelFile, spaces: Spaces) -> void:
@@ -40,61 +34,48 @@ func _init(placement: Placement, file: ModelFile, spaces: Spaces) -> void:
 
 
 ## Fails unless the model suits the declarations. [param settings] has the brain's device.
-##
-## For each action in its declared order, the outputs of a policy from Godot RL Agents hold a score
-## for each choice, or the means of its numbers. Some exporters follow those with as many spreads.
 func check(settings: Dictionary) -> Result:
-	var found := _placement.predictor(OpenModel.request_for(_file, settings))
+	var found := _placement.predictor(OpenModel.request_for(_file, settings, "play"))
 	if found.failed:
 		return found
 	var ports: Dictionary = found.value.ports
-	var taken: int = ports.x.width if "x" in ports else 0
-	if taken != _spaces.observations.width:
-		var names: Array = _file.architecture.summary.inputs.keys()
-		return Result.failure(OTHER_INPUTS % [taken, names, _spaces.observations.width])
-	var means := 0
-	var scores := _spaces.actions.choices
-	for field in _spaces.actions.fields:
-		means += 0 if field.choices else field.size
-	var width: int = ports.y.width
-	if width not in [means + scores, 2 * means + scores]:
-		var with_spreads := ", or %d with spreads" % (2 * means + scores) if means else ""
-		return Result.failure(OTHER_OUTPUTS % [width, means + scores, with_spreads])
-	if width > MOST_OUTPUTS and (_placement.skips_python or settings.device == "renderer"):
-		var message := "The model gives %d outputs. Without Python, another tool's policy can have %d."
-		return Result.failure(message % [width, MOST_OUTPUTS])
-	_ranks = _ranks_for(width, width > means + scores)
-	return Result.of()
+	if not ports.has_all(["x", "y", "forbidden", "keys"]):
+		return Result.failure("The model's plan is damaged. Run `kpcore bake`, and export again.")
+	_inputs = Inputs.new(ports, _spaces)
+	_outputs = Outputs.new(ports, _spaces.actions)
+	memory_width = ports.memory.width if "memory" in ports else 0
+	return Result.unless(_inputs.problem if _inputs.problem else _outputs.problem)
 
 
 ## Gives an Answer. An observation that is not finite fails with the code Predictor.BAD_ROWS, and
 ## the brain then asks again with zeros in its place.
 func answer(question: Question, settings: Dictionary) -> Result:
-	var found := _placement.predictor(OpenModel.request_for(_file, settings), question.count)
-	if found.failed:
-		return found
-	var query := Query.new()
-	query.tensors = _file.tensors
-	query.inputs = {"x": question.observations}
-	query.rows = question.count
-	query.programs = ["predict", "actions"]
-	query.settings = {"action_ranks": _ranks}
-	query.outputs = {"actions": _spaces.actions.width}
-	var outputs: Result = found.value.predict(query)
-	if outputs.failed:
-		return outputs
-	var given := Answer.new()
-	given.actions = outputs.value.actions
+	var request := OpenModel.request_for(_file, settings, "play")
+	var found := _placement.predictor(request, question.count)
+	var ports: Result = found if found.failed else found.value.predict(_query_for(question))
+	if ports.failed:
+		return ports
+	var given := _outputs.answer_for(question, ports.value)
+	given.memory = ports.value.get("next_memory", given.memory)
 	return Result.of(given)
 
 
-func _ranks_for(width: int, has_spreads: bool) -> PackedFloat32Array:
-	var ranks := Floats.filled(_spaces.actions.width * width)
-	var column := 0
-	for field in _spaces.actions.fields:
-		for index in field.choices:
-			ranks[field.start * width + column + index] = field.choices - index
-		for index: int in 0 if field.choices else field.size:
-			ranks[(field.start + index) * width + column + index] = -1.0
-		column += field.choices if field.choices else field.size * (1 + int(has_spreads))
-	return ranks
+func _query_for(question: Question) -> Query:
+	var random := RandomNumberGenerator.new()
+	random.seed = hash(question.key)
+	var query := Query.new()
+	query.tensors = _file.tensors
+	query.rows = question.count
+	query.programs = ["play", "actions"]
+	query.inputs = _inputs.ports_for(question)
+	query.inputs["forbidden"] = _outputs.forbidden_for(question)
+	query.inputs["keys"] = BakedPredictor.draw_keys(question.count, random)
+	query.settings = _outputs.settings_for(question)
+	query.outputs = {"actions": _spaces.actions.width}
+	if _spaces.actions.choices:
+		query.outputs.shares = 0
+	if memory_width:
+		var blank := Floats.filled(question.count * memory_width)
+		query.inputs["memory"] = question.memory if question.memory else blank
+		query.outputs.next_memory = 0
+	return query

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpcore import nn, rl
+from kpcore.bake import playing
 from kpcore.bake.plans import ports_json
 from kpcore.compiler.logistic.layout import output_count
 from kpcore.compiler.logistic.training import FEATURE
@@ -31,6 +32,7 @@ from kpcore.nn.network import Network
 from kpcore.rl.state import State
 from kpcore.runtime import backends
 from kpcore.runtime.direct import Direct
+from kpcore.runtime.function import RowFunction
 
 from .dispatch import BadInputError
 from .models import opened
@@ -64,7 +66,7 @@ class Predictor(ABC):
             found = self._run(held, query)
         except InputError as error:
             raise BadInputError(str(error)) from error
-        for program in query["programs"][1:]:
+        for program in (name for name in query["programs"][1:] if name not in found):
             found[program] = _decoded(program, found["y"], query["settings"])
         wanted = query["outputs"] or dict.fromkeys(found, 0)
         return {name: found[name][:, :n] if n else found[name] for name, n in wanted.items()}
@@ -161,13 +163,48 @@ class ForPolicy(Predictor):
         return {"actions": actions, "records": records}
 
 
+class ForPlaying(Predictor):
+    """Another tool's policy."""
+
+    def __init__(self, model: nn.Model) -> None:
+        network, self._device = model._network, model.device
+        structure = network.structure
+        tensors = self._holding(None, {**network.weights, **structure.statistics})
+        super().__init__(structure.variables, tensors)
+        play = self._play = playing.Playing(structure)
+        self.ports |= {name: _port(Role.INPUT, *shape) for name, shape in play.inputs.items()}
+        self.ports |= {"keys": _port(Role.INPUT, 1, 1), "forbidden": _port(Role.INPUT, 1, 1)}
+        self._take_rows(play.inputs["x"][1:], play.bounds, y=play.one["y"].shape[1:])
+        self.ports |= play.layout()
+        self._decoder = Direct([*playing.decoder(2, play.one["y"].size).values()])
+        self._function = RowFunction(
+            lambda rows: [*play.outputs(rows or 2).values()], play.cost, play.cost.gain
+        )
+
+    def _holding(self, earlier: Any, tensors: dict[str, Array]) -> dict[str, Array]:
+        return {TENSOR + name: data for name, data in tensors.items()}
+
+    def _run(self, held: dict[str, Array], query: dict[str, Any]) -> dict[str, Array]:
+        rows = len(self._rows(query))
+        given = {name: data.reshape(rows, -1) for name, data in query["inputs"].items()}
+        inputs = {name: given[name] for name in self._play.inputs}
+        outputs, _ = self._function(held, inputs, rows, self._device)
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise InputError("The policy's outputs overflow. Check the agents' observations.")
+        found = dict(zip(self._play.one, outputs, strict=True))
+        given |= query["settings"] | found
+        given["action_ranks"] = given["action_ranks"].reshape(-1, found["y"].shape[1])
+        actions, shares = (output.reshape(rows, -1) for output in self._decoder.run(given))
+        return found | {"actions": actions, "shares": shares}
+
+
 def open_predictor(handle: int, request: dict[str, Any]) -> str:
     device = request["device"]
     model = opened(request["model"], device)
     predictor: Predictor
     if isinstance(model, nn.Model):
         model.precision = request["precision"]
-        predictor = ForNetwork(model)
+        predictor = ForPlaying(model) if request["name"] == "play" else ForNetwork(model)
     elif isinstance(model, rl.Policy):
         predictor = ForPolicy(model)
     else:
@@ -189,16 +226,14 @@ def _port(role: Role, *shape: int) -> Port:
 def _decoded(program: str, outputs: Array, settings: dict[str, Array]) -> Array:
     width = math.prod(outputs.shape[1:])
     given = settings | {"y": outputs.reshape(-1, 1, width)}
-    if program != "actions" and "lift" not in given:
+    if "lift" not in given:
         given |= decoding.class_settings(width, decoding.Link(given["link"].item()))
-    if "action_ranks" in given:
-        given["action_ranks"] = given["action_ranks"].reshape(-1, width)
     return _decoder(program).run(given)[0].reshape(len(outputs), -1)
 
 
 @functools.cache
 def _decoder(program: str) -> Direct:
-    return Direct([decoding.programs(variable("y", (1, 1, 2)), actions=2)[program][program]])
+    return Direct([decoding.programs(variable("y", (1, 1, 2)))[program][program]])
 
 
 OPERATIONS = {"open": open_predictor, "predict": predict}
