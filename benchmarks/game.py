@@ -44,6 +44,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--batch", type=int, default=256 if has_gpu else 16, help="of the network")
     parser.add_argument("--frames", type=int, default=1000, help="for each budget")
     parser.add_argument("--budgets", type=float, nargs="+", default=[1.0, 2.0, 4.0], metavar="MS")
+    parser.add_argument("--steps", type=int, default=1 << 19, help="of each training run")
     parser.add_argument("--minutes", type=float, default=0, help="the least that memory runs for")
     options = parser.parse_args(argv)
     if min(options.rows, options.features, options.frames, options.batch) < 1:
@@ -94,6 +95,7 @@ def play_script(
     """With no options for a `window`, it is headless. `variables` join its environment."""
     (project / "game.tscn").write_text(SCENE.format(script))
     command = [*_opening(godot, project), *(window or ["--headless"])]
+    command += ["--fixed-fps", "60"] if settings.get("fixed_fps") else []
     command += ["--", json.dumps(settings)]
     if window and not engine.has_display():
         command = ["xvfb-run", "--auto-servernum", *command]

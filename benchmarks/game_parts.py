@@ -122,6 +122,28 @@ def agents(_project: Path, _options: Namespace, play: Play) -> Table:
     return title, rows + main_thread_rows(found["main_thread"])
 
 
+def training(_project: Path, options: Namespace, play: Play) -> Table:
+    rows: list[Row] = []
+    devices = set()
+    for scene in ("bodies", "points"):
+        alone = play("training", scene=scene, device="", fixed_fps=True)["rate"]
+        rows.append(("", f"Decisions a second, {scene} with no brain", f"{alone:,.0f}", ""))
+        for device, is_fixed in (("auto", True), ("auto", False), (options.device, True)):
+            found = play("training", scene=scene, device=device, fixed_fps=is_fixed)
+            if found["scores"][-1] <= found["scores"][0]:
+                sys.exit(f"The brain did not learn. Its scores were {found['scores']}.")
+            how = f'"{device}"' + (", --fixed-fps" if is_fixed else "")
+            share, learned, filled = found["rate"] / alone, found["updates"], found["rollouts"]
+            devices.add(f'"{device}" trains on {found["device"]}')
+            rows += [
+                ("R3", f"Training, as a share of that: {how}", f"{share:.2f}", _met(share, 0.5)),
+                ("", "The whole run, with start-up and evaluations", f"{found['whole']:.1f} s", ""),
+                ("R2", "Rollouts learned from", f"{learned} of {filled}", _met(learned, filled)),
+            ]
+    title = f"KomputeTrainingRun: 256 agents with 16 observations, {options.steps:,} steps."
+    return " ".join([title, *sorted(devices)]), rows
+
+
 def memory(_project: Path, options: Namespace, play: Play) -> Table:
     if sys.platform != "linux":
         return "Memory is measured only on Linux.", []
@@ -140,6 +162,10 @@ def memory(_project: Path, options: Namespace, play: Play) -> Table:
     rise = np.max(found["levels"] - np.minimum.accumulate(found["levels"]))
     rows = [*map(after, sorted({rounds, len(levels)})), growth("The largest rise on the way", rise)]
     return f"Resident memory on {options.device}, from {warm:.1f} MB after {nodes} nodes", rows
+
+
+def _met(value: float, least: float) -> str:
+    return f"{least:g}: {'met' if value >= least else 'MISSED'}"
 
 
 def _against_script(name: str, rows: str, own: Any, script: Any, least: float = 0.0) -> list[Row]:
@@ -177,4 +203,6 @@ def timed(name: str, measure: str, times: Any, most: float = 0.0, least: float =
     return name, measure, f"{value:.3f} ms", verdict
 
 
-PARTS = {part.__name__: part for part in (start, logistic, network, loading, agents, memory)}
+PARTS = {
+    part.__name__: part for part in (start, logistic, network, loading, agents, training, memory)
+}

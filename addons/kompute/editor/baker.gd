@@ -148,6 +148,9 @@ static func _digest_of(model: ModelFile) -> String:
 
 
 func _obstacle(node: Node, has_renderer: bool) -> String:
+	# A training run does no arithmetic of its own.
+	if node._family() == "run":
+		return ""
 	var cause := _why_python_is_needed(node)
 	if cause:
 		return cause

@@ -6,6 +6,8 @@ extends RefCounted
 var budget_ms := INF
 ## Whether it keeps to that on the CPU too. Work with no end must, or it would take a core for good.
 var rests := false
+## Whether the game waits for the work. It then keeps to no budget, and needs no frames.
+var is_awaited := false
 var is_cancelled := false
 ## The device time that it took in the latest frame in which it ran.
 var device_ms := 0.0

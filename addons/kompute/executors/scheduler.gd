@@ -9,6 +9,8 @@ const SETTING := "kompute/gpu/frame_budget_ms"
 const USUAL_FRAME_BUDGET_MS := 4.0
 ## The length of a turn on the CPU, for work that does not rest.
 const CPU_TURN_MS := 5.0
+## The length of a turn for work that the game waits for. It is far from the system's GPU watchdog.
+const AWAITED_TURN_MS := 100.0
 
 
 ## A request for one turn.
@@ -43,6 +45,12 @@ func begin_frame() -> void:
 	_spent_ms = 0.0
 	if _waiting:
 		_frame_budget_ms = frame_budget_ms()
+	_grant_and_unlock()
+
+
+## Looks at the queue again, since a pace has changed and no frame may come.
+func reconsider() -> void:
+	_mutex.lock()
 	_grant_and_unlock()
 
 
@@ -92,6 +100,8 @@ func _grant_and_unlock() -> void:
 		var wanted := _wanted(ticket.pace)
 		if ticket.pace.is_cancelled or _is_closed:
 			ticket.granted_ms = 0.0
+		elif ticket.pace.is_awaited:
+			ticket.granted_ms = AWAITED_TURN_MS
 		elif wanted > 0.0 and left >= wanted / 2.0:
 			ticket.granted_ms = minf(wanted, left)
 			left = left - ticket.granted_ms if _is_gpu else 0.0

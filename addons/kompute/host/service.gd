@@ -9,6 +9,9 @@ const Executors := preload("../executors/executors.gd")
 const Result := preload("../values/result.gd")
 const Training := preload("training.gd")
 const Workers := preload("workers.gd")
+const POLL_USEC := 100
+## A wait that lasts so long lets the window answer the system.
+const LONGEST_SILENCE_MS := 250
 
 static var _making := Mutex.new()
 
@@ -43,6 +46,23 @@ static func shared() -> RefCounted:
 func begin(training: Training) -> void:
 	_trainings.append(training)
 	_start(_training_lane, training.run)
+
+
+## Holds the main thread until [param is_done] returns true, and gives a training all of its
+## device's time meanwhile.
+func wait_for(training: Training, is_done: Callable) -> void:
+	var was_awaited := training.pace.is_awaited
+	training.pace.is_awaited = true
+	executors.gpu.reconsider()
+	executors.cpu.reconsider()
+	var answered := Time.get_ticks_msec()
+	while not is_done.call():
+		workers.start_more()
+		OS.delay_usec(POLL_USEC)
+		if Time.get_ticks_msec() - answered > LONGEST_SILENCE_MS and Thread.is_main_thread():
+			DisplayServer.force_process_and_drop_events()
+			answered = Time.get_ticks_msec()
+	training.pace.is_awaited = was_awaited
 
 
 ## Has a worker drop these references, since freeing large weights takes milliseconds.

@@ -76,12 +76,19 @@ func take_ended() -> Array[Call]:
 			ended.append(lane.unanswered.pop_front())
 		if lane.unanswered.is_empty():
 			_lanes.erase(lane)
+	_mutex.unlock()
+	start_more()
+	return ended
+
+
+## Lets waiting calls take the place of those that are past their start.
+func start_more() -> void:
+	_mutex.lock()
 	for id: int in _starting.keys():
 		if Time.get_ticks_msec() - _starting[id] >= STARTING_MS:
 			_starting.erase(id)
 			_wake.post()
 	_mutex.unlock()
-	return ended
 
 
 ## Drops the calls that wait, and waits for those that run.

@@ -3,6 +3,7 @@ extends "../training.gd"
 ## A brain's learning: update after update, until it is cancelled.
 
 const BrainModel := preload("model.gd")
+const Checkpoint := preload("../../files/checkpoint.gd")
 const Experience := preload("experience.gd")
 const MOST_ROWS := 1 << 22
 const DIVERGED := (
@@ -16,11 +17,19 @@ const WORSE := (
 	+ "it was before them. Lower the learning rate."
 )
 
+## As the latest update in lockstep left it. Set before the first update, it is where that begins.
+var optimizer: Checkpoint.Optimizer
+
 var _model: BrainModel
 var _experience: Experience
 var _setbacks := 0
-# The settings that have changed since the last update. The mutex guards them.
+# The mutex guards what follows it. These are the settings that have changed since the last update.
 var _changes := {}
+var _rollout := {}
+var _is_busy := false
+# In lockstep an update waits here, so that agents get it at a moment that the game chooses.
+var _is_in_lockstep := false
+var _held: Callable
 
 
 func _init(model: BrainModel, settings: Dictionary, experience: Experience) -> void:
@@ -40,6 +49,36 @@ func retune(settings: Dictionary) -> void:
 	_mutex.unlock()
 
 
+## Asks for an update. This rollout replaces one that still waits, and imitation needs none. In
+## lockstep the update keeps to no budget, and agents get it only through [method release].
+func give(rollout: Dictionary, is_in_lockstep: bool) -> void:
+	_mutex.lock()
+	_rollout = rollout
+	_is_busy = true
+	_is_in_lockstep = is_in_lockstep
+	pace.is_awaited = is_in_lockstep
+	_mutex.unlock()
+	_woken.post()
+
+
+## Whether it has learned from all that it was given, or never will.
+func is_idle() -> bool:
+	_mutex.lock()
+	var has_no_work := not _is_busy or _result != null
+	_mutex.unlock()
+	return has_no_work
+
+
+## Gives agents the update that was held back, if there is one.
+func release() -> void:
+	_mutex.lock()
+	var held := _held
+	_held = Callable()
+	_mutex.unlock()
+	if held.is_valid():
+		held.call()
+
+
 func _train() -> Result:
 	var result := Result.unless(_problem_with_settings())
 	result = result if result.failed else _model.check(_settings)
@@ -56,17 +95,39 @@ func _train() -> Result:
 		return result
 	var session: Session = result.value
 	_announce(session)
+	result = _restore_optimizer(session)
 	while not (result.failed or pace.is_cancelled):
-		var given := _experience.take_examples() if pace.rests else _experience.take_rollout()
+		var given := _experience.take_examples() if pace.rests else _take_rollout()
 		if given:
 			result = _take_changes()
 			result = result if result.failed else _update(session, given)
 			# Small updates, back to back, would keep a core busy and leave the GPU idle.
 			pace.rests_in = pace.frame
-		else:
+		_mutex.lock()
+		# Whoever waits for a failed update should wake to find it ended.
+		_is_busy = result.failed or not _rollout.is_empty()
+		_mutex.unlock()
+		if not given:
 			pace.device_ms = 0.0
 			_woken.wait()
 	return result
+
+
+func _restore_optimizer(session: Session) -> Result:
+	# A model that has gained an observation or an action has other weights than the checkpoint's.
+	if not optimizer or optimizer.size() != session.ports.first.shape[0]:
+		return Result.of()
+	var batch := Batch.new()
+	batch.write_all(optimizer.state.merged(optimizer.moments))
+	return session.submit(batch, pace)
+
+
+func _take_rollout() -> Dictionary:
+	_mutex.lock()
+	var rollout := _rollout
+	_rollout = {}
+	_mutex.unlock()
+	return rollout
 
 
 func _take_changes() -> Result:
@@ -108,6 +169,9 @@ func _update(session: Session, given: Dictionary) -> Result:
 	batch.run("check")
 	var verdicts: PackedStringArray = ["non_finite", "is_worse", "phase", "epoch", "history"]
 	batch.read(session.changing_ports() + verdicts)
+	var is_held := _is_in_lockstep
+	if is_held:
+		batch.read(Checkpoint.MOMENTS + ["step", "first_mass", "second_mass"])
 	var result := session.submit(batch, pace)
 	if result.failed:
 		return result
@@ -116,10 +180,27 @@ func _update(session: Session, given: Dictionary) -> Result:
 		return Result.failure(DIVERGED)
 	if state.whole("epoch") == 0:
 		return Result.failure(NO_PROGRESS)
+	optimizer = _optimizer_in(state) if is_held else null
 	_setbacks = _setbacks + 1 if state.real("is_worse") != 0.0 else 0
 	if _setbacks:
 		return Result.unless(WORSE if _setbacks >= MOST_SETBACKS else "")
 	var last: int = (state.whole("epoch") - 1) % session.ports.history.shape[0]
 	var updated := file.with_data(state.with_prefix())
-	_publish(_model.publish.bind(updated), _latest.iteration + 1, state.real("history", 2 * last))
+	var loss := state.real("history", 2 * last)
+	_mutex.lock()
+	_held = _publish.bind(_model.publish.bind(updated), _latest.iteration + 1, loss)
+	_mutex.unlock()
+	if not is_held:
+		release()
 	return result
+
+
+static func _optimizer_in(state: Readout) -> Checkpoint.Optimizer:
+	var found := Checkpoint.Optimizer.new()
+	for port in Checkpoint.MOMENTS:
+		found.moments[port] = state.parts[port]
+	for port: String in ["step", "epoch"]:
+		found.state[port] = state.whole(port)
+	for port: String in ["first_mass", "second_mass"]:
+		found.state[port] = state.real(port)
+	return found

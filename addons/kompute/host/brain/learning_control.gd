@@ -8,6 +8,7 @@ signal observed(agents: PackedInt64Array)
 signal kept
 
 const BrainModel := preload("model.gd")
+const Checkpoint := preload("../../files/checkpoint.gd")
 const Experience := preload("experience.gd")
 const Learner := preload("../learner.gd")
 const Learning := preload("learning.gd")
@@ -23,14 +24,23 @@ var experience: Experience
 var is_in_lockstep := false
 ## Turns exploring off, while learning keeps its state.
 var is_evaluating := false
+## Where the optimiser begins when learning next does.
+var resumed: Checkpoint.Optimizer
+## Whether learning has ended with an error.
+var has_failed := false
+## How many rollouts have been filled.
+var rollouts := 0
 
 var _node: Node
 # It owns this.
 var _host: WeakRef
 var _should_learn := true
-var _has_failed := false
 var _sizes := {}
 var _tuning := {}
+# The frame of the latest decision, and how many decisions in that frame have gone into the rollout.
+var _frame := -1
+var _decisions_in_frame := 0
+var _decisions_in_rollout := 0
 
 
 func _init(node: Node, host: Learner) -> void:
@@ -45,12 +55,20 @@ func explores() -> bool:
 ## Has the next decision begin learning, even if that was cancelled or has failed.
 func try_again() -> void:
 	_should_learn = true
+	has_failed = false
+
+
+## Stops learning until the mode changes.
+func stop() -> void:
+	_host.get_ref().cancel()
+	_should_learn = false
 
 
 ## The model has been replaced.
 func forget() -> void:
 	_should_learn = true
 	experience = null
+	resumed = null
 
 
 ## Begins learning, or passes changed settings on. [param model_settings] names the properties that
@@ -67,12 +85,14 @@ func learn_if_due(model: BrainModel, model_settings: Array[String]) -> void:
 	if host.is_training() and sizes == _sizes and not _should_learn:
 		if has_changed:
 			host.training.retune(settings)
-	elif _should_learn or (has_changed and (host.is_training() or _has_failed)):
+	elif _should_learn or (has_changed and (host.is_training() or has_failed)):
 		_should_learn = false
-		_has_failed = false
+		has_failed = false
 		_resize_experience(sizes)
 		settings.merge(Learner._copy_of(_node, model_settings))
 		var learning := Learning.new(model, settings, experience)
+		learning.optimizer = resumed
+		resumed = null
 		learning.ended.connect(_on_ended)
 		host._begin(learning)
 
@@ -85,11 +105,60 @@ func after_observing(agents: PackedInt64Array) -> void:
 ## Call it once a decision is in [member experience], and no other is under way. It may wait for the
 ## learner, and emit the node's signals.
 func after_keeping() -> void:
+	# It is held here, since whoever hears of an update may free the node.
+	var host: Learner = _host.get_ref()
+	var frame := Engine.get_process_frames() + Engine.get_physics_frames()
+	_decisions_in_frame = _decisions_in_frame + 1 if frame == _frame else 1
+	_decisions_in_rollout += 1
+	_frame = frame
+	if host.is_training() and _node.mode == "reinforce":
+		_hand_over(experience.take_rollout())
+	elif host.is_training() and _decisions_in_frame >= _node.batch_size:
+		_decisions_in_frame = 0
+		_give({}, true)
 	kept.emit()
 
 
+## Waits until agents have all that can be learned from the rollouts so far.
+func catch_up() -> void:
+	var host: Learner = _host.get_ref()
+	if host.is_training():
+		var learning: Learning = host.training
+		host._service.wait_for(learning, learning.is_idle)
+		learning.release()
+		learning.deliver()
+
+
+## The optimiser's state after [method catch_up], or null if it has none yet.
+func optimizer() -> Checkpoint.Optimizer:
+	var learning: Learning = _host.get_ref().training
+	return learning.optimizer if learning else resumed
+
+
+func _hand_over(rollout: Dictionary) -> void:
+	if rollout.is_empty():
+		return
+	rollouts += 1
+	# A game that fills a whole rollout within one frame has no frame rate to protect.
+	var is_tight_loop := _decisions_in_frame >= _decisions_in_rollout
+	_decisions_in_rollout = 0
+	_give(rollout, is_tight_loop and not is_in_lockstep)
+
+
+# In lockstep the game gathers the next rollout while this one is learned from.
+func _give(rollout: Dictionary, waits: bool) -> void:
+	var host: Learner = _host.get_ref()
+	var learning: Learning = host.training
+	if is_in_lockstep or waits:
+		catch_up()
+	if host.is_training() and host.training == learning:
+		learning.give(rollout, is_in_lockstep)
+		if waits:
+			catch_up()
+
+
 func _on_ended(_ok: bool, error: String) -> void:
-	_has_failed = _has_failed or not error.is_empty()
+	has_failed = has_failed or not error.is_empty()
 
 
 func _resize_experience(sizes: Dictionary) -> void:

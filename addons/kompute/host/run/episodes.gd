@@ -1,0 +1,58 @@
+@tool
+extends RefCounted
+## Tells a run's training episodes from those that an evaluation has played, wholly or in part.
+
+const Evaluation := preload("evaluation.gd")
+
+## It is null while the brain trains.
+var evaluation: Evaluation
+
+# Time is counted in the brain's decisions, each of which is for many agents.
+var _now := 0
+var _training_since := 0
+var _began: Dictionary[int, int] = {}
+var _longest_in_training := 0
+var _was_under_way: bool
+
+
+## [param is_under_way] says whether agents have acted before the run began.
+func _init(is_under_way: bool) -> void:
+	_was_under_way = is_under_way
+
+
+func note_decision(agents: PackedInt64Array) -> void:
+	_now += 1
+	if evaluation:
+		for id in agents:
+			evaluation.note_decision(id, not (id in _began or (_was_under_way and _now == 1)))
+	for id in agents:
+		if id not in _began:
+			_began[id] = _now
+
+
+## Returns whether the episode was all training.
+func note_end(agent: Node, total_reward: float) -> bool:
+	var id := agent.get_instance_id()
+	var began: int = _began.get(id, _now + 1)
+	_began.erase(id)
+	if evaluation:
+		evaluation.note_end(id, total_reward)
+	if evaluation or began <= _training_since:
+		return false
+	_longest_in_training = maxi(_longest_in_training, _now + 1 - began)
+	return true
+
+
+## An episode is cut after [param longest] decisions, or twice the longest in training if more.
+func begin_evaluation(episodes: int, agents: int, longest: int) -> void:
+	for id: int in _began.keys():
+		if not is_instance_id_valid(id):
+			_began.erase(id)
+	# The brain does not count those that are disabled between their turns.
+	var playing := maxi(maxi(agents, _began.size()), 1)
+	evaluation = Evaluation.new(episodes, playing, maxi(longest, 2 * _longest_in_training))
+
+
+func end_evaluation() -> void:
+	evaluation = null
+	_training_since = _now
