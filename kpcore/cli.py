@@ -46,7 +46,15 @@ def _train(options: argparse.Namespace) -> None:
     given = {"steps": options.steps, "target_score": options.target_score}
     settings = {name: value for name, value in given.items() if value is not None}
     settings["resume"] = not options.restart
-    train(options.project, options.scene, options.out, settings, options.godot, options.imports)
+    train(
+        options.project,
+        options.scene,
+        options.out,
+        settings,
+        godot=options.godot,
+        imports=options.imports,
+        window=options.window,
+    )
 
 
 def count(text: str) -> int:
@@ -99,6 +107,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--target-score", type=finite, metavar="X", help="stop at this score")
     parser.add_argument("--restart", action="store_true", help="do not resume from the checkpoint")
+    parser.add_argument("--window", action="store_true", help="draw the game, as cameras need")
     parser.add_argument("--godot", metavar="PROGRAM", help="by default GODOT, or godot on PATH")
     parser.add_argument(
         "--no-import",

@@ -1,4 +1,4 @@
-"""`kpcore godot train`: plays a scene headless, through the addon's editor/train_command.gd."""
+"""`kpcore godot train`: plays a scene through the addon's editor/train_command.gd."""
 
 from __future__ import annotations
 
@@ -26,8 +26,10 @@ def train(
     scene: str,
     out: str,
     settings: Mapping[str, object],
-    godot: str | None = None,
-    imports: bool = True,
+    *,
+    godot: str | None,
+    imports: bool,
+    window: bool,
 ) -> None:
     """`settings` are properties of the run. Ctrl-C saves a checkpoint, and is then raised."""
     project = project.resolve()
@@ -42,10 +44,11 @@ def train(
         raise InputError(f"--out is {out}. Give a file whose name ends in .kpmodel.")
     path = out if out.startswith(("res://", "user://")) else Path(out).resolve().as_posix()
     given = {"scene": _resource_path(project, scene), "run": {**settings, "model_path": path}}
-    engine = [_find_godot(godot), "--headless", "--no-header", "--path", str(project)]
+    engine = [_find_godot(godot), "--no-header", "--path", str(project)]
     if imports:
         _import(engine)
     with tempfile.TemporaryDirectory() as folder:
+        engine += ["--audio-driver", "Dummy"] if window else ["--headless"]
         engine += ["--fixed-fps", "60", "--script", f"res://{COMMAND}"]
         _play([*engine, "--", json.dumps(given | {"folder": folder})], Path(folder))
 
@@ -74,7 +77,7 @@ def _find_godot(named: str | None) -> str:
 def _import(engine: list[str]) -> None:
     """A game knows its classes and assets only as of the editor's last look at them."""
     print("Importing the project.", flush=True)
-    done = _ask([*engine, "--import"])
+    done = _ask([*engine, "--headless", "--import"])
     if done.returncode:
         raise KomputeError(f"Godot could not import the project:\n{done.stdout}")
 

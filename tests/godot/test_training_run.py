@@ -11,13 +11,24 @@ import pytest
 from devkit import engine
 from godot.harness import complaints
 from godot.renderer import SMALL_WINDOW, without_python
+from support import samples
 
 import kpcore
 from kpcore.cli import main
 from kpcore.modelfile import read_model_file
 
+SAMPLE = """extends Node
+var run
+var brain
+var courses := []
+func build_course(level):
+	courses.append(level)
+"""
+
 
 def test_runs(project):
+    code = [SAMPLE, *samples("godot-training.md", "gdscript")]
+    (project.folder / "sample.gd").write_text("\n".join(code))
     project.case("training_run", "runs", "cpu", "everywhere_|once_")
     checkpoint = next(project.folder.parent.rglob("quit.checkpoint.kpmodel"))
     assert kpcore.load(checkpoint).observations == {"cue": 1, "place": 2}

@@ -334,6 +334,16 @@ func once_cancelling_or_freeing_leaves_a_checkpoint():
 		check(done > 256 and training.get_steps_done() == done, ending)
 
 
+func once_the_manuals_samples_run():
+	doors(16)
+	var game: Node = load("res://sample.gd").new()
+	game.run = training
+	game.brain = brain
+	brain.add_child(game)
+	game.train_now()
+	check_equal(game.courses, [0, 1, 2, 3])
+
+
 func once_what_is_wrong_is_said():
 	training.steps = 0
 	await check_refusal("steps is 0")
@@ -345,6 +355,13 @@ func once_what_is_wrong_is_said():
 	add_child(other, false, INTERNAL_MODE_BACK)
 	await check_refusal("several brains")
 	other.free()
+	var blind: Puppet = crowd(1)[0]
+	blind.seen = [1]
+	training.steps = 5000
+	training.evaluation_interval = 5000
+	await check_refusal("None of the agents' decisions")
+	check_logged(brain, "its observation")
+	blind.free()
 	doors(1)
 	brain.epochs = 0
 	await check_refusal("The brain failed.*epochs is 0")

@@ -42,7 +42,7 @@ var _was_paused := false
 var _is_overriding := false
 var _rate: int
 var _time_scale: float
-var _ticks_before: int
+var _ticks_before := -1
 var _has_viewports := false
 var _drew_at := 0
 var _draws_at := 0
@@ -58,12 +58,12 @@ func _init(tree: SceneTree) -> void:
 	_change(RenderingServer, &"render_loop_enabled", true)
 	if _has_window:
 		DisplayServer.window_set_vsync_mode(DisplayServer.VSYNC_DISABLED)
-		_has_viewports = not tree.root.find_children("*", "SubViewport", true, false).is_empty()
+		for viewport in tree.root.find_children("*", "SubViewport", true, false):
+			_on_node_added(viewport)
 		tree.node_added.connect(_on_node_added)
 	# Changing the rate gives a frame a wild delta, so the game stands still for the first two.
 	_was_paused = tree.paused
 	tree.paused = true
-	_ticks_before = -1
 	tree.physics_frame.connect(_end_override)
 	tree.process_frame.connect(_on_frame)
 
@@ -131,7 +131,7 @@ func _end_override() -> void:
 		Engine.time_scale = _time_scale
 
 
-# Agents may see through a viewport, and then every frame must be drawn.
+# Agents may see through a viewport that updates by itself, and then every frame must be drawn.
 func _choose_whether_to_draw() -> void:
 	var now := Time.get_ticks_msec()
 	if RenderingServer.render_loop_enabled:
@@ -141,4 +141,5 @@ func _choose_whether_to_draw() -> void:
 
 
 func _on_node_added(node: Node) -> void:
-	_has_viewports = _has_viewports or node is SubViewport
+	if node is SubViewport and node.render_target_update_mode != SubViewport.UPDATE_DISABLED:
+		_has_viewports = true

@@ -10,6 +10,7 @@ const Checkpoint := preload("../../files/checkpoint.gd")
 const Checks := preload("../checks.gd")
 const Clock := preload("clock.gd")
 const Episodes := preload("episodes.gd")
+const Experience := preload("../brain/experience.gd")
 const ModelFile := preload("../../files/model_file.gd")
 const Output := preload("output.gd")
 const ProgressDisplay := preload("progress_bar.gd")
@@ -23,6 +24,10 @@ const PATIENCE_TICKS := 3600
 const NO_DECISIONS := (
 	"The brain makes no decisions. It needs agents and a game that is not paused. If its "
 	+ "decision_interval is 0, the game must call decide() without waiting for a player."
+)
+const NO_ROLLOUTS := (
+	"None of the agents' decisions can be learned from. See the errors above. A camera sensor "
+	+ "needs a window, which `kpcore godot train` opens with --window."
 )
 
 var checkpoint := Checkpoint.new()
@@ -185,6 +190,8 @@ func _on_kept() -> void:
 		return
 	if _brain.mode != "reinforce" or not _brain_host.is_training():
 		cancel()
+	elif _is_learning_nothing():
+		_end(false, NO_ROLLOUTS)
 	elif episodes.evaluation:
 		if episodes.evaluation.is_over():
 			_end_evaluation()
@@ -245,6 +252,14 @@ func _schedule_evaluation(decisions_in_last: int) -> void:
 
 func _has_reached_goal(score: float) -> bool:
 	return checkpoint.steps >= _node.steps or score >= _node.target_score
+
+
+# Not one rollout has been filled, by decisions that should have filled several.
+func _is_learning_nothing() -> bool:
+	if _brain_host.learning.rollouts > 0:
+		return false
+	var shortest: int = Experience.SHORTEST_STRETCH * _brain.get_agent_count()
+	return checkpoint.steps - _first_steps > 8 * maxi(_brain.rollout, shortest)
 
 
 func _is_self_play() -> bool:
