@@ -11,6 +11,19 @@ const MOST_OVERLAPS := 64
 # The share of a cell that is left free at each edge, so that a tile does not fill its neighbours.
 const INSET := 0.02
 
+
+## A rectangle of cells.
+class Block:
+	var cells: Rect2i
+	var box: Resource
+	var centre: Variant
+	## A single cell's place in a channel, or -1.
+	var index := -1
+	## They are made when they are first needed.
+	var quarters: Array[Block] = []
+
+
+var _whole: Block
 var _counts: Vector2i
 var _cell: Vector2
 # Of a cell in 3D. It is 0 in 2D.
@@ -29,6 +42,7 @@ func _init(counts: Vector2i, cell: Vector2, height := 0.0) -> void:
 		_query = PhysicsShapeQueryParameters3D.new()
 	else:
 		_query = PhysicsShapeQueryParameters2D.new()
+	_whole = _block(Rect2i(Vector2i.ZERO, counts))
 
 
 ## A channel for each group, or without groups one for every body. An occupied cell is 1.
@@ -37,17 +51,17 @@ func scan(space: Object, pose: Variant, filter: Filter) -> PackedFloat32Array:
 	var values := PackedFloat32Array()
 	values.resize(area * maxi(filter.groups.size(), 1))
 	filter.configure(_query)
-	var blocks: Array[Rect2i] = [Rect2i(Vector2i.ZERO, _counts)]
+	var blocks: Array[Block] = [_whole]
 	while blocks:
-		var block: Rect2i = blocks.pop_back()
-		_query.shape = _box(block.size)
-		_query.transform = pose.translated_local(_place(Rect2(block).get_center()))
-		var channels := _channels(space, filter, block.size == Vector2i.ONE)
-		if block.size == Vector2i.ONE:
+		var block: Block = blocks.pop_back()
+		_query.shape = block.box
+		_query.transform = pose.translated_local(block.centre)
+		var channels := _channels(space, filter, block.index >= 0)
+		if block.index >= 0:
 			for channel: int in channels:
-				values[channel * area + block.position.y * _counts.x + block.position.x] = 1.0
+				values[channel * area + block.index] = 1.0
 		elif channels:
-			_split(block, blocks)
+			blocks.append_array(block.quarters if block.quarters else _split(block))
 	_latest = values.duplicate()
 	return values
 
@@ -95,17 +109,29 @@ func _channels(space: Object, filter: Filter, wants_all: bool) -> Array:
 	return channels
 
 
-func _split(block: Rect2i, blocks: Array[Rect2i]) -> void:
-	var first := Vector2i(block.size.x >> 1, block.size.y >> 1)
-	var rest := block.size - first
+func _split(block: Block) -> Array[Block]:
+	var corner := block.cells.position
+	var first := Vector2i(block.cells.size.x >> 1, block.cells.size.y >> 1)
+	var rest := block.cells.size - first
 	for quarter: Rect2i in [
-		Rect2i(block.position, first),
-		Rect2i(block.position.x + first.x, block.position.y, rest.x, first.y),
-		Rect2i(block.position.x, block.position.y + first.y, first.x, rest.y),
-		Rect2i(block.position + first, rest),
+		Rect2i(corner, first),
+		Rect2i(corner.x + first.x, corner.y, rest.x, first.y),
+		Rect2i(corner.x, corner.y + first.y, first.x, rest.y),
+		Rect2i(corner + first, rest),
 	]:
 		if quarter.has_area():
-			blocks.append(quarter)
+			block.quarters.append(_block(quarter))
+	return block.quarters
+
+
+func _block(cells: Rect2i) -> Block:
+	var block := Block.new()
+	block.cells = cells
+	block.box = _box(cells.size)
+	block.centre = _place(Rect2(cells).get_center())
+	if cells.size == Vector2i.ONE:
+		block.index = cells.position.y * _counts.x + cells.position.x
+	return block
 
 
 func _box(cells: Vector2i) -> Resource:

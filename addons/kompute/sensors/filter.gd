@@ -2,10 +2,14 @@
 extends RefCounted
 ## Decides which colliders a ray or a grid senses, and finds their groups.
 
+# The groups that have been synchronised since a sensor was last prepared.
+static var _synchronised: Dictionary[StringName, bool] = {}
+
 var groups: Array[StringName]
 
 var _own_body: Node
 var _collision_mask: int
+var _is_prepared := false
 
 
 ## The colliders at and below [param own_body], which may be null, are not sensed.
@@ -13,6 +17,21 @@ func _init(told_apart: Array[StringName], own_body: Node, collision_mask: int) -
 	groups = told_apart
 	_own_body = own_body
 	_collision_mask = collision_mask
+
+
+## Says that nothing will move before [method synchronise], so that sensors can share its work.
+func prepare() -> void:
+	_is_prepared = true
+	_synchronised.clear()
+
+
+## Tells physics where the members of the groups are. Godot would wait until the end of the tick.
+func synchronise(tree: SceneTree) -> void:
+	for group in groups:
+		if not (_is_prepared and group in _synchronised):
+			tree.call_group(group, &"propagate_call", &"force_update_transform")
+			_synchronised[group] = true
+	_is_prepared = false
 
 
 ## Readies a physics query of any kind, and forgets what it has passed through.

@@ -42,7 +42,7 @@ func sense() -> PackedFloat32Array:
 	if not is_inside_tree():
 		return []
 	var pose := _pose()
-	return _grid().scan(get_world_2d().direct_space_state, pose, _filter)
+	return _grid().scan(_space(), pose, _filter)
 
 
 func _pose() -> Transform2D:

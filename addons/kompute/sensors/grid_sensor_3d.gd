@@ -49,7 +49,7 @@ func sense() -> PackedFloat32Array:
 	if not is_inside_tree():
 		return []
 	var pose := _pose()
-	return _grid().scan(get_world_3d().direct_space_state, pose, _filter)
+	return _grid().scan(_space(), pose, _filter)
 
 
 func _pose() -> Transform3D:

@@ -61,14 +61,30 @@ func get_problem() -> String:
 	return "" if is_inside_tree() else Mount.IS_OUTSIDE
 
 
+## Says that it is about to be read, with nothing moving in between, which saves a crowd time.
+func prepare_to_sense() -> void:
+	_mount()
+	_filter.prepare()
+
+
+# The physics space, brought up to date.
+func _space() -> PhysicsDirectSpaceState2D:
+	_filter.synchronise(get_tree())
+	return get_world_2d().direct_space_state
+
+
 # Where it is in the world, without scale.
 func _pose() -> Transform2D:
-	if not _filter:
-		_carrier = Mount.carrier(self, "CanvasItem")
-		_filter = Filter.new(groups, Mount.own_body(self, "CollisionObject2D"), collision_mask)
+	_mount()
 	var is_carried := is_instance_valid(_carrier) and _carrier.is_inside_tree()
 	var pose := _carrier.get_global_transform() * transform if is_carried else global_transform
 	return pose.orthonormalized()
+
+
+func _mount() -> void:
+	if not _filter:
+		_carrier = Mount.carrier(self, "CanvasItem")
+		_filter = Filter.new(groups, Mount.own_body(self, "CollisionObject2D"), collision_mask)
 
 
 func _reset() -> void:

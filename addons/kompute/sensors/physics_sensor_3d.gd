@@ -61,14 +61,30 @@ func get_problem() -> String:
 	return "" if is_inside_tree() else Mount.IS_OUTSIDE
 
 
+## Says that it is about to be read, with nothing moving in between, which saves a crowd time.
+func prepare_to_sense() -> void:
+	_mount()
+	_filter.prepare()
+
+
+# The physics space, brought up to date.
+func _space() -> PhysicsDirectSpaceState3D:
+	_filter.synchronise(get_tree())
+	return get_world_3d().direct_space_state
+
+
 # Where it is in the world, without scale.
 func _pose() -> Transform3D:
-	if not _filter:
-		_carrier = Mount.carrier(self, "Node3D")
-		_filter = Filter.new(groups, Mount.own_body(self, "CollisionObject3D"), collision_mask)
+	_mount()
 	var is_carried := is_instance_valid(_carrier) and _carrier.is_inside_tree()
 	var pose := _carrier.global_transform * transform if is_carried else global_transform
 	return pose.orthonormalized()
+
+
+func _mount() -> void:
+	if not _filter:
+		_carrier = Mount.carrier(self, "Node3D")
+		_filter = Filter.new(groups, Mount.own_body(self, "CollisionObject3D"), collision_mask)
 
 
 func _reset() -> void:

@@ -59,7 +59,7 @@ func sense() -> PackedFloat32Array:
 	if not is_inside_tree():
 		return []
 	var pose := _pose()
-	return _fan().cast(get_world_3d().direct_space_state, pose, _filter)
+	return _fan().cast(_space(), pose, _filter)
 
 
 func _lines() -> Lines:

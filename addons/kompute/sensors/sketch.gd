@@ -35,6 +35,9 @@ func _init() -> void:
 
 
 func _process(_delta: float) -> void:
+	# Godot would draw a frame after all, to free each mesh that is replaced.
+	if not RenderingServer.render_loop_enabled:
+		return
 	var sensor := get_parent()
 	var pose: Variant = sensor._pose()
 	var lines: Lines = sensor._lines() if sensor.get("visible") != false else Lines.new()

@@ -38,7 +38,8 @@ static func read(viewport: Viewport, size: Vector2i, is_grey: bool) -> PackedFlo
 	if image.get_size() != size:
 		image.resize(size.x, size.y, Image.INTERPOLATE_TRILINEAR)
 	image.convert(Image.FORMAT_RGB8)
-	if viewport.use_hdr_2d:
+	# Such a picture is in linear colour, except with the Compatibility renderer.
+	if viewport.use_hdr_2d and RenderingServer.get_rendering_device():
 		image.linear_to_srgb()
 	if is_grey:
 		image.convert(Image.FORMAT_L8)

@@ -143,6 +143,23 @@ func sees_a_grid_that_turns_or_not():
 	check_equal(ones(sensor.sense()), [5])
 
 
+func sees_pieces_that_were_moved_with_no_tick_since():
+	var groups := {"groups": [&"piece"]}
+	var sensors := [grid(groups.merged({"cell_count": Vector2i(3, 3)})), rays(groups)]
+	for kind in ["StaticBody", "Area"]:
+		var piece := tile(kind, 1, 1, "piece")
+		check_equal(ones(sensors[0].sense()), [8])
+		await settle()
+		piece.position = at(0, 5.5)
+		check_near(sensors[1].sense(), [0, 0, 0.5, 1, 0, 0])
+		piece.position = at(-1, 0)
+		for sensor in sensors:
+			sensor.prepare_to_sense()
+		check_equal(ones(sensors[0].sense()), [3 if is_3d else 1])
+		check_near(sensors[1].sense(), [0.95, 1, 0, 0, 0, 0])
+		piece.free()
+
+
 func sees_every_cell_of_a_crowded_grid():
 	var sensor := grid({"cell_count": Vector2i(21, 13), "groups": [&"even", &"odd"]})
 	var wanted := []
