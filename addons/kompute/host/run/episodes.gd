@@ -11,6 +11,9 @@ var evaluation: Evaluation
 var _now := 0
 var _training_since := 0
 var _began: Dictionary[int, int] = {}
+# The agents of the latest decision, and those that have ended an episode since.
+var _deciders := PackedInt64Array()
+var _ended := PackedInt64Array()
 var _longest_in_training := 0
 var _was_under_way: bool
 
@@ -25,9 +28,13 @@ func note_decision(agents: PackedInt64Array) -> void:
 	if evaluation:
 		for id in agents:
 			evaluation.note_decision(id, not (id in _began or (_was_under_way and _now == 1)))
-	for id in agents:
-		if id not in _began:
+	# Mostly the same agents decide as last time, and then only those that ended need a look.
+	var are_same := agents == _deciders
+	for id in _ended if are_same else agents:
+		if id not in _began and (not are_same or id in agents):
 			_began[id] = _now
+	_deciders = agents
+	_ended.clear()
 
 
 ## Returns whether the episode was all training.
@@ -35,6 +42,7 @@ func note_end(agent: Node, total_reward: float) -> bool:
 	var id := agent.get_instance_id()
 	var began: int = _began.get(id, _now + 1)
 	_began.erase(id)
+	_ended.append(id)
 	if evaluation:
 		evaluation.note_end(id, total_reward)
 	if evaluation or began <= _training_since:
