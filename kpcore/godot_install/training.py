@@ -68,9 +68,12 @@ def _find_godot(named: str | None) -> str:
     for path in filter(None, map(shutil.which, [named] if named else ["godot", "godot4"])):
         said = _ask([path, "--headless", "--version"]).stdout
         version = re.search(r"^(\d+)\.(\d+)\.", said, re.MULTILINE)
-        if version and tuple(map(int, version.groups())) >= OLDEST_GODOT:
+        is_recent = version and tuple(map(int, version.groups())) >= OLDEST_GODOT
+        # An export template would ignore the options, and play the main scene for ever.
+        if is_recent and "--import" in _ask([path, "--headless", "--help"]).stdout:
             return path
-    found = f"{named} is not Godot 4.6 or later" if named else "Godot 4.6 or later is not on PATH"
+    wanted = "the editor of Godot 4.6 or later"
+    found = f"{named} is not {wanted}" if named else f"PATH does not lead to {wanted}"
     raise MissingFileError(f"{found}. Name its program with --godot, or in the variable GODOT.")
 
 

@@ -141,10 +141,11 @@ def test_the_command_says_what_is_wrong_with_a_game(command, capfd, full, game, 
     assert re.search(f"^kpcore: .*{message}", capfd.readouterr().err, re.MULTILINE)
 
 
-def test_the_command_says_what_is_missing(project, command, capfd):
+def test_the_command_says_what_is_missing(project, template, command, capfd):
     words = command()
     for wrong, message in [
-        ([*words, "--godot", "no-such-program"], "is not Godot 4.6"),
+        ([*words, "--godot", "no-such-program"], "is not the editor of Godot 4.6"),
+        ([*words, "--godot", str(template)], "is not the editor"),
         ([*words, "--out", "best.onnx"], "ends in .kpmodel"),
         ([*words[:3], "other.tscn", *words[4:]], "has no scene other.tscn"),
         ([*words[:2], ".", *words[3:]], "holds no project.godot"),

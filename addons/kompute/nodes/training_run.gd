@@ -138,12 +138,17 @@ func _start_with_scene() -> void:
 	var last_to_be_ready: Node = self
 	while last_to_be_ready.get_parent() and not last_to_be_ready.get_parent().is_node_ready():
 		last_to_be_ready = last_to_be_ready.get_parent()
-	last_to_be_ready.ready.connect(_start_unless_used, CONNECT_ONE_SHOT)
+	if last_to_be_ready != self:
+		last_to_be_ready.ready.connect(_start_unless_used, CONNECT_ONE_SHOT)
+		return
+	# The script that added it may go on to set it up. No tick must come before the start, though.
+	get_tree().physics_frame.connect(_start_unless_used, CONNECT_ONE_SHOT)
+	_start_unless_used.call_deferred()
 
 
 # The game may have called start() in its own _ready(), and even run to the end.
 func _start_unless_used() -> void:
-	if autostart and not _has_host():
+	if autostart and is_inside_tree() and not _has_host():
 		start()
 
 

@@ -334,6 +334,17 @@ func once_cancelling_or_freeing_leaves_a_checkpoint():
 		check(done > 256 and training.get_steps_done() == done, ending)
 
 
+func once_it_starts_by_itself_with_what_is_set_after_adding_it():
+	training.free()
+	training = Run.new()
+	add_child(training)
+	training.steps = 256
+	training.model_path = PATH
+	doors(16)
+	check_equal([await training.finished, training.get_steps_done()], [true, 256])
+	check(FileAccess.file_exists(PATH), "it wrote the model")
+
+
 func once_the_manuals_samples_run():
 	doors(16)
 	var game: Node = load("res://sample.gd").new()

@@ -51,14 +51,18 @@ func note_end(agent: Node, total_reward: float) -> bool:
 	return true
 
 
+## The brain's own count leaves out those that are disabled between their turns.
+func agent_count(counted_by_brain: int) -> int:
+	return maxi(maxi(counted_by_brain, _began.size()), 1)
+
+
 ## An episode is cut after [param longest] decisions, or twice the longest in training if more.
 func begin_evaluation(episodes: int, agents: int, longest: int) -> void:
 	for id: int in _began.keys():
 		if not is_instance_id_valid(id):
 			_began.erase(id)
-	# The brain does not count those that are disabled between their turns.
-	var playing := maxi(maxi(agents, _began.size()), 1)
-	evaluation = Evaluation.new(episodes, playing, maxi(longest, 2 * _longest_in_training))
+	var limit := maxi(longest, 2 * _longest_in_training)
+	evaluation = Evaluation.new(episodes, agent_count(agents), limit)
 
 
 func end_evaluation() -> void:

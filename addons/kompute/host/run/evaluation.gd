@@ -73,7 +73,7 @@ func score() -> float:
 
 func _follow(id: int, is_whole: bool) -> Episode:
 	var agent: Node = instance_from_id(id)
-	if not agent:
+	if not (agent and agent.is_inside_tree()):
 		return null
 	var episode := Episode.new()
 	episode.is_whole = is_whole

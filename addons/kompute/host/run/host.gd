@@ -258,7 +258,7 @@ func _has_reached_goal(score: float) -> bool:
 func _is_learning_nothing() -> bool:
 	if _brain_host.learning.rollouts > 0:
 		return false
-	var shortest: int = Experience.SHORTEST_STRETCH * _brain.get_agent_count()
+	var shortest: int = Experience.SHORTEST_STRETCH * episodes.agent_count(_brain.get_agent_count())
 	return checkpoint.steps - _first_steps > 8 * maxi(_brain.rollout, shortest)
 
 
@@ -281,7 +281,8 @@ func _end(ok: bool, error: String) -> void:
 	_clock.stop()
 	_stop_following_brain()
 	_brain_host.learning.catch_up()
-	var saved := _save(false) if checkpoint.steps > _first_steps and _policy() else Result.of()
+	var has_trained := checkpoint.steps > _first_steps and _policy() != null
+	var saved := _save(false) if has_trained else Result.of()
 	error = error if error else saved.error
 	ok = ok and not error
 	if ok and _best:
@@ -289,8 +290,14 @@ func _end(ok: bool, error: String) -> void:
 	elif ok:
 		_brain.load_model(_output.model_path)
 	_hand_brain_back()
-	var summary := "Finished at step %d. The best model is in %s."
-	_display.say(summary % [checkpoint.steps, _output.model_path] if ok else "")
+	var summary := ""
+	if ok:
+		summary = (
+			"Finished at step %d. The best model is %s." % [checkpoint.steps, _output.model_path]
+		)
+	elif has_trained and not saved.failed:
+		summary = "Stopped at step %d, and wrote %s." % [checkpoint.steps, _output.checkpoint_path]
+	_display.say(summary)
 	_display.queue_free()
 	announce_end(ok, error)
 
