@@ -10,10 +10,9 @@ def test_rays_and_grids(project, physics):
     project.case("physics_sensors", "all", engine=["--fixed-fps", "60"])
 
 
-def test_visible_collision_shapes_draws_them(project):
-    project.case(
-        "physics_sensors", "visible_collision_shapes_draws_them", engine=["--debug-collisions"]
-    )
+def test_visible_collision_shapes_and_threaded_physics(project):
+    (project.folder / "override.cfg").write_text("[physics]\n3d/run_on_separate_thread=true\n")
+    project.case("physics_sensors", "the_games_options", engine=["--debug-collisions"])
 
 
 @pytest.mark.usefixtures("xvfb")

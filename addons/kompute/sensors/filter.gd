@@ -3,9 +3,9 @@ extends RefCounted
 ## Decides which colliders a ray or a grid senses, and finds their groups.
 
 # The groups that have been synchronised since a sensor was last prepared.
-static var _synchronised: Dictionary[StringName, bool] = {}
+static var _synchronised: Dictionary[String, bool] = {}
 
-var groups: Array[StringName]
+var groups: PackedStringArray
 
 var _own_body: Node
 var _collision_mask: int
@@ -13,7 +13,7 @@ var _is_prepared := false
 
 
 ## The colliders at and below [param own_body], which may be null, are not sensed.
-func _init(told_apart: Array[StringName], own_body: Node, collision_mask: int) -> void:
+func _init(told_apart: PackedStringArray, own_body: Node, collision_mask: int) -> void:
 	groups = told_apart
 	_own_body = own_body
 	_collision_mask = collision_mask
@@ -46,14 +46,14 @@ func configure(query: RefCounted) -> void:
 
 ## The indices of a collider's groups, or null if it is not sensed. An area in none of the groups
 ## is taken for an invisible trigger.
-func groups_of(collider: Node) -> Variant:
+func groups_of(collider: Object) -> Variant:
 	var found := []
-	if not collider:
+	if collider is not Node:
 		return found
 	if _own_body and (collider == _own_body or _own_body.is_ancestor_of(collider)):
 		return null
 	# A coin's area is part of the coin, but the area in which a guard hears is not the guard.
-	var whole := collider.get_parent()
+	var whole: Node = collider.get_parent()
 	if not whole or whole is CollisionObject2D or whole is CollisionObject3D:
 		whole = collider
 	for index in groups.size():

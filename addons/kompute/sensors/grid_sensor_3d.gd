@@ -46,7 +46,7 @@ func get_observation_shape() -> PackedInt32Array:
 
 ## Looks into the cells now, and returns them channel after channel and row after row.
 func sense() -> PackedFloat32Array:
-	if not is_inside_tree():
+	if get_problem():
 		return []
 	var pose := _pose()
 	return _grid().scan(_space(), pose, _filter)

@@ -36,6 +36,18 @@ static func observation_name(sensor: Node, usual: String) -> String:
 	return usual if own.is_empty() or own.begins_with("@") else own.to_snake_case()
 
 
+## Why a sensor cannot query physics, or an empty string. [param kind] is "2d" or "3d".
+static func problem(sensor: Node, kind: String) -> String:
+	if not sensor.is_inside_tree():
+		return IS_OUTSIDE
+	if Engine.is_in_physics_frame():
+		return ""
+	var is_threaded: bool = ProjectSettings.get_setting("physics/%s/run_on_separate_thread" % kind)
+	return (
+		"can sense only in a physics tick, since physics has its own thread" if is_threaded else ""
+	)
+
+
 static func warnings(sensor: Node, kind: String) -> PackedStringArray:
 	var found := PackedStringArray()
 	var is_root := sensor.is_inside_tree() and sensor == sensor.get_tree().edited_scene_root
@@ -43,6 +55,6 @@ static func warnings(sensor: Node, kind: String) -> PackedStringArray:
 		found.append("It has nothing to follow. Put it below a character, or set Character.")
 	if sensor.collision_mask == 0:
 		found.append("Its Collision Mask is empty, so it senses nothing. Choose a layer.")
-	if &"" in sensor.groups:
+	if "" in sensor.groups:
 		found.append("One of its Groups has no name. Name it, or remove it.")
 	return found

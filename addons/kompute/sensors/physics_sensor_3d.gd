@@ -9,7 +9,7 @@ const Sketch := preload("sketch.gd")
 
 ## The groups that it tells apart. A collider counts if it is in one, or if its parent is and is no
 ## collider itself. Areas are sensed only if they count, so triggers are not in the way.
-@export var groups: Array[StringName] = []:
+@export var groups: PackedStringArray:
 	set(value):
 		groups = value
 		_reset()
@@ -58,7 +58,7 @@ func _get_configuration_warnings() -> PackedStringArray:
 
 ## Why it cannot sense, or an empty string.
 func get_problem() -> String:
-	return "" if is_inside_tree() else Mount.IS_OUTSIDE
+	return Mount.problem(self, "3d")
 
 
 ## Says that it is about to be read, with nothing moving in between, which saves a crowd time.

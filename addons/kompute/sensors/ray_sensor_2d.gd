@@ -46,7 +46,7 @@ func get_observation_shape() -> PackedInt32Array:
 
 ## Casts the rays now, and returns their numbers, ray after ray.
 func sense() -> PackedFloat32Array:
-	if not is_inside_tree():
+	if get_problem():
 		return []
 	var pose := _pose()
 	return _fan().cast(_space(), pose, _filter)

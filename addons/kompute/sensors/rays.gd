@@ -99,8 +99,11 @@ func _roll_ball(space: Object, pose: Variant, end: Variant, filter: Filter) -> D
 	while true:
 		_sweep.transform = pose
 		_sweep.motion = motion
-		var share: float = space.cast_motion(_sweep)[1]
-		_sweep.transform = pose.translated(motion * share)
+		# The shares of the way at which it is still free, and at which it touches.
+		var shares: PackedFloat32Array = space.cast_motion(_sweep)
+		if shares[0] == 1.0:
+			break
+		_sweep.transform = pose.translated(motion * shares[1])
 		_sweep.motion *= 0.0
 		# A margin, since the sweep stops where the two only just touch.
 		_sweep.margin = 0.02 * _sweep.shape.radius

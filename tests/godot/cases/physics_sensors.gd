@@ -6,11 +6,17 @@ func test_all():
 	await run_all("sees_")
 
 
-func test_visible_collision_shapes_draws_them():
+## Run it with visible collision shapes, and physics on a thread of its own.
+func test_the_games_options():
 	world = make("Node")
 	add_child(world)
 	var sensor := rays({}, world)
+	box("StaticBody", 0, 5.5)
+	await settle()
+	check_near(sensor.sense(), [0, 0.5, 0])
 	await frames(2)
+	check("only in a physics tick" in sensor.get_problem(), sensor.get_problem())
+	check_near(sensor.sense(), [])
 	check_equal(sensor.find_children("*", "MeshInstance3D", true, false).size(), 1)
 
 
@@ -33,7 +39,7 @@ func ones(values: PackedFloat32Array) -> Array:
 
 
 func sees_nearness_and_groups_from_left_to_right():
-	var sensor := rays({"groups": [&"food", &"wall"]})
+	var sensor := rays({"groups": ["food", "wall"]})
 	box("Area", -2.5, 0, "food")
 	box("StaticBody", 0, 5.5, "wall").add_to_group("food")
 	box("StaticBody", 0, 8, "wall")
@@ -42,8 +48,11 @@ func sees_nearness_and_groups_from_left_to_right():
 	check_equal(sensor.get_observation_shape(), PackedInt32Array([9]))
 	check_near(sensor.sense(), [0.8, 1, 0, 0.5, 1, 1, 0, 0, 0])
 	sensor.length = 20.0 * unit()
-	sensor.groups = [&"wall"] as Array[StringName]
+	sensor.groups = ["wall"]
 	check_near(sensor.sense(), [0, 0, 0.75, 1, 0.475, 1])
+	sensor.groups.append("food")
+	check_near(sensor.sense(), [0.9, 0, 1, 0.75, 1, 1, 0.475, 1, 0])
+	sensor.groups = ["wall"]
 	sensor.collision_mask = 2
 	check_near(sensor.sense(), [0, 0, 0, 0, 0, 0])
 
@@ -86,7 +95,7 @@ func sees_from_the_character_at_once_wherever_it_is_put():
 
 
 func sees_through_its_own_body_and_through_triggers():
-	var sensor := rays({"groups": [&"guard", &"coin"], "position": at(0, -1.5)})
+	var sensor := rays({"groups": ["guard", "coin"], "position": at(0, -1.5)})
 	character.add_to_group("guard")
 	box("Area", 0, 1, "guard", 1.0, character)
 	box("Area", 0, 2)
@@ -106,7 +115,7 @@ func sees_through_its_own_body_and_through_triggers():
 
 
 func sees_with_thick_rays_what_thin_ones_miss():
-	var sensor := rays({"groups": [&"food"]})
+	var sensor := rays({"groups": ["food"]})
 	box("Area", 0.3, 5.2, "food", 0.4)
 	box("StaticBody", -1.1, 0)
 	await settle()
@@ -117,7 +126,7 @@ func sees_with_thick_rays_what_thin_ones_miss():
 
 
 func sees_a_channel_for_each_group():
-	var sensor := grid({"cell_count": Vector2i(5, 3), "groups": [&"wall", &"food"]})
+	var sensor := grid({"cell_count": Vector2i(5, 3), "groups": ["wall", "food"]})
 	character.add_to_group("wall")
 	tile("StaticBody", -2, -1, "wall")
 	tile("Area", 1, 1, "food", 0.2)
@@ -128,7 +137,7 @@ func sees_a_channel_for_each_group():
 	check_equal(ones(sensor.sense()), [0, 13, 14, 28])
 	sensor.ignore_own_body = false
 	check_equal(ones(sensor.sense()), [0, 7, 13, 14, 28])
-	sensor.groups = [] as Array[StringName]
+	sensor.groups = []
 	check_equal(ones(sensor.sense()), range(15))
 
 
@@ -144,7 +153,7 @@ func sees_a_grid_that_turns_or_not():
 
 
 func sees_pieces_that_were_moved_with_no_tick_since():
-	var groups := {"groups": [&"piece"]}
+	var groups := {"groups": ["piece"]}
 	var sensors := [grid(groups.merged({"cell_count": Vector2i(3, 3)})), rays(groups)]
 	for kind in ["StaticBody", "Area"]:
 		var piece := tile(kind, 1, 1, "piece")
@@ -161,7 +170,7 @@ func sees_pieces_that_were_moved_with_no_tick_since():
 
 
 func sees_every_cell_of_a_crowded_grid():
-	var sensor := grid({"cell_count": Vector2i(21, 13), "groups": [&"even", &"odd"]})
+	var sensor := grid({"cell_count": Vector2i(21, 13), "groups": ["even", "odd"]})
 	var wanted := []
 	seed(1)
 	for cell in 21 * 13:
@@ -198,7 +207,7 @@ func sees_to_its_name_and_its_warnings():
 
 
 func sees_that_it_is_drawn_only_when_asked():
-	var sensor := rays({"groups": [&"food"]})
+	var sensor := rays({"groups": ["food"]})
 	box("Area", 0, 2.5, "food")
 	await settle()
 	sensor.sense()

@@ -59,10 +59,7 @@ func box(kind: String, right: float, ahead: float, group := "", width := 1.0, pa
 func attach(script: String, settings: Dictionary, parent := agent) -> Node:
 	var sensor: Node = load(SENSORS % script).new()
 	for key in settings:
-		if key == "groups":
-			sensor.groups.assign(settings.groups)
-		else:
-			sensor.set(key, settings[key])
+		sensor.set(key, settings[key])
 	parent.add_child(sensor)
 	return sensor
 
