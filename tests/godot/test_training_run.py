@@ -34,14 +34,11 @@ def test_runs(project):
     assert kpcore.load(checkpoint).observations == {"cue": 1, "place": 2}
 
 
-def test_time_keeps_its_meaning_with_fixed_fps(project):
-    project.case("training_run", "runs", "cpu", "everywhere_time", engine=["--fixed-fps", "60"])
-
-
 @pytest.mark.usefixtures("xvfb")
-def test_runs_on_vulkan_and_without_python(project, full):
+def test_runs_with_fixed_fps_on_vulkan_and_without_python(project, full):
     if not full:
         pytest.skip("it takes a minute on a software driver: use --full")
+    project.case("training_run", "runs", "cpu", "everywhere_time", engine=["--fixed-fps", "60"])
     project.case("training_run", "runs", "vulkan", "everywhere_a_(tight|run_resumes)")
     window = {"engine": SMALL_WINDOW, "window": True}
     # This bakes the plans.
@@ -123,22 +120,18 @@ def test_the_command_trains_a_scene_and_goes_on_after_ctrl_c(command, capfd):
 
 
 @pytest.mark.usefixtures("editor")
-@pytest.mark.parametrize(
-    ("game", "message"),
-    [
+def test_the_command_says_what_is_wrong_with_a_game(command, capfd, full):
+    games = [
         ({"nodes": ""}, "has no KomputeBrain"),
         ({"script": GUESSER + "\tnonsense("}, "script failed at res://guesser.gd"),
+        ({"nodes": "[node nonsense"}, "could not be opened as a scene"),
         ({"script": GUESSER + "\t[].front().free()"}, "script failed at res://guesser.gd:9"),
         ({"script": GUESSER + "\tget_tree().quit()"}, "ended the run early"),
-        ({"nodes": "[node nonsense"}, "could not be opened as a scene"),
         ({"nodes": BRAIN.replace("rollout = 128", "decision_interval = 0")}, "makes no decisions"),
-    ],
-)
-def test_the_command_says_what_is_wrong_with_a_game(command, capfd, full, game, message):
-    if not full and ("script" in game or "decisions" in message):
-        pytest.skip("each takes seconds: use --full")
-    assert main(command(**game)) == 1
-    assert re.search(f"^kpcore: .*{message}", capfd.readouterr().err, re.MULTILINE)
+    ]
+    for game, message in games if full else games[:2]:
+        assert main(command(**game)) == 1
+        assert re.search(f"^kpcore: .*{message}", capfd.readouterr().err, re.MULTILINE)
 
 
 def test_the_command_says_what_is_missing(project, template, command, capfd):

@@ -41,9 +41,7 @@ func show_progress(share: float, text: String) -> void:
 		printraw("%s\u001b[?7l[%s] %s\u001b[?7h" % [CLEAR_LINE, cells, text])
 
 
-## Prints a line that stays, in the place of the terminal's bar.
-func say(line: String) -> void:
+## Takes the bar off the terminal, to make room for a line that stays.
+func clear() -> void:
 	if _has_terminal:
 		printraw(CLEAR_LINE)
-	if line:
-		print(line)
