@@ -23,7 +23,10 @@ RATE, BETAS, EPSILON = 1e-3, (0.9, 0.999), 1e-8
 
 @dataclass(frozen=True)
 class Problem:
-    """A weight with four axes makes a convolution, ReLU and pooling. The rest use tanh."""
+    """A weight with four axes makes a convolution, ReLU and pooling. The rest use tanh.
+
+    Rows of steps and features go through a GRU first, which has the first four weights.
+    """
 
     weights: Sequence[Floats]
     """Each layer's weight and then its bias."""
@@ -66,6 +69,41 @@ def torch_forward(weights: Sequence[Any], x: Any) -> Any:
     return x
 
 
+def _compiled_gru(weights: Sequence[Any]) -> Callable[[Any], Any]:
+    """torch.compile does not trace torch.nn.GRU, so it gets the cell. With all the steps written
+    out, PyTorch 2.11 gives NaN on a GPU."""
+    import torch
+
+    first, first_bias, recurrent, bias = weights
+    torch.compiler.reset()
+    cell = torch.compile(partial(_gru_cell, sigmoid=torch.sigmoid, tanh=torch.tanh), dynamic=False)
+
+    def last_state(x: Any) -> Any:
+        state = x.new_zeros(x.shape[1], len(recurrent))
+        for given in torch.nn.functional.linear(x, first.t(), first_bias).unbind():
+            state = cell(given, torch.addmm(bias, state, recurrent), state)
+        return state
+
+    return last_state
+
+
+def _gru_cell(given: Any, fed: Any, state: Any, sigmoid: Any, tanh: Any) -> Any:
+    r, z, n = (slice(gate * state.shape[1], (gate + 1) * state.shape[1]) for gate in range(3))
+    new = tanh(given[:, n] + sigmoid(given[:, r] + fed[:, r]) * fed[:, n])
+    return new + sigmoid(given[:, z] + fed[:, z]) * (state - new)
+
+
+def _library_gru(weights: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """torch.nn.GRU, which is cuDNN's on a GPU, and views of its weights in our layout."""
+    import torch
+
+    module = torch.nn.GRU(len(weights[0]), len(weights[2])).to(weights[0])
+    own = module.weight_ih_l0, module.bias_ih_l0, module.weight_hh_l0, module.bias_hh_l0
+    views = [weight.detach().t() for weight in own]
+    torch._foreach_copy_(views, weights)
+    return module, views
+
+
 def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = False) -> Contender:
     """`exact` computes in float64."""
     import torch
@@ -80,10 +118,21 @@ def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = 
         return torch.tensor(data.astype(np.float64) if wider else data, device=device)
 
     x, y, weights = tensor(problem.x), tensor(problem.y), [*map(tensor, problem.weights)]
+    trained, gru = weights, None
+    if x.ndim == 3:
+        x = x.transpose(0, 1).contiguous()  # Steps first, which is fastest.
+        if compiled:
+            gru, compiled = _compiled_gru(weights[:4]), False
+        else:
+            module, views = _library_gru(weights[:4])
+            trained, weights = [*module.parameters(), *weights[4:]], views + weights[4:]
+            gru = lambda x: module(x)[1][0]  # noqa: E731
     short = x.bfloat16() if problem.mixed else x
     measure = functional.mse_loss if y.is_floating_point() else functional.cross_entropy
 
     def loss(weights: Sequence[Any]) -> Any:
+        if gru:
+            return measure(torch_forward(weights[4:], gru(x)), y)
         if problem.mixed:
             return measure(torch_forward([w.bfloat16() for w in weights], short).float(), y)
         return measure(torch_forward(weights, x), y)
@@ -97,9 +146,9 @@ def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = 
         torch.compiler.reset()
         step = torch.compile(whole_step, dynamic=False)
     else:
-        for weight in weights:
+        for weight in trained:
             weight.requires_grad_()
-        optimizer = torch.optim.Adam(weights, RATE, BETAS, EPSILON, fused=True, capturable=graph)
+        optimizer = torch.optim.Adam(trained, RATE, BETAS, EPSILON, fused=True, capturable=graph)
 
         def step() -> None:
             optimizer.zero_grad()
@@ -110,7 +159,7 @@ def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = 
         for _ in range(problem.steps):
             step()
 
-    replay = loop
+    replay = None
     if graph:
         replay = captured(step, loop)
         # Capturing took a step first, which the check must not see.
@@ -122,7 +171,8 @@ def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = 
             torch._foreach_copy_(weights, [*map(tensor, problem.weights)])
 
     def run() -> int:
-        replay()
+        # Naming `loop` also keeps its tensors alive, which a CUDA graph does not do.
+        (replay or loop)()
         if device == "cuda":
             torch.cuda.synchronize()
         return problem.steps
@@ -166,7 +216,18 @@ def _jax(problem: Problem) -> Contender:
     x = x.astype("bfloat16" if problem.mixed else "float32")
     state = [*weights, *map(jax.numpy.zeros_like, weights * 2), jax.numpy.zeros(())]
 
+    def gru(weights: Sequence[Any], x: Any) -> Any:
+        first, first_bias, recurrent, bias = weights
+
+        def step(now: Any, given: Any) -> Any:
+            return _gru_cell(given, now @ recurrent + bias, now, jax.nn.sigmoid, jax.nn.tanh), None
+
+        start = jax.numpy.zeros((len(x), len(recurrent)))
+        return jax.lax.scan(step, start, x.swapaxes(0, 1) @ first + first_bias, unroll=True)[0]
+
     def loss(weights: Sequence[Any], x: Any, y: Any) -> Any:
+        if x.ndim == 3:
+            x, weights = gru(weights[:4], x), weights[4:]
         for index in range(0, len(weights), 2):
             weight, bias = (own.astype(x.dtype) for own in weights[index : index + 2])
             if weight.ndim == 4:

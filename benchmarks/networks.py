@@ -1,4 +1,4 @@
-"""M1 to M4 and C1: the time of one training step of a network, beside each peer's."""
+"""M1 to M4, C1 and N3: the time of one training step of a network, beside each peer's."""
 
 from __future__ import annotations
 
@@ -23,13 +23,23 @@ TOLERANCE = 2e-2
 @dataclass(frozen=True)
 class Workload:
     widths: tuple[int, ...]
-    """Empty for the convolutional network."""
+    """Empty for the convolutional network. For a GRU: its input's, its own and the classes."""
     batch: int
     target: float
     mixed_target: float = 0.0
     """With mixed precision, against the fastest float32 peer. Zero leaves that out."""
+    steps: int = 0
+    """In each sequence, for a GRU."""
+
+    @property
+    def classifies(self) -> bool:
+        return bool(self.steps) or not self.widths
 
     def model(self, device: str) -> nn.Model:
+        if self.steps:
+            features, hidden, classes = self.widths
+            layers = nn.GRU(features, hidden), nn.Linear(hidden, classes)
+            return nn.Sequential(*layers, input_shape=(self.steps, features), device=device)
         if self.widths:
             return nn.mlp(self.widths, "tanh", device=device)
         first = nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d()
@@ -38,7 +48,7 @@ class Workload:
         return nn.Sequential(*first, *second, *last, input_shape=(1, 28, 28), device=device)
 
     def trainer(self, device: str, precision: str = "float32") -> nn.Trainer:
-        model, loss = self.model(device), "mse" if self.widths else "cross_entropy"
+        model, loss = self.model(device), "cross_entropy" if self.classifies else "mse"
         model.precision = precision
         return nn.Trainer(model, loss, nn.Adam(RATE), self.batch)
 
@@ -54,7 +64,8 @@ class Workload:
         model, random = self.model("cpu"), np.random.default_rng(0)
         x = random.standard_normal((self.batch, *model.input_shape), np.float32)
         y = np.sin(x.reshape(len(x), -1)[:, : model.output_shape[0]])
-        return Problem([*model.get_weights().values()], x, y if self.widths else y.argmax(1), STEPS)
+        targets = y.argmax(1) if self.classifies else y
+        return Problem([*model.get_weights().values()], x, targets, STEPS)
 
 
 NARROW = (64, 64, 64, 8)
@@ -64,6 +75,7 @@ WORKLOADS = {
     "M3": Workload(NARROW, 65536, 1.2, mixed_target=2.5),
     "M4": Workload((784, 256, 256, 10), 1024, 0.8),
     "C1": Workload((), 256, 1.0),
+    "N3": Workload((32, 128, 8), 256, 2.0, steps=32),
 }
 
 

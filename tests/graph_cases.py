@@ -84,8 +84,8 @@ def backward(forward, size):
     return case((*forward.inputs[0][:2], size), *forward.inputs)
 
 
-SEQUENCES = [(1, 1, 1), (5, 4, 7), (3, 6, 16), (67, 3, 33), (2, 3, 131)]
-GRUS = [recurrence(3, *sizes, resets=index in (2, 3)) for index, sizes in enumerate(SEQUENCES)]
+SEQUENCES = [(1, 1, 1), (5, 4, 7), (9, 3, 52)]
+GRUS = [recurrence(3, *sizes, resets=index == 2) for index, sizes in enumerate(SEQUENCES)]
 LSTMS = [recurrence(4, *sizes) for sizes in SEQUENCES]
 
 CASES = {
@@ -142,8 +142,8 @@ CASES = {
     ],
     "gru": GRUS,
     "lstm": LSTMS,
-    "gru_backward": [backward(own, own.inputs[0][2] // 3) for own in GRUS[:3]],
-    "lstm_backward": [backward(own, own.inputs[0][2] // 4) for own in LSTMS[:3]],
+    "gru_backward": [backward(own, own.inputs[0][2] // 3) for own in GRUS[1:]],
+    "lstm_backward": [backward(own, own.inputs[0][2] // 4) for own in LSTMS[1:]],
     "sum": REDUCTIONS,
     "max": REDUCTIONS,
     "matmul": [

@@ -108,7 +108,9 @@ def _lstm_slopes(g: Array, gates: Array, weight: Array) -> Array:
 
 def _delayed(states: Value) -> Value:
     """The state that each step follows."""
-    return apply("slice", padded(states, 1, 1, 0), axis=1, start=0, stop=states.shape[1])
+    if (steps := states.shape[1]) == 1:
+        return apply("mask", states, 0.0)
+    return padded(apply("slice", states, axis=1, start=0, stop=steps - 1), 1, 1, 0)
 
 
 def _flat(a: Value) -> Value:

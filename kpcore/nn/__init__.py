@@ -15,15 +15,19 @@ from kpcore.nn.layers import (
 )
 from kpcore.nn.model import Model, Sequential, mlp
 from kpcore.nn.optimizers import SGD, Adam, AdamW, CosineDecay, StepDecay
+from kpcore.nn.sequences import GRU, LSTM, Conv1d
 from kpcore.nn.trainer import Trainer
 from kpcore.runtime.profile import KernelTime, Profile
 
 __all__ = [
     "GELU",
+    "GRU",
+    "LSTM",
     "SGD",
     "Adam",
     "AdamW",
     "AvgPool2d",
+    "Conv1d",
     "Conv2d",
     "CosineDecay",
     "Dataset",

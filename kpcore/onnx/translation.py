@@ -15,6 +15,7 @@ from kpcore.graph.stored import Graph, Node
 from kpcore.graph.value import Array, Value, apply, variable
 from kpcore.linear.trained import Trained
 from kpcore.onnx.operators.program import Port, Program, Step, behind
+from kpcore.onnx.operators.recurrent import GATE_ORDERS
 from kpcore.onnx.operators.tensor import DOUBLE, FLOAT, INDEX, TYPES
 
 OPSET = 17
@@ -34,8 +35,6 @@ _SAME = {
     **{name: name.title() for name in ("relu", "tanh", "sigmoid", "softplus", "floor", "round")},
 }
 _TESTS = {"greater": "Greater", "equal": "Equal", "is_nan": "IsNaN"}
-_GATE_ORDERS = {"gru": [1, 0, 2], "lstm": [0, 3, 1, 2]}
-"""Where each of ONNX's gates is among PyTorch's."""
 
 
 class _Writer:
@@ -115,7 +114,7 @@ def _recurrence(writer: _Writer, result: Value) -> str:
     if len(rest) > 1:
         raise InputError("The model's GRU is reset between steps, which ONNX's GRU cannot be.")
     add, numbers, names = writer.add, writer.numbers, writer.names
-    order = np.arange(gates.shape[2]).reshape(-1, size)[_GATE_ORDERS[result.op]].ravel()
+    order = np.arange(gates.shape[2]).reshape(-1, size)[GATE_ORDERS[result.op]].ravel()
     columns, zeros = numbers(*order), numbers(*np.zeros(len(order)), dtype=FLOAT)
 
     def matrix(name: str) -> str:

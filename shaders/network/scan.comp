@@ -13,6 +13,7 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
+#define QUADS
 #include "arena.glsl"
 #include "operators.glsl"
 
@@ -33,6 +34,7 @@ layout(constant_id = 4) const uint ROWS = 1;
 layout(constant_id = 5) const uint COLUMNS = 1;
 layout(constant_id = 6) const uint SLICES = 1;
 layout(constant_id = 7) const uint HELD = 0;  // Whether the matrix stays in registers.
+layout(constant_id = 8) const uint IN_QUADS = 0;  // Whether a task's columns are one aligned vec4.
 
 const bool IS_GRU = MODE % 2 == 0, FORWARD = MODE < 2;
 const uint GATES = 3 + MODE % 2;
@@ -55,23 +57,32 @@ shared float shared_scratch[SCRATCH];
 
 #include "cells.glsl"
 
-const uint HELD_FLOATS = HELD != 0 ? SHARE * COLUMNS : 1;
-float held[HELD_FLOATS];
+// A task's rows of the matrix: all of them if they are held, or else the few that it is working on.
+const uint FACTORS = (HELD != 0 ? SHARE : UNROLLED) * COLUMNS, TOTALS = ROWS * COLUMNS;
+float factors[FACTORS], totals[TOTALS];
 
-// A task's columns lie LANES apart, so that neighbouring tasks read neighbouring floats.
-float weight(uint task, uint k, uint column) {
-    return arena[matrix + (task / LANES * SHARE + k) * WIDTH + min(task % LANES + column * LANES, WIDTH - 1)];
+// Either way, neighbouring tasks read neighbouring memory.
+uint column_of(uint task, uint i) {
+    return IN_QUADS != 0 ? task % LANES * 4 + i : task % LANES + i * LANES;
 }
 
-const uint TOTALS = ROWS * COLUMNS;
-float totals[TOTALS];
+// Loads `count` rows from row `k` of the task's slice on. They are all in flight together.
+void fetch(uint task, uint k, const uint count) {
+    [[unroll]] for (uint line = 0; line < count; ++line) {
+        uint at = matrix + (task / LANES * SHARE + k + line) * WIDTH;
+        vec4 quad = read_quad_if(IN_QUADS != 0, at + column_of(task, 0));
+        [[unroll]] for (uint i = 0; i < COLUMNS; ++i) {
+            factors[line * COLUMNS + i] = IN_QUADS != 0 ? quad[i % 4] : arena[at + min(column_of(task, i), WIDTH - 1)];
+        }
+    }
+}
 
-void add_products(uint task, uint k) {
-    [[unroll]] for (uint column = 0; column < COLUMNS; ++column) {
-        float factor = HELD != 0 ? held[k * COLUMNS + column] : weight(task, k, column);
-        [[unroll]] for (uint row = 0; row < ROWS; ++row) {
-            float value = scratch(row * DEPTH + task / LANES * SHARE + k);
-            totals[row * COLUMNS + column] = fma(value, factor, totals[row * COLUMNS + column]);
+// Adds the products of those rows to the totals.
+void accumulate(uint task, uint k, const uint count) {
+    [[unroll]] for (uint line = 0; line < count; ++line) {
+        [[unroll]] for (uint i = 0; i < TOTALS; ++i) {
+            float value = scratch(i / COLUMNS * DEPTH + task / LANES * SHARE + k + line);
+            totals[i] = fma(value, factors[line * COLUMNS + i % COLUMNS], totals[i]);
         }
     }
 }
@@ -80,18 +91,19 @@ void multiply(uint task) {
     [[unroll]] for (uint i = 0; i < TOTALS; ++i) {
         totals[i] = 0.0;
     }
-    // A held matrix needs constant indices, so it has no loop at all.
-    const uint LOOPED = HELD != 0 ? 0 : SHARE / UNROLLED * UNROLLED;
-    for (uint k = 0; k < LOOPED; k += UNROLLED) {
-        [[unroll]] for (uint i = 0; i < UNROLLED; ++i) {
-            add_products(task, k + i);
+    if (HELD != 0) {
+        accumulate(task, 0, SHARE);
+    } else {
+        const uint REST = SHARE % UNROLLED;
+        [[dont_unroll]] for (uint k = 0; k < SHARE - REST; k += UNROLLED) {
+            fetch(task, k, UNROLLED);
+            accumulate(task, k, UNROLLED);
         }
-    }
-    [[unroll]] for (uint k = LOOPED; k < SHARE; ++k) {
-        add_products(task, k);
+        fetch(task, SHARE - REST, REST);
+        accumulate(task, SHARE - REST, REST);
     }
     [[unroll]] for (uint i = 0; i < TOTALS; ++i) {
-        uint column = task % LANES + i % COLUMNS * LANES;
+        uint column = column_of(task, i % COLUMNS);
         if (WIDTH % COLUMNS == 0 || column < WIDTH) {
             scratch(SUMS + (task / LANES * ROWS + i / COLUMNS) * WIDTH + column) = totals[i];
         }
@@ -120,11 +132,7 @@ void main() {
         return;
     }
     if (HELD != 0) {
-        [[unroll]] for (uint k = 0; k < SHARE; ++k) {
-            [[unroll]] for (uint column = 0; column < COLUMNS; ++column) {
-                held[k * COLUMNS + column] = weight(min(LOCAL, TASKS - 1), k, column);
-            }
-        }
+        fetch(min(LOCAL, TASKS - 1), 0, SHARE);
     }
     vec2 states[EACH];
     Given given[EACH], next[EACH];

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from godot.harness import require
 from support import ROOT
@@ -18,8 +17,6 @@ from kpcore.bake.plans import kernel_of
 from kpcore.bake.project import requests
 from kpcore.compiler.format import Dispatch
 from kpcore.compiler.freezing import frozen
-from kpcore.graph.recurrence import gru
-from kpcore.graph.value import constant
 from kpcore.modelfile import read_model_file
 from kpcore.vk.reflect import reflect
 from kpcore.vk.spirv import Decoration, Module, Op
@@ -40,18 +37,13 @@ def files_of(model, batch_size):
     return [bake(request, stored.getvalue()) for request in requests(file, [batch_size])]
 
 
-def sequences(x):
-    steps = nn.Embedding(5, 3 * 48)(x)
-    return gru(steps, constant(np.eye(48, 3 * 48)), constant(np.zeros(3 * 48))).reshape(-1, 9600)
-
-
 @pytest.fixture(scope="module")
 def files():
     layers = nn.Conv2d(1, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 3)
     return [
         bake({"kind": "builtin"}),
         *files_of(nn.Sequential(*layers, input_shape=(1, 8, 8)), 8),
-        *files_of(nn.Model(sequences, 200), 8),
+        *files_of(nn.Sequential(nn.Embedding(5, 4), nn.GRU(4, 48), input_shape=3), 8),
         *files_of(nn.mlp([64, 100, 64, 8], "gelu"), 4096),
         *files_of(rl.Policy(5, {"a": rl.Discrete(3), "b": rl.Continuous(2)}), 64),
     ]

@@ -68,8 +68,10 @@ def test_the_tutorials_agents_learn(demo):
 
 
 def test_the_network_manuals_samples_run(demo, monkeypatch):
-    write_scripts(demo, "godot-networks.md", "example.gd")
-    assert '["flee"]' in play(demo, "manual", "the_network_example")
+    write_scripts(demo, "godot-networks.md", "example.gd", "moves.gd")
+    log = play(demo, "manual", "the_network_examples")
+    assert '["flee"]' in log
+    assert '["scissors"]' in log
     monkeypatch.chdir(next(demo.folder.parent.rglob("guard.kpdata")).parent)
     names = {}
     exec(*samples("godot-networks.md", "python"), names)

@@ -29,12 +29,39 @@ def gelu(x):
     return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
-IMAGE = (2, 7, 6)
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def gru(x, w, b, u, c):
+    states = [np.zeros((len(x), len(u)))]
+    for step in x.swapaxes(0, 1):
+        given, fed = np.split(step @ w + b, 3, 1), np.split(states[-1] @ u + c, 3, 1)
+        r, z = sigmoid(given[0] + fed[0]), sigmoid(given[1] + fed[1])
+        states.append((1 - z) * np.tanh(given[2] + r * fed[2]) + z * states[-1])
+    return np.stack(states[1:], 1)
+
+
+def last_of_lstm(x, w, b, u):
+    h = c = np.zeros((len(x), len(u)))
+    for step in x.swapaxes(0, 1):
+        i, f, g, o = np.split(step @ w + b + h @ u, 4, 1)
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        h = sigmoid(o) * np.tanh(c)
+    return h
+
+
+def convolved_in_time(x, w, b):
+    taps = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (0, 0)]), w.shape[2], 1)[:, ::2]
+    return np.einsum("btck,ock->bto", taps, w) + b
+
+
+IMAGE, SEQUENCE = (2, 7, 6), (6, 3)
 LAYERS = {
     "relu": (nn.ReLU(), (5,), lambda x: np.maximum(x, 0)),
     "leaky_relu": (nn.LeakyReLU(0.2), (5,), lambda x: np.where(x > 0, x, 0.2 * x)),
     "tanh": (nn.Tanh(), (5,), np.tanh),
-    "sigmoid": (nn.Sigmoid(), (5,), lambda x: 1 / (1 + np.exp(-x))),
+    "sigmoid": (nn.Sigmoid(), (5,), sigmoid),
     "silu": (nn.SiLU(), (5,), lambda x: x / (1 + np.exp(-x))),
     "gelu": (nn.GELU(), (5,), gelu),
     "softplus": (nn.Softplus(), (5,), lambda x: np.log1p(np.exp(x))),
@@ -65,6 +92,9 @@ LAYERS = {
         lambda x: windows(x, (2, 2), (3, 1)).mean((4, 5)),
     ),
     "upsample": (nn.Upsample((2, 3)), IMAGE, lambda x: x.repeat(2, 2).repeat(3, 3)),
+    "gru": (nn.GRU(3, 4, return_sequences=True), SEQUENCE, gru),
+    "lstm": (nn.LSTM(3, 4), SEQUENCE, last_of_lstm),
+    "conv1d": (nn.Conv1d(3, 4, 3, stride=2, padding=1), SEQUENCE, convolved_in_time),
 }
 
 
@@ -83,7 +113,8 @@ def check(model, x, forward, device):
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer_computes_and_passes_gradients(name, device, full):
     layer, shape, reference = LAYERS[name]
-    if device == "vulkan" and not full and (shape == (5,) or name in ("conv", "gapped_pool")):
+    is_repeat = shape in ((5,), SEQUENCE) or name in ("conv", "gapped_pool")
+    if device == "vulkan" and not full and is_repeat:
         pytest.skip("Other tests compile the same kernels; --full runs it.")
     # The layer in front makes the gradient flow through the one under test.
     model = nn.Sequential(nn.Linear(shape[-1], shape[-1]), layer, input_shape=shape, device=device)

@@ -142,6 +142,8 @@ GEOMETRY = [
     *(node(op, (3, 5), opset=20) for op in ("Elu", "Gelu", "Mish", "Asinh", "Sinh", "HardSwish")),
     recurrent("LSTM", 4, 2, LENGTHS, (2, 3, 5), (2, 3, 5), (2, 15), direction="bidirectional"),
     recurrent("LSTM", 4, 1, clip=0.5),
+    recurrent("LSTM", 4, 2, direction="bidirectional"),
+    recurrent("GRU", 3, 2, direction="bidirectional", linear_before_reset=1),
     recurrent("GRU", 3, 2, LENGTHS, direction="bidirectional", linear_before_reset=1),
     recurrent("GRU", 3, 1, None, (1, 3, 5), direction="reverse", clip=0.7),
     recurrent(

@@ -13,7 +13,7 @@ import kpcore
 from kpcore import nn, rl
 from kpcore.errors import InputError, MissingFileError, NotFittedError
 from kpcore.graph.stored import Graph
-from kpcore.graph.value import OPERATORS, apply, constant
+from kpcore.graph.value import OPERATORS, ancestry, apply, constant
 from kpcore.onnx.translation import from_graph
 from kpcore.onnx.writing import written
 
@@ -59,6 +59,9 @@ NETWORKS = {
     "dense": lambda: nn.mlp([5, 16, 3], "tanh"),
     "images": images,
     "residual": lambda: nn.Model(residual, 5),
+    "sequences": lambda: nn.Sequential(
+        nn.Conv1d(3, 4, 2, padding=1), nn.LSTM(4, 5, True), nn.GRU(5, 6), input_shape=(7, 3)
+    ),
     "fourier": lambda: nn.Sequential(nn.FourierFeatures(2, 8), nn.Softplus(), input_shape=2),
 }
 
@@ -76,6 +79,16 @@ def test_a_trained_network(kind):
     assert_same(again.run({"x": x}), {"y": model.predict(x)})
     learned = {name for name in model.get_weights() if name.endswith((".weight", ".bias"))}
     assert again.get_weights().keys() >= learned
+
+
+def test_a_recurrent_layer_becomes_one_node_that_holds_its_projection():
+    model = nn.Sequential(nn.GRU(3, 64, True), nn.LSTM(64, 64), input_shape=(7, 3))
+    content = exported(model)
+    ops = [node.op_type for node in onnx.load_from_string(content).graph.node]
+    assert [op for op in ops if op in ("GRU", "LSTM", "MatMul")] == ["GRU", "LSTM"]
+    assert len(content) < 1.1 * sum(data.nbytes for data in model.get_weights().values())
+    imported = loaded(content)._network.structure.output_for(2)
+    assert [v.op for v in ancestry([imported]) if v.op in ("gru", "lstm")] == ["gru", "lstm"]
 
 
 def test_an_embedding_with_names_and_labels():

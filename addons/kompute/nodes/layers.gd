@@ -87,8 +87,11 @@ static func _problem_of(layer: Variant) -> String:
 	for key: Variant in layer:
 		if str(key) != "kind" and key not in known:
 			return '(%s) has no setting "%s". It has %s.' % [layer.kind, key, known.keys()]
-		if key in known and not (layer[key] is int or layer[key] is float):
-			return "(%s) has %s = %s. Give a number." % [layer.kind, key, var_to_str(layer[key])]
+		var is_switch := known.get(key) is bool
+		var types := [TYPE_BOOL] if is_switch else [TYPE_INT, TYPE_FLOAT]
+		if key in known and typeof(layer[key]) not in types:
+			var wanted := "true or false" if is_switch else "a number"
+			return "(%s) has %s = %s. Give %s." % [layer.kind, key, var_to_str(layer[key]), wanted]
 	return ""
 
 

@@ -33,6 +33,9 @@ const LAYER_KINDS := {
 	"max_pool2d": {"size": 2},
 	"avg_pool2d": {"size": 2},
 	"upsample": {"factor": 2},
+	"gru": {"units": 32, "return_sequences": false},
+	"lstm": {"units": 32, "return_sequences": false},
+	"conv1d": {"channels": 16, "kernel_size": 3, "stride": 1, "padding": 0},
 	"flatten": {},
 	"layer_norm": {},
 	"dropout": {"rate": 0.5},
@@ -44,7 +47,8 @@ const _FILES := "res://addons/kompute/files/files.gd"
 const _LAYERS := "res://addons/kompute/nodes/layers.gd"
 const _SUMMARY := "res://addons/kompute/files/model_summary.gd"
 
-## The shape of one row: [code][features][/code], or [code][channels, height, width][/code].
+## The shape of one row: [code][features][/code], [code][steps, features][/code] for a sequence, or
+## [code][channels, height, width][/code] for an image.
 @export var input_shape: PackedInt32Array:
 	set(value):
 		input_shape = value.duplicate()

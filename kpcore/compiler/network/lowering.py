@@ -324,9 +324,7 @@ class _Lowering:
             slopes, inputs = inputs[0], inputs[1:]
             if inputs not in self._scanned:
                 self._scan(Value(scans.FORWARD_OF[op], slopes.shape, inputs))
-            turned = self._stored(inputs[1]).transpose((1, 0))
-            views = [self._dense(slopes), self._emit(turned, View.dense(turned.shape))]
-            views += map(self._dense, inputs[2:])
+            views = list(map(self._dense, (slopes, *inputs[1:])))
         else:
             views = list(map(self._dense, inputs))
             self._scanned.add(inputs)

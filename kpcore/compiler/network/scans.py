@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kpcore.compiler.network.kernels import GROUP, Launch, grid, spelt
+from kpcore.compiler.network.chain import Chain
+from kpcore.compiler.network.kernels import GROUP, Launch, grid, map_into, spelt
 from kpcore.compiler.network.views import View
 from kpcore.compiler.sizes import divide_up
 from kpcore.compiler.target import GROUPS_A_UNIT, MOST_LOOP_TURNS, Target
@@ -45,6 +46,11 @@ class Tiling:
         return self.rounds == 1 and self.share * self.columns <= MOST_HELD[self.group]
 
     @property
+    def in_quads(self) -> bool:
+        """Whether a task loads a row's columns all at once."""
+        return self.columns == 4 and self.width % 4 == 0 and not self.held
+
+    @property
     def scratch(self) -> int:
         return self.rows * (self.depth + self.slices * self.width)
 
@@ -55,7 +61,7 @@ class Tiling:
     @property
     def cost(self) -> float:
         """About how many instructions a step takes an invocation."""
-        loads = self.rows / 2 + (0 if self.held else 4 * self.columns)
+        loads = self.rows / 2 + (0 if self.held else 8 if self.in_quads else 8 * self.columns)
         sums = self.slices * divide_up(self.rows * self.width, self.group)
         return self.rounds * self.share * (self.rows * self.columns + loads) + 4 * sums
 
@@ -95,13 +101,17 @@ def scan_into(
     op: str, inputs: Sequence[View], tape: View | None, out: View, target: Target
 ) -> list[Launch]:
     """`inputs` are the operator's, and dense. On the way back, the states' gradient takes the
-    place of the gates, and the weight is transposed.
+    place of the gates.
 
-    It is one launch, unless a sequence would take more turns than a loop may have.
+    The scan is one launch, unless a sequence would take more turns than a loop may have.
     """
-    (batch, steps, _), (depth, width) = out.shape, inputs[1].shape
+    matrix = inputs[1].transpose((1, 0)) if op in FORWARD_OF else inputs[1]
+    (batch, steps, _), (depth, width) = out.shape, matrix.shape
     hidden, tiles = min(depth, width), tiling(batch, depth, width, target)
-    groups = divide_up(batch, tiles.rows)
+    copies, is_aligned = [], not (matrix.start % 4 or (matrix.block.offset or 0) % 4)
+    if not matrix.is_dense or (tiles.in_quads and not is_aligned):
+        copies = [map_into(Chain(matrix, matrix.shape), matrix := View.dense(matrix.shape))]
+    inputs, groups = [inputs[0], matrix, *inputs[2:]], divide_up(batch, tiles.rows)
     stride = max(1, MOST_LOOP_TURNS // tiles.turns) if target.runs_shaders else steps
     paused = View.dense((batch, hidden, 2)) if stride < steps else None
     spill = View.dense((groups, tiles.scratch)) if tiles.spills else None
@@ -116,8 +126,9 @@ def scan_into(
         "COLUMNS": tiles.columns,
         "SLICES": tiles.slices,
         "HELD": int(tiles.held),
+        "IN_QUADS": int(tiles.in_quads),
     }
-    return [
+    return copies + [
         Launch(
             "scan",
             grid(groups),

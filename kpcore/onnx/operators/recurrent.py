@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, unrolled over the sequence."""
+"""RNN, GRU and LSTM, unrolled over the sequence unless the table's scan can do it."""
 
 from __future__ import annotations
 
@@ -6,16 +6,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, cast
 
+import numpy as np
+
 from kpcore.errors import InputError
 from kpcore.onnx.operators.arithmetic import clip as clipped
 from kpcore.onnx.operators.products import matmul
 from kpcore.onnx.operators.table import CONVERTERS, parameters_of
-from kpcore.onnx.operators.tensor import Tensor, join, known, op, where
+from kpcore.onnx.operators.tensor import Tensor, join, known, op, padded, where
 
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]
 
 LONGEST = 4096
+GATE_ORDERS = {"gru": [1, 0, 2], "lstm": [0, 3, 1, 2]}
+"""Where each of ONNX's gates is among PyTorch's."""
 ACTIVATIONS = (
     *("Relu", "Tanh", "Sigmoid", "LeakyRelu", "ThresholdedRelu"),
     *("HardSigmoid", "Elu", "Softsign", "Softplus"),
@@ -62,8 +66,11 @@ def _bounded(function: Activation, bound: float) -> Activation:
     return lambda x: function(clipped(x, -bound, bound))
 
 
-def _recurrent(cell: _Cell, usual: Sequence[str], count: int) -> Callable[..., list[Tensor]]:
-    """The converter for a cell with these default activations, and `count` states."""
+def _recurrent(
+    cell: _Cell, usual: Sequence[str], count: int, scan: str = ""
+) -> Callable[..., list[Tensor]]:
+    """The converter for a cell with these default activations, and `count` states. `scan` is the
+    operator for its plain kind."""
 
     def convert(
         x: Tensor,
@@ -104,9 +111,19 @@ def _recurrent(cell: _Cell, usual: Sequence[str], count: int) -> Callable[..., l
                 function if index % len(usual) == 2 else _bounded(function, clip)
                 for index, function in enumerate(functions)
             ]
+        is_plain = (
+            (scan == "lstm" or (scan == "gru" and linear_before_reset))
+            and list(names) == [*usual] * ways
+            and all(extra is None for extra in (lengths, peepholes, clip))
+            and all(first.known and not first.setting.any() for first in firsts)
+        )
         results = []
         for way in range(ways):
             bias = known(0, x.dtype).expand(2 * gates) if b is None else _row(b, way)
+            order = -1 if way or direction == "reverse" else 1
+            if is_plain and x.shape[0] > 1 and x.size:
+                results.append(_scanned(scan, x, _row(w, way), _row(r, way), bias, order))
+                continue
             own = _Pass(
                 _row(r, way).transpose(1, 0),
                 _part(bias, 1, gates),
@@ -116,12 +133,43 @@ def _recurrent(cell: _Cell, usual: Sequence[str], count: int) -> Callable[..., l
             )
             # The inputs' share of every step is one product.
             shares = matmul(x, _row(w, way).transpose(1, 0)) + _part(bias, 0, gates)
-            states, backward = [_row(first, way) for first in firsts], way or direction == "reverse"
-            results.append(_unrolled(cell, own, shares, states, lengths, -1 if backward else 1))
+            states = [_row(first, way) for first in firsts]
+            results.append(_unrolled(cell, own, shares, states, lengths, order))
         y, *lasts = (join(parts, parts[0].rank - 3) for parts in zip(*results, strict=True))
         return [y.move(2, 0), *(last.move(1, 0) for last in lasts)] if layout else [y, *lasts]
 
     return convert
+
+
+def _scanned(scan: str, x: Tensor, w: Tensor, r: Tensor, bias: Tensor, order: int) -> list[Tensor]:
+    """What `_unrolled` gives, from states of zeros."""
+    (steps, batch, _), (gates, width) = x.shape, r.shape
+
+    def reordered(a: Tensor) -> Tensor:
+        places = np.argsort(GATE_ORDERS[scan]).tolist()
+        return join([_part(a, place, width) for place in places], a.rank - 1)
+
+    def in_order(a: Tensor) -> Tensor:
+        return a if order == 1 else op("gather", a, np.arange(steps)[::-1])
+
+    first, recurrence = (reordered(matrix.transpose(1, 0)) for matrix in (w, r))
+    first_bias, second_bias = (reordered(_part(bias, half, gates)) for half in (0, 1))
+    products = matmul(in_order(x).move(0, 1), first)
+    if scan == "gru":
+        states = op(scan, products + first_bias, recurrence, second_bias)
+        lasts = []
+    else:
+        states = op(scan, shares := products + (first_bias + second_bias), recurrence)
+        # The scan does not give the last memory. This costs nothing unless that is used.
+        levels = (matmul(padded(states, 1, 1, -1), recurrence) + shares).move(1, 0)
+        kept = op("sigmoid", _part(levels, 1, width))
+        written = op("sigmoid", _part(levels, 0, width)) * op("tanh", _part(levels, 2, width))
+        memory = written.slice(0, 0, 1)
+        for step in range(1, steps):
+            memory = memory * _row(kept, step) + _row(written, step)
+        lasts = [memory]
+    y = states.move(1, 0)
+    return [in_order(y).reshape(steps, 1, batch, width), y.slice(0, steps - 1, steps), *lasts]
 
 
 def _unrolled(
@@ -180,6 +228,6 @@ def _long_term(own: _Pass, share: Tensor, states: list[Tensor]) -> list[Tensor]:
 
 CONVERTERS.update(
     RNN=_recurrent(_plain, ["Tanh"], 1),
-    GRU=_recurrent(_gated, ["Sigmoid", "Tanh"], 1),
-    LSTM=_recurrent(_long_term, ["Sigmoid", "Tanh", "Tanh"], 2),
+    GRU=_recurrent(_gated, ["Sigmoid", "Tanh"], 1, "gru"),
+    LSTM=_recurrent(_long_term, ["Sigmoid", "Tanh", "Tanh"], 2, "lstm"),
 )

@@ -19,11 +19,12 @@ func test_the_first_samples():
 	await frames(1)
 
 
-func test_the_network_example():
-	var example: Node = load("res://manual/example.gd").new()
-	add_child(example)
-	check(await example.network.finished, "it trains")
-	await frames(1)
+func test_the_network_examples():
+	for script in ["example", "moves"]:
+		var example: Node = load("res://manual/%s.gd" % script).new()
+		add_child(example)
+		check(await example.network.finished, "it trains")
+		await frames(1)
 
 
 func test_the_tutorial():

@@ -124,6 +124,8 @@ func that_every_kind_of_layer_trains():
 	for kind in ["conv2d", "upsample", "max_pool2d", "avg_pool2d", "flatten"]:
 		made.add_layer(kind)
 	var used := made.layers.map(func(layer): return layer.kind) + ["embedding"]
+	# These need rows of steps, which sequences.gd gives them.
+	used += ["gru", "lstm", "conv1d"]
 	for kind in Layers.LAYER_KINDS:
 		if kind not in used:
 			made.add_layer(kind)
@@ -132,7 +134,7 @@ func that_every_kind_of_layer_trains():
 	await learn([range(36)], ["a"])
 	check_equal(made.get_inputs(), {"x": [-1, 1, 6, 6]})
 	check_equal(made.get_outputs().values(), [[-1, 2]])
-	check_equal(made.get_layer_summaries().size(), Layers.LAYER_KINDS.size())
+	check_equal(made.get_layer_summaries().size(), Layers.LAYER_KINDS.size() - 3)
 	network.model = Layers.mlp([1]).add_layer("embedding").add_layer("flatten")
 	await learn([3], [range(8)])
 	check_equal(network.model.get_parameter_count(), 16 * 8)

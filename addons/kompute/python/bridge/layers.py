@@ -12,6 +12,9 @@ from kpcore import nn
 _KINDS: dict[str, Callable[..., Any]] = {
     "linear": lambda shape, units: nn.Linear(shape[-1], units),
     "conv2d": lambda shape, channels, **rest: nn.Conv2d(shape[0], channels, **rest),
+    "conv1d": lambda shape, channels, **rest: nn.Conv1d(shape[-1], channels, **rest),
+    "gru": lambda shape, units, **rest: nn.GRU(shape[-1], units, **rest),
+    "lstm": lambda shape, units, **rest: nn.LSTM(shape[-1], units, **rest),
     "layer_norm": lambda shape: nn.LayerNorm(shape[-1]),
     "fourier_features": lambda shape, **rest: nn.FourierFeatures(shape[-1], **rest),
 }
@@ -31,11 +34,15 @@ _SHAPELESS_KINDS: dict[str, Callable[..., Any]] = {
     "dropout": nn.Dropout,
     "embedding": nn.Embedding,
 }
+_SEQUENCE_KINDS = {"gru", "lstm", "conv1d"}
 
 
 def build(input_shape: list[int], layers: list[dict[str, Any]], seed: int) -> nn.Model:
     def forward(x: Any) -> Any:
         for index, description in enumerate(layers):
+            later = {layer["kind"] for layer in layers[index + 1 :]}
+            if "return_sequences" in description and later & _SEQUENCE_KINDS:
+                description = description | {"return_sequences": True}
             x = _layer(index, x.shape[1:], **description)(x)
         return x
 
