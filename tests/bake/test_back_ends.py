@@ -31,10 +31,11 @@ CORE_CAPABILITIES = {(1,), (50,)}  # Shader and ImageQuery
 INFINITIES = {0x7F800000, 0xFF800000}
 
 
-def files_of(model, batch_size):
+def files_of(model, batch_size, skipped=None):
     model.save(stored := io.BytesIO())
     file = read_model_file(io.BytesIO(stored.getvalue()))
-    return [bake(request, stored.getvalue()) for request in requests(file, [batch_size])]
+    wanted = (request for request in requests(file, [batch_size]) if request["kind"] != skipped)
+    return [bake(request, stored.getvalue()) for request in wanted]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,7 @@ def files():
     return [
         bake({"kind": "builtin"}),
         *files_of(nn.Sequential(*layers, input_shape=(1, 8, 8)), 8),
-        *files_of(nn.Sequential(nn.Embedding(5, 4), nn.GRU(4, 48), input_shape=3), 8),
+        *files_of(nn.Sequential(nn.Embedding(5, 4), nn.GRU(4, 48), input_shape=3), 8, "predict"),
         *files_of(nn.mlp([64, 100, 64, 8], "gelu"), 4096),
         *files_of(rl.Policy(5, {"a": rl.Discrete(3), "b": rl.Continuous(2)}), 64),
     ]

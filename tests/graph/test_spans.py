@@ -27,10 +27,20 @@ def convolutional():
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(16, 5), input_shape=(2, 6, 7))
 
 
-@pytest.mark.parametrize("fused", [False, True])
-def test_each_dispatch_of_a_step_keeps_to_the_bytes_that_it_declares(fused):
-    model = nn.mlp([6, 9, 2], "tanh") if fused else convolutional()
-    plan = step_plan(model, "mse", fused_bytes=fused << 14, busy_groups=512)
+def recurrent():
+    return nn.Sequential(nn.Embedding(4, 3), nn.GRU(3, 5, True), nn.LSTM(5, 2), input_shape=5)
+
+
+def narrow():
+    return nn.mlp([6, 9, 2], "tanh")
+
+
+@pytest.mark.parametrize("make", [convolutional, recurrent, narrow])
+def test_each_dispatch_of_a_step_keeps_to_the_bytes_that_it_declares(make, full):
+    if make is recurrent and not full:
+        pytest.skip("The software driver takes seconds; --full runs it.")
+    fused = make is narrow
+    plan = step_plan(make(), "mse", fused_bytes=fused << 14, busy_groups=512)
     executor, random = backends.choose("vulkan", 0).load(plan), np.random.default_rng(0)
     control, size = np.zeros((), CONTROL), plan.buffers[ARENA] // 4
     for name, value in {"rows": 30, "last_epoch": 9, "first_gain": 0.1, "second_gain": 0.1}.items():

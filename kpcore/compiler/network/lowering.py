@@ -104,6 +104,7 @@ class _Lowering:
         self._constants: dict[Value, Array] = {}
         self._tapes = tapes
         self._scanned: set[tuple[Value, ...]] = set()
+        """The inputs of each recurrence that has its launch, which fills its tape."""
 
     def add(self, value: Value, shared: bool) -> None:
         if value in self._terms:

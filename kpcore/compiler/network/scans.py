@@ -110,7 +110,8 @@ def scan_into(
     hidden, tiles = min(depth, width), tiling(batch, depth, width, target)
     copies, is_aligned = [], not (matrix.start % 4 or (matrix.block.offset or 0) % 4)
     if not matrix.is_dense or (tiles.in_quads and not is_aligned):
-        copies = [map_into(Chain(matrix, matrix.shape), matrix := View.dense(matrix.shape))]
+        chain, matrix = Chain(matrix, matrix.shape), View.dense(matrix.shape)
+        copies = [map_into(chain, matrix)]
     inputs, groups = [inputs[0], matrix, *inputs[2:]], divide_up(batch, tiles.rows)
     stride = max(1, MOST_LOOP_TURNS // tiles.turns) if target.runs_shaders else steps
     paused = View.dense((batch, hidden, 2)) if stride < steps else None
