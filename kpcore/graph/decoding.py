@@ -47,14 +47,17 @@ def actions(outputs: Value, forbidden: Value, keys: Value) -> dict[str, Value]:
 
     `forbidden` is 1 for each output whose choice may not be made, and each row has one of `keys`.
     "shares" has the probability of each output's choice. The settings have a value for each output:
-    "columns" numbers them, and "temperatures" is 0 to take the largest score, and more to draw.
-    "low" and "high" bound each action that is a number.
+    "columns" numbers them, "logs" is 1 for one that is a probability rather than a logit, and
+    "temperatures" is 0 to take the largest, and more to draw. "low" and "high" bound each action
+    that is a number.
     """
     width = outputs.shape[-1]
     ranks = variable("action_ranks", (width, width))
-    columns, temperatures, low, high = (
-        variable(name, (width,)) for name in ("columns", "temperatures", "low", "high")
+    columns, logs, temperatures, low, high = (
+        variable(name, (width,)) for name in ("columns", "logs", "temperatures", "low", "high")
     )
+    logarithms = apply("log", apply("maximum", outputs, 1e-30))
+    outputs = apply("mask", logarithms, logs) + apply("mask", outputs, 1.0 - logs)
     allowed = apply("mask", ranks, 1.0 - forbidden)
     # A GPU's logarithm may have the wrong sign near 1.
     waits = apply("maximum", -apply("log", apply("noise", keys, columns) + 2.0**-25), 1e-7)

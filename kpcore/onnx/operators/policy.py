@@ -16,14 +16,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.graph.value import Shape, Value
+from kpcore.graph.value import Shape, Value, ancestry
 from kpcore.onnx.operators.lowering import Lowered, lower, unknown
 from kpcore.onnx.operators.program import Port, Program, Step
 from kpcore.onnx.operators.rows import declared, is_free
 from kpcore.onnx.operators.tensor import FLOAT, NeedsNumpy, Tensor, join, known, op
 
-_STATE = re.compile(r"state_?(in|out)|recurrent|rnn|memory|hidden|seq_lens|^[hc]_?(in|out|0|n|x)$")
-"""RLlib's exporter gives the name "seq_lens" to the second state of an LSTM."""
+_STATE = re.compile(r"state_?(in|out)|recurrent|rnn|memory|hidden|^[hc]_?(in|out|0|n|x)$")
 _VIEWS = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _LOWEST_SCORE = -1e30
 
@@ -66,10 +65,19 @@ class PolicyForm:
 
 def policy_form(source: Program, fixed: Mapping[str, Tensor]) -> PolicyForm:
     """Raises an InputError that says why, if the device cannot compute it."""
+    try:
+        return _form(source, fixed)
+    except NeedsNumpy as need:
+        raise InputError(f"The policy needs numpy, because {need}.") from need
+
+
+def _form(source: Program, fixed: Mapping[str, Tensor]) -> PolicyForm:
     program = source.keyed()
     inputs = unknown(program, _shapes_for_one(program))
     read = {source.echoes.get(name, name) for step in source.steps for name in step.reads}
-    ports = [port for port in source.real_inputs if port.name in read]
+    ports = [port for port in source.real_inputs if port.name in read and inputs[port.name].size]
+    if not ports:
+        raise InputError("The model computes nothing from an input, so it is not a policy.")
     # The rest are handed back, or only give the number of rows.
     idle = (port for port in source.inputs if port not in ports)
     inputs |= {name: known(np.zeros(inputs[name].shape), dtype) for name, dtype, _ in idle}
@@ -77,22 +85,19 @@ def policy_form(source: Program, fixed: Mapping[str, Tensor]) -> PolicyForm:
     reader = _Reader(program, lowered)
     outputs = [port.name for port in source.outputs if port.name in source.varying]
     actions = _action_outputs(source, outputs, ports)
-    spare = {name: lowered.tensors[name] for name in outputs if name in lowered.tensors}
-    spare = {name: item for name, item in spare.items() if name not in actions}
+    spare = {n: lowered.tensors[n] for n in outputs if n in lowered.tensors and n not in actions}
     states = _states({port.name: inputs[port.name] for port in ports}, spare)
     parts = [part for name in actions for part in reader.parts(name)]
-    flat = [item.reshape(1, item.size).retyped(FLOAT) for _, item in parts]
-    flat += [item.reshape(1, item.size).retyped(FLOAT) for item in states.values()]
-    try:
-        row = join(flat, 1).value
-    except NeedsNumpy as need:
-        raise InputError(f"The policy needs numpy, because {need}.") from need
+    results = [*(part.values for part in parts), *states.values()]
+    row = join([item.reshape(1, item.size).retyped(FLOAT) for item in results], 1).value
     observations = [
         Observation(port.name, _without_batch(inputs[port.name].shape), reader.takes_bytes(port))
         for port in ports
-        if port.name not in states and inputs[port.name].size
+        if port.name not in states
     ]
     variables = {name: item.data for name, item in inputs.items() if isinstance(item.data, Value)}
+    if not {variables[item.name] for item in observations}.intersection(ancestry([row])):
+        raise InputError("The model's actions do not depend on an observation.")
     return PolicyForm(observations, [*states], variables, [(k, v.size) for k, v in parts], row)
 
 
@@ -111,7 +116,7 @@ class _Reader:
 
     def parts(self, output: str) -> list[Part]:
         kind: Kind = "numbers" if output.endswith("continuous_actions") else "columns"
-        return self._choices(output) or [Part(kind, self._logits(output))]
+        return self._choices(output) or [Part(kind, self.tensor(output))]
 
     def takes_bytes(self, port: Port) -> bool:
         """Whether an input is of bytes, or is divided by 255 before anything else."""
@@ -175,7 +180,7 @@ def _shapes_for_one(program: Program) -> dict[str, Shape]:
     for port in program.real_inputs:
         if port.shape is None:
             raise InputError(f"The policy does not give the shape of its input {port.name!r}.")
-    if not is_free(program) and len(program.real_inputs[0].shape or ()) > 1:
+    if not is_free(program) and all(len(port.shape or ()) > 1 for port in program.real_inputs[:1]):
         return declared(program, {}).shapes_for(1)
     return {
         name: tuple(1 if isinstance(n, str) else n for n in shape or ())

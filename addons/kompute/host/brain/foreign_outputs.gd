@@ -39,8 +39,9 @@ var _to_outputs := RowBuilder.new()
 var _to_choices := RowBuilder.new()
 
 
-## [param ports] are those of the plan "play".
-func _init(ports: Dictionary[String, Port], actions: Space) -> void:
+## [param ports] are those of the plan "play". If the model [param gives_probabilities], those are
+## its scores, rather than logits.
+func _init(ports: Dictionary[String, Port], actions: Space, gives_probabilities: bool) -> void:
 	_actions = actions
 	_width = ports.y.width
 	var order := actions.fields
@@ -51,7 +52,7 @@ func _init(ports: Dictionary[String, Port], actions: Space) -> void:
 				order = order.filter(_is_number) + order.filter(_is_choice)
 	_own_temperatures.resize(_width)
 	if Style.values().any(_place.bind(order)):
-		_prepare()
+		_prepare(gives_probabilities and _picked.is_empty())
 		return
 	var means: int = actions.width - actions.fields.filter(_is_choice).size()
 	var picked := ", among them choices of %s" % [_picked.values()] if _picked else ""
@@ -63,7 +64,7 @@ func _init(ports: Dictionary[String, Port], actions: Space) -> void:
 func settings_for(question: Question) -> Dictionary[String, PackedFloat32Array]:
 	var temperatures := _own_temperatures.duplicate()
 	for field in _actions.fields if question.temperature > 0.0 else []:
-		for index: int in 0 if field in _indexed else field.choices:
+		for index: int in field.choices if _has_scores(field) else 0:
 			temperatures[_columns[field] + index] = question.temperature
 	var settings := _settings.duplicate()
 	settings.temperatures = temperatures
@@ -122,34 +123,33 @@ func _place(style: Style, order: Array) -> bool:
 	return column == _width and picked == _picked.size()
 
 
-func _prepare() -> void:
+func _prepare(takes_logs: bool) -> void:
 	var ranks := Floats.filled(_actions.width * _width)
+	var logs := Floats.filled(_width)
 	var low := PackedFloat32Array()
 	var high := PackedFloat32Array()
 	for field in _actions.fields:
 		var first := field.start * _width + _columns[field]
-		var has_scores := field.choices > 0 and field not in _indexed
-		for index in field.choices if has_scores else 0:
+		for index in field.choices if _has_scores(field) else 0:
 			ranks[first + index] = field.choices - index
-		for index in 0 if has_scores else field.size:
+			logs[_columns[field] + index] = float(takes_logs)
+		for index in 0 if _has_scores(field) else field.size:
 			ranks[first + index * _width + index] = -1.0
 		low += Floats.filled(field.size, 0.0 if field.choices else field.low)
 		high += Floats.filled(field.size, field.choices - 1.0 if field.choices else field.high)
 		if field.choices:
-			_to_choices.add(0 if has_scores else RowBuilder.ZEROS, _columns[field], field.choices)
-	for field in _columns:
-		if field.choices and field not in _indexed:
-			_skip_to(_columns[field])
-			_to_outputs.add(0, field.first_choice, field.choices)
+			var source := 0 if _has_scores(field) else RowBuilder.ZEROS
+			_to_choices.add(source, _columns[field], field.choices)
+	for field: Field in _columns.keys().filter(_has_scores):
+		_skip_to(_columns[field])
+		_to_outputs.add(0, field.first_choice, field.choices)
 	_skip_to(_width)
-	_settings.assign(
-		{
-			"action_ranks": ranks,
-			"low": low,
-			"high": high,
-			"columns": PackedFloat32Array(range(_width))
-		}
-	)
+	_settings = {"action_ranks": ranks, "logs": logs, "low": low, "high": high}
+	_settings.columns = PackedFloat32Array(range(_width))
+
+
+func _has_scores(field: Field) -> bool:
+	return field.choices > 0 and field not in _indexed
 
 
 func _skip_to(column: int) -> void:

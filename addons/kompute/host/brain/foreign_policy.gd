@@ -42,7 +42,7 @@ func check(settings: Dictionary) -> Result:
 	if not ports.has_all(["x", "y", "forbidden", "keys"]):
 		return Result.failure("The model's plan is damaged. Run `kpcore bake`, and export again.")
 	_inputs = Inputs.new(ports, _spaces)
-	_outputs = Outputs.new(ports, _spaces.actions)
+	_outputs = Outputs.new(ports, _spaces.actions, _file.architecture.head() == "probabilities")
 	memory_width = ports.memory.width if "memory" in ports else 0
 	return Result.unless(_inputs.problem if _inputs.problem else _outputs.problem)
 
