@@ -15,7 +15,7 @@ from kpcore.bake.file import Baked
     [
         ("() => (float[1] y) { y = Constant<value = float[1] {2}>() }", "not a policy"),
         ("(float[n, 2] x) => (int64[2] y) { y = Shape(x) }", "not a policy"),
-        ("(double[n, 2] x) => (double[n, 2] y) { y = Identity(x) }", "float64"),
+        ("(double[n, 2] x) => (double[n, 2] y) { y = Add(x, x) }", "float64"),
         ("(float[n, 2] x) => (int64[2, m] y) { y = NonZero(x) }", "only in numpy"),
         ("(float[n, 257] x) => (float[n, 257] y) { y = Neg(x) }", "can have 256"),
     ],
