@@ -41,8 +41,10 @@ def describe(path: Path) -> str:
         plan = compile_inference([logits(ROWS, *model.coef_.shape)], target)
     elif isinstance(model, Policy):
         design = model._state.design
+        memory = f"memory {design.memory}, " if design.memory else ""
+        count = model._state.weights.size
         lines = [
-            f"Policy: hidden layers {design.hidden}, {model._state.weights.size:,} parameters",
+            f"Policy: hidden layers {design.hidden}, {memory}{count:,} parameters",
             *(f"  sees {name}: {size}" for name, size in model.observations.items()),
             *(f"  does {name}: {action}" for name, action in model.actions.items()),
         ]

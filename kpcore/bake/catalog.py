@@ -40,7 +40,7 @@ class Order(NamedTuple):
 def order_for(request: Request, model: object) -> Order:
     if isinstance(model, Policy):
         settings, imitates = policy.settings_for(request.file), request.name == "imitate"
-        sizes = settings.imitating if imitates else settings.reinforcing
+        sizes = settings.sizes(model._state.design, imitates)
         saved = updating.seconds_saved(model._state, sizes)
         return Order(partial(settings.compile, model._state.design, imitates), saved)
     return _for_network(request, model) if isinstance(model, Model) else _for_logistic(request)

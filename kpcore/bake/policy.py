@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 
 from kpcore.bake import source
-from kpcore.bake.file import Baked
-from kpcore.bake.plans import add_variants
+from kpcore.bake.file import Baked, as_json
+from kpcore.bake.plans import add_variants, graph_json
 from kpcore.compiler.format import Plan
-from kpcore.compiler.rl.acting import compile_acting
+from kpcore.compiler.rl.acting import compile_acting, programs
 from kpcore.compiler.rl.design import Design
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
@@ -18,6 +18,8 @@ from kpcore.rl.policy import Policy
 from kpcore.rl.settings import Settings
 
 BATCH_BUCKETS = (16, 64, 256, 1024)
+MOST_OBSERVED = 1 << 21
+"""A crowd whose observations have more numbers than this decides in several passes."""
 SIZES = ("rollout", "batch_size", "examples")
 """The settings that the plans that learn are compiled for. The others are written to them."""
 
@@ -25,7 +27,12 @@ SIZES = ("rollout", "batch_size", "examples")
 def add_acting(baked: Baked, model: bytes) -> None:
     design = _open(baked, model)
     for rows in BATCH_BUCKETS:
-        add_variants(baked, "act", partial(_acting, design, rows), rows=rows)
+        if rows == BATCH_BUCKETS[0] or rows * design.inputs <= MOST_OBSERVED:
+            add_variants(baked, "act", partial(_acting, design, rows), rows=rows)
+    graph = graph_json(
+        programs(design, 1)["act"], lambda data: {"blob": baked.add_blob(data.tobytes())}
+    )
+    baked.blobs["graph/act"] = as_json(graph)
 
 
 def add_learning(baked: Baked, model: bytes) -> None:

@@ -16,7 +16,7 @@ from kpcore.nn.network import STATISTICS
 from kpcore.nn.storage import KIND as NETWORK
 
 CHECKPOINT = "trainer."
-_TRAITS = ("samples", "meaning", "features")
+_TRAITS = ("samples", "meaning", "features", "masked")
 
 
 def architecture(file: ModelFile) -> str:

@@ -10,6 +10,7 @@ from typing import Protocol, runtime_checkable
 from kpcore.data.features import Features
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
+from kpcore.graph.value import Array
 from kpcore.linear.estimator import LogisticRegression
 from kpcore.nn.model import Model
 from kpcore.nn.network import INPUT, OUTPUT
@@ -21,16 +22,16 @@ from kpcore.onnx.writing import written
 
 @runtime_checkable
 class Acting(Protocol):
-    """A policy. It is written with the names and the dummy state of godot_rl_agents."""
+    """A policy. It is written with the names of godot_rl_agents, and its mask with Unity's."""
 
     @property
-    def observations(self) -> Mapping[str, int]: ...
+    def observations(self) -> Mapping[str, object]: ...
 
     @property
     def actions(self) -> Mapping[str, object]: ...
 
-    def _as_model(self) -> Model:
-        """A network from a row of observations to the likeliest actions."""
+    def _play_graph(self) -> tuple[Graph, dict[str, Array]]:
+        """From "x", and any "memory" and "mask", to the likeliest actions and any next memory."""
 
 
 def exported(model: object, input_name: str | None, output_name: str | None) -> bytes:
@@ -42,25 +43,33 @@ def exported(model: object, input_name: str | None, output_name: str | None) -> 
         made = from_logistic(trained, input_name or INPUT, output_name or "probabilities")
         facts = {"classes": json.dumps(trained.classes.tolist())}
         return written(*with_limits(*made, trained.features), facts | _named(trained.features))
-    acts, facts, usual = isinstance(model, Acting), dict[str, str](), (INPUT, OUTPUT)
     if isinstance(model, Acting):
-        actions = {name: str(action) for name, action in model.actions.items()}
-        facts = {"observations": json.dumps(model.observations), "actions": json.dumps(actions)}
-        model, usual = model._as_model(), ("obs", "output")
+        return _policy(model, input_name or "obs", output_name or "output")
     if not isinstance(model, Model):
         raise InputError(f"model is {model!r:.80}; give a network, a policy or a logistic model.")
     network = model._network
     source, tensors = network.structure.source, {**network.structure.constants, **network.weights}
-    if model.labels:
-        facts["labels"] = json.dumps(model.labels)
+    facts = {"labels": json.dumps(model.labels)} if model.labels else {}
     if isinstance(source, Graph):
-        names = [input_name or usual[0]], [output_name or usual[1]]
+        names = [input_name or INPUT], [output_name or OUTPUT]
         source, tensors = from_graph(source, tensors, *names)
     elif input_name or output_name:
         raise InputError("An imported model keeps its own names. Leave the names out.")
     source, tensors = with_limits(source, tensors, network.features)
     facts |= _named(network.features) | ({"meaning": network.meaning} if network.meaning else {})
-    return written(_with_state(source) if acts else source, tensors, facts)
+    return written(source, tensors, facts)
+
+
+def _policy(policy: Acting, input_name: str, output_name: str) -> bytes:
+    graph, tensors = policy._play_graph()
+    names = {"x": input_name, "memory": "state_ins", "mask": "action_masks"}
+    outputs = [output_name, "state_outs"][: len(graph.outputs)]
+    program, tensors = from_graph(graph, tensors, [names[name] for name in graph.inputs], outputs)
+    facts = {
+        key: json.dumps({n: own if isinstance(own, int) else str(own) for n, own in space.items()})
+        for key, space in (("observations", policy.observations), ("actions", policy.actions))
+    }
+    return written(program if "memory" in graph.inputs else _with_state(program), tensors, facts)
 
 
 def _named(features: Features) -> dict[str, str]:
@@ -71,6 +80,7 @@ def _named(features: Features) -> dict[str, str]:
 
 
 def _with_state(program: Program) -> Program:
+    """godot_rl_agents gives every policy a state, whether it uses one or not."""
     given, returned = (Port(name, FLOAT, ("batch",)) for name in ("state_ins", "state_outs"))
     echo = Step("Identity", OPSET, (given.name,), (returned.name,))
     return replace(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from typing import Any
+
+import numpy as np
 
 from kpcore.compiler.rl.design import Design
 from kpcore.graph.value import Array, Value, constant, variable
@@ -15,40 +18,57 @@ from kpcore.runtime.passes import Cost
 NUMPY_PRODUCT_SECONDS = 0.06e-9
 GPU_SECONDS = 0.5e-3
 
+Names = tuple[str, ...]
+
 
 class Actor:
     """Any number of threads may call it. A copy or a pickle of it starts afresh."""
 
     def __init__(self, design: Design) -> None:
         self._design = design
-        self._likeliest, self._sampling = (_function(design, samples) for samples in (False, True))
+        self._functions: dict[tuple[Names, Names], RowFunction] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Actor, (self._design,)
 
     def decide(
-        self, state: State, rows: Array, uniform: Array | None, device: object
-    ) -> tuple[Array, Array, Backend]:
-        """The actions and the records. Without random numbers, only the likeliest actions."""
-        device = device if len(rows) else "cpu"
-        if uniform is None:
-            (actions,), ready = self._likeliest(state.tensors, {"x": rows}, len(rows), device)
-            return actions, rows[:0], ready.backend
-        given = {"x": rows, "uniform": uniform}
-        (actions, records), ready = self._sampling(state.tensors, given, len(rows), device)
-        return actions, records, ready.backend
+        self, state: State, given: Mapping[str, Array], wanted: Names, device: object
+    ) -> tuple[dict[str, Array], Backend]:
+        """The `wanted` ports of compiler/rl/acting.py, from rows of the design's `row_inputs`.
+
+        The actions are the likeliest unless `given` has random numbers, as "uniform". The
+        temperature is then 1, unless it has a column of that name.
+        """
+        key, rows = (tuple(given), wanted), len(given["x"])
+        if not rows:
+            blank = {name: np.zeros((1, own.shape[1]), np.float32) for name, own in given.items()}
+            one, backend = self.decide(state, blank, wanted, "cpu")
+            return {name: own[:0] for name, own in one.items()}, backend
+        function = self._functions.get(key) or self._function(*key)
+        found, ready = function(state.tensors, given, rows, device)
+        return dict(zip(wanted, found, strict=True)), ready.backend
+
+    def _function(self, given: Names, wanted: Names) -> RowFunction:
+        build = partial(_outputs, self._design, given, wanted)
+        cost = Cost.of(build(1), given)
+        # Timing would let the machine's load choose the device, and a seeded run would not repeat.
+        made = RowFunction(build, cost, NUMPY_PRODUCT_SECONDS * cost.products, GPU_SECONDS, False)
+        return self._functions.setdefault((given, wanted), made)
 
 
-def _function(design: Design, samples: bool) -> RowFunction:
-    build = partial(_outputs, design, samples)
-    cost = Cost.of(build(1), ["x", "uniform"])
-    # Timing would let the machine's load choose the device, and a seeded run would not repeat.
-    return RowFunction(build, cost, NUMPY_PRODUCT_SECONDS * cost.products, GPU_SECONDS, False)
+@lru_cache(maxsize=8)
+def products_for(design: Design) -> int:
+    """The multiply-adds of one decision."""
+    given = tuple(design.row_inputs)
+    return Cost.of(_outputs(design, given, ("actions",), 1), given).products
 
 
-def _outputs(design: Design, samples: bool, rows: int | None) -> list[Value]:
+def _outputs(design: Design, given: Names, wanted: Names, rows: int | None) -> list[Value]:
     tensors = {name: variable(name, shape) for name, shape in design.tensors.items()}
-    x = variable("x", (rows or 1, design.inputs))
-    if not samples:
-        return [design.likeliest_actions(tensors, x)]
-    return design.decide(tensors, x, variable("uniform", (rows or 1, design.uniforms)), constant(1))
+    widths = design.row_inputs | {"uniform": design.uniforms, "temperature": 1}
+    inputs = {name: variable(name, (rows or 1, widths[name])) for name in given}
+    if wanted == ("stored",):
+        return [design.stored(inputs["x"])]
+    temperature = inputs.get("temperature", constant(1)) if "uniform" in inputs else None
+    ports = design.decide(tensors, inputs, temperature)
+    return [ports[name] for name in wanted]

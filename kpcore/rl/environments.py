@@ -13,7 +13,8 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, Shape
-from kpcore.rl.spaces import Action, Continuous, Discrete, Spaces
+from kpcore.rl.declarations import Action, Continuous, Discrete, Image, Observation
+from kpcore.rl.spaces import Spaces
 
 Path = tuple[Any, ...]
 """The keys that lead to a part of a Dict or a Tuple."""
@@ -55,10 +56,7 @@ class Translator:
             )
         self._seen = list(_parts(envs.single_observation_space, "observation"))
         self._done = list(_parts(envs.single_action_space, "action"))
-        sizes = {
-            part.name("observation"): sum(n for n, _ in part.ranges) if part.ranges else part.size
-            for part in self._seen
-        }
+        sizes = {part.name("observation"): _observation(part) for part in self._seen}
         self.spaces = Spaces(sizes, dict(pair for part in self._done for pair in _actions(part)))
         if not self._done[0].path:
             self.spaces.action_shape = self._done[0].shape
@@ -89,6 +87,19 @@ class Translator:
         return _nested(found)
 
 
+def action_masks(infos: Mapping[str, Any], earlier: Any = None) -> Any:
+    """Each environment's `info["action_mask"]`, or None. One that gave none keeps its `earlier`."""
+    masks, are_given = infos.get("action_mask"), infos.get("_action_mask", True)
+    if isinstance(masks, Mapping):
+        named = {name: own for name, own in masks.items() if not name.startswith("_")}
+        rows = zip(*named.values(), strict=True)
+        masks = [dict(zip(named, own, strict=True)) for own in rows]
+    if masks is None or np.all(are_given):
+        return earlier if masks is None else masks
+    others = [None] * len(masks) if earlier is None else earlier
+    return [new if given else old for new, old, given in zip(masks, others, are_given, strict=True)]
+
+
 def autoreset_mode(envs: Any) -> str:
     """The name of the mode: "NEXT_STEP", "SAME_STEP" or "DISABLED"."""
     from gymnasium.vector import AutoresetMode
@@ -117,6 +128,15 @@ def _parts(space: Any, noun: str, path: Path = ()) -> Iterator[_Part]:
             f"Dict or Tuple of them is expected. Convert it with gymnasium.wrappers.Transform"
             f"{noun.title()}."
         )
+
+
+def _observation(part: _Part) -> Observation:
+    if part.ranges:
+        return sum(count for count, _ in part.ranges)
+    # A matrix of floats is more often a list of vectors than a picture.
+    if len(part.shape) == 3 or (len(part.shape) == 2 and part.space.dtype.kind != "f"):
+        return Image(part.shape, channels_last=part.shape[-1] < part.shape[0])
+    return part.size
 
 
 def _actions(part: _Part) -> Iterator[tuple[str, Action]]:

@@ -16,7 +16,7 @@ from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.nn.checks import chosen
-from kpcore.nn.dataset import Dataset
+from kpcore.rl.examples import Examples
 from kpcore.rl.policy import Policy
 from kpcore.rl.rollout import Rollouts, looked_up
 from kpcore.rl.settings import Settings
@@ -53,10 +53,12 @@ class Learner:
         self._settings = own = Settings(**settings)
         self._lock = threading.Lock()
         self._random = np.random.default_rng([own.seed, 2])
-        self._rollouts = Rollouts(own.reinforcing, policy._state.design.record_width)
-        self._examples = Dataset(own.examples, ring=True)
         self._reinforcing = Updater(policy, own, imitates=False)
         self._imitating = Updater(policy, own, imitates=True)
+        design = policy._state.design
+        self._rollouts = Rollouts(self._reinforcing.sizes, design.record_width)
+        self._examples = Examples(self._imitating.sizes.rows, design.stored_width + design.width)
+        self._memories: dict[int, Array] = {}
         self._update: Fit | None = None
         self._returns: dict[int, float] = {}
         self._reported: dict[int, set[str]] = {}
@@ -72,23 +74,40 @@ class Learner:
     def policy(self) -> Policy:
         return self._policy
 
-    def decide(self, agents: ArrayLike, observations: Any, explore: bool = True) -> NDArray[Any]:
+    def decide(
+        self, agents: ArrayLike, observations: Any, explore: bool = True, *, action_mask: Any = None
+    ) -> NDArray[Any]:
         """An action for each agent. Without `explore` it is the likeliest, and teaches nothing.
 
-        An agent with a bad observation gets its first choices, and the numbers nearest to zero.
+        `action_mask` has, for each agent, true for each choice that is allowed. An agent with bad
+        input gets its first allowed choices, and the numbers nearest to zero.
         """
-        ids, spaces = _as_ids(agents), self._policy._spaces
-        rows, faults = spaces.rows(observations)
+        ids, policy, spaces = _as_ids(agents), self._policy, self._policy._spaces
+        rows, unseen = spaces.rows(observations)
         _require_one_each(ids, rows, "observations")
-        actions, records = self._policy._decide(rows, self._random if explore else None)
+        design, unmasked = policy._state.design, dict[int, str]()
+        forbidden = np.zeros((len(ids), design.choices), np.float32)
+        if action_mask is not None:
+            forbidden, unmasked = spaces.forbidden(action_mask, len(ids))
+            policy._notes["masked"] = True
+        given = {"x": rows, "forbidden": forbidden} if design.choices else {"x": rows}
+        if design.memory:
+            given["memory"] = self._memory_of(ids)
+        wanted = ("actions", "records") if explore else ("actions",)
+        found = policy._decide(given, wanted, self._random if explore else None)
+        actions, faults = found["actions"], unseen | unmasked
         with self._lock:
             if explore:
-                self._record(ids, records, faults)
+                self._record(ids, found["records"], faults)
             else:
                 self._rollouts.leave(ids)
+            for row, memory in enumerate(found.get("next_memory", ())):
+                if row not in unseen:
+                    self._memories[ids[row]] = memory
         if faults:
-            actions[list(faults)] = spaces.idle
-            self._report(ids, faults, "observation")
+            actions[list(faults)] = [spaces.idle(forbidden[row]) for row in faults]
+            self._report(ids, unseen, "observation")
+            self._report(ids, unmasked, "mask")
         return spaces.shaped(actions)
 
     def reward(self, agents: ArrayLike, amounts: ArrayLike) -> None:
@@ -131,9 +150,12 @@ class Learner:
         if observations is not None:
             rows, faults = self._policy._spaces.rows(observations)
             _require_one_each(ids, rows, "observations")
+            # Such a record only lends its value, which its first two parts decide.
+            begun = np.hstack([self._policy._stored(rows), self._memory_of(ids)])
+            records = np.pad(begun, [(0, 0), (0, design.record_width - begun.shape[1])])
         with self._lock:
             if observations is not None:
-                self._record(ids, np.pad(rows, [(0, 0), (0, design.width + 1)]), faults, last=True)
+                self._record(ids, records, faults, last=True)
             returns = self._close(ids)
         self._report(ids, faults, "observation")
         return returns
@@ -152,10 +174,11 @@ class Learner:
         (rows, unseen), (done, undone) = spaces.rows(observations), spaces.action_rows(actions)
         _require_one_each(ids, rows, "observations")
         _require_one_each(ids, done, "actions")
+        kept = np.delete(np.arange(len(ids)), list(unseen | undone))
+        examples = np.hstack([self._policy._stored(rows[kept]), done[kept]])
         with self._lock:
             self._rollouts.leave(ids)
-        if len(kept := np.delete(np.arange(len(ids)), list(unseen | undone))):
-            self._examples.add(rows[kept], done[kept])
+            self._examples.add([ids[row] for row in kept], examples)
         self._report(ids, unseen, "observation")
         self._report(ids, undone, "action")
 
@@ -176,18 +199,22 @@ class Learner:
 
     def begin_imitation(self, epochs: int = 1, budget_ms: float | None = 2.0) -> Fit | None:
         """Like `begin_update`, for passes over the latest examples, if there are any."""
-        epochs, count = inputs.as_count("epochs", epochs), len(self._examples)
-        if not count or self._is_updating:
+        epochs = inputs.as_count("epochs", epochs)
+        if not len(self._examples) or self._is_updating:
             return None
-        seen, done, _ = self._examples._since(0, count)[1]
-        examples = np.hstack([np.asarray(seen, np.float32), done])
-        given = {"examples": examples, "count": np.array([count], np.float32)}
+        with self._lock:
+            given, count = self._examples.ports(), len(self._examples)
         self._update = self._imitating.begin(given, count, epochs, budget_ms)
         return self._update
 
     @property
     def _is_updating(self) -> bool:
         return self._update is not None and not self._update.done
+
+    def _memory_of(self, ids: list[int]) -> Array:
+        blank = np.zeros(self._policy.memory, np.float32)
+        rows = [self._memories.get(agent, blank) for agent in ids]
+        return np.array(rows, np.float32).reshape(len(ids), len(blank))
 
     def _record(
         self, ids: list[int], records: Array, left_out: Mapping[int, str], last: bool = False
@@ -200,6 +227,9 @@ class Learner:
 
     def _close(self, ids: list[int]) -> NDArray[np.float64]:
         self._rollouts.leave(ids)
+        self._examples.cut(ids)
+        for agent in self._memories.keys() & ids:
+            del self._memories[agent]
         return np.array([self._returns.pop(agent, 0.0) for agent in ids])
 
     def _report(self, ids: list[int], faults: Mapping[int, str], kind: str) -> None:

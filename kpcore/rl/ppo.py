@@ -9,15 +9,18 @@ from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.errors import DivergenceError, InputError
 from kpcore.graph.value import Array
+from kpcore.nn.model import Model
 from kpcore.nn.progress_bar import progress_bar, run_to_end
 from kpcore.rl import environments
 from kpcore.rl.learner import Learner
-from kpcore.rl.policy import Policy, require_sound
+from kpcore.rl.policy import Policy, as_flags, require_sound
 from kpcore.rl.settings import Settings
+from kpcore.rl.spaces import Spaces
 from kpcore.rl.updating import WORSE
 from kpcore.runtime import backends
 
@@ -33,7 +36,9 @@ class PPO:
         envs: A Gymnasium vector environment, in any autoreset mode.
         seed: Decides the first weights, the sampling, the shuffling and the first reset.
         device: "auto", "cpu", "vulkan" or "vulkan:N".
-        policy: One to go on training, in place, rather than a new one with `hidden` layers.
+        policy: One to go on training, in place, rather than a new one. If the environments have
+            more observations or actions than it knows, an extended copy is trained.
+        hidden, memory, body: Those of a new `Policy`.
         settings: Those of docs/rl.md, such as `rollout` and `learning_rate`.
     """
 
@@ -45,22 +50,20 @@ class PPO:
         *,
         policy: Policy | None = None,
         hidden: Sequence[int] = (64, 64),
+        memory: int = 0,
+        body: Model | None = None,
         **settings: Any,
     ) -> None:
         self._translator = environments.Translator(envs)
         spaces = self._translator.spaces
         if policy is None:
-            policy = Policy(
-                spaces.observations, spaces.actions, hidden=hidden, seed=seed, device=device
-            )
+            layers: dict[str, Any] = {"hidden": hidden, "memory": memory, "body": body}
+            policy = Policy(spaces.observations, spaces.actions, seed=seed, device=device, **layers)
             policy._spaces.action_shape = spaces.action_shape
+        elif isinstance(policy, Policy):
+            policy = _fitted(policy, spaces, memory)
         settings.setdefault("rollout", max(Settings.rollout, STEPS_EACH * envs.num_envs))
         self._learner = Learner(policy, seed=seed, **settings)
-        if (policy._spaces.inputs, policy._spaces.heads) != (spaces.inputs, spaces.heads):
-            raise InputError(
-                f"The policy is {policy}, but the environments have {spaces.observations} -> "
-                f"{spaces.actions}. Give a policy that was made for them."
-            )
         if device != "auto":
             backends.choose(device, seconds_saved=0.0)
             policy.device = device
@@ -103,8 +106,13 @@ class PPO:
             raise DivergenceError(WORSE)
         return self
 
-    def imitate(self, observations: Any, actions: Any, epochs: int = 30) -> Self:
-        """Clone recorded play, given as an action for each observation. `learn` can follow it."""
+    def imitate(
+        self, observations: Any, actions: Any, epochs: int = 30, *, episode_start: ArrayLike = False
+    ) -> Self:
+        """Clone recorded play, given as an action for each observation. `learn` can follow it.
+
+        For a policy with memory, give the steps in order, and mark each episode's first.
+        """
         spaces, epochs = self.policy._spaces, inputs.as_count("epochs", epochs)
         rows, unseen = spaces.rows(self._translator.rows(observations))
         done, undone = spaces.action_rows(self._translator.action_rows(actions))
@@ -114,22 +122,34 @@ class PPO:
                 f"There are {len(rows)} observations and {len(done)} actions. Give one action for "
                 "each observation, and at least one."
             )
+        episodes = as_flags(episode_start, len(rows)).cumsum()
         pupil = Learner(self.policy, **vars(replace(self._learner._settings, examples=len(rows))))
-        pupil.demonstrate(np.zeros(len(rows), int), rows, done)
-        if run := pupil.begin_imitation(epochs, budget_ms=400):
-            run_to_end(run, epochs, shown=None)
-            self.device_, self.device_reason_ = run.device, run.device_reason
+        # Images may be too many for one plan. Then each epoch goes through them a share at a time.
+        share = pupil._imitating.sizes.rows
+        rounds, passes = (1, epochs) if share == len(rows) else (epochs, 1)
+        for first in [*range(0, len(rows), share)] * rounds:
+            pupil.demonstrate(*(part[first : first + share] for part in (episodes, rows, done)))
+            if run := pupil.begin_imitation(passes, budget_ms=400):
+                run_to_end(run, passes, shown=None if rounds == 1 else False)
+                self.device_, self.device_reason_ = run.device, run.device_reason
         if pupil._imitating.setbacks:
             raise DivergenceError(WORSE)
         return self
 
-    def predict(self, observations: Any, deterministic: bool = True) -> Any:
-        """The actions for a batch of observations, or for one, ready for `step`."""
-        translator, spaces = self._translator, self.policy._spaces
-        lone = translator.is_lone(observations)
-        rows = translator.rows(observations, lone)
-        chosen = self.policy.predict(rows, deterministic).reshape(-1, len(spaces.whole))
-        return translator.actions(chosen, lone or spaces.is_one_row(rows))
+    def predict(self, observations: Any, deterministic: bool = True, **options: Any) -> Any:
+        """The actions for a batch of observations, or for one, ready for `step`.
+
+        It takes `action_mask`, `episode_start` and `temperature`, as `Policy.predict` does.
+        """
+        rows, lone = self._rows(observations, options)
+        chosen = self.policy.predict(rows, deterministic, **options)
+        return self._translator.actions(chosen.reshape(-1, len(self.policy._spaces.whole)), lone)
+
+    def predict_proba(self, observations: Any, **options: Any) -> Any:
+        """The probability of each choice, as `Policy.predict_proba` gives it."""
+        rows, lone = self._rows(observations, options)
+        found = self.policy.predict_proba(rows, **options)
+        return found[0] if lone else found
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write the policy to a `.kpmodel` file, atomically. `kpcore.load` opens it."""
@@ -138,6 +158,17 @@ class PPO:
     def export_onnx(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write the way from flat observations to the likeliest actions. It needs `onnx`."""
         self.policy.export_onnx(path)
+
+    def _rows(self, observations: Any, options: dict[str, Any]) -> tuple[Any, bool]:
+        """A batch for the policy, and whether it was one observation. Its mask becomes one too."""
+        lone = self._translator.is_lone(observations)
+        rows = self._translator.rows(observations, lone)
+        if self.policy._spaces.is_one_row(rows):
+            rows, lone = [rows], True
+        if options.get("action_mask") is not None:
+            mask = options["action_mask"]
+            options["action_mask"] = [mask] if lone else environments.action_masks(options)
+        return rows, lone
 
     def _standing(self) -> str:
         recent = self.episode_returns_[-RECENT_EPISODES:]
@@ -148,21 +179,24 @@ class PPO:
         """Yields after each step of the environments."""
         envs, learner, translator = self._envs, self._learner, self._translator
         learner.truncate(self._agents)
-        observations, _ = envs.reset(seed=self._seed)
+        observations, infos = envs.reset(seed=self._seed)
+        masks = environments.action_masks(infos)
         self._seed, acting = None, self._agents
         actions = np.zeros((len(acting), len(translator.spaces.whole)), np.float32)
         while True:
-            decided = learner.decide(acting, translator.rows(observations)[acting])
+            rows = translator.rows(observations)[acting]
+            decided = learner.decide(acting, rows, action_mask=_of(masks, acting))
             actions[acting] = decided.reshape(len(acting), actions.shape[1])
             outcome = envs.step(translator.actions(actions))
             observations, rewards, terminated, truncated, infos = outcome
             learner.reward(acting, rewards[acting])
             self.timesteps_ += len(self._agents)
-            acting = self._agents
+            acting, masks = self._agents, environments.action_masks(infos)
             if (ended := np.logical_or(terminated, truncated)).any():
                 self._end_episodes(ended, np.asarray(terminated, bool), observations, infos)
                 if self._mode == "DISABLED":
-                    observations, _ = envs.reset(options={"reset_mask": ended})
+                    observations, infos = envs.reset(options={"reset_mask": ended})
+                    masks = environments.action_masks(infos, masks)
                 elif self._mode == "NEXT_STEP":
                     # Their next step only resets them, and ignores its action.
                     acting = self._agents[~ended]
@@ -178,3 +212,26 @@ class PPO:
             else:
                 final = self._translator.rows(observations)[cut]
             self.episode_returns_ += self._learner.truncate(cut, final).tolist()
+
+
+def _fitted(policy: Policy, spaces: Spaces, memory: int) -> Policy:
+    """The policy itself if its rows suit the environments, whatever its names."""
+    own = policy._spaces
+    is_same = (own.inputs, own.heads) == (spaces.inputs, spaces.heads)
+    if is_same and memory in (0, policy.memory):
+        return policy
+    kept = own if is_same else spaces
+    try:
+        extended = policy.extended(kept.observations, kept.actions, memory=memory)
+    except InputError as error:
+        raise InputError(
+            f"{error} If the environments are others, give a policy that was made for them."
+        ) from None
+    extended._spaces.action_shape = kept.action_shape
+    return extended
+
+
+def _of(masks: Any, agents: Array) -> Any:
+    if isinstance(masks, list):
+        return [masks[agent] for agent in agents]
+    return masks if masks is None else masks[agents]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from kpcore.compiler.rl.estimates import LEFT, TERMINATED
-from kpcore.compiler.rl.learning import Sizes
+from kpcore.compiler.rl.updates import Sizes
 from kpcore.graph.value import Array
 
 SPARE = -1

@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from kpcore import inputs
 from kpcore.compiler.format import Plan
 from kpcore.compiler.rl.design import Design
-from kpcore.compiler.rl.learning import (
-    SHORTEST_STRETCH,
-    TUNING,
-    Sizes,
-    compile_imitating,
-    compile_reinforcing,
-)
+from kpcore.compiler.rl.imitating import compile_imitating
+from kpcore.compiler.rl.reinforcing import compile_reinforcing
+from kpcore.compiler.rl.sequences import STEPS
+from kpcore.compiler.rl.updates import SHORTEST_STRETCH, TUNING, Sizes
 from kpcore.compiler.sizes import round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
@@ -22,6 +19,8 @@ from kpcore.nn.optimizers import Adam, control_settings
 
 MOST_ROWS = 1 << 22
 """Records are numbered in float32."""
+MOST_IMAGE_FLOATS = 14 << 20
+"""Bounds a rollout or the examples if they hold images, to half the least buffer of any device."""
 LONGEST_GRADIENT = 0.5
 
 
@@ -51,22 +50,19 @@ class Settings:
         self.epochs, self.seed = inputs.as_count("epochs", self.epochs), as_whole("seed", self.seed)
         self.learning_rate = inputs.as_amount("learning_rate", self.learning_rate)
 
-    @property
-    def reinforcing(self) -> Sizes:
+    def sizes(self, design: Design, imitates: bool) -> Sizes:
+        rows = self.examples if imitates else self.rollout
+        if design.images:
+            rows = min(rows, max(MOST_IMAGE_FLOATS // design.record_width, SHORTEST_STRETCH))
+        batch = min(self.batch_size, rows)
         # A batch of a few left-over records would take a full step in a poor direction.
-        batch = min(self.batch_size, self.rollout)
-        return Sizes(round_up(self.rollout, batch), batch)
-
-    @property
-    def imitating(self) -> Sizes:
-        return Sizes(self.examples, min(self.batch_size, self.examples))
+        rows = rows if imitates else round_up(rows, batch)
+        return Sizes(rows, batch, STEPS if design.memory else 1)
 
     def compile(self, design: Design, imitates: bool, target: Target) -> Plan:
         """The plan starts with these settings. Its run never ends, so Adam's state carries on."""
-        if imitates:
-            plan = compile_imitating(design, self.imitating, target)
-        else:
-            plan = compile_reinforcing(design, self.reinforcing, target)
+        compile_plan = compile_imitating if imitates else compile_reinforcing
+        plan = compile_plan(design, self.sizes(design, imitates), target)
         values = {name: getattr(self, name) for name in (*TUNING, "seed")}
         values |= control_settings(Adam(self.learning_rate, epsilon=1e-5))
         return plan.with_values(values | {"last_epoch": 2**32 - 1, "clip_norm": LONGEST_GRADIENT})

@@ -2,90 +2,41 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kpcore import inputs
 from kpcore.compiler.rl.heads import MAX_AGENT_VALUE, Choice, Head, Range
+from kpcore.compiler.rl.observations import Category, Numbers, Pixels
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, Shape
 from kpcore.nn.checks import as_list, as_names
+from kpcore.rl import masks
+from kpcore.rl.declarations import Action, Continuous, Discrete, Image, Observation, as_size
 
-MOST_CHOICES = 1 << 16
-MOST_COLUMNS = 1 << 24
-
-
-@dataclass(frozen=True)
-class Discrete:
-    """An action that is one of `choices` whole numbers, from `start` up."""
-
-    choices: int
-    start: int = 0
-
-    def __post_init__(self) -> None:
-        choices, start = inputs.as_count("choices", self.choices), self.start
-        if not isinstance(start, int | np.integer) or max(abs(start), choices) > MOST_CHOICES:
-            raise InputError(
-                f"choices is {choices} and start is {start!r}; use whole numbers up to "
-                f"{MOST_CHOICES}."
-            )
-        vars(self).update(choices=choices, start=int(start))
-
-
-@dataclass(frozen=True)
-class Continuous:
-    """An action of `size` numbers. Each bound is one number or `size`, and may be infinite."""
-
-    size: int = 1
-    low: ArrayLike = -1.0
-    high: ArrayLike = 1.0
-
-    def __post_init__(self) -> None:
-        size = _as_size("size", self.size, MOST_CHOICES)
-        try:
-            low, high = (np.broadcast_to(np.array(b, float), size) for b in (self.low, self.high))
-            fits = bool((low <= high).all())
-        except (TypeError, ValueError, OverflowError):
-            fits = False
-        if not fits:
-            raise InputError(
-                f"low is {self.low!r:.80} and high is {self.high!r:.80}. Give each as one number "
-                f"or {size}, with low no greater than high."
-            )
-        bounds = (
-            tuple(bound.clip(-MAX_AGENT_VALUE, MAX_AGENT_VALUE).tolist()) for bound in (low, high)
-        )
-        vars(self).update(size=size, low=next(bounds), high=next(bounds))
-
-
-Action = Discrete | Continuous
-Observations = int | Sequence[str] | Mapping[str, int]
-
-
-def _as_size(name: str, value: object, most: int = MOST_COLUMNS) -> int:
-    if (size := inputs.as_count(name, value)) > most:
-        raise InputError(f"{name} is {size}; use at most {most}.")
-    return size
+Observations = Observation | Sequence[str] | Mapping[str, Observation]
+Actions = Action | Mapping[str, Action]
 
 
 class Spaces:
-    def __init__(self, observations: Observations, actions: Action | Mapping[str, Action]) -> None:
+    def __init__(self, observations: Observations, actions: Actions) -> None:
         for space in (observations, actions):
             if type(space).__module__.startswith("gymnasium."):
                 raise InputError(
                     f"{space!r:.80} is Gymnasium's, and a policy takes sizes, rl.Discrete and "
                     "rl.Continuous. For an environment's spaces, use rl.PPO(envs).policy."
                 )
+        sizes: dict[str, Observation]
         if isinstance(observations, Mapping):
             sizes = dict(observations)
         elif as_list(observations) is not None:
             sizes = dict.fromkeys(as_names("observations", observations), 1)
         else:
-            sizes = {"observation": _as_size("observations", observations)}
+            sizes = {"observation": _checked("observations", observations)}
         named = dict(actions) if isinstance(actions, Mapping) else {"action": actions}
         if not sizes or not named or not all(isinstance(item, Action) for item in named.values()):
             raise InputError(
@@ -94,42 +45,74 @@ class Spaces:
             )
         as_names("The list of the observations' names", list(sizes))
         as_names("The list of the actions' names", list(named))
-        self.observations = {n: _as_size(f"The size of {n}", size) for n, size in sizes.items()}
+        self.observations = {n: _checked(f"The size of {n}", size) for n, size in sizes.items()}
         self.actions: dict[str, Action] = named
-        self.inputs = sum(self.observations.values())
+        self.parts = tuple(itertools.starmap(_part, self.observations.items()))
+        self.inputs = sum(part.size for part in self.parts)
+        self._choices = {n: own.choices for n, own in named.items() if isinstance(own, Discrete)}
+        starts = itertools.accumulate((part.size for part in self.parts), initial=0)
+        self._categories = {
+            start: part
+            for start, part in zip(starts, self.parts, strict=False)
+            if isinstance(part, Category)
+        }
         self.heads = tuple(map(_head, named.values()))
         # For each column of a row of actions: its bounds, and whether it is a whole number.
         columns = np.array([column for head in self.heads for column in _columns(head)], np.float32)
         self.low, self.high, self.whole = columns[:, 0], columns[:, 1], columns[:, 2] == 1
-        self.idle = np.where(self.whole, self.low, np.clip(0, self.low, self.high))
-        """What an agent does when its observation cannot be used."""
         self._action_type = np.int64 if self.whole.all() else np.float32
         lone_choice = len(self.whole) == 1 and self.whole[0]
         self.action_shape: Shape = () if lone_choice else (len(self.whole),)
 
+    def __str__(self) -> str:
+        return f"{self.observations} -> {self.actions}"
+
     def is_one_row(self, observations: Any) -> bool:
-        """Whether it is a flat list. With one input, a longer one has a number for each agent."""
+        """Whether it is a flat list, a lone image or a lone choice.
+
+        With one input, a longer list has a number for each agent.
+        """
+        first, *others = self.observations.values()
+        if not others and isinstance(first, Image | Discrete):
+            shape = first.shape if isinstance(first, Image) else ()
+            if (found := _numbers(observations)) is not None and found.shape == shape:
+                return True
         listed = isinstance(observations, Sequence) or np.ndim(observations) == 1
         if not (listed and len(observations) and np.isscalar(observations[0])):
             return False
         return self.inputs > 1 or len(observations) == 1
 
     def rows(self, observations: Any) -> tuple[Array, dict[int, str]]:
-        """A row for each observation, and what is wrong with the bad ones, which become zeros."""
+        """A row for each observation, and what is wrong with the bad ones."""
         if isinstance(observations, Mapping):
             observations = self._ordered(observations)
-        return _screened(observations, self.inputs, "observation")
+        rows, faults = _screened(observations, self.inputs, "observation")
+        for column, part in self._categories.items():
+            own, last = rows[:, column], part.start + part.features - 1
+            for row in np.flatnonzero(own != np.floor(own.clip(part.start, last))).tolist():
+                faults.setdefault(
+                    row, _no_choice("observation", own[row], column, part.start, last)
+                )
+        return rows, faults
+
+    def forbidden(self, action_mask: Any, rows: int) -> tuple[Array, dict[int, str]]:
+        """1 for each choice that a row may not make, and what is wrong with the bad masks."""
+        return masks.forbidden(self._choices, action_mask, rows)
+
+    def idle(self, forbidden: Array) -> Array:
+        """For an agent with bad input: its first allowed choices, and the numbers nearest zero."""
+        actions, start = np.where(self.whole, self.low, np.clip(0, self.low, self.high)), 0
+        for column, count in zip(np.flatnonzero(self.whole), self._choices.values(), strict=True):
+            actions[column] += forbidden[start : (start := start + count)].argmin()
+        return actions
 
     def action_rows(self, actions: Any) -> tuple[Array, dict[int, str]]:
         """Like `rows`. A continuous action is brought within its bounds."""
         rows, faults = _screened(actions, len(self.whole), "action")
         within = np.clip(rows, self.low, self.high)
         for row, column in np.argwhere(self.whole & (rows != np.floor(within))).tolist():
-            faults.setdefault(
-                row,
-                f"its action has {rows[row, column]:g} at index {column}, and a whole number from "
-                f"{self.low[column]:g} to {self.high[column]:g} is expected",
-            )
+            bounds = self.low[column], self.high[column]
+            faults.setdefault(row, _no_choice("action", rows[row, column], column, *bounds))
         return within, faults
 
     def shaped(self, actions: Array) -> Array:
@@ -138,7 +121,10 @@ class Spaces:
     def to_json(self) -> dict[str, Any]:
         # Lists keep their order in every reader of JSON, which objects do not.
         return {
-            "observations": [{"name": n, "size": size} for n, size in self.observations.items()],
+            "observations": [
+                {"name": name, "size": part.size, **({} if isinstance(own, int) else vars(own))}
+                for (name, own), part in zip(self.observations.items(), self.parts, strict=True)
+            ],
             "actions": [
                 {"name": name, "kind": type(action).__name__.lower(), **vars(action)}
                 for name, action in self.actions.items()
@@ -154,8 +140,8 @@ class Spaces:
             if kind == "continuous" and len(item["low"]) != item["size"]:
                 raise ValueError(f"the action {name!r:.40} lacks a bound for each number")
             actions[name] = kinds[kind](**item)
-        spaces = cls({item["name"]: item["size"] for item in data["observations"]}, actions)
-        spaces.action_shape = spaces.idle.reshape(tuple(data["action_shape"])).shape
+        spaces = cls({item["name"]: _read(**item) for item in data["observations"]}, actions)
+        spaces.action_shape = spaces.low.reshape(tuple(data["action_shape"])).shape
         return spaces
 
     def _ordered(self, parts: Mapping[str, ArrayLike]) -> Array:
@@ -166,14 +152,45 @@ class Spaces:
             )
         try:
             arrays = {name: np.asarray(part, float) for name, part in parts.items()}
-            return np.hstack(
-                [arrays[n].reshape(len(arrays[n]), size) for n, size in self.observations.items()]
-            )
+            pairs = zip(self.observations, self.parts, strict=True)
+            return np.hstack([arrays[n].reshape(len(arrays[n]), part.size) for n, part in pairs])
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The observations do not have the sizes {self.observations}. Give each name "
                 "that many numbers for each agent."
             ) from error
+
+
+def _checked(name: str, observation: object) -> Observation:
+    if isinstance(observation, Discrete | Image):
+        return observation
+    if isinstance(observation, tuple):
+        return Image(observation) if len(observation) != 1 else as_size(name, observation[0])
+    return as_size(name, observation)
+
+
+def _part(name: str, observation: Observation) -> Numbers | Category | Pixels:
+    if isinstance(observation, Discrete):
+        return Category(observation.choices, observation.start)
+    if isinstance(observation, Image):
+        shape = (1, *observation.shape)[-3:]
+        shape = (shape[2], *shape[:2]) if observation.channels_last else shape
+        return Pixels(f"image/{name}", shape, observation.channels_last)
+    return Numbers(observation)
+
+
+def _read(name: str, size: int, **rest: Any) -> Observation:
+    found = Image(**rest) if "shape" in rest else Discrete(**rest) if rest else size
+    if rest and size != (math.prod(found.shape) if isinstance(found, Image) else 1):
+        raise ValueError(f"the observation {name!r:.40} has the wrong size")
+    return found
+
+
+def _no_choice(noun: str, value: float, column: int, low: float, high: float) -> str:
+    return (
+        f"its {noun} has {value:g} at index {column}, and a whole number from {low:g} to {high:g} "
+        "is expected"
+    )
 
 
 def _head(action: Action) -> Head:
@@ -221,6 +238,7 @@ def _screened(data: Any, width: int, noun: str) -> tuple[Array, dict[int, str]]:
 def _numbers(data: Any, *shape: int) -> Array | None:
     try:
         array = np.asarray(data)
-        return array.astype(float).reshape(shape) if array.dtype.kind in "biuf" else None
+        is_numeric = array.dtype.kind in "biuf"
+        return array.astype(float).reshape(shape or array.shape) if is_numeric else None
     except (TypeError, ValueError):
         return None

@@ -10,9 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from kpcore.compiler.rl.design import Design
+from kpcore.compiler.rl.sequences import STEPS
 from kpcore.graph.value import Array, Shape
 
 FIRST_SPREAD = -0.7
+RELU_GAIN = math.sqrt(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +32,24 @@ class State:
         return cls(design, weights, statistics)
 
     @classmethod
-    def untrained(cls, design: Design, seed: int) -> State:
+    def untrained(cls, design: Design, seed: int, given: Mapping[str, Array]) -> State:
+        """`given` has the first values of some tensors."""
         random, last = np.random.default_rng(seed), len(design.hidden) + 1
         # The actor starts with no preference. The critic starts at zero, whatever rewards' units.
         gains = {f"actor_{last}.weight": 0.01, f"critic_{last}.weight": 0.0}
-        starts = {"spread": FIRST_SPREAD, "input.scale": 1.0, "return.scale": 1.0}
-        tensors = {
-            name: random.normal(0, gains.get(name, 1.0) / math.sqrt(shape[0]), shape)
-            if name.endswith(".weight")
-            else np.full(shape, starts.get(name, 0.0))
-            for name, shape in design.tensors.items()
-        }
-        return cls.of(design, tensors)
+        tensors = {}
+        for name, shape in design.tensors.items():
+            if name.endswith(".weight"):
+                gain = gains.get(name, RELU_GAIN if name.startswith("image/") else 1.0)
+                fan_in = math.prod(shape[1:]) if len(shape) == 4 else shape[0]
+                tensors[name] = random.normal(0, gain / math.sqrt(fan_in), shape)
+            else:
+                tensors[name] = np.full(shape, FIRST_SPREAD if name == "spread" else 0.0)
+                tensors[name] += name.endswith(".scale")
+        if width := design.memory:
+            # The GRU's units start by forgetting over spans from one step to a whole sequence.
+            tensors["memory_input.bias"][width : 2 * width] = np.linspace(0, math.log(STEPS), width)
+        return cls.of(design, {**tensors, **given})
 
     @cached_property
     def tensors(self) -> dict[str, Array]:

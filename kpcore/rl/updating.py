@@ -10,10 +10,11 @@ from typing import Any
 from kpcore.compiler.network.control import HISTORY, Phase
 from kpcore.compiler.network.training import CLIPPED_STEP
 from kpcore.compiler.ports import TENSOR
-from kpcore.compiler.rl.learning import Sizes
+from kpcore.compiler.rl.updates import Sizes
 from kpcore.compiler.sizes import divide_up
 from kpcore.errors import DivergenceError
 from kpcore.graph.value import Array
+from kpcore.rl.actor import products_for
 from kpcore.rl.policy import Policy
 from kpcore.rl.settings import Settings
 from kpcore.rl.state import State
@@ -22,7 +23,7 @@ from kpcore.runtime.fit import Fit
 from kpcore.runtime.pacer import Sliced
 from kpcore.runtime.session import Session
 
-# What numpy takes for a step: in any case, and for each row and weight.
+# What numpy takes for a step: in any case, and for each multiply-add of a decision.
 NUMPY_STEP_SECONDS = 0.5e-3
 NUMPY_WEIGHT_SECONDS = 0.15e-9
 MOST_SETBACKS = 5
@@ -36,7 +37,8 @@ WORSE = (
 def seconds_saved(state: State, sizes: Sizes) -> float:
     """On an epoch. It rests on sizes that never change, so Adam's state stays on one device."""
     steps = sizes.rows / sizes.batch
-    return NUMPY_STEP_SECONDS * steps + NUMPY_WEIGHT_SECONDS * sizes.rows * state.weights.size
+    products = sizes.rows * max(state.weights.size, products_for(state.design))
+    return NUMPY_STEP_SECONDS * steps * sizes.steps + NUMPY_WEIGHT_SECONDS * products
 
 
 class Updater:
@@ -44,7 +46,7 @@ class Updater:
 
     def __init__(self, policy: Policy, settings: Settings, imitates: bool) -> None:
         self.policy = policy
-        self.sizes = settings.imitating if imitates else settings.reinforcing
+        self.sizes = settings.sizes(policy._state.design, imitates)
         self.session: Session | None = None
         self.setbacks = 0
         """The latest updates in a row that were dropped."""
@@ -82,7 +84,8 @@ class _Update:
     ) -> None:
         self.session = updater.session_on(backend)
         self.loss, self.iteration = math.nan, 0
-        self._updater, self._given, self._rows, self._epochs = updater, given, rows, epochs
+        self._updater, self._given, self._epochs = updater, given, epochs
+        self._rows = divide_up(rows, updater.sizes.steps)
 
     def slices(self) -> Sliced:
         policy, session = self._updater.policy, self.session
@@ -91,6 +94,8 @@ class _Update:
         # A cancelled update may have stopped in the middle of an epoch.
         start = {"rows": self._rows, "cursor": 0, "loss_sum": 0}
         yield from session.write_paced({**tensors, **self._given, **start})
+        for _ in range(session.plan.sizes["chunks"]):
+            yield from session.pacer.run("estimate")
         yield from session.pacer.run("prepare")
         yield from session.pacer.run("check")
         is_finite = yield from self._steps()
@@ -117,7 +122,7 @@ class _Update:
 
     def _steps(self) -> Generator[None, None, bool]:
         """Returns whether the loss stayed finite."""
-        session, batch = self.session, self._updater.sizes.batch
+        session, batch = self.session, self._updater.sizes.sequences
         first, done = session.read("epoch")["epoch"].item(), 0
         steps = self._epochs * divide_up(self._rows, batch)
         while done < steps:

@@ -17,7 +17,9 @@ from kpcore import nn, rl
 from kpcore.compiler.logistic import training
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.rl.acting import compile_acting
-from kpcore.compiler.rl.learning import Sizes, compile_imitating, compile_reinforcing
+from kpcore.compiler.rl.imitating import compile_imitating
+from kpcore.compiler.rl.reinforcing import compile_reinforcing
+from kpcore.compiler.rl.updates import Sizes
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.linear.predictor import logits

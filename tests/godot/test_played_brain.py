@@ -8,8 +8,8 @@ from godot import onnx_files
 from godot.renderer import SMALL_WINDOW, without_python
 
 import kpcore
+from kpcore.compiler.rl.updates import Sizes
 from kpcore.rl.rollout import Rollouts
-from kpcore.rl.settings import Settings
 
 
 @pytest.mark.usefixtures("xvfb")
@@ -30,11 +30,7 @@ def test_it_plays_imitates_and_reinforces_without_python(project, full):
 
 
 def test_its_rollouts_are_kpcores(project):
-    sizes, random, calls = (
-        Settings(rollout=30, batch_size=8).reinforcing,
-        np.random.default_rng(0),
-        [],
-    )
+    sizes, random, calls = Sizes(rows=32, batch=8), np.random.default_rng(0), []
     rollouts = Rollouts(sizes, record_width=1)
     kinds = random.choice(["add", "add", "add", "reward", "last", "terminate", "cut", "leave"], 400)
     # In the end, new agents wait for the places of those that no longer decide.

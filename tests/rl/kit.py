@@ -18,11 +18,11 @@ def mixed(device, hidden=(16,)):
     return rl.Policy(["x", "y"], ACTIONS, hidden=hidden, device=device)
 
 
-def opinionated(device):
+def opinionated(device, policy=None, size=0.2):
     """As if it had learned something."""
-    policy = mixed(device)
+    policy = policy or mixed(device)
     state = policy._state
-    policy._state = replace(state, weights=state.weights + 0.2 * normal(state.weights.size))
+    policy._state = replace(state, weights=state.weights + size * normal(state.weights.size))
     return policy
 
 

@@ -13,9 +13,8 @@ from support import ROOT, run_python
 
 import kpcore
 from kpcore import cli, rl
-from kpcore.compiler.rl.acting import compile_acting
+from kpcore.compiler.rl.acting import compile_acting, draws
 from kpcore.errors import ModelFileError
-from kpcore.graph.value import OPERATORS
 from kpcore.modelfile import read_model_file
 from kpcore.rl.actor import Actor
 from kpcore.runtime import backends
@@ -25,21 +24,30 @@ X = normal(40, 2)
 FIXTURE = ROOT / "tests" / "fixtures" / "policy-v1.kpmodel"
 
 
-@pytest.mark.parametrize("key", [None, 0.37])
-def test_the_plan_and_the_shortcut_on_the_cpu_agree(key, device):
-    state = opinionated("cpu")._state
-    places = np.arange(40 * state.design.uniforms, dtype=np.float32).reshape(40, -1)
-    noise = OPERATORS["noise"].reference
-    uniform = noise(noise(np.float32([key or 0]), np.float32([0])), places)
-    expected = Actor(state.design).decide(state, X, key and uniform, "cpu")
+@pytest.mark.parametrize("temperature", [0, 0.6])
+def test_the_plan_and_the_shortcut_on_the_cpu_agree(temperature, device):
+    seen = {"x": 2, "view": rl.Image((2, 5, 7)), "held": rl.Discrete(3)}
+    state = opinionated("cpu", rl.Policy(seen, ACTIONS, hidden=[16], memory=8), 0.05)._state
+    design, random = state.design, np.random.default_rng(0)
+    given = {
+        "x": np.hstack([normal(40, 72), random.integers(3, size=(40, 1))], dtype=np.float32),
+        "forbidden": np.eye(5, dtype=np.float32)[random.integers(5, size=40)],
+        "memory": normal(40, 8, seed=1),
+    }
+    drawing = {
+        "uniform": draws(design, np.float32([0.37]), 40),
+        "temperature": np.full((40, 1), temperature, np.float32),
+    }
+    wanted = ("actions", "probabilities", "next_memory")
+    asked = given | drawing if temperature else given
+    expected, _ = Actor(design).decide(state, asked, wanted, "cpu")
     backend = backends.choose(device, 0)
-    session = Session(compile_acting(state.design, 64, backend.target), backend)
+    session = Session(compile_acting(design, 64, backend.target), backend)
     session.write(as_ports(state.tensors, session.plan))
-    session.write({"x": X, "key": key or 0, "explore": key is not None})
+    session.write(given | {"key": 0.37, "temperature": temperature})
     session.run("act")
-    found = [rows[: len(X)] for rows in session.read("actions", "records").values()]
-    for part in range(2 if key else 1):
-        np.testing.assert_allclose(found[part], expected[part], atol=2e-3)
+    for name, rows in session.read(*wanted).items():
+        np.testing.assert_allclose(rows[:40], expected[name], atol=2e-3)
 
 
 def test_every_choice_comes_as_often_as_its_chance_and_numbers_are_normal(slow_device):

@@ -91,7 +91,7 @@ def test_an_update_matches_pytorch(device):
     rollout = {name: torch.tensor(data).double() for name, data in learner._rollouts.full.items()}
     names = policy._state.design.parameters
     own = {n: torch.tensor(policy._state.tensors[n]).double().requires_grad_() for n in names}
-    x, draws, recorded = rollout["records"].split([2, 4, 1], 1)
+    x, _, draws, recorded = rollout["records"].split([2, 5, 4, 1], 1)
 
     def tower(name, rows):
         hidden = (rows.clamp(-5, 5) @ own[f"{name}_1.weight"] + own[f"{name}_1.bias"]).tanh()

@@ -78,7 +78,7 @@ func _model_of(node: Node) -> Result:
 	if not node.has_method("_recipe") or node._recipe().problem(node, node.model):
 		return Result.of()
 	var content := Result.of(node.model.content if node.model else PackedByteArray())
-	if content.value.is_empty():
+	if content.value.is_empty() or _is_extended(node):
 		content = _library.first_model(node._recipe().design(node, node.model))
 	return (
 		content if content.failed else ModelFile.from_content(content.value, node._recipe().KINDS)
@@ -96,10 +96,30 @@ func _bake_node(node: Node) -> String:
 	if plans.failed or not model:
 		return plans.error
 	if model.is_policy():
-		return _library.find(Request.learning(model.architecture, "", node)).error
+		return _bake_policy(model, node)
 	if node._family() == "brain" or "predict" in plans.value.problems:
 		return ""
 	return _bake_training(model, node.normalize, node.batch_size, node.frozen_layers)
+
+
+func _bake_policy(model: ModelFile, node: Node) -> String:
+	if node._family() != "brain":
+		return ""
+	var plans := _library.find(Request.learning(model.architecture, "", node))
+	# What a player saved with an earlier version of the game grows into the declared design.
+	var first := _library.first_model(BrainRecipe.design(node, node.model))
+	first = first if first.failed else ModelFile.from_content(first.value, BrainRecipe.KINDS)
+	if not first.failed:
+		_prediction_plans(first.value)
+		_library.find(Request.learning(first.value.architecture, "", node))
+	return plans.error
+
+
+static func _is_extended(node: Node) -> bool:
+	var is_brain: bool = node._family() == "brain"
+	return (
+		is_brain and BrainRecipe.is_extended(node, node.model, BrainRecipe.spaces(node, node.model))
+	)
 
 
 func _bake_training(

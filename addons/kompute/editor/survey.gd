@@ -2,11 +2,15 @@
 extends RefCounted
 ## Finds the project's models, and the Kompute nodes in its scenes.
 
+const Sensors := preload("../host/brain/sensors.gd")
 const NODES := "res://addons/kompute/nodes"
 const BASE := NODES + "/kompute_node.gd"
+const AGENT := NODES + "/agent.gd"
 
 var _paths := _below("res://")
 var _uses_nodes: Dictionary[String, bool] = {}
+# The sensors of the agents in scenes with no brain, which the game adds to others. Null until asked.
+var _loose_sensors: Variant
 
 
 func scenes() -> PackedStringArray:
@@ -29,24 +33,71 @@ func content_of(path: String) -> PackedByteArray:
 func ask_nodes(paths: PackedStringArray, question: Callable) -> PackedStringArray:
 	var answers := PackedStringArray()
 	for path in paths:
-		var scene: PackedScene = load(path) if _may_hold_nodes(path) else null
-		var root := scene.instantiate() if scene else null
-		if not root:
-			continue
-		for node: Node in [root] + root.find_children("*", "", true, false):
+		var root := _instance_of(path)
+		for node in _nodes_in(root):
 			var twin := _twin(node)
-			var answer: String = question.call(twin) if twin else ""
+			var answer := _ask(twin, node, root, question) if twin else ""
 			if answer:
-				answers.append(
-					(
-						"%s, node %s: %s"
-						% [path, root.get_path_to(node) if node != root else node.name, answer]
-					)
+				var place: Variant = (
+					root.get_path_to(node) if node != root else node.name as Variant
 				)
+				answers.append("%s, node %s: %s" % [path, place, answer])
 			if twin:
 				twin.free()
-		root.free()
+		if root:
+			root.free()
 	return answers
+
+
+# A brain is asked for each set of sensors that its agents may have. It is enough that one set works.
+func _ask(twin: Node, node: Node, root: Node, question: Callable) -> String:
+	if twin._family() != "brain":
+		return question.call(twin)
+	var own := _nodes_in(root).filter(func(other: Node) -> bool: return _brain_of(other) == node)
+	var answers := []
+	for sensors: Variant in [Sensors.usual_declarations(own)] if own else _all_loose_sensors():
+		twin._sensors = sensors
+		answers.append(question.call(twin))
+	return "" if "" in answers else answers[0]
+
+
+func _all_loose_sensors() -> Array:
+	if _loose_sensors == null:
+		var found := {null: true}
+		for path in scenes():
+			var root := _instance_of(path)
+			for node in _nodes_in(root):
+				if _extends(node.get_script(), AGENT) and not _brain_of(node):
+					found[Sensors.declarations(node)] = true
+			if root:
+				root.free()
+		_loose_sensors = found.keys()
+	return _loose_sensors
+
+
+func _instance_of(path: String) -> Node:
+	var scene: PackedScene = load(path) if _may_hold_nodes(path) else null
+	return scene.instantiate() if scene else null
+
+
+static func _nodes_in(root: Node) -> Array:
+	return [root] + root.find_children("*", "", true, false) if root else []
+
+
+# Null for a node that is no agent.
+static func _brain_of(node: Node) -> Node:
+	if not _extends(node.get_script(), AGENT):
+		return null
+	var ancestor := node.get_parent()
+	while ancestor and not _extends(ancestor.get_script(), NODES + "/brain.gd"):
+		ancestor = ancestor.get_parent()
+	return node.brain if node.brain else ancestor
+
+
+static func _extends(script: Script, path: String) -> bool:
+	while script and script.resource_path != path:
+		script = script.get_base_script()
+	return script != null
 
 
 # A game's script that extends a node does not run in the editor, so the node's own script is asked.
@@ -70,10 +121,7 @@ func _may_hold_nodes(path: String) -> bool:
 	if path not in _uses_nodes:
 		_uses_nodes[path] = false
 		if path.get_extension() == "gd":
-			var script: Script = load(path)
-			while script and script.resource_path != BASE:
-				script = script.get_base_script()
-			_uses_nodes[path] = script != null
+			_uses_nodes[path] = _extends(load(path), BASE) or _extends(load(path), AGENT)
 		elif path.get_extension() in ["tscn", "scn"]:
 			_uses_nodes[path] = Array(ResourceLoader.get_dependencies(path)).any(_is_used)
 	return _uses_nodes[path]

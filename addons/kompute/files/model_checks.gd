@@ -69,14 +69,14 @@ static func variables(description: Dictionary) -> Dictionary[String, bool]:
 
 
 static func _policy_flaw(description: Dictionary, tensors: Dictionary) -> String:
-	var parameters := variables({"parameters": description.parameters})
-	for name: String in variables(description):
+	for name: String in description.parameters + description.get("statistics", []):
 		if name not in tensors or tensors[name].data.is_empty():
 			return "it lacks %s" % name
 		var values: PackedFloat32Array = tensors[name].data.to_float32_array()
-		if name.get_extension() in ["count", "variance", "scale"] and Array(values).min() < 0.0:
+		var is_weight: bool = name in description.parameters
+		var is_size := not is_weight and name.get_extension() in ["count", "variance", "scale"]
+		if is_size and Array(values).min() < 0.0:
 			return "%s is negative" % name
-		var is_weight := name in parameters and name not in STATISTICS
 		var is_wide: bool = name == "spread" and Array(values).max() > WIDEST_SPREAD
 		if is_wide or (is_weight and Floats.find_beyond(values, LARGEST_WEIGHT) >= 0):
 			return "%s holds a number far too large" % name

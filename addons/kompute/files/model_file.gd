@@ -25,6 +25,8 @@ var features := Features.new()
 var samples := -1
 ## What training made of its outputs. docs/formats.md lists the values.
 var meaning := ""
+## Whether a policy has learned with masks, which its ONNX export then takes.
+var is_masked := false
 
 var _mutex := Mutex.new()
 var _content := PackedByteArray()
@@ -49,6 +51,7 @@ static func from_content(content: PackedByteArray, kinds: Array) -> Result:
 		return Files.damaged("The file", StoredFeatures.FLAW)
 	model.samples = summary.about.get("samples", -1)
 	model.meaning = summary.about.get("meaning", "")
+	model.is_masked = "masked" in summary.about
 	for name in file.tensors:
 		if not name.begins_with(CHECKPOINT):
 			model.tensors[name] = file.tensors[name]
@@ -57,7 +60,7 @@ static func from_content(content: PackedByteArray, kinds: Array) -> Result:
 	var own := Architecture.new()
 	own.graph = file.metadata.graph
 	own.description = Json.with_integers(file.descriptions.model)
-	for key: String in ["trainer", "features", "samples", "meaning"]:
+	for key: String in ["trainer", "features", "samples", "meaning", "masked"]:
 		own.description.erase(key)
 	own.summary = summary
 	own.is_imported = "dialect" in file.descriptions.graph
@@ -92,6 +95,7 @@ func with_data(data: Dictionary, new_labels := labels) -> ModelFile:
 	model.features = features
 	model.samples = samples
 	model.meaning = meaning
+	model.is_masked = is_masked
 	model.tensors = tensors.duplicate()
 	for name: String in data:
 		model.tensors[name] = Safetensors.Tensor.new(tensors[name].shape, data[name])
@@ -122,6 +126,8 @@ func _learned() -> Dictionary:
 		about.samples = samples
 	if meaning:
 		about.meaning = meaning
+	if is_masked:
+		about.masked = true
 	if not features.is_plain():
 		about.features = features.to_json()
 	return about

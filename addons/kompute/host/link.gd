@@ -134,7 +134,9 @@ func _properties() -> Dictionary:
 		for property in script.get_script_property_list():
 			if (
 				property.usage & PROPERTY_USAGE_SCRIPT_VARIABLE
-				and not property.name.begins_with("_")
+				and (
+					not property.name.begins_with("_") or property.name in _node._hidden_settings()
+				)
 			):
 				_property_names.append(property.name)
 	var values := {}

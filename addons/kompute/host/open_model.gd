@@ -128,12 +128,18 @@ static func request_for(file: ModelFile, settings: Dictionary, plan := "predict"
 	return request
 
 
+# Overridden to adapt a file to the node. It gives a ModelFile.
+func _fitted(file: ModelFile, _device: String) -> Result:
+	return Result.of(file)
+
+
 func _read(device: String) -> Result:
 	var bytes := Result.of(_learned.to_content() if _learned else _content)
 	if _design:
 		var chosen := placement.choose(device)
 		bytes = chosen if chosen.failed else chosen.value.first_model(_design)
 	var opened := bytes if bytes.failed else ModelFile.from_content(bytes.value, _kinds)
+	opened = opened if opened.failed else _fitted(opened.value, device)
 	_mutex.lock()
 	_own = opened.value
 	_untrained = _own if _design else null

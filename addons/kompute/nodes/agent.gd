@@ -24,6 +24,9 @@ const Brain := preload("brain.gd")
 # Named here so that it is compiled with the scene, and not in the frame in which an agent joins.
 const Crowd := preload("../host/brain/crowd.gd")
 
+# Whether each script that extends this one has a mask.
+static var _masking_scripts: Dictionary[int, bool] = {}
+
 ## The brain that decides for it. Without one, it takes the nearest among its ancestors.
 @export var brain: Brain:
 	set(value):
@@ -37,6 +40,14 @@ const Crowd := preload("../host/brain/crowd.gd")
 			_update_membership(false)
 			is_demonstrator = value
 			_update_membership(is_inside_tree())
+## Nodes that observe for it, besides any sensors among its children. They declare their own
+## observations, which [method _observe] leaves out.
+@export var sensors: Array[Node] = []:
+	set(value):
+		sensors = value
+		_look_for_sensors()
+## With [member KomputeBrain.self_play], team 0 learns, and past versions of it play the others.
+@export_range(0, 7, 1, "or_greater") var team := 0
 
 var _joined: Brain
 var _crowd: Crowd
@@ -44,6 +55,8 @@ var _crowd: Crowd
 var _slot := -1
 var _is_active := false
 var _total_reward := 0.0
+# By the names of their observations.
+var _found_sensors: Dictionary[String, Node] = {}
 # The kinds of bad input that have been reported.
 var _reported := PackedStringArray()
 
@@ -53,6 +66,8 @@ func _notification(what: int) -> void:
 		_update_membership(is_inside_tree())
 	elif what == NOTIFICATION_EXIT_TREE:
 		_update_membership(false)
+	elif what == NOTIFICATION_CHILD_ORDER_CHANGED:
+		_look_for_sensors()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
@@ -61,6 +76,11 @@ func _get_configuration_warnings() -> PackedStringArray:
 		warnings.append(
 			"It has no brain. Set Brain, here or in code, or put it under a KomputeBrain."
 		)
+	for node in sensors:
+		if node and not Crowd.Sensors.is_sensor(node):
+			warnings.append(
+				"%s is no sensor: it lacks sense() or get_observation_shape()." % node.name
+			)
 	if get_script().get_global_name() == &"KomputeAgent":
 		warnings.append("Extend its script, and write _observe() and _act().")
 	return warnings
@@ -72,6 +92,12 @@ func _get_configuration_warnings() -> PackedStringArray:
 ## several times faster.
 func _observe() -> Variant:
 	return null
+
+
+## Override it to say which choices are allowed now: for an action's name, an array with a bool for
+## each choice. An action that is left out allows all.
+func _mask() -> Dictionary:
+	return {}
 
 
 ## Override it to carry a decision out. [param _row] holds the numbers of
@@ -89,18 +115,28 @@ func _demonstrate() -> Variant:
 ## The latest action of a name: an [int] for a choice, a [float] for one number, and a
 ## [PackedFloat32Array] for several. Before the first decision it is zero.
 func get_action(action_name: String) -> Variant:
-	if not is_instance_valid(_joined):
+	var field := _field(action_name, "action")
+	if not field:
 		return 0
-	var actions: RefCounted = _joined._declared().actions
-	if action_name not in actions.by_name:
-		var known: Array = actions.by_name.keys()
-		_joined._refuse('It has no action "%s". It has %s.' % [action_name, known])
-		return 0
-	var field: RefCounted = actions.by_name[action_name]
 	var values: PackedFloat32Array = _crowd.actions_of(_slot, field.start, field.size)
 	if field.size > 1:
 		return values
 	return int(values[0]) if field.choices else values[0] as Variant
+
+
+## How likely each choice of an action was at the latest decision, with 0 for a forbidden one. It is
+## empty before the first decision, and for an action that is no choice.
+func get_action_probabilities(action_name: String) -> PackedFloat32Array:
+	var field := _field(action_name, "action")
+	var part := _latest_part() if field else null
+	return _own(part, part.answer.probabilities, field.first_choice, field.choices) if part else []
+
+
+## What it observed under a name, or a sensor did, at the latest decision. It is empty before that.
+func get_observation(observation_name: String) -> PackedFloat32Array:
+	var field := _field(observation_name, "observation")
+	var part := _latest_part() if field else null
+	return _own(part, part.question.observations, field.start, field.size) if part else []
 
 
 ## Credits the latest decision with a reward, or with a penalty if it is negative.
@@ -108,9 +144,9 @@ func add_reward(amount: float) -> void:
 	if is_finite(amount):
 		_total_reward += amount
 	if _slot >= 0:
-		_crowd.rewards[_slot] += amount
+		_crowd.roster.rewards[_slot] += amount
 	elif _crowd and not is_demonstrator:
-		_crowd.reward_suspended(self, amount)
+		_crowd.roster.reward_suspended(self, amount)
 
 
 ## Ends the episode. Call it before putting the character back to its start. Give
@@ -118,11 +154,47 @@ func add_reward(amount: float) -> void:
 func end_episode(timed_out := false) -> void:
 	var total := _total_reward
 	_total_reward = 0.0
-	if _crowd and not is_demonstrator:
-		_crowd.end_episode(self, timed_out)
-		if is_instance_valid(_joined):
-			_joined._on_episode_ended(self, total)
+	var last_reward := _crowd.end_episode(self, timed_out) if _crowd else 0.0
+	if is_instance_valid(_joined) and not is_demonstrator:
+		_joined._on_episode_ended(self, total, last_reward)
 	episode_ended.emit(total)
+
+
+func _field(field_name: String, noun: String) -> Crowd.Spaces.Field:
+	if not is_instance_valid(_joined):
+		return null
+	var fields: Dictionary = _joined._declared().get(noun + "s").by_name
+	if field_name not in fields:
+		_joined._refuse('It has no %s "%s". It has %s.' % [noun, field_name, fields.keys()])
+	return fields.get(field_name)
+
+
+func _latest_part() -> Crowd.Part:
+	_crowd.receive_all()
+	return _crowd.recall.latest_part(get_instance_id())
+
+
+# Some of this agent's columns of a part's rows.
+@warning_ignore("integer_division")
+func _own(part: Crowd.Part, rows: PackedFloat32Array, first: int, count: int) -> PackedFloat32Array:
+	var start := part.agents.find(get_instance_id()) * (rows.size() / part.agents.size()) + first
+	return rows.slice(start, start + count)
+
+
+func _look_for_sensors() -> void:
+	if _crowd:
+		_found_sensors = Crowd.Sensors.of(self)
+		_crowd.has_sensors = _crowd.has_sensors or not _found_sensors.is_empty()
+
+
+# Calling _mask() on each of a crowd that has none would cost a tenth of a decision.
+func _has_mask() -> bool:
+	var script: Script = get_script()
+	if script.get_instance_id() not in _masking_scripts:
+		var methods := script.get_script_method_list()
+		var masks := methods.filter(func(method: Dictionary) -> bool: return method.name == "_mask")
+		_masking_scripts[script.get_instance_id()] = masks.size() > 1
+	return _masking_scripts[script.get_instance_id()]
 
 
 func _find_brain() -> Brain:
@@ -145,6 +217,9 @@ func _update_membership(is_present: bool) -> void:
 			_crowd.remove(self)
 		_crowd = crowd
 		_is_active = false
+		if _crowd:
+			_crowd.has_masks = _crowd.has_masks or _has_mask()
+			_look_for_sensors()
 	if _crowd and _is_active == _is_disabled():
 		_is_active = not _is_active
 		if _is_active:

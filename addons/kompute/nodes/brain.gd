@@ -16,6 +16,8 @@ extends "model_runner.gd"
 signal episode_ended(total_reward: float)
 
 const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
+# Choices are as good as even at this temperature, and it is far from outweighing a mask.
+const _HOTTEST := 1e6
 
 ## [code]"play"[/code] takes the likeliest actions. [code]"imitate"[/code] does too, and learns from
 ## the agents that the player controls. [code]"reinforce"[/code] tries actions out and learns from
@@ -28,13 +30,16 @@ const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
 		_interrupt(&"try_again")
 		update_configuration_warnings()
 ## What an agent sees, in order: [code]"speed"[/code] is one number, and [code]"rays[8]"[/code] is
-## eight. They need no scaling. A trained model matches them by name, or supplies them.
+## eight, [code]"weapon: 3 choices"[/code] is a category and [code]"view[3, 64, 64]"[/code] is an
+## image or a grid. They need no scaling. Sensors add their own. A trained model matches them by
+## name, or supplies them, and new names start out with no effect.
 @export var observations: PackedStringArray:
 	set(value):
 		observations = value
 		_redeclare()
 ## What an agent does, in order: [code]"steer"[/code] is a number from -1 to 1,
-## [code]"move[2]"[/code] is two, and [code]"gear: 3 choices"[/code] is 0, 1 or 2.
+## [code]"move[2]"[/code] is two, [code]"throttle: 0 to 1"[/code] has a range of its own, and
+## [code]"gear: 3 choices"[/code] is 0, 1 or 2.
 @export var actions: PackedStringArray:
 	set(value):
 		actions = value
@@ -48,10 +53,27 @@ const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
 ## [member threaded] the game never waits for the policy. It suits agents whose world changes
 ## slowly. Train and play with the same value.
 @export var delay_actions := false
+## When it is not exploring: 0 takes the likeliest actions, 1 draws them as in training, and more
+## makes play looser and weaker.
+@export_range(0.0, 5.0, 0.01, "or_greater") var temperature := 0.0:
+	set(value):
+		if value >= 0.0:
+			temperature = minf(value, _HOTTEST)
+		else:
+			_refuse("temperature is %s. Use 0 or more." % value)
 
 @export_group("Learning")
 ## The widths of a new model's hidden layers.
 @export var hidden_layers: PackedInt32Array = [64, 64]
+## The width of a memory for each agent, which is cleared between episodes. Give it 32 to 128 if the
+## right action depends on what was seen earlier. A trained model that has one keeps its own.
+@export_range(0, 256, 1, "or_greater") var memory := 0:
+	set(value):
+		if value != memory:
+			memory = value
+			_interrupt(&"reopen")
+## Has past versions of the policy play the agents whose [member KomputeAgent.team] is not 0.
+@export var self_play := false
 ## The decisions, of all agents together, behind each update. Give a crowd 16 for each agent, and a
 ## few agents a few hundred in all.
 @export_range(8, 65536, 1, "or_greater") var rollout := 2048
@@ -73,6 +95,10 @@ const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
 # Agents join before the host has compiled, so the node keeps them. Both are made on first use.
 var _crowd: RefCounted
 var _spaces: RefCounted
+# The declarations of its agents' sensors, or null if it has no agents. Baking sets them itself.
+var _sensors: Variant:
+	get:
+		return _crowd.sensors() if _crowd else _sensors
 # Copies of the observations and the actions, since a script can change those arrays in place.
 var _declarations: Array[PackedStringArray] = [PackedStringArray(), PackedStringArray()]
 # A training run sets this. It is given an agent and the total reward of the episode that it has
@@ -90,10 +116,16 @@ func _notification(what: int) -> void:
 		_link.made.drop_decision()
 
 
-## Makes every agent observe and act now, as a turn-based game needs. Returns whether it did. This
-## blocks, and waits for Python unless [method prepare_async] has been awaited.
-func decide() -> bool:
-	return _host().decide()
+## Makes these agents observe and act now, as a turn-based game needs. An empty array stands for
+## all. The others keep their rewards until their turn. Returns whether it did. This blocks, and
+## waits for Python unless [method prepare_async] has been awaited.
+func decide(agents := []) -> bool:
+	return _host().decide(agents)
+
+
+## The Elo rating of the policy in [member self_play]. It begins at 1200 with each model.
+func get_rating() -> float:
+	return _host().league.rating
 
 
 ## The mean total reward of its agents' last 100 episodes, or 0 before the first has ended.
@@ -115,10 +147,14 @@ func _family() -> String:
 	return "brain"
 
 
+func _hidden_settings() -> Array[String]:
+	return ["_sensors"]
+
+
 func _agents() -> RefCounted:
 	if not _crowd:
 		_crowd = load(_CROWD).new()
-		_crowd.faulted.connect(_refuse)
+		_crowd.observer.faulted.connect(_refuse)
 	return _crowd
 
 
@@ -128,7 +164,11 @@ func _declared() -> RefCounted:
 	return _spaces
 
 
-func _on_episode_ended(agent: Node, total_reward: float) -> void:
+func _on_episode_ended(agent: Node, total_reward: float, last_reward: float) -> void:
+	if self_play and agent.team != 0:
+		return
+	if self_play and _has_host() and _link.made.learning.explores():
+		_link.made.league.note_game(last_reward)
 	if not _episode_filter.is_valid() or _episode_filter.call(agent, total_reward):
 		_crowd.count_episode(total_reward)
 	episode_ended.emit(total_reward)

@@ -68,6 +68,11 @@ func _family() -> String:
 	return "ports"
 
 
+# Overridden to name the private properties that the host reads, as it does the public ones.
+func _hidden_settings() -> Array[String]:
+	return []
+
+
 func _linked() -> RefCounted:
 	_making.lock()
 	if not _link:

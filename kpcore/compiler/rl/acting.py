@@ -11,26 +11,36 @@ from kpcore.compiler.rl.design import Design
 from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
 from kpcore.compiler.target import Target
 from kpcore.graph import checks
-from kpcore.graph.value import OPERATORS, Array, apply, variable
+from kpcore.graph.value import OPERATORS, Array, Value, apply, variable
 
 OBSERVATION = Bounds.within("observation", MAX_AGENT_VALUE)
 
 
-def compile_acting(design: Design, rows: int, target: Target) -> Plan:
-    """Write the policy and the observations "x", run "act", and read "actions" and "records".
+def programs(design: Design, rows: int) -> dict[str, dict[str, Value]]:
+    """What each program writes to each port, from the policy and the design's `row_inputs`.
 
-    "explore" is 1 to sample, or 0 for the likeliest actions. The draws follow from "key", which the
-    host changes for each decision, and from "pass", which counts the passes over a large batch.
+    "act" gives "actions", and where the design has them "probabilities" and "next_memory".
+    "explore" gives "records" too. With images, "store" gives observations as a record has them.
+
+    "temperature" is 0 for the likeliest actions, and must be 1 for records. The draws follow from
+    "key", which the host changes for each decision, and from "pass", which counts the passes over
+    a large batch.
     """
     tensors = {name: variable(TENSOR + name, shape) for name, shape in design.tensors.items()}
-    x = variable("x", (rows, design.inputs))
+    given = {name: variable(name, (rows, width)) for name, width in design.row_inputs.items()}
     key = apply("noise", variable("key", (1,)), variable("pass", (1,)))
-    actions, records = design.decide(
-        tensors, x, apply("noise", key, _positions(design, rows)), variable("explore", (1,))
-    )
-    faults = checks.by_row(checks.outside(x, *OBSERVATION[1:]))
-    ports = {"actions": actions, "records": records, "faults": faults}
-    return compile_programs({"act": ports}, target, {"x": OBSERVATION})
+    given["uniform"] = apply("noise", key, _positions(design, rows))
+    ports = design.decide(tensors, given, variable("temperature", (1,)))
+    found = {"act": {name: ports[name] for name in ports if name != "records"}, "explore": ports}
+    return found | ({"store": {"stored": design.stored(given["x"])}} if design.images else {})
+
+
+def compile_acting(design: Design, rows: int, target: Target) -> Plan:
+    """Each of the `programs` also marks the rows with an unusable observation, in "faults"."""
+    x = variable("x", (rows, design.inputs))
+    faults = {"faults": checks.by_row(checks.outside(x, *OBSERVATION[1:]))}
+    checked = {name: ports | faults for name, ports in programs(design, rows).items()}
+    return compile_programs(checked, target, dict.fromkeys(design.row_inputs) | {"x": OBSERVATION})
 
 
 def draws(design: Design, key: Array, rows: int) -> Array:

@@ -6,7 +6,9 @@ own units; an action is the same in the game's.
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +31,12 @@ def joined(parts: list[Value]) -> Value:
     return parts[0] if len(parts) == 1 else apply("concatenate", *parts, axis=1)
 
 
+def split(x: Value, widths: Mapping[str, int]) -> dict[str, Value]:
+    """Runs of columns by name. One of no width is left out."""
+    starts = itertools.accumulate(widths.values(), initial=0)
+    return {n: columns(x, at, w) for (n, w), at in zip(widths.items(), starts, strict=False) if w}
+
+
 def clipped(x: Value, low: Value | Array | float, high: Value | Array | float) -> Value:
     return apply("minimum", apply("maximum", x, low), high)
 
@@ -47,6 +55,10 @@ class Choice:
     width = 1
 
     @property
+    def choices(self) -> int:
+        return self.outputs
+
+    @property
     def uniforms(self) -> int:
         return self.outputs
 
@@ -56,8 +68,8 @@ class Choice:
         ranks = np.arange(self.outputs, 0, -1)
         return self.outputs - apply("max", best * ranks, axes=(1,))
 
-    def sample(self, logits: Value, spread: Value, uniform: Value, explore: Value) -> Value:
-        return self.likeliest(logits - explore * apply("log", _exponential(uniform)))
+    def sample(self, logits: Value, spread: Value, uniform: Value, temperature: Value) -> Value:
+        return self.likeliest(logits - temperature * apply("log", _exponential(uniform)))
 
     def judge(self, logits: Value, spread: Value, draw: Value) -> tuple[Value, Value]:
         """The draw's log-probability, and the entropy."""
@@ -65,6 +77,10 @@ class Choice:
         logs = shifted - apply("log", apply("exp", shifted).sum(1))
         chosen = apply("equal", draw, np.arange(self.outputs))
         return (logs * chosen).sum(1), -(apply("exp", logs) * logs).sum(1)
+
+    def probabilities(self, logits: Value) -> Value:
+        odds = apply("exp", logits - apply("max", logits, axes=(1,)))
+        return odds / odds.sum(1)
 
     def action(self, draw: Value) -> Value:
         return draw + self.start if self.start else draw
@@ -79,6 +95,7 @@ class Range:
 
     low: tuple[float, ...]
     high: tuple[float, ...]
+    choices = 0
 
     @property
     def width(self) -> int:
@@ -95,10 +112,10 @@ class Range:
     def likeliest(self, mean: Value) -> Value:
         return mean
 
-    def sample(self, mean: Value, spread: Value, uniform: Value, explore: Value) -> Value:
+    def sample(self, mean: Value, spread: Value, uniform: Value, temperature: Value) -> Value:
         first, second = (columns(uniform, start, self.width) for start in (0, self.width))
         normal = apply("sqrt", 2.0 * _exponential(first)) * apply("cos", 2 * math.pi * second)
-        return mean + explore * _deviation(spread) * normal
+        return mean + temperature * _deviation(spread) * normal
 
     def judge(self, mean: Value, spread: Value, draw: Value) -> tuple[Value, Value]:
         """The draw's log-density and the entropy, both but for a constant."""

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import math
 
-from kpcore.compiler.rl.design import MOST_DEVIATIONS, Design, Tensors
+from kpcore.compiler.rl.design import MOST_DEVIATIONS, Design
+from kpcore.compiler.rl.encoders import Tensors
 from kpcore.compiler.rl.heads import clipped
+from kpcore.compiler.rl.observations import one_hot
 from kpcore.graph.statistics import STRAY_DISTANCE, Moments, typical_size, where
 from kpcore.graph.value import Value, apply
 
@@ -20,34 +22,36 @@ FARTHEST_MOVE = 8.0
 little, while a lasting change is caught up with in a few updates."""
 LEAST_GROWTH = 1.1
 """An observation's weights can grow by this factor in an update, however large they are."""
+PIXEL_RANGE = 3.0
+"""A typical image spans this many deviations, from its lowest value to its highest."""
 
 
 def follow_observations(
-    design: Design, old: Tensors, rows: Value, live: Value, memory: float
+    design: Design, old: Tensors, stored: Value, live: Value, memory: float
 ) -> dict[str, Value]:
-    """Add these rows to the statistics, in which the past weighs at most `memory` rows."""
-    past = _past(old, "input", memory)
-    is_settled = apply("greater", past.count, SETTLED_COUNT - 1)
-    has_scale = is_settled * (1.0 - past.is_constant())
-    seen = Moments.without_strays(rows, live, 1.0 / old["input.scale"])
-    reach = FARTHEST_MOVE / old["input.scale"]
-    new = Moments(
-        seen.count,
-        where(has_scale, clipped(seen.mean, past.mean - reach, past.mean + reach), seen.mean),
-        where(has_scale, apply("minimum", seen.variance, reach * reach), seen.variance),
-    ).after(past)
-    # An observation that is at rest for now, such as a rare flag, keeps the range that it had.
-    least = apply("mask", past.variance, seen.is_constant() * has_scale)
-    new = new._replace(variance=apply("maximum", new.variance, least))
+    """Add these observations to the statistics, in which the past weighs at most `memory` rows.
 
-    changed = _named("input", new)
-    growth = where(has_scale, old["input.scale"] / changed["input.scale"], 1.0).reshape(-1, 1)
-    shift = apply("mask", (new.mean - past.mean) * changed["input.scale"], is_settled)
-    for layer in ("actor_1", "critic_1"):
-        weight = old[f"{layer}.weight"]
-        weight = weight * apply("minimum", growth, _most_growth(design, weight))
-        changed[f"{layer}.weight"] = weight
-        changed[f"{layer}.bias"] = old[f"{layer}.bias"] + (shift @ weight).reshape(-1)
+    A body's first layer is not known, so it is left to follow the statistics by learning.
+    """
+    (plain, packed), changed = design.stored_parts(stored), dict[str, Value]()
+    if plain:
+        vector = one_hot(design.observations, plain)
+        seen = Moments.without_strays(vector, live, _spread(old, "input"))
+        changed, growth, shift = _follow(old, "input", seen, memory)
+        layers = ("actor_1", "critic_1", *["memory_input"] * bool(design.memory))
+        for layer in () if design.vector_body else layers:
+            changed |= _countered_dense(old, layer, growth, shift)
+    for image, own in zip(design.images, packed, strict=True):
+        means, low, high = image.summary(own)
+        seen = Moments.without_strays(means, live, _spread(old, image.name))
+        # The variance of the pixels would make too much of a small thing on a plain background.
+        within = Moments.without_strays(high - low, live, _spread(old, image.name))
+        square = (within.variance + within.mean * within.mean) * PIXEL_RANGE**-2
+        seen = seen._replace(variance=seen.variance + square)
+        named, growth, shift = _follow(old, image.name, seen, memory)
+        changed |= named
+        if design.encoders[image] is not design.body:
+            changed |= _countered_convolution(old, f"{image.name}.conv_1", growth, shift)
     return changed
 
 
@@ -77,15 +81,67 @@ def bounded_rewards(old: Tensors, rewards: Value, live: Value) -> Value:
     return clipped(rewards, -limit, limit)
 
 
-def _most_growth(design: Design, weight: Value) -> Value:
-    """For each observation, the factor by which its weights may grow.
+def _follow(
+    old: Tensors, subject: str, seen: Moments, memory: float
+) -> tuple[dict[str, Value], Value, Value]:
+    """The new statistics, and the growth and the shift that lead from new units back to the old."""
+    past, spread = _past(old, subject, memory), _spread(old, subject)
+    count = past.count + seen.count
+    past = past._replace(count=apply("mask", past.count, old[f"{subject}.scale"]))
+    is_settled = apply("greater", past.count, SETTLED_COUNT - 1)
+    has_scale = is_settled * (1.0 - past.is_constant())
+    reach = FARTHEST_MOVE * spread
+    new = Moments(
+        seen.count,
+        where(has_scale, clipped(seen.mean, past.mean - reach, past.mean + reach), seen.mean),
+        where(has_scale, apply("minimum", seen.variance, reach * reach), seen.variance),
+    ).after(past)
+    # An observation that is at rest for now, such as a rare flag, keeps the range that it had.
+    least = apply("mask", past.variance, seen.is_constant() * has_scale)
+    named = _named(subject, Moments(count, new.mean, apply("maximum", new.variance, least)))
+    scale = named[f"{subject}.scale"]
+    growth = where(has_scale, 1.0 / (spread * scale), 1.0)
+    return named, growth, apply("mask", (new.mean - past.mean) * scale, is_settled)
+
+
+def _spread(old: Tensors, subject: str) -> Value:
+    """A scale of 0 marks an observation that was added to a trained policy, and has no past."""
+    scale = old[f"{subject}.scale"]
+    return 1.0 / (scale + apply("equal", scale, 0.0))
+
+
+def _countered_dense(old: Tensors, layer: str, growth: Value, shift: Value) -> dict[str, Value]:
+    """The vector is the first of the layer's inputs."""
+    whole, count = old[f"{layer}.weight"], growth.size
+    weight = apply("slice", whole, axis=0, start=0, stop=count)
+    weight = weight * _limited(growth, weight, fan_in=whole.shape[0])
+    bias = old[f"{layer}.bias"] + (shift @ weight).reshape(-1)
+    if count < whole.shape[0]:
+        rest = apply("slice", whole, axis=0, start=count, stop=whole.shape[0])
+        weight = apply("concatenate", weight, rest, axis=0)
+    return {f"{layer}.weight": weight, f"{layer}.bias": bias}
+
+
+def _countered_convolution(
+    old: Tensors, layer: str, growth: Value, shift: Value
+) -> dict[str, Value]:
+    """It is exact but at an image's edges, where the padding stands for the new mean."""
+    weight = old[f"{layer}.weight"]
+    by_channel = weight.transpose(1, 0, 2, 3).reshape(growth.size, -1)
+    weight = weight * _limited(growth, by_channel, math.prod(weight.shape[1:])).reshape(1, -1, 1, 1)
+    bias = old[f"{layer}.bias"] + (weight * shift.reshape(1, -1, 1, 1)).sum(1, 2, 3).reshape(-1)
+    return {f"{layer}.weight": weight, f"{layer}.bias": bias}
+
+
+def _limited(growth: Value, weight: Value, fan_in: int) -> Value:
+    """For each row of weights, the factor by which it grows.
 
     Observations are clipped, so one that outgrew its range never had its full effect. With weights
     that kept up without limit it would saturate the layer, which could then learn nothing more.
     """
     size = apply("sqrt", (weight * weight).mean(1)) + 1e-30
-    first_size = 1 / math.sqrt(design.inputs)
-    return apply("maximum", MOST_DEVIATIONS * first_size / size, LEAST_GROWTH)
+    most = apply("maximum", MOST_DEVIATIONS / math.sqrt(fan_in) / size, LEAST_GROWTH)
+    return apply("minimum", growth.reshape(-1, 1), most)
 
 
 def _past(old: Tensors, subject: str, memory: float) -> Moments:

@@ -2,7 +2,8 @@
 extends "../baked/executor.gd"
 ## Predicts in plain GDScript, where there is neither Python nor a RenderingDevice. It cannot train.
 ##
-## A model's file has its graph. Only an imported one needs a plan file, which has it in our terms.
+## A model's file has its graph. An imported one needs a plan file, which has it in our terms, and
+## so does a policy for anything but its likeliest actions.
 
 const Floats := preload("../../values/floats.gd")
 const Graph := preload("graph.gd")
@@ -23,9 +24,13 @@ func open_session(_request: Request) -> Result:
 func open_predictor(request: Request) -> Result:
 	var architecture := request.architecture
 	if architecture and architecture.is_imported:
-		return _open_imported(request)
-	var graph := Graph.new()
+		return _open_baked(request)
 	var is_policy := request.name == "act"
+	if is_policy:
+		var baked := _open_baked(request)
+		if baked.code != ERR_FILE_NOT_FOUND or "memory" in architecture.description:
+			return baked
+	var graph := Graph.new()
 	var output := "actions" if is_policy else "y"
 	var read: Result
 	if architecture:
@@ -49,7 +54,7 @@ func open_predictor(request: Request) -> Result:
 	return Result.of(ScriptPredictor.new(graph.program, Port.all_from(ports), GRAPHS.data))
 
 
-func _open_imported(request: Request) -> Result:
+func _open_baked(request: Request) -> Result:
 	var found := _library.find(request)
 	if found.failed:
 		return found

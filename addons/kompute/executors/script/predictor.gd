@@ -33,7 +33,7 @@ func _predict(query: Query) -> Result:
 	for name in query.outputs:
 		outputs[name] = PackedFloat32Array()
 	for row in query.rows:
-		var values := {}.merged(query.settings)
+		var values := {"pass": PackedFloat32Array([row])}.merged(query.settings)
 		for name: String in query.inputs:
 			var width: int = query.inputs[name].size() / query.rows
 			values[name] = query.inputs[name].slice(row * width, (row + 1) * width)

@@ -2,95 +2,98 @@
 extends RefCounted
 ## A brain's agents, and what has happened to them since their last decision.
 ##
-## Agents may join and leave at any time, even inside their own callbacks.
-
-## An agent gave something that cannot be used. It comes once for each agent and kind.
-signal faulted(message: String)
+## Those that decide next are moved to the first slots, so that a decision is a run of slots.
 
 const Floats := preload("../../values/floats.gd")
+const Observer := preload("observer.gd")
 const Part := preload("part.gd")
+const Recall := preload("recall.gd")
+const Roster := preload("roster.gd")
+const Sensors := preload("sensors.gd")
 const Spaces := preload("spaces.gd")
 const Step := preload("step.gd")
 const RECENT_EPISODES := 100
-const LEFT_OUT := ". Such steps are kept out of training."
 
 ## It is null until the brain can decide.
 var spaces: Spaces
-## By the agent's slot. Adding to it directly spares a pass over the agents.
-var rewards := PackedFloat32Array()
+var roster := Roster.new()
+var observer := Observer.new()
+var recall := Recall.new()
 ## The agents that the player controls.
 var demonstrators: Array[Node] = []
+## Whether any agent has had a mask or sensors. Until then, none is asked for them.
+var has_masks := false
+var has_sensors := false
 
-# An agent that has left is null here until the next step.
-var _agents: Array[Node] = []
-var _ids := PackedInt64Array()
-var _gaps := PackedInt32Array()
-# The latest actions, by slot. Agents that have joined since lie beyond its end.
-var _actions := PackedFloat32Array()
 # While agents act: the actions before, the parts that are still to come, and what answers one.
 var _earlier_actions := PackedFloat32Array()
 var _awaited: Array[Part] = []
 var _answered: Callable
-# What each disabled agent has earned since its last decision.
-var _held_rewards: Dictionary[int, float] = {}
 var _events := Step.new()
 # While agents observe: those that had left before.
 var _departures: Step
 var _recent_rewards := PackedFloat64Array()
+# A number for the episode that each demonstrator is in, and how many have been given out.
+var _episodes: Dictionary[int, int] = {}
+var _episode_count := 0
 
 
 func size() -> int:
-	return _agents.size() - _gaps.size() + demonstrators.size()
+	return roster.size() + demonstrators.size()
+
+
+## The declarations of its agents' sensors, or null if it has no agents.
+func sensors() -> Variant:
+	var present := roster.agents.slice(0, 4 * Sensors.ASKED) + demonstrators
+	return Sensors.usual_declarations(present.filter(is_instance_valid))
 
 
 ## Has an agent take part, for the first time or after it was suspended.
 func add(agent: Node) -> void:
 	if agent.is_demonstrator:
 		demonstrators.append(agent)
-		return
-	rewards.append(_take_reward(agent))
-	agent._slot = _agents.size()
-	_agents.append(agent)
-	_ids.append(agent.get_instance_id())
+	else:
+		roster.add(agent)
 
 
 ## Leaves an agent out of decisions. Its episode goes on, and it can still be rewarded.
 func suspend(agent: Node) -> void:
 	demonstrators.erase(agent)
-	if agent._slot >= 0:
-		reward_suspended(agent, _take_reward(agent))
-		_agents[agent._slot] = null
-		_gaps.append(agent._slot)
-	agent._slot = -1
-
-
-func reward_suspended(agent: Node, amount: float) -> void:
-	var id := agent.get_instance_id()
-	_held_rewards[id] = _held_rewards.get(id, 0.0) + amount
+	recall.pin(agent.get_instance_id())
+	roster.suspend(agent)
 
 
 func remove(agent: Node) -> void:
-	suspend(agent)
-	var reward := _take_reward(agent)
+	var id := agent.get_instance_id()
+	demonstrators.erase(agent)
+	roster.suspend(agent)
+	recall.forget(id)
+	_episodes.erase(id)
+	var reward := roster.take_reward(agent)
 	if spaces:
-		_events.removed.append(agent.get_instance_id())
+		_events.removed.append(id)
 		_events.removed_rewards.append(reward)
 
 
-func end_episode(agent: Node, timed_out: bool) -> void:
+## It returns what the agent has earned since its last decision.
+func end_episode(agent: Node, timed_out: bool) -> float:
 	var id := agent.get_instance_id()
-	var reward := _take_reward(agent)
+	var reward := roster.take_reward(agent)
+	var memory := recall.take_memory(id)
+	_episodes.erase(id)
 	# A second episode since the last decision holds no decision.
-	if not spaces or id in _events.terminated or id in _events.truncated:
-		return
+	if not spaces or agent.is_demonstrator or id in _events.terminated or id in _events.truncated:
+		return reward
 	if timed_out:
-		var seen := _row(agent, agent._observe(), "observation")
+		var seen := _or_nan(observer.observation(agent), spaces.observations.width)
 		_events.truncated.append(id)
 		_events.truncated_rewards.append(reward)
 		_events.final_observations.append_array(seen)
+		_events.final_memory.append_array(memory)
 	else:
 		_events.terminated.append(id)
 		_events.terminated_rewards.append(reward)
+	return reward
 
 
 func count_episode(total_reward: float) -> void:
@@ -106,40 +109,51 @@ func mean_reward() -> float:
 	return sum / maxi(_recent_rewards.size(), 1)
 
 
-## Begins a decision, and returns how many agents are to [method observe].
-func begin_step(is_imitating: bool) -> int:
-	if is_imitating:
-		for agent: Variant in demonstrators.duplicate():
-			if is_instance_valid(agent):
-				_record(agent)
-	_close_gaps()
+## Begins a decision for these agents, or with none for all. It returns how many are to
+## [method observe] as learners, and how many after those as their opponents.
+func begin_step(chosen: Array, is_imitating: bool, has_opponents: bool) -> Vector2i:
+	for agent: Variant in demonstrators.duplicate() if is_imitating else []:
+		if is_instance_valid(agent) and (chosen.is_empty() or agent in chosen):
+			_record(agent)
+	roster.close_gaps()
 	# An agent that leaves while others observe is still in this step, so it is removed in the next.
 	_departures = Step.new()
 	_swap_departures(_events, _departures)
-	return _agents.size()
+	if chosen.is_empty() and not has_opponents:
+		return Vector2i(roster.size(), 0)
+	var deciding: Array = (chosen if chosen else roster.agents).filter(is_instance_valid)
+	var first := deciding.filter(_is_on_first_team) if has_opponents else deciding
+	var learners := roster.line_up(first, 0)
+	return Vector2i(learners, roster.line_up(deciding, learners) - learners if has_opponents else 0)
 
 
-## How many agents would observe now.
-func deciding() -> int:
-	return _agents.size() - _gaps.size()
-
-
-## Asks some of the agents what they see.
+## Asks some of the agents what they see and may do.
 func observe(first: int, count: int) -> Part:
+	var part := Part.new()
 	var width := spaces.observations.width
+	var is_plain: bool = not (has_sensors or spaces.sensors)
+	var agents := roster.agents
 	var rows := PackedFloat32Array()
 	for slot in range(first, first + count):
-		var agent := _agents[slot]
-		var seen: Variant = agent._observe() if agent else Floats.filled(width)
-		if seen is PackedFloat32Array:
-			var row: PackedFloat32Array = seen
-			if row.size() == width:
-				rows.append_array(row)
+		var agent := agents[slot]
+		var row: PackedFloat32Array
+		if agent and is_plain:
+			var seen: Variant = agent._observe()
+			if seen is PackedFloat32Array and (seen as PackedFloat32Array).size() == width:
+				rows.append_array(seen)
 				continue
-		rows.append_array(_row(_agents[slot], seen, "observation"))
-	var part := Part.new()
-	part.agents = _ids.slice(first, first + count)
-	part.observations = rows
+			row = observer.completed(agents[slot], seen) if agents[slot] else PackedFloat32Array()
+		else:
+			row = observer.observation(agent) if agent else PackedFloat32Array()
+		if row.is_empty():
+			part.left_out[slot - first] = false
+		rows.append_array(row if row else Floats.filled(width))
+	part.agents = roster.ids.slice(first, first + count)
+	part.question.count = count
+	part.question.observations = rows
+	part.question.memory = recall.memory_of(part.agents)
+	if has_masks and spaces.actions.choices:
+		_add_masks(part, first)
 	return part
 
 
@@ -148,80 +162,114 @@ func end_step(count: int) -> Step:
 	var taken := _events
 	_swap_departures(taken, _departures)
 	_events = _departures
-	taken.agents = _ids.slice(0, count)
-	taken.rewards = rewards.slice(0, count)
-	rewards = Floats.filled(count) + rewards.slice(count)
+	taken.agents = roster.ids.slice(0, count)
+	taken.rewards = roster.rewards.slice(0, count)
+	roster.rewards = Floats.filled(count) + roster.rewards.slice(count)
 	return taken
 
 
 ## Hands out the parts' actions. [param answered] is given each part, and may wait for its answer.
 func act(parts: Array[Part], answered: Callable) -> void:
-	_earlier_actions = _actions
-	_actions = PackedFloat32Array()
+	recall.begin(parts, roster.size())
+	_earlier_actions = roster.actions
+	roster.actions = PackedFloat32Array()
 	_awaited = parts.duplicate()
 	_answered = answered
+	if parts.is_empty():
+		roster.actions = _earlier_actions
 	var width := spaces.actions.width
 	var first := 0
 	for part in parts:
 		if not _awaited.is_empty() and _awaited[0] == part:
 			_receive_part()
-		report(part.faults)
-		var actions := part.actions
+		observer.report(part.faults)
+		var actions := part.answer.actions
+		var agents := roster.agents
+		var has_idlers := true in part.left_out.values()
 		var start := 0
 		for slot in range(first, first + (part.agents.size() if actions else 0)):
-			var agent := _agents[slot]
-			if agent:
+			var agent := agents[slot]
+			if agent and not (has_idlers and part.left_out.get(slot - first)):
 				agent._act(actions.slice(start, start + width))
 			start += width
 		first += part.agents.size()
 	_answered = Callable()
 
 
-## Each fault is an agent's id and a sentence.
-func report(faults: Array[Array]) -> void:
-	for fault in faults:
-		_report(instance_from_id(fault[0]), fault[1] + LEFT_OUT)
-
-
 ## Some of a slot's latest actions, or zeros if it has had none.
 func actions_of(slot: int, first: int, count: int) -> PackedFloat32Array:
 	var start := slot * spaces.actions.width + first if spaces else -1
 	# One agent may ask for another's action as it acts.
-	while _awaited and start + count > _actions.size():
+	while _awaited and start + count > roster.actions.size():
 		_receive_part()
-	if slot < 0 or start < 0 or start + count > _actions.size():
+	if slot < 0 or start < 0 or start + count > roster.actions.size():
 		return Floats.filled(count)
-	return _actions.slice(start, start + count)
+	return roster.actions.slice(start, start + count)
+
+
+## Waits for the answers that agents have yet to be given, if they are acting now.
+func receive_all() -> void:
+	while _awaited:
+		_receive_part()
 
 
 ## Forgets what happened, for a model that starts afresh.
-func restart(new_spaces: Spaces) -> void:
+func restart(new_spaces: Spaces, memory_width: int) -> void:
 	spaces = new_spaces
-	_actions = PackedFloat32Array()
+	observer.spaces = spaces
+	recall = Recall.new(memory_width)
+	roster.actions = PackedFloat32Array()
+	roster.action_width = spaces.actions.width
 	_events = Step.new()
-	_close_gaps()
+	roster.close_gaps()
 
 
-# The agents of a part that failed keep the actions that they had.
+# An agent whose mask cannot be used gets no action, since any might be against the rules.
+func _add_masks(part: Part, first: int) -> void:
+	var free := Floats.filled(spaces.actions.choices)
+	for row in part.agents.size():
+		var agent := roster.agents[first + row]
+		var marks := observer.forbidden(agent) if agent else free
+		if marks.is_empty():
+			part.left_out[row] = true
+		part.question.forbidden.append_array(marks if marks else free)
+
+
+# The agents of a part that failed keep the actions that they had, as do those that did not decide.
 func _receive_part() -> void:
 	var part: Part = _answered.call(_awaited.pop_front())
-	var end := _actions.size() + part.agents.size() * spaces.actions.width
-	if part.actions:
-		_actions.append_array(part.actions)
+	var actions := roster.actions
+	var end := actions.size() + part.agents.size() * spaces.actions.width
+	if part.answer.actions:
+		actions.append_array(part.answer.actions)
+		recall.remember(part)
 	else:
 		_earlier_actions.resize(maxi(end, _earlier_actions.size()))
-		_actions.append_array(_earlier_actions.slice(_actions.size(), end))
+		actions.append_array(_earlier_actions.slice(actions.size(), end))
+	if _awaited.is_empty():
+		actions.append_array(_earlier_actions.slice(end))
 
 
-# What an agent has earned since its last decision, which is then zero again.
-func _take_reward(agent: Node) -> float:
+func _record(agent: Node) -> void:
+	var shown: Variant = agent._demonstrate()
 	var id := agent.get_instance_id()
-	var reward: float = _held_rewards.get(id, 0.0)
-	_held_rewards.erase(id)
-	if agent._slot >= 0:
-		reward += rewards[agent._slot]
-		rewards[agent._slot] = 0.0
-	return reward
+	var seen := observer.observation(agent) if shown != null else PackedFloat32Array()
+	var done := observer.action(agent, shown) if shown != null else PackedFloat32Array()
+	if seen and done:
+		_episode_count += 1
+		_events.shown.append(id)
+		_events.shown_episodes.append(_episodes.get_or_add(id, _episode_count))
+		_events.shown_observations.append_array(seen)
+		_events.shown_actions.append_array(done)
+
+
+static func _is_on_first_team(agent: Node) -> bool:
+	return agent.team == 0
+
+
+# NaN keeps a row out of training.
+static func _or_nan(row: PackedFloat32Array, width: int) -> PackedFloat32Array:
+	return row if row else Floats.filled(width, NAN)
 
 
 static func _swap_departures(one: Step, other: Step) -> void:
@@ -229,51 +277,3 @@ static func _swap_departures(one: Step, other: Step) -> void:
 		var values: Variant = one.get(field)
 		one.set(field, other.get(field))
 		other.set(field, values)
-
-
-func _record(agent: Node) -> void:
-	var shown: Variant = agent._demonstrate()
-	if shown != null:
-		var seen := _row(agent, agent._observe(), "observation")
-		_events.shown.append(agent.get_instance_id())
-		_events.shown_observations.append_array(seen)
-		_events.shown_actions.append_array(_row(agent, shown, "action"))
-
-
-func _close_gaps() -> void:
-	_gaps.sort()
-	_gaps.reverse()
-	var width := spaces.actions.width
-	for slot in _gaps:
-		_actions.resize(_agents.size() * width)
-		var last := _agents.size() - 1
-		if slot < last:
-			_agents[slot] = _agents[last]
-			_agents[slot]._slot = slot
-			_ids[slot] = _ids[last]
-			rewards[slot] = rewards[last]
-			for column in width:
-				_actions[slot * width + column] = _actions[last * width + column]
-		_actions.resize(last * width)
-		_agents.resize(last)
-		_ids.resize(last)
-		rewards.resize(last)
-	_gaps.clear()
-
-
-# What cannot be used becomes NaN, which deciding keeps out of training.
-func _row(agent: Node, value: Variant, noun: String) -> PackedFloat32Array:
-	var space := spaces.actions if noun == "action" else spaces.observations
-	var row := space.row(value)
-	if row.failed:
-		_report(agent, "its %s %s%s" % [noun, row.error, LEFT_OUT])
-		return Floats.filled(space.width, NAN)
-	return row.value
-
-
-func _report(agent: Node, sentence: String) -> void:
-	var kind := sentence.get_slice(" ", 1)
-	if agent and kind not in agent._reported:
-		agent._reported.append(kind)
-		var where := str(agent.get_path() if agent.is_inside_tree() else agent.name as Variant)
-		faulted.emit("Agent %s: %s" % [where, sentence])

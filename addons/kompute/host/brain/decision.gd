@@ -8,19 +8,29 @@ extends RefCounted
 const BrainModel := preload("model.gd")
 const Crowd := preload("crowd.gd")
 const Experience := preload("experience.gd")
+const Keeper := preload("keeper.gd")
 const Part := preload("part.gd")
 const Result := preload("../../values/result.gd")
 ## Each part has a fixed cost, which fewer agents do not repay.
 const SMALLEST_PART := 128
 const MOST_PARTS := 2
 
+## These say what to decide, before [method observe]. With no agents, it is for all.
+var agents := []
+var explores := false
+var is_imitating := false
+var temperature := 0.0
+## In self-play, the weights that play the teams other than 0.
+var opponent: BrainModel.ModelFile
+
 var step: Crowd.Step
+## The agents that do not play for the opponent.
+var learners := PackedInt64Array()
 ## Whether its agents have been given their actions, or never will be.
 var has_acted := false
 
 var _model: BrainModel
 var _settings: Dictionary
-var _explores: bool
 var _is_threaded: bool
 var _parts: Array[Part] = []
 # Parts are answered one at a time, since two would only fight over Python's lock.
@@ -29,36 +39,41 @@ var _turn := Mutex.new()
 var _tasks := PackedInt64Array()
 
 
-func _init(model: BrainModel, device: String, explores: bool, is_threaded: bool) -> void:
+func _init(model: BrainModel, device: String, is_threaded: bool) -> void:
 	_model = model
 	_settings = {"device": device}
-	_explores = explores
 	_is_threaded = is_threaded
 
 
 ## How many agents each part has.
 @warning_ignore("integer_division")
-static func part_sizes(agents: int, may_split: bool) -> Array[int]:
-	var count := clampi(agents / SMALLEST_PART, 1, MOST_PARTS) if may_split else 1
+static func part_sizes(total: int, may_split: bool) -> Array[int]:
+	var count := clampi(total / SMALLEST_PART, 1, MOST_PARTS) if may_split else 1
 	var sizes: Array[int] = []
-	for index in count if agents else 0:
-		sizes.append((agents + index) / count)
+	for index in count if total else 0:
+		sizes.append((total + index) / count)
 	return sizes
 
 
-## Has every agent observe. If [param is_delayed], the caller will not [method act] at once.
-func observe(crowd: Crowd, is_imitating: bool, may_split: bool, is_delayed: bool) -> void:
-	var sizes := part_sizes(crowd.begin_step(is_imitating), may_split)
+## Has the agents observe. If [param is_delayed], the caller will not [method act] at once.
+func observe(crowd: Crowd, may_split: bool, is_delayed: bool) -> void:
+	var sides := crowd.begin_step(agents, is_imitating, opponent != null)
+	var sizes := part_sizes(sides.x, may_split) + part_sizes(sides.y, may_split)
 	var first := 0
 	for size in sizes:
 		var part := crowd.observe(first, size)
-		part.key = _model.next_key() if _explores else 0.0
+		var question := part.question
+		part.opponent = opponent if first >= sides.x else null
+		question.explores = explores and not part.opponent
+		question.temperature = 1.0 if explores else temperature
+		question.key = _model.next_key() if question.temperature else 0.0
 		_parts.append(part)
 		first += size
 		# Waiting for another thread is slower than doing the work.
 		if _is_threaded and (is_delayed or sizes.size() > 1):
 			_tasks.append(WorkerThreadPool.add_task(_answered.bind(part), true))
 	step = crowd.end_step(first)
+	learners = step.agents.slice(0, sides.x)
 
 
 ## Whether no other thread is working on it.
@@ -71,9 +86,9 @@ func act(crowd: Crowd, experience: Experience) -> Result:
 	has_acted = true
 	crowd.act(_parts, _answered)
 	if _is_threaded:
-		_tasks.append(WorkerThreadPool.add_task(_model.keep.bind(step, _parts, experience), true))
+		_tasks.append(WorkerThreadPool.add_task(_keep.bind(experience), true))
 	else:
-		_model.keep(step, _parts, experience)
+		_keep(experience)
 	for part in _parts:
 		if part.result.failed:
 			return part.result
@@ -87,12 +102,16 @@ func join() -> void:
 	_tasks.clear()
 
 
+func _keep(experience: Experience) -> void:
+	Keeper.new(_model, _settings, step, experience).keep(_parts)
+
+
 # Whichever thread comes first does the work, so a busy thread pool holds nothing up.
 func _answered(part: Part) -> Part:
 	part.mutex.lock()
 	if not part.result:
 		_turn.lock()
-		part.result = _model.answer(part, _settings, _explores)
+		part.result = _model.answer(part, _settings)
 		_turn.unlock()
 	part.mutex.unlock()
 	return part

@@ -5,7 +5,7 @@ extends RefCounted
 ## Decisions go into a flat rollout, each record linked to its agent's next, as in
 ## kpcore/rl/rollout.py.
 
-const Floats := preload("../../values/floats.gd")
+const Examples := preload("examples.gd")
 ## The links that end a chain. An open record only lends its value to those before it. One whose
 ## agent has left is learned from, as if its episode had gone on.
 const OPEN := 0.0
@@ -15,14 +15,20 @@ const LEFT := -2.0
 const PATIENCE := 64
 ## A rollout follows so few agents at once that each has about this many records in it, or more.
 const SHORTEST_STRETCH := 8
+const STRETCH_WITH_MEMORY := 64
+## Bounds a rollout or the examples if they hold images. kpcore/rl/settings.py has the same limit.
+const MOST_IMAGE_FLOATS := 14 << 20
 
 ## The records that fill a rollout, and the most agents that it follows at once.
 var rows: int
 var followed: int
+## It is 0 until a record has been added.
+var record_width := 0
+var examples := Examples.new()
 
-var _most_examples: int
+# The rollout, the batch and the examples that were asked for.
+var _asked: Vector3i
 var _mutex := Mutex.new()
-var _news := Semaphore.new()
 var _records := PackedFloat32Array()
 var _rewards := PackedFloat32Array()
 var _links := PackedFloat32Array()
@@ -32,23 +38,30 @@ var _latest: Dictionary[int, int] = {}
 var _turned_away := 0
 var _idle_below := 0
 var _full := {}
-var _examples := PackedFloat32Array()
-var _shown := 0
-var _record_width := 0
 
-@warning_ignore("integer_division")
+
 func _init(rollout: int, batch_size: int, most_examples: int) -> void:
-	var batch := maxi(mini(batch_size, rollout), 1)
-	rows = ceili(rollout / float(batch)) * batch
-	followed = maxi(1, rows / SHORTEST_STRETCH)
-	_most_examples = maxi(most_examples, 1)
+	_asked = Vector3i(rollout, batch_size, most_examples).maxi(1)
+	fit(0, false)
 
 
-## Has a semaphore posted whenever there is something new to learn from.
-func announce_to(news: Semaphore) -> void:
+## Sizes it for a policy, as the plans are. [param image_record_width] is 0 if that has no images.
+@warning_ignore("integer_division")
+func fit(image_record_width: int, has_memory: bool) -> void:
+	var most := maxi(MOST_IMAGE_FLOATS / maxi(image_record_width, 1), SHORTEST_STRETCH)
+	var wanted := _asked.mini(most) if image_record_width else _asked
+	var batch := mini(wanted.y, wanted.x)
+	rows = ceili(wanted.x / float(batch)) * batch
+	followed = maxi(1, rows / (STRETCH_WITH_MEMORY if has_memory else SHORTEST_STRETCH))
+	examples.capacity = wanted.z
+
+
+## Whether any of these agents has a record that waits for the next.
+func follows(agents: PackedInt64Array) -> bool:
 	_mutex.lock()
-	_news = news
+	var found := Array(agents).any(_latest.has)
 	_mutex.unlock()
+	return found
 
 
 ## Links on a record for each agent but those [param left_out]. [param last] ones only lend their
@@ -59,7 +72,7 @@ func add(
 ) -> void:
 	var width := records.size() / agents.size()
 	_mutex.lock()
-	_record_width = width
+	record_width = width
 	for row: int in left_out:
 		_latest.erase(agents[row])
 	if _turned_away >= PATIENCE * followed:
@@ -94,16 +107,6 @@ func add(
 		_begin_again(width)
 
 
-## Ends some agents' chains with what they saw last. A record begins with its observation.
-@warning_ignore("integer_division")
-func add_last(agents: PackedInt64Array, seen: PackedFloat32Array, left_out: Dictionary) -> void:
-	if _record_width:
-		var records := Floats.with_width(
-			seen.to_byte_array(), seen.size() / agents.size(), _record_width
-		)
-		add(agents, records.to_float32_array(), left_out, true)
-
-
 func reward(agents: PackedInt64Array, amounts: PackedFloat32Array, left_out: Dictionary) -> void:
 	_mutex.lock()
 	for row: int in left_out:
@@ -124,31 +127,6 @@ func end(agents: PackedInt64Array, link: float) -> void:
 	_mutex.unlock()
 
 
-## Keeps an observation and the action that a player took on it.
-func demonstrate(example: PackedFloat32Array) -> void:
-	_mutex.lock()
-	if _shown < _most_examples:
-		_examples.append_array(example)
-	else:
-		for index in example.size():
-			_examples[_shown % _most_examples * example.size() + index] = example[index]
-	_shown += 1
-	if _shown == 1:
-		_news.post()
-	_mutex.unlock()
-
-
-## Takes over the examples of one that had other sizes, the oldest first.
-@warning_ignore("integer_division")
-func inherit_examples(earlier: RefCounted) -> void:
-	var given: Dictionary = earlier.take_examples()
-	var count: int = given.get("count", 0)
-	for index in count:
-		var width: int = given.examples.size() / count
-		var start: int = (earlier._shown + index) % count * width
-		demonstrate(given.examples.slice(start, start + width))
-
-
 ## The latest full rollout, once, by the plan's ports. It is empty if there is none.
 func take_rollout() -> Dictionary:
 	_mutex.lock()
@@ -156,15 +134,6 @@ func take_rollout() -> Dictionary:
 	_full = {}
 	_mutex.unlock()
 	return full
-
-
-## The examples so far, by the plan's ports. It is empty if there are none.
-func take_examples() -> Dictionary:
-	_mutex.lock()
-	var count := mini(_shown, _most_examples)
-	var given := {"examples": _examples.duplicate(), "count": count, "rows": count}
-	_mutex.unlock()
-	return given if count else {}
 
 
 # Stops following those that have not decided since this was last called.
@@ -190,5 +159,4 @@ func _begin_again(width: int) -> void:
 	_links.resize(_rewards.size())
 	for name: String in _full:
 		_full[name].resize((rows + followed) * (width if name == "records" else 1))
-	_news.post()
 	_mutex.unlock()

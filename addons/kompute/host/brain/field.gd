@@ -20,14 +20,17 @@ var start := 0
 ## 0 unless it is a choice. [member first_choice] is its first column in a row of all the choices.
 var choices := 0
 var first_choice := 0
+## What its first option is called, which is 0 unless a policy from Python says otherwise.
+var first_value := 0
 ## Empty unless it is an image or a grid, which has two or three axes.
 var shape := PackedInt32Array()
+var has_channels_last := false
 ## The range of an action's numbers, and whether its declaration gave one.
 var low := -1.0
 var high := 1.0
 var has_range := false
-## How a policy's file describes it, if one does.
-var stored := {}
+## The lowest and the highest value of each number, if a policy's file gives them.
+var bounds := []
 
 
 ## From text such as "rays[8]". It gives null if that is not understood.
@@ -43,6 +46,10 @@ static func parse(text: String, is_action: bool) -> Field:
 	)
 	field.size = Floats.count(lengths)
 	field.shape = lengths if lengths.size() > 1 else []
+	# Nobody means [64, 64, 3] as 64 channels.
+	field.has_channels_last = (
+		lengths.size() == 3 and lengths[2] in [1, 3, 4] and mini(lengths[0], lengths[1]) >= 16
+	)
 	if found.get_string("choices"):
 		field.choices = _count(float(found.get_string("choices")))
 		return null if lengths or field.choices < 1 or field.choices > MOST_NUMBERS else field
@@ -61,19 +68,38 @@ static func read(entry: Dictionary) -> Field:
 	field.name = str(entry.get("name"))
 	field.size = _count(entry.get("size", 1.0))
 	field.choices = _count(entry.get("choices"))
-	field.stored = entry
-	if Json.fits(entry.get("shape"), [[1, MOST_PIXELS]]):
-		field.shape = entry.shape
+	var first: Variant = entry.get("start")
+	field.first_value = first if first is float or first is int else 0
+	if entry.get("shape") is Array:
+		field.shape = entry.shape.map(_count)
+		field.has_channels_last = is_same(entry.get("channels_last"), true)
 	if Json.fits(entry, {"low": [TYPE_FLOAT], "high": [TYPE_FLOAT]}) and entry.low and entry.high:
+		field.bounds = [entry.low, entry.high]
 		field.low = entry.low.min()
 		field.high = entry.high.max()
 		field.has_range = field.low != -1.0 or field.high != 1.0
 	return field
 
 
-## Whether a model that was trained with [param trained] suits this as it is.
-func matches(trained: Field) -> bool:
-	return choices == trained.choices and extends_from(trained)
+## One that another space can have.
+func copy() -> Field:
+	var twin := Field.new()
+	twin.name = name
+	twin.size = size
+	twin.choices = choices
+	twin.shape = shape
+	twin.take_details(self)
+	return twin
+
+
+## Takes over what a declaration cannot say, or need not.
+func take_details(known: Field) -> void:
+	first_value = known.first_value
+	has_channels_last = known.has_channels_last
+	low = known.low
+	high = known.high
+	has_range = known.has_range
+	bounds = known.bounds
 
 
 ## Whether this is [param trained], or the same choice with more options.

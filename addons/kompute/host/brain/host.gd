@@ -5,6 +5,7 @@ extends "../model_runner.gd"
 const BrainModel := preload("model.gd")
 const Crowd := preload("crowd.gd")
 const Decision := preload("decision.gd")
+const League := preload("league.gd")
 const LearningControl := preload("learning_control.gd")
 const WarmUp := preload("warm_up.gd")
 ## A decision may have failed for a passing reason, such as a reset of the GPU.
@@ -12,6 +13,7 @@ const TICKS_UNTIL_RETRY := 60
 const SHORTEST_REAL_TICK_USEC := 4000
 
 var learning: LearningControl
+var league: League
 
 var _ticks := 0
 var _decisions := 0
@@ -21,6 +23,8 @@ var _is_prepared := false
 # After a failure it rests, rather than failing in every tick.
 var _is_stuck := false
 var _is_deciding := false
+# Whether the model has been opened for the sensors that the agents turned out to have.
+var _knows_sensors := false
 var _decision: Decision
 var _decision_began := 0
 var _warm_up := WarmUp.new()
@@ -30,7 +34,9 @@ func _init(node: Node) -> void:
 	super(node)
 	learning = LearningControl.new(node, self)
 	_open_model = BrainModel
-	_setting_names = ["device", "mode", "observations", "actions", "hidden_layers", "seed"]
+	_setting_names = ["device", "mode", "observations", "actions", "_sensors"]
+	_setting_names.append_array(["hidden_layers", "memory", "seed", "self_play"])
+	league = League.new(node.seed)
 
 
 func close() -> void:
@@ -57,6 +63,7 @@ func tick() -> void:
 	_finish_decision()
 	if interval < 1 or _ticks < interval or _node._crowd.size() == 0:
 		return
+	_follow_sensors()
 	if _prepared_on != _node.device and not (_is_prepared and _is_training):
 		_prepare_for_the_crowd()
 	elif _is_prepared and (not _is_stuck or _ticks >= TICKS_UNTIL_RETRY):
@@ -65,12 +72,16 @@ func tick() -> void:
 			_begin_decision(_node.threaded, _node.delay_actions)
 
 
-func decide() -> bool:
+func decide(agents: Array) -> bool:
 	if _is_deciding:
 		fail("decide() was called during a decision. Call it with call_deferred().")
 		return false
+	for agent: Variant in agents:
+		if not (is_instance_valid(agent) and is_same(agent.get(&"_joined"), _node)):
+			fail("decide() was given %s, which is not one of its agents in the tree." % [agent])
+			return false
 	_finish_decision()
-	return _check_model() and _begin_decision(false, false)
+	return _check_model() and _begin_decision(false, false, agents)
 
 
 ## Whether the latest decision failed.
@@ -101,6 +112,8 @@ func _forget() -> void:
 	drop_decision()
 	super()
 	learning.forget()
+	league = League.new(_node.seed)
+	_knows_sensors = false
 	_is_stuck = false
 	_prepared_on = ""
 	_is_prepared = false
@@ -115,8 +128,20 @@ func _tick_in_lockstep(interval: int) -> void:
 		_begin_decision(_node.threaded, _node.delay_actions)
 
 
+# The model may have been opened before there were agents, or before their sensors were set up.
+func _follow_sensors() -> void:
+	if _knows_sensors:
+		return
+	var sensors: Variant = _node._sensors
+	if _opened and not _opened.spaces.suits(sensors):
+		reopen()
+	_node._spaces = null
+	_knows_sensors = sensors != null
+
+
 func _check_model() -> bool:
-	var checked := _model_for(_node).check(_copy_of(_node, _setting_names))
+	_follow_sensors()
+	var checked := _model_for(_node).check({"device": _node.device})
 	_is_stuck = checked.failed
 	return code_of(checked) == OK
 
@@ -168,19 +193,27 @@ func _may_split(model: BrainModel) -> bool:
 func _is_warm() -> bool:
 	var model: BrainModel = _model_for(_node)
 	learning.learn_if_due(model, _setting_names)
-	var sizes := Decision.part_sizes(_node._crowd.deciding(), _may_split(model))
-	return _warm_up.is_ready(model, _deciding_device(), sizes, learning.explores())
+	var sizes := Decision.part_sizes(_node._crowd.roster.size(), _may_split(model))
+	var mode := "reinforce" if learning.explores() else "play"
+	var settings := {"device": _deciding_device(), "mode": mode, "self_play": _node.self_play}
+	return _warm_up.is_ready(model, settings, sizes)
 
 
-func _begin_decision(is_threaded: bool, is_delayed: bool) -> bool:
+func _begin_decision(is_threaded: bool, is_delayed: bool, agents := []) -> bool:
 	var model: BrainModel = _model_for(_node)
 	var crowd: Crowd = _node._agents()
 	if crowd.spaces != model.spaces:
-		crowd.restart(model.spaces)
+		crowd.restart(model.spaces, model.memory_width)
 	learning.learn_if_due(model, _setting_names)
-	var decision := Decision.new(model, _deciding_device(), learning.explores(), is_threaded)
+	var decision := Decision.new(model, _deciding_device(), is_threaded)
+	decision.agents = agents
+	decision.explores = learning.explores()
+	decision.is_imitating = _node.mode == "imitate"
+	decision.temperature = _node.temperature
+	if _node.self_play and decision.explores:
+		decision.opponent = league.opponent_of(model.latest())
 	_is_deciding = true
-	decision.observe(crowd, _node.mode == "imitate", is_threaded and _may_split(model), is_delayed)
+	decision.observe(crowd, is_threaded and _may_split(model), is_delayed)
 	_is_deciding = false
 	# An agent's callback may have changed the model.
 	if model != _opened:
@@ -188,7 +221,7 @@ func _begin_decision(is_threaded: bool, is_delayed: bool) -> bool:
 		return false
 	_decision = decision
 	_decision_began = Time.get_ticks_usec()
-	learning.after_observing(decision.step.agents)
+	learning.after_observing(decision.learners)
 	var has_succeeded := is_delayed or _act()
 	if not (is_threaded or is_delayed):
 		_finish_decision()
@@ -218,5 +251,5 @@ func _finish_decision() -> void:
 	_decision = null
 	if decision:
 		decision.join()
-		_node._crowd.report(decision.step.faults)
+		_node._crowd.observer.report(decision.step.faults)
 		learning.after_keeping()

@@ -36,7 +36,7 @@ func _init(model: BrainModel, settings: Dictionary, experience: Experience) -> v
 	super(model.placement, settings)
 	_model = model
 	_experience = experience
-	experience.announce_to(_woken)
+	experience.examples.announce_to(_woken)
 	# Imitation always has work, so on the CPU it would take a whole core for good.
 	pace.rests = settings.mode == "imitate"
 
@@ -89,7 +89,7 @@ func _train() -> Result:
 			'This model was not trained by a brain, so it can only play. Set mode to "play".'
 		)
 	var request := Request.learning(_model.latest().architecture, _settings.mode, _settings)
-	request.programs = ["prepare", "clipped_step", "check"]
+	request.programs = ["prepare", "clipped_step", "check"] + ([] if pace.rests else ["estimate"])
 	result = _open(request)
 	if result.failed:
 		return result
@@ -97,7 +97,9 @@ func _train() -> Result:
 	_announce(session)
 	result = _restore_optimizer(session)
 	while not (result.failed or pace.is_cancelled):
-		var given := _experience.take_examples() if pace.rests else _take_rollout()
+		var given := (
+			_experience.examples.ports(session.sizes.rows) if pace.rests else _take_rollout()
+		)
 		if given:
 			result = _take_changes()
 			result = result if result.failed else _update(session, given)
@@ -155,13 +157,17 @@ func _problem_with_settings() -> String:
 # Agents get an update whole or not at all.
 func _update(session: Session, given: Dictionary) -> Result:
 	var file := _model.latest()
-	var values := given.merged({"rows": _experience.rows, "cursor": 0, "loss_sum": 0.0})
+	# With memory, the plan's rows are sequences.
+	var rows := ceili(given.get("count", session.sizes.rows) / float(session.sizes.steps))
+	var values := given.merged({"rows": rows, "cursor": 0, "loss_sum": 0.0})
 	values.merge({"rate": _settings.learning_rate, "seed": _settings.seed})
 	if not pace.rests:
 		values.merge({"discount": _settings.discount, "entropy": _settings.entropy})
 	var batch := Batch.new()
 	batch.write_tensors(file.tensors, session.ports)
 	batch.write_all(values)
+	if not pace.rests:
+		batch.run("estimate", session.sizes.chunks)
 	batch.run("prepare")
 	batch.run("check")
 	var epochs: int = 1 if pace.rests else _settings.epochs

@@ -168,4 +168,4 @@ func _resize_experience(sizes: Dictionary) -> void:
 	experience = Experience.new(sizes.rollout, sizes.batch_size, sizes.examples)
 	_sizes = sizes
 	if earlier:
-		experience.inherit_examples(earlier)
+		experience.examples = earlier.examples

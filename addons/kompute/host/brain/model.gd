@@ -2,39 +2,47 @@
 extends "../open_model.gd"
 ## A brain's policy, or a network that another tool trained as one. Any thread may use it.
 
-const ActionBounds := preload("action_bounds.gd")
-const Experience := preload("experience.gd")
-const Files := preload("../../files/files.gd")
+const Extension := preload("extension.gd")
 const Floats := preload("../../values/floats.gd")
 const ForeignPolicy := preload("foreign_policy.gd")
+const OwnPolicy := preload("own_policy.gd")
 const Part := preload("part.gd")
 const Question := preload("question.gd")
 const Recipe := preload("recipe.gd")
 const Screen := preload("screen.gd")
 const Spaces := preload("spaces.gd")
-const Step := preload("step.gd")
 
 var spaces: Spaces
+## The first check sets this, unless the model is another tool's.
+var policy: OwnPolicy
+## The numbers that each agent remembers from one decision to the next, once it has been checked.
+var memory_width := 0
 
-var _random := RandomNumberGenerator.new()
-# The first check sets one of these.
 var _foreign: ForeignPolicy
-var _bounds: ActionBounds
+# Plays past versions. It has predictors of its own, so that neither side's weights are sent anew.
+var _rival: OwnPolicy
+# The design of the larger policy that the model must grow into, if it must.
+var _extension := {}
+var _random := RandomNumberGenerator.new()
 var _is_checked := false
+var _has_met_mask := false
 
 
 func _init(where: Placement, settings: Variant, model: Model) -> void:
 	super(where, Recipe, settings, model)
 	spaces = Recipe.spaces(settings, model)
 	_random.seed = settings.seed
+	if not _problem and Recipe.is_extended(settings, model, spaces):
+		_extension = Recipe.design(settings, model)
+		# Brains that share the model without the new names must not be given these weights.
+		_origin = var_to_str(_extension)
 
 
 func check(settings: Dictionary) -> Result:
 	_opening.lock()
 	var result := Result.of() if _is_checked else super(settings)
 	if not (result.failed or _is_checked):
-		_foreign = null if latest().is_policy() else ForeignPolicy.new(placement, latest(), spaces)
-		result = _foreign.check(settings) if _foreign else _check_policy()
+		result = _check_own(latest()) if latest().is_policy() else _check_foreign(settings)
 	_is_checked = not result.failed
 	_opening.unlock()
 	return result
@@ -43,11 +51,21 @@ func check(settings: Dictionary) -> Result:
 ## [code]settings.agents[/code] says how many there will be.
 func prepare(settings: Dictionary) -> Result:
 	var result := check(settings)
-	var count: int = maxi(settings.get("agents", 1), 1)
-	var rows := Floats.filled(count * spaces.observations.width)
-	if not result.failed:
-		result = _act(rows, count, settings, settings.mode == "reinforce", 0.0)
+	var part := Part.new()
+	part.question.count = maxi(settings.get("agents", 1), 1)
+	part.question.observations = Floats.filled(part.question.count * spaces.observations.width)
+	part.question.explores = settings.mode == "reinforce"
+	result = result if result.failed else _ask(part, settings)
+	if settings.get("self_play") and part.question.explores and not result.failed:
+		part.question.explores = false
+		part.opponent = latest()
+		result = _ask(part, settings)
 	return result if result.failed else Result.of(true)
+
+
+func publish(file: ModelFile) -> void:
+	file.is_masked = file.is_masked or _has_met_mask
+	super(file)
 
 
 ## A number that decides which actions are tried. Only the main thread may draw one.
@@ -55,131 +73,67 @@ func next_key() -> float:
 	return _random.randf()
 
 
-## Fills a part's actions in. It [param explores] only if there is a way to learn from that.
-func answer(part: Part, settings: Dictionary, explores: bool) -> Result:
+## Fills a part's answer in.
+func answer(part: Part, settings: Dictionary) -> Result:
 	var result := check(settings)
 	if result.failed:
 		return result
-	var count := part.agents.size()
-	result = _act(_seen(part.observations), count, settings, explores, part.key)
+	var rows := part.question.observations
+	part.left_out.merge(Screen.choices(part.faults, part.agents, rows, spaces.observations))
+	result = _ask(part, settings)
 	if result.code == Predictor.BAD_ROWS:
-		part.left_out = Screen.clean(part.faults, part.agents, part.observations, "observation")
-		result = _act(_seen(part.observations), count, settings, explores, part.key)
+		part.left_out.merge(Screen.clean(part.faults, part.agents, rows, "observation"))
+		result = _ask(part, settings)
 	if result.failed:
 		return result
-	var actions: PackedFloat32Array = result.value.actions
-	var width := spaces.actions.width
+	part.answer = result.value
 	for row: int in part.left_out:
-		for index in width:
-			actions[row * width + index] = _bounds.idle[index] if _bounds else 0.0
-	part.actions = Screen.reordered(actions, Screen.inverse(spaces.action_columns))
-	part.records = result.value.get("records", part.records)
+		_make_idle(part, row)
+	_has_met_mask = _has_met_mask or (part.question.forbidden and part.answer.records)
 	return Result.of()
 
 
-## Adds a step and its answered parts to [param experience]. With none, it only finds the faults.
-func keep(step: Step, parts: Array[Part], experience: Experience) -> void:
-	if not (experience and _bounds):
-		experience = Experience.new(1, 1, 1)
-	_note_outcomes(step, experience)
-	_note_rewards(step, step.agents, step.rewards, experience)
-	for part in parts:
-		if part.records:
-			experience.add(part.agents, part.records, part.left_out)
-		else:
-			experience.end(part.agents, Experience.LEFT)
-
-
-# Gives the actions in the model's order and, if it explores, the records.
-func _act(
-	rows: PackedFloat32Array, count: int, settings: Dictionary, explores: bool, key: float
-) -> Result:
+func _ask(part: Part, settings: Dictionary) -> Result:
 	if _foreign:
-		var question := Question.new()
-		question.count = count
-		question.observations = rows
-		var given := _foreign.answer(question, settings)
-		return given if given.failed else Result.of({"actions": given.value.actions})
-	var file := latest()
-	var request := request_for(file, settings)
-	var found := placement.predictor(request, count, true) if explores and _bounds else null
-	# If it cannot explore, then it cannot learn either, and that is reported.
-	var can_explore := found != null and not found.failed
-	found = found if can_explore else placement.predictor(request, count)
-	if found.failed:
-		return found
-	var query := Query.new()
-	query.tensors = file.tensors
-	query.inputs = {"x": rows}
-	query.rows = count
-	query.programs = ["act"]
-	query.settings = {
-		"key": PackedFloat32Array([key]), "explore": PackedFloat32Array([can_explore])
-	}
-	query.outputs = {"actions": 0}
-	if can_explore:
-		query.outputs.records = 0
-	var outputs: Result = found.value.predict(query)
-	# Only plain GDScript, which has no records, runs the graph that the file gives.
-	if (
-		not (outputs.failed or "records" in found.value.ports)
-		and not _are_sound(outputs.value.actions, count)
-	):
-		return Files.damaged("The model", "an action is outside its bounds")
-	return outputs
+		return _foreign.answer(part.question, settings)
+	if part.opponent:
+		return _rival.answer(part.opponent, part.question, settings)
+	return policy.answer(latest(), part.question, settings)
 
 
-func _are_sound(actions: PackedFloat32Array, count: int) -> bool:
-	return actions.size() == count * _bounds.low.size() and _bounds.confine(actions) < 0
+# An agent with bad input gets its first allowed choices, and the numbers nearest to zero.
+func _make_idle(part: Part, row: int) -> void:
+	var actions := spaces.actions
+	var idle := spaces.action_order.to_scene(policy.bounds.idle) if policy else PackedFloat32Array()
+	for field in actions.fields:
+		var first := row * actions.choices + field.first_choice
+		var marks := part.question.forbidden.slice(first, first + field.choices)
+		for column in range(field.start, field.start + field.size):
+			var value := idle[column] if idle else clampf(0.0, field.low, field.high)
+			part.answer.actions[row * actions.width + column] = value + maxi(marks.find(0.0), 0)
 
 
-func _note_rewards(
-	step: Step, agents: PackedInt64Array, rewards: PackedFloat32Array, experience: Experience
-) -> void:
-	experience.reward(agents, rewards, Screen.clean(step.faults, agents, rewards, "reward"))
+func _check_own(file: ModelFile) -> Result:
+	policy = OwnPolicy.new(placement, file, spaces)
+	var apart := Placement.new(placement.executors)
+	apart.skips_python = placement.skips_python
+	_rival = OwnPolicy.new(apart, file, spaces)
+	memory_width = policy.memory_width
+	return policy.check(file)
 
 
-func _note_outcomes(step: Step, experience: Experience) -> void:
-	_note_rewards(step, step.removed, step.removed_rewards, experience)
-	_note_rewards(step, step.terminated, step.terminated_rewards, experience)
-	experience.end(step.terminated, Experience.TERMINATED)
-	if step.truncated:
-		_note_rewards(step, step.truncated, step.truncated_rewards, experience)
-		var seen := step.final_observations
-		var left_out := Screen.clean(step.faults, step.truncated, seen, "observation")
-		experience.add_last(step.truncated, _seen(seen), left_out)
-	experience.end(step.removed, Experience.LEFT)
-	if step.shown and _bounds:
-		_note_demonstrations(step, experience)
+func _check_foreign(settings: Dictionary) -> Result:
+	_foreign = ForeignPolicy.new(placement, latest(), spaces)
+	var result := _foreign.check(settings)
+	memory_width = _foreign.memory_width
+	return result
 
 
-func _note_demonstrations(step: Step, experience: Experience) -> void:
-	var left_out := Screen.clean(step.faults, step.shown, step.shown_observations, "observation")
-	left_out.merge(Screen.clean(step.faults, step.shown, step.shown_actions, "action"))
-	var seen := _seen(step.shown_observations)
-	var done := Screen.reordered(step.shown_actions, spaces.action_columns)
-	var widths := Vector2i(spaces.observations.width, spaces.actions.width)
-	for row in step.shown.size():
-		var action := done.slice(row * widths.y, (row + 1) * widths.y)
-		var wrong := -1 if row in left_out else _bounds.confine(action)
-		if wrong >= 0:
-			var sentence := "its action has %s at index %d, and a whole number from %d to %d is expected"
-			var numbers := [
-				Floats.spelt(action[wrong]), wrong, _bounds.low[wrong], _bounds.high[wrong]
-			]
-			step.faults.append([step.shown[row], sentence % numbers])
-		elif row not in left_out:
-			experience.demonstrate(seen.slice(row * widths.x, (row + 1) * widths.x) + action)
-
-
-func _seen(rows: PackedFloat32Array) -> PackedFloat32Array:
-	return Screen.reordered(rows, spaces.observation_columns)
-
-
-func _check_policy() -> Result:
-	var architecture := latest().architecture
-	_bounds = ActionBounds.new(architecture.description.actions)
-	var fits := architecture.summary.row_size == spaces.observations.width
-	if fits and _bounds.low.size() == spaces.actions.width:
-		return Result.of()
-	return Files.damaged("The model", "its observations or actions do not fit its graph")
+func _fitted(file: ModelFile, device: String) -> Result:
+	if not _extension:
+		return Result.of(file)
+	var result := placement.check(request_for(file, {"device": device}))
+	result = result if result.failed else placement.choose(device)
+	result = result if result.failed else result.value.first_model(_extension)
+	result = result if result.failed else ModelFile.from_content(result.value, _kinds)
+	return result if result.failed else Extension.carried_over(file, result.value)

@@ -2,42 +2,96 @@
 extends RefCounted
 ## What a [KomputeBrain]'s properties ask for, in the manner of network/recipe.gd.
 
+const Field := preload("field.gd")
+const Json := preload("../../files/json.gd")
 const Spaces := preload("spaces.gd")
 const KINDS := ["policy", "network"]
+const FIXED_BODY := (
+	"Its model has a body that cannot take more observations or actions here. Declare those that "
+	+ "it was trained with, or extend it with Policy.extended in Python."
+)
 
 
 static func problem(settings: Variant, model: Resource) -> String:
 	if settings.mode not in ["play", "imitate", "reinforce"]:
 		return 'mode is "%s". Use "play", "imitate" or "reinforce".' % settings.mode
-	if model and model.layers and not model._has_weights():
-		return "A brain lays its own layers out. Clear its model, and set hidden_layers instead."
-	return spaces(settings, model).problem
+	var declared := spaces(settings, model)
+	var about := _about(model)
+	if not declared.problem and is_extended(settings, model, declared):
+		return FIXED_BODY if "body" in about and "body" not in _scene_in(about) else ""
+	return declared.problem
 
 
+## Whether the model is a trained policy that lacks something which the node has.
+static func is_extended(settings: Variant, model: Resource, declared: Spaces) -> bool:
+	var about := _about(model)
+	var gains_memory: bool = settings.memory > 0 and "memory" not in about
+	return str(about.get("kind")) == "policy" and (declared.is_extended or gains_memory)
+
+
+## The arguments of an untrained policy, as python/bridge/models.py takes them. If the model is a
+## trained one, they have its layers.
 static func design(settings: Variant, model: Resource) -> Dictionary:
 	var declared := spaces(settings, model)
-	return {
-		"observations":
-		declared.observations.fields.map(func(f: Spaces.Field) -> Array: return [f.name, f.size]),
-		"actions":
-		declared.actions.fields.map(
-			func(f: Spaces.Field) -> Array: return [f.name, f.size, f.choices]
-		),
-		"hidden": settings.hidden_layers.duplicate(),
+	var about := _about(model)
+	var found := {
+		"observations": declared.observations.fields.map(_observation),
+		"actions": declared.actions.fields.map(_action),
+		"hidden": Json.with_integers(about.get("hidden", settings.hidden_layers.duplicate())),
 		"seed": settings.seed,
 	}
+	var scene := {"sensors": declared.sensor_names()} if declared.sensor_names() else {}
+	if "body" in _scene_in(about):
+		scene.body = Json.with_integers(about.scene.body)
+	elif model and model.layers:
+		scene.body = {
+			"input_shape": Array(model.input_shape),
+			"layers": model.layers.duplicate(true),
+			"seed": model.seed,
+		}
+	var memory: Variant = Json.with_integers(about.get("memory", settings.memory))
+	return found.merged({"memory": memory} if memory else {}).merged(
+		{"scene": scene} if scene else {}
+	)
 
 
 static func warnings(node: Node) -> PackedStringArray:
 	var model: Resource = node.model
 	var found := [problem(node, model)]
-	var has_weights: bool = model != null and model._has_weights()
-	if node.mode != "play" and has_weights and model._described().kind != "policy":
+	# Its agents may be in another scene, and bring sensors.
+	if node.observations.is_empty() and node.actions and found[0].begins_with("Declare its"):
+		found.clear()
+	if node.mode != "play" and _about(model) and model._described().kind != "policy":
 		found.append("This model was not trained by a brain, so it can only play. Set Mode.")
 	found.erase("")
 	return found
 
 
 static func spaces(settings: Variant, model: Resource) -> Spaces:
-	var about: Dictionary = model._described().about if model and model._has_weights() else {}
-	return Spaces.new(settings.observations, settings.actions, about)
+	return Spaces.new(settings.observations, settings.actions, _about(model), settings._sensors)
+
+
+static func _about(model: Resource) -> Dictionary:
+	return model._described().about if model and model._has_weights() else {}
+
+
+static func _scene_in(about: Dictionary) -> Dictionary:
+	return about.scene if about.get("scene") is Dictionary else {}
+
+
+static func _observation(field: Field) -> Array:
+	if field.choices:
+		return [field.name, {"choices": field.choices, "start": field.first_value}]
+	if field.shape:
+		return [field.name, {"shape": Array(field.shape), "channels_last": field.has_channels_last}]
+	return [field.name, field.size]
+
+
+static func _action(field: Field) -> Array:
+	var more := [field.first_value] if field.first_value else []
+	if field.has_range:
+		more = [field.low, field.high]
+	# A policy from Python may have other bounds for each number.
+	if field.bounds.any(func(each: Array) -> bool: return each.min() != each.max()):
+		more = field.bounds
+	return [field.name, field.size, field.choices] + more

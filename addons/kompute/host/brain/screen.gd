@@ -1,9 +1,9 @@
 @tool
 extends RefCounted
-## Keeps what agents got wrong out of a decision, and moves rows between the scene's order and the
-## model's.
+## Keeps what agents got wrong out of a decision.
 
 const Floats := preload("../../values/floats.gd")
+const Space := preload("space.gd")
 
 ## Puts zeros in each row that has a value out of bounds, and adds to [param faults]. It
 ## returns the indices of those rows, as keys.
@@ -25,25 +25,27 @@ static func clean(
 		var found := "is %s" % value if noun == "reward" else "has %s at index %d" % [value, column]
 		var sentence := "its %s %s, and a finite number within ±1e12 is expected" % [noun, found]
 		faults.append([agents[row], sentence])
-		left_out[row] = true
+		left_out[row] = false
 		for index in width:
 			values[row * width + index] = 0.0
 	return left_out
 
 
-## Column i of the result is column [code]order[i][/code] of the rows. No order changes nothing.
-static func reordered(rows: PackedFloat32Array, order: PackedInt32Array) -> PackedFloat32Array:
-	if order.is_empty() or rows.is_empty():
-		return rows
-	var bytes := rows.to_byte_array()
-	var parts := []
-	for column in order:
-		parts.append([Floats.columns(bytes, order.size(), column, 1), 1, parts.size()])
-	return Floats.joined(parts, order.size()).to_float32_array()
+## Finds the rows in which an observation is none of its choices, as [method clean] does.
+static func choices(
+	faults: Array[Array], agents: PackedInt64Array, values: PackedFloat32Array, space: Space
+) -> Dictionary:
+	var left_out := {}
+	for field in space.fields if space.choices else []:
+		var extent := Vector2i(field.first_value, field.first_value + field.choices - 1)
+		for row in agents.size() if field.choices else 0:
+			var value := values[row * space.width + field.start]
+			if value != floorf(clampf(value, extent.x, extent.y)):
+				faults.append([agents[row], no_choice("observation", value, field.start, extent)])
+				left_out[row] = false
+	return left_out
 
 
-static func inverse(order: PackedInt32Array) -> PackedInt32Array:
-	var places := order.duplicate()
-	for index in order.size():
-		places[order[index]] = index
-	return places
+static func no_choice(noun: String, value: float, column: int, extent: Vector2i) -> String:
+	var sentence := "its %s has %s at index %d, and a whole number from %d to %d is expected"
+	return sentence % [noun, Floats.spelt(value), column, extent.x, extent.y]

@@ -14,6 +14,7 @@ var by_name: Dictionary[String, Field] = {}
 var width := 0
 ## The options of all its choices together, which are the columns of a mask.
 var choices := 0
+var has_images := false
 
 
 ## From the observations or the actions of a policy's file, which may be damaged.
@@ -33,6 +34,7 @@ func add(field: Field) -> void:
 	by_name[field.name] = field
 	width += field.size
 	choices += field.choices
+	has_images = has_images or not field.shape.is_empty()
 
 
 ## Gives one row, from an array or from a [Dictionary] by name. A failure's message has no subject.

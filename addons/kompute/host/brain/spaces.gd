@@ -1,40 +1,79 @@
 @tool
 extends RefCounted
-## What a brain's agents see and do: the names, their places in a row, and their places in a model.
+## What a brain's agents see and do: the declarations, the sensors, and how a model fits them.
 
 const Field := preload("field.gd")
+const Order := preload("order.gd")
 const Space := preload("space.gd")
 const FORMS := {
 	"observation": '"name", "name[3]", "name: 3 choices" or "name[3, 64, 64]"',
 	"action": '"name", "name[3]", "name: 3 choices" or "name: 0 to 1"',
 }
+const OTHER := (
+	"Its %s are %s, but the model was trained with %s. Declare those, or take another model. Names "
+	+ "and choices can be added, but not changed or removed."
+)
 
 var observations := Space.new()
 var actions := Space.new()
+## The observations that [method KomputeAgent._observe] gives. Sensors give the others.
+var observed := Space.new()
+## The declarations of the others. If there was no agent to ask, they are the trained model's.
+var sensors := PackedStringArray()
 ## Why these cannot be used, if they cannot.
 var problem := ""
-## For each of a trained model's columns, its place in the scene's. They are empty if nothing moves.
-var observation_columns := PackedInt32Array()
-var action_columns := PackedInt32Array()
+## Whether they have names or choices that the trained model lacks.
+var is_extended := false
+var observation_order := Order.new()
+var action_order := Order.new()
+var choice_order := Order.new()
 
 
 ## [param about] is the [code]model[/code] description of a file, or empty. If it is a policy's, its
-## names stand in for any that are not declared.
-func _init(seen: PackedStringArray, done: PackedStringArray, about: Dictionary) -> void:
-	_declare(observations, seen, "observation")
-	_declare(actions, done, "action")
-	if str(about.get("kind")) == "policy":
-		var trained := [Space.read(about.get("observations")), Space.read(about.get("actions"))]
-		observations = _agreed(observations, trained[0], "observations")
-		actions = _agreed(actions, trained[1], "actions")
-		if not problem:
-			observation_columns = _columns(observations, trained[0])
-			action_columns = _columns(actions, trained[1])
+## names stand in for any that are not declared. [param sensed] has the declarations of the agents'
+## sensors, or is null if there are no agents yet.
+func _init(
+	seen: PackedStringArray, done: PackedStringArray, about: Dictionary, sensed: Variant = null
+) -> void:
+	var is_policy := str(about.get("kind")) == "policy"
+	var trained_seen := Space.read(about.get("observations") if is_policy else null)
+	var trained_done := Space.read(about.get("actions") if is_policy else null)
+	var were_sensed := _sensors_in(about, trained_seen)
+	var from_sensors := were_sensed if sensed == null else _declared(sensed, "observation")
+	sensors = from_sensors.fields.map(_spelt)
+	_lay_out(_declared(seen, "observation"), from_sensors, trained_seen, were_sensed)
+	actions = _declared(done, "action") if done else trained_done
+	if is_policy:
+		_compare(observations, trained_seen, "observations")
+		_compare(actions, trained_done, "actions")
+	if is_policy and not (problem or is_extended):
+		observation_order = Order.new(observations, trained_seen)
+		action_order = Order.new(actions, trained_done)
+		choice_order = Order.new(actions, trained_done, true)
 	if not problem and (observations.width == 0 or actions.width == 0):
 		problem = 'Declare its observations and actions, such as "target[2]" and "jump: 2 choices".'
 
 
-func _declare(space: Space, declarations: PackedStringArray, noun: String) -> void:
+## Whether agents with these sensors can be decided for. Null stands for no agents.
+func suits(sensed: Variant) -> bool:
+	if sensed == null or sensed.size() != sensors.size():
+		return sensed == null
+	for text: String in sensed:
+		var field := Field.parse(text, false)
+		if not field or field.spelt() not in sensors:
+			return false
+	return true
+
+
+## The names of the observations that sensors give.
+func sensor_names() -> Array:
+	return observations.by_name.keys().filter(
+		func(name: String) -> bool: return name not in observed.by_name
+	)
+
+
+func _declared(declarations: PackedStringArray, noun: String) -> Space:
+	var space := Space.new()
 	for text in declarations:
 		var field := Field.parse(text, noun == "action")
 		if not field:
@@ -43,26 +82,46 @@ func _declare(space: Space, declarations: PackedStringArray, noun: String) -> vo
 			problem = 'Two %ss are named "%s". Rename one.' % [noun, field.name]
 		else:
 			space.add(field)
+	return space
 
 
-static func _columns(own: Space, other: Space) -> PackedInt32Array:
-	var columns := PackedInt32Array()
-	for field: Field in other.fields if own.by_name.keys() != other.by_name.keys() else []:
-		var start := own.by_name[field.name].start
-		columns.append_array(range(start, start + field.size))
-	return columns
+# The sensors follow the declarations. One that is declared too has that place instead.
+func _lay_out(declared: Space, sensed: Space, trained: Space, were_sensed: Space) -> void:
+	for field in declared.fields if declared.fields else trained.fields:
+		var sensor: Field = sensed.by_name.get(field.name)
+		if sensor and declared.fields and sensor.size != field.size:
+			var message := 'It declares "%s", but the sensor of that name gives "%s". Rename one.'
+			problem = message % [field.spelt(), sensor.spelt()]
+		if sensor:
+			observations.add(field.copy() if declared.fields else sensor.copy())
+		elif declared.fields or field.name not in were_sensed.by_name:
+			observations.add(field.copy())
+			observed.add(field.copy())
+	for sensor in sensed.fields:
+		if sensor.name not in observations.by_name:
+			observations.add(sensor.copy())
 
 
-func _agreed(declared: Space, trained: Space, noun: String) -> Space:
-	if declared.fields.is_empty():
-		return trained
-	var is_same := declared.fields.size() == trained.fields.size()
-	for field in declared.fields:
-		is_same = is_same and field.name in trained.by_name
-		is_same = is_same and field.matches(trained.by_name[field.name])
-	if not (is_same or problem):
-		problem = (
-			"Its %s are %s, but the model was trained with %s. Declare those, or take another model."
-			% [noun, declared.spelt(), trained.spelt()]
-		)
-	return declared
+func _compare(declared: Space, trained: Space, noun: String) -> void:
+	is_extended = is_extended or declared.fields.size() > trained.fields.size()
+	for known in trained.fields:
+		var field: Field = declared.by_name.get(known.name)
+		if field and field.extends_from(known):
+			is_extended = is_extended or field.choices > known.choices
+			field.take_details(known)
+		elif not problem:
+			problem = OTHER % [noun, declared.spelt(), trained.spelt()]
+
+
+static func _spelt(field: Field) -> String:
+	return field.spelt()
+
+
+static func _sensors_in(about: Dictionary, trained: Space) -> Space:
+	var found := Space.new()
+	var scene: Variant = about.get("scene")
+	var names: Variant = scene.get("sensors") if scene is Dictionary else null
+	for field in trained.fields:
+		if names is Array and field.name in names:
+			found.add(field.copy())
+	return found

@@ -13,11 +13,13 @@ var terminated_rewards := PackedFloat32Array()
 var truncated := PackedInt64Array()
 var truncated_rewards := PackedFloat32Array()
 var final_observations := PackedFloat32Array()
+var final_memory := PackedFloat32Array()
 ## Those that have left the brain, and what they had earned.
 var removed := PackedInt64Array()
 var removed_rewards := PackedFloat32Array()
-## Those that the player controls, with what they saw and did.
+## Those that the player controls, with a number for the episode and what they saw and did.
 var shown := PackedInt64Array()
+var shown_episodes := PackedInt64Array()
 var shown_observations := PackedFloat32Array()
 var shown_actions := PackedFloat32Array()
 

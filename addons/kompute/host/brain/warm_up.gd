@@ -12,11 +12,12 @@ var _task := -1
 
 
 ## Whether parts of these sizes can be answered without a long wait. If not, ask again later.
-func is_ready(model: BrainModel, device: String, sizes: Array[int], explores: bool) -> bool:
-	var key := [device, explores] + sizes.map(nearest_po2)
+## [param settings] are those of the model's [code]prepare[/code], but for the number of agents.
+func is_ready(model: BrainModel, settings: Dictionary, sizes: Array[int]) -> bool:
+	var key := settings.values() + sizes.map(nearest_po2)
 	if _task < 0 and key not in _begun:
 		_begun[key] = true
-		_task = WorkerThreadPool.add_task(_run.bind(model, device, sizes, explores), true)
+		_task = WorkerThreadPool.add_task(_run.bind(model, settings, sizes), true)
 		var deadline := Time.get_ticks_usec() + WAIT_USEC
 		while Time.get_ticks_usec() < deadline and not WorkerThreadPool.is_task_completed(_task):
 			OS.delay_usec(100)
@@ -32,8 +33,6 @@ func join() -> void:
 
 
 # A failure comes again in the decision, which reports it.
-static func _run(model: BrainModel, device: String, sizes: Array[int], explores: bool) -> void:
+static func _run(model: BrainModel, settings: Dictionary, sizes: Array[int]) -> void:
 	for size in sizes:
-		model.prepare(
-			{"device": device, "agents": size, "mode": "reinforce" if explores else "play"}
-		)
+		model.prepare(settings.merged({"agents": size}))

@@ -55,7 +55,7 @@ func has_weights() -> bool:
 
 
 func is_in_self_play() -> bool:
-	return brain.get(&"self_play") == true
+	return brain.self_play
 
 
 ## It is null until the model has been opened.

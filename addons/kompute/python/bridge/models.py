@@ -27,12 +27,7 @@ def first(design: str) -> memoryview:
     given = json.loads(design)
     if "layers" in given:
         return _content_of(layers.build(**given))
-    actions: dict[str, rl.Discrete | rl.Continuous] = {
-        name: rl.Discrete(choices) if choices else rl.Continuous(size)
-        for name, size, choices in given["actions"]
-    }
-    settings = {"hidden": given["hidden"], "seed": given["seed"], "device": "cpu"}
-    return _content_of(rl.Policy(dict(given["observations"]), actions, **settings))
+    return _content_of(_policy(**given))
 
 
 def normalized(content: Array) -> dict[str, Any]:
@@ -57,6 +52,27 @@ def plans_again(content: Array, path: str) -> memoryview:
 
 def devices() -> list[dict[str, str]]:
     return [{"id": item.id, "name": item.name, "kind": item.kind} for item in kpcore.devices()]
+
+
+def _policy(
+    observations: list[Any], actions: list[Any], scene: dict[str, Any] | None = None, **rest: Any
+) -> rl.Policy:
+    """host/brain/recipe.gd describes the arguments."""
+    seen = {name: _observation(own) for name, own in observations}
+    done: dict[str, rl.Discrete | rl.Continuous] = {
+        name: rl.Discrete(choices, *more) if choices else rl.Continuous(size, *more)
+        for name, size, choices, *more in actions
+    }
+    body = layers.build(**scene["body"]) if scene and "body" in scene else None
+    policy = rl.Policy(seen, done, body=body, device="cpu", **rest)
+    policy._notes = {"scene": scene} if scene else {}
+    return policy
+
+
+def _observation(given: int | dict[str, Any]) -> int | rl.Discrete | rl.Image:
+    if isinstance(given, int):
+        return given
+    return rl.Image(**given) if "shape" in given else rl.Discrete(**given)
 
 
 def _content_of(model: nn.Model | rl.Policy) -> memoryview:

@@ -149,18 +149,23 @@ class ForPolicy(Predictor):
     def __init__(self, policy: rl.Policy) -> None:
         self._policy, design = policy, policy._state.design
         super().__init__(design.tensors, policy._state)
-        outputs = {"actions": (design.width,), "records": (design.record_width,)}
-        self._take_rows((design.inputs,), acting.OBSERVATION, **outputs)
+        self.ports |= {name: _port(Role.INPUT, 1, n) for name, n in design.row_inputs.items()}
+        written = [pair for ports in acting.programs(design, 1).values() for pair in ports.items()]
+        self._take_rows(
+            (design.inputs,), acting.OBSERVATION, **{n: v.shape[1:] for n, v in written}
+        )
 
     def _holding(self, earlier: State, tensors: dict[str, Array]) -> State:
         return State.of(earlier.design, tensors)
 
     def _run(self, held: State, query: dict[str, Any]) -> dict[str, Array]:
-        rows, settings, uniform = self._rows(query), query["settings"], None
-        if settings["explore"].item():
-            uniform = acting.draws(held.design, settings["key"], len(rows))
-        actions, records, _ = self._policy._actor.decide(held, rows, uniform, self._policy.device)
-        return {"actions": actions, "records": records}
+        rows, settings = len(self._rows(query)), query["settings"]
+        given = {name: values.reshape(rows, -1) for name, values in query["inputs"].items()}
+        if temperature := settings["temperature"].item():
+            given["uniform"] = acting.draws(held.design, settings["key"], rows)
+            given["temperature"] = np.full((rows, 1), temperature, np.float32)
+        wanted = tuple(query["outputs"])
+        return self._policy._actor.decide(held, given, wanted, self._policy.device)[0]
 
 
 class ForPlaying(Predictor):

@@ -1,0 +1,97 @@
+@tool
+extends RefCounted
+## Asks agents what they see, what they may do and what a player did, and reports bad answers.
+
+## An agent gave something that cannot be used. It comes once for each agent and kind.
+signal faulted(message: String)
+
+const Field := preload("field.gd")
+const Result := preload("../../values/result.gd")
+const Sensors := preload("sensors.gd")
+const Spaces := preload("spaces.gd")
+const LEFT_OUT := ". Such steps are kept out of training."
+
+## It is null until the brain can decide.
+var spaces: Spaces
+
+
+## An agent's row of observations, or nothing if it cannot be used.
+func observation(agent: Node) -> PackedFloat32Array:
+	return completed(agent, agent._observe() if spaces.observed.width else null)
+
+
+## The same, from what its [method KomputeAgent._observe] gave.
+func completed(agent: Node, seen: Variant) -> PackedFloat32Array:
+	var own := spaces.observed.row(seen) if spaces.observed.width else Result.of([])
+	if own.failed or not (spaces.sensors or agent._found_sensors):
+		return _value(agent, "observation", own)
+	var row := _with_sensors(agent, own.value)
+	if row.failed:
+		# They may have been swapped or renamed since they were last looked for.
+		agent._found_sensors = Sensors.of(agent)
+		row = _with_sensors(agent, own.value)
+	return _value(agent, "observation", row)
+
+
+## A row with 1 for each choice that an agent may not make, or nothing if its mask cannot be used.
+func forbidden(agent: Node) -> PackedFloat32Array:
+	return _value(agent, "mask", spaces.actions.forbidden(agent._mask()))
+
+
+## The row of actions that a player's agent has given, or nothing if it cannot be used.
+func action(agent: Node, shown: Variant) -> PackedFloat32Array:
+	return _value(agent, "action", spaces.actions.row(shown))
+
+
+## Each fault is an agent's id and a sentence.
+func report(faults: Array[Array]) -> void:
+	for fault in faults:
+		_report(instance_from_id(fault[0]), fault[1])
+
+
+func _with_sensors(agent: Node, own: PackedFloat32Array) -> Result:
+	var sensors: Dictionary = agent._found_sensors
+	var row := PackedFloat32Array()
+	var count := 0
+	for field in spaces.observations.fields:
+		var observed: Field = spaces.observed.by_name.get(field.name)
+		if observed:
+			row.append_array(own.slice(observed.start, observed.start + observed.size))
+			continue
+		var sensed := _sensed(sensors.get(field.name), field)
+		if sensed.failed:
+			return Result.failure('from the sensor "%s" %s' % [field.name, sensed.error])
+		row.append_array(sensed.value)
+		count += 1
+	if count < sensors.size():
+		var names := [sensors.keys(), spaces.sensor_names()]
+		return Result.failure("has the sensors %s, and the brain's other agents have %s" % names)
+	return Result.of(row)
+
+
+static func _sensed(sensor: Variant, field: Field) -> Result:
+	if not is_instance_valid(sensor):
+		return Result.failure("is missing")
+	var problem: String = sensor.get_problem() if sensor.has_method(&"get_problem") else ""
+	if problem:
+		return Result.failure("cannot be had: " + problem.trim_suffix("."))
+	var shape: PackedInt32Array = sensor.get_observation_shape() if field.shape else field.shape
+	var values: PackedFloat32Array = sensor.sense()
+	if values.size() == field.size and (shape == field.shape or shape.size() == 1):
+		return Result.of(values)
+	var found := "the shape %s" % [shape] if shape != field.shape else "%d values" % values.size()
+	return Result.failure('has %s, and "%s" is expected' % [found, field.spelt()])
+
+
+func _value(agent: Variant, noun: String, row: Result) -> PackedFloat32Array:
+	if row.failed:
+		_report(agent if is_instance_valid(agent) else null, "its %s %s" % [noun, row.error])
+	return PackedFloat32Array() if row.failed else row.value
+
+
+func _report(agent: Node, sentence: String) -> void:
+	var kind := sentence.get_slice(" ", 1)
+	if agent and kind not in agent._reported:
+		agent._reported.append(kind)
+		var where := str(agent.get_path() if agent.is_inside_tree() else agent.name as Variant)
+		faulted.emit("Agent %s: %s%s" % [where, sentence, LEFT_OUT])
