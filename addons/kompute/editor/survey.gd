@@ -9,7 +9,7 @@ const AGENT := NODES + "/agent.gd"
 
 var _paths := _below("res://")
 var _uses_nodes: Dictionary[String, bool] = {}
-# The sensors of the agents in scenes with no brain, which the game adds to others. Null until asked.
+# The sensors of the agents in scenes with no brain, which the game adds to others, once asked for.
 var _loose_sensors: Variant
 
 
@@ -49,7 +49,7 @@ func ask_nodes(paths: PackedStringArray, question: Callable) -> PackedStringArra
 	return answers
 
 
-# A brain is asked for each set of sensors that its agents may have. It is enough that one set works.
+# A brain is asked for each set of sensors that its agents may have. One that works is enough.
 func _ask(twin: Node, node: Node, root: Node, question: Callable) -> String:
 	if twin._family() != "brain":
 		return question.call(twin)

@@ -97,10 +97,10 @@ func by_default_setting_a_property_to_its_value_changes_nothing():
 		await frames(1)
 	check(ends.is_empty() and counts[0] > 1, [ends, counts])
 	var declared := brain.actions
-	declared.append("jump")
+	declared.append("door")
 	brain.actions = declared
 	check(not brain.decide(), "an array that was changed in place is a change")
-	await check_failures(["jump.*trained with"])
+	await check_failures(["Two actions are named .door"])
 
 
 func by_default_settings_apply_as_they_change_and_harmful_updates_are_dropped():

@@ -59,7 +59,7 @@ func fit(image_record_width: int, has_memory: bool) -> void:
 ## Whether any of these agents has a record that waits for the next.
 func follows(agents: PackedInt64Array) -> bool:
 	_mutex.lock()
-	var found := Array(agents).any(_latest.has)
+	var found := Array(agents).any(func(agent: int) -> bool: return agent in _latest)
 	_mutex.unlock()
 	return found
 
