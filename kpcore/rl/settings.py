@@ -11,7 +11,7 @@ from kpcore.compiler.rl.imitating import compile_imitating
 from kpcore.compiler.rl.reinforcing import compile_reinforcing
 from kpcore.compiler.rl.sequences import STEPS
 from kpcore.compiler.rl.updates import SHORTEST_STRETCH, TUNING, Sizes
-from kpcore.compiler.sizes import round_up
+from kpcore.compiler.sizes import divide_up, round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.nn.checks import as_whole
@@ -19,8 +19,9 @@ from kpcore.nn.optimizers import Adam, control_settings
 
 MOST_ROWS = 1 << 22
 """Records are numbered in float32."""
-MOST_IMAGE_FLOATS = 14 << 20
-"""Bounds a rollout or the examples if they hold images, to half the least buffer of any device."""
+MOST_IMAGE_FLOATS = 12 << 20
+"""Bounds a rollout or the examples if they hold images, so that any device has room for them."""
+IMAGE_BATCHES = 11
 LONGEST_GRADIENT = 0.5
 
 
@@ -52,9 +53,11 @@ class Settings:
 
     def sizes(self, design: Design, imitates: bool) -> Sizes:
         rows = self.examples if imitates else self.rollout
-        if design.images:
-            rows = min(rows, max(MOST_IMAGE_FLOATS // design.record_width, SHORTEST_STRETCH))
         batch = min(self.batch_size, rows)
+        if design.images:
+            most = max(MOST_IMAGE_FLOATS // design.record_width, SHORTEST_STRETCH)
+            # A batch is unpacked, and needs room for its results and their gradients too.
+            rows, batch = min(rows, most), min(batch, divide_up(most, IMAGE_BATCHES))
         # A batch of a few left-over records would take a full step in a poor direction.
         rows = rows if imitates else round_up(rows, batch)
         return Sizes(rows, batch, STEPS if design.memory else 1)

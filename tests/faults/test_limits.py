@@ -17,12 +17,10 @@ from kpcore import nn, rl
 from kpcore.compiler.logistic import training
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.rl.acting import compile_acting
-from kpcore.compiler.rl.imitating import compile_imitating
-from kpcore.compiler.rl.reinforcing import compile_reinforcing
-from kpcore.compiler.rl.updates import Sizes
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.linear.predictor import logits
+from kpcore.rl.settings import Settings
 from kpcore.runtime import backends
 from kpcore.vk.allocator import Allocator, Memory
 from kpcore.vk.reflect import reflect
@@ -92,10 +90,12 @@ def plans_for(target):
         recipe = nn.Trainer(model, "cross_entropy", batch_size=batch, clip_norm=1)._recipe
         yield recipe.compile(model._network.structure, target, 3_000_000, ["validate", "check"])
         yield compile_inference([model._network.structure.output_for(batch)], target)
-    design = rl.Policy(9, {"a": rl.Discrete(5), "b": rl.Continuous(2)})._state.design
-    yield compile_acting(design, 4096, target)
-    yield compile_reinforcing(design, Sizes(2048, 256), target)
-    yield compile_imitating(design, Sizes(8192, 256), target)
+    actions = {"a": rl.Discrete(5), "b": rl.Continuous(2)}
+    seeing = rl.Policy({"view": rl.Image((3, 84, 84)), "speed": 1}, actions, memory=64)
+    for policy, rows in ((rl.Policy(9, actions), 4096), (seeing, 64)):
+        yield compile_acting(policy._state.design, rows, target)
+        for imitates in (False, True):
+            yield Settings().compile(policy._state.design, imitates, target)
 
 
 def least_gpu():

@@ -1,5 +1,6 @@
 """KomputeBrain and KomputeAgent in a running game. The cases themselves are in cases/brain.gd."""
 
+import numpy as np
 import pytest
 from godot import onnx_files
 
@@ -25,3 +26,16 @@ def test_behaviour(project):
 def test_defaults(project):
     onnx_files.save_policy(project.folder / "policy.onnx")
     project.case("brain_defaults", "defaults", "cpu")
+
+
+POLICIES = "that_(masks|a_bad_mask|decl|only|sensors)|learns_(and|a_cue|from_a|against)"
+
+
+def test_policies(project):
+    project.case("brain_policies", "policies", "cpu", POLICIES)
+    files = {path.stem: kpcore.load(path) for path in project.folder.parent.rglob("*.kpmodel")}
+    assert files["memory"].memory == 16
+    after = files["after"]
+    twin = files["before"].extended(after.observations, after.actions, memory=8)
+    for name, data in twin._state.tensors.items():
+        np.testing.assert_allclose(after._state.tensors[name], data, atol=1e-6, err_msg=name)

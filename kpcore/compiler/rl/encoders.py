@@ -21,7 +21,10 @@ LARGE_SIDE, SMALL_SIDE = 36, 10
 
 @dataclass(frozen=True)
 class Convolutions:
-    """The usual encoder of an image: two or more convolutions and a dense layer, each with ReLU."""
+    """The usual encoder of an image: two or more convolutions with ReLU, and a dense layer.
+
+    That one's outputs are normalised and bounded, or they would grow and saturate what follows.
+    """
 
     image: Pixels
     features = 128
@@ -43,7 +46,9 @@ class Convolutions:
             x = apply("conv2d", x, tensors[f"{name}.weight"], stride=stride, padding=padding)
             x = apply("relu", x + tensors[f"{name}.bias"].reshape(1, -1, 1, 1))
         weight, bias = (tensors[f"{self.image.name}.dense.{role}"] for role in ("weight", "bias"))
-        return apply("relu", x.reshape(-1, weight.shape[0]) @ weight + bias)
+        x = x.reshape(-1, weight.shape[0]) @ weight + bias
+        x = x - x.mean(1)
+        return apply("tanh", x / apply("sqrt", (x * x).mean(1) + 1e-5))
 
     def _layers(self) -> Iterator[tuple[str, Shape, Shape, Shape]]:
         """The name, the filter's size, the stride and the shape of the result of each."""

@@ -40,8 +40,7 @@ class _Reinforcing(Update):
     @property
     def chunks(self) -> int:
         """A whole rollout of images would not fit in memory once it was unpacked."""
-        is_costly = self.design.images or self.design.body
-        return divide_up(self.sizes.capacity, self.sizes.batch) if is_costly else 1
+        return divide_up(self.sizes.capacity, self.encoded_rows or self.sizes.capacity)
 
     def programs(self, arena: Arena, old: Tensors) -> Programs:
         capacity, chunks = self.sizes.capacity, self.chunks

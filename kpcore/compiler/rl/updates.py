@@ -26,7 +26,7 @@ from kpcore.compiler.rl import sequences
 from kpcore.compiler.rl.design import Design
 from kpcore.compiler.rl.encoders import Tensors
 from kpcore.compiler.rl.heads import MAX_AGENT_VALUE, columns, joined, split
-from kpcore.compiler.sizes import divide_up, round_up
+from kpcore.compiler.sizes import clamp, divide_up, round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph import checks
@@ -39,6 +39,7 @@ INPUT_ROLLOUTS = 32
 """The statistics of observations remember about this many batches of data."""
 LEAST_INPUT_MEMORY = 1 << 16
 CHECKED_ROWS = 1024
+ENCODED_FLOATS = 1 << 20
 
 Lesson = Mapping[str, Value]
 """Some rows of the table of lessons, by the names of its runs of columns."""
@@ -179,6 +180,14 @@ class Update(ABC):
         )
 
     @property
+    def encoded_rows(self) -> int | None:
+        """The most rows that go through encoders at once outside a step, if there are any."""
+        if not (self.design.images or self.design.body):
+            return None
+        rows = clamp(ENCODED_FLOATS // self.design.inputs, 1, CHECKED_ROWS // 4)
+        return round_up(rows, self.sizes.steps)
+
+    @property
     def chunks(self) -> int:
         """How often the host runs "estimate" before "prepare"."""
         return 0
@@ -191,7 +200,7 @@ class Update(ABC):
         return losses if steps == 1 else losses.reshape(-1, steps).mean(1)
 
     def _check(self, arena: Arena) -> dict[str, Value]:
-        tensors, sizes = _variables(arena), self.sizes
+        tensors = _variables(arena)
         # A file with larger weights would be refused.
         bad = checks.outside(tensors["weights"], -MAX_AGENT_VALUE, MAX_AGENT_VALUE).sum()
         statistics = joined([tensors[name] for name in self.design.statistics])
@@ -199,8 +208,7 @@ class Update(ABC):
         earlier = arena.port("score", Role.STATE, (1,))
         for name in ("non_finite", "is_worse"):
             arena.port(name, Role.OUTPUT, (1,))
-        is_costly = self.design.images or self.design.body
-        rows = sizes.sequences * sizes.steps if is_costly else CHECKED_ROWS
+        rows = self.encoded_rows or CHECKED_ROWS
         table = tensors["lessons"]
         sample = apply("slice", table, axis=0, start=0, stop=min(rows, table.shape[0]))
         latest = self.score(tensors, split(sample, self._columns)).reshape(1)

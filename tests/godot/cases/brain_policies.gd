@@ -56,7 +56,10 @@ func decide_until(is_done: Callable, most := 3000):
 
 
 func learn_to(reward: float, most := 3000):
-	decide_until(func(): return brain.get_mean_reward() > reward, most)
+	var least := brain.get_decision_count() + 1000
+	decide_until(
+		func(): return brain.get_mean_reward() > reward and brain.get_decision_count() > least, most
+	)
 
 
 func that_masks_hold_in_every_mode_and_at_any_temperature():
@@ -199,7 +202,7 @@ func learns_and_keeps_it_when_the_game_gains_names():
 	learn_to(0.9)
 	brain.observations = ["health"]
 	check(not brain.decide(), "names cannot be removed")
-	await check_failures(["trained with.*not changed or removed"])
+	await check_failures(["trained with.*held: 3 choices.*not changed or removed"])
 
 
 ## The new door pays when health is low.
@@ -257,7 +260,9 @@ func learns_to_imitate_from_an_image_with_memory():
 	brain.observations = ["map[2, 2]"]
 	brain.memory = 16
 	brain.mode = "imitate"
-	brain.examples = 256
+	brain.examples = 1024
+	brain.actions = ["door: 3 choices"]
+	brain.learning_rate = 0.001
 	var puppets := crowd(2)
 	puppets[0].is_demonstrator = true
 	var right := []
@@ -266,7 +271,7 @@ func learns_to_imitate_from_an_image_with_memory():
 		for step in 2:
 			for puppet in puppets:
 				puppet.seen = [cue, 1 - cue, 0, 0] if step == 0 else [0, 0, 0, 0]
-				puppet.shown = [0, 0, 2 if step == 0 else cue]
+				puppet.shown = [2 if step == 0 else cue]
 			brain.decide()
 		right.append(puppets[1].get_action("door") == cue)
 		for puppet in puppets:

@@ -8,7 +8,7 @@ const Json := preload("../../files/json.gd")
 const Port := preload("../port.gd")
 const Result := preload("../../values/result.gd")
 const MAGIC := "KPPLAN\r\n"
-const VERSION := 2
+const VERSION := 3
 const HEADER_BYTES := 48
 const LARGEST_BODY := 1 << 30
 ## No zlib stream unpacks to more than this many times its size.

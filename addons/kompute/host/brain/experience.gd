@@ -16,8 +16,9 @@ const PATIENCE := 64
 ## A rollout follows so few agents at once that each has about this many records in it, or more.
 const SHORTEST_STRETCH := 8
 const STRETCH_WITH_MEMORY := 64
-## Bounds a rollout or the examples if they hold images. kpcore/rl/settings.py has the same limit.
-const MOST_IMAGE_FLOATS := 14 << 20
+## Bounds a rollout or the examples if they hold images. kpcore/rl/settings.py has the same limits.
+const MOST_IMAGE_FLOATS := 12 << 20
+const IMAGE_BATCHES := 11
 
 ## The records that fill a rollout, and the most agents that it follows at once.
 var rows: int
@@ -48,8 +49,10 @@ func _init(rollout: int, batch_size: int, most_examples: int) -> void:
 ## Sizes it for a policy, as the plans are. [param image_record_width] is 0 if that has no images.
 @warning_ignore("integer_division")
 func fit(image_record_width: int, has_memory: bool) -> void:
-	var most := maxi(MOST_IMAGE_FLOATS / maxi(image_record_width, 1), SHORTEST_STRETCH)
-	var wanted := _asked.mini(most) if image_record_width else _asked
+	var wanted := _asked
+	if image_record_width:
+		var most := maxi(MOST_IMAGE_FLOATS / image_record_width, SHORTEST_STRETCH)
+		wanted = wanted.min(Vector3i(most, ceili(most / float(IMAGE_BATCHES)), most))
 	var batch := mini(wanted.y, wanted.x)
 	rows = ceili(wanted.x / float(batch)) * batch
 	followed = maxi(1, rows / (STRETCH_WITH_MEMORY if has_memory else SHORTEST_STRETCH))

@@ -252,4 +252,7 @@ func _finish_decision() -> void:
 	if decision:
 		decision.join()
 		_node._crowd.observer.report(decision.step.faults)
+		if decision.step.problem and _is_training:
+			fail(decision.step.problem)
+			learning.stop()
 		learning.after_keeping()

@@ -98,7 +98,8 @@ func _screen(agents: PackedInt64Array, rows: PackedFloat32Array) -> Dictionary:
 	return left_out.merged(Screen.choices(_step.faults, agents, rows, _model.spaces.observations))
 
 
-# It is empty if that fails, as the next decision then does, and reports.
+# It is empty if that fails.
 func _stored(rows: PackedFloat32Array, count: int) -> PackedFloat32Array:
 	var found := _model.policy.stored(_model.latest(), rows, count, _settings) if count else null
+	_step.problem = found.error if found and found.failed else _step.problem
 	return found.value if found and not found.failed else PackedFloat32Array()

@@ -4,6 +4,7 @@ extends RefCounted
 
 const Field := preload("field.gd")
 const Json := preload("../../files/json.gd")
+const NetworkRecipe := preload("../network/recipe.gd")
 const Spaces := preload("spaces.gd")
 const KINDS := ["policy", "network"]
 const FIXED_BODY := (
@@ -17,6 +18,8 @@ static func problem(settings: Variant, model: Resource) -> String:
 		return 'mode is "%s". Use "play", "imitate" or "reinforce".' % settings.mode
 	var declared := spaces(settings, model)
 	var about := _about(model)
+	if model and model.layers and not (about or declared.problem):
+		return NetworkRecipe.problem(settings, model)
 	if not declared.problem and is_extended(settings, model, declared):
 		return FIXED_BODY if "body" in about and "body" not in _scene_in(about) else ""
 	return declared.problem
@@ -44,11 +47,7 @@ static func design(settings: Variant, model: Resource) -> Dictionary:
 	if "body" in _scene_in(about):
 		scene.body = Json.with_integers(about.scene.body)
 	elif model and model.layers:
-		scene.body = {
-			"input_shape": Array(model.input_shape),
-			"layers": model.layers.duplicate(true),
-			"seed": model.seed,
-		}
+		scene.body = NetworkRecipe.design(settings, model)
 	var memory: Variant = Json.with_integers(about.get("memory", settings.memory))
 	return found.merged({"memory": memory} if memory else {}).merged(
 		{"scene": scene} if scene else {}

@@ -25,3 +25,5 @@ var shown_actions := PackedFloat32Array()
 
 ## What was found wrong with these. Each is an agent and a sentence.
 var faults: Array[Array] = []
+## Why some of it could not be kept, through no fault of an agent.
+var problem := ""

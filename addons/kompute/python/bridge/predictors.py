@@ -161,7 +161,7 @@ class ForPolicy(Predictor):
     def _run(self, held: State, query: dict[str, Any]) -> dict[str, Array]:
         rows, settings = len(self._rows(query)), query["settings"]
         given = {name: values.reshape(rows, -1) for name, values in query["inputs"].items()}
-        if temperature := settings["temperature"].item():
+        if temperature := "temperature" in settings and settings["temperature"].item():
             given["uniform"] = acting.draws(held.design, settings["key"], rows)
             given["temperature"] = np.full((rows, 1), temperature, np.float32)
         wanted = tuple(query["outputs"])
