@@ -2,6 +2,7 @@
 
 import pytest
 from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE
+from support import samples
 
 
 @pytest.mark.parametrize("physics", ["GodotPhysics3D", "Jolt Physics"])
@@ -22,3 +23,10 @@ def test_cameras(project, full):
         project.case("camera_sensor", "all", engine=THREADED, window=True, tolerated=THREADED_NOISE)
         forward = ["--resolution", "64x64", "--rendering-method", "forward_plus"]
         project.case("camera_sensor", "all", engine=forward, window=True)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_the_overlay_shows_each_kind_of_observation_and_action(project):
+    (project.folder / "fuel.gd").write_text(*samples("godot-sensors.md", "gdscript"))
+    window = ["--resolution", "320x640", "--rendering-method", "mobile"]
+    project.case("agent_view", "showing", engine=window, window=True)
