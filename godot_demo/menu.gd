@@ -6,6 +6,7 @@ const DEMOS := [
 	["demo.tscn", "Sort the colours", "Logistic regression, on up to millions of points."],
 	["gestures/gestures.tscn", "Spell gestures", "Draw each spell five times. Then cast them."],
 	["crowd/crowd.tscn", "A crowd learns", "256 darts find their way home, by trial and error."],
+	["arena/arena.tscn", "The arena", "Robots learn to forage in 3D, through nine rays each."],
 	[
 		"ghost/ghost.tscn",
 		"Ghost driver",

@@ -56,6 +56,10 @@ def test_agents_beat_a_random_policy(demo, name):
     play(demo, "agent_demos", name, "--fixed-fps", "60")
 
 
+def test_the_arenas_robots_learn_through_their_rays(demo):
+    play(demo, "arena", "learning", "--fixed-fps", "60")
+
+
 def write_scripts(demo, page, *names):
     (demo.folder / "manual").mkdir(exist_ok=True)
     for name, code in zip(names, samples(page, "gdscript"), strict=True):
