@@ -82,7 +82,7 @@ func _count_rows(query: Query) -> String:
 func _problem_with_shared(port: String, given: Variant) -> String:
 	var size := Port.Floats.count(ports[port].shape)
 	if given.size() != size:
-		return "It has %d values, and %d are expected." % [given.size(), size]
+		return "It has %d values, but the model takes %d." % [given.size(), size]
 	return ports[port].problem_with(Port.Floats.flattened(given), size)
 
 
