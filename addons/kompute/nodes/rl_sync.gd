@@ -174,10 +174,9 @@ func _tick() -> void:
 		used.decision_interval = action_repeat
 	for driver in _living_drivers():
 		driver.tick(action_repeat)
-	for controller: Node in (
-		_humans.filter(is_instance_valid) if _ticks % action_repeat == 0 else []
-	):
-		controller.set_done_false()
+	if _ticks % action_repeat == 0:
+		for controller: Node in _humans.filter(is_instance_valid):
+			controller.set_done_false()
 
 
 func _living_drivers() -> Array[Driver]:
@@ -192,9 +191,9 @@ func _fail(cause: String) -> void:
 
 # Of the model in a file, or with no path of the brain's. An ONNX file has none.
 static func _kind_of(path: String, own: Brain) -> String:
-	return (
-		(Summary.new(FileAccess.get_file_as_bytes(path)) if path else own.model._described()).kind
-	)
+	if path.is_empty():
+		return own.model._described().kind
+	return Summary.new(FileAccess.get_file_as_bytes(path)).kind
 
 
 static func _setting(controller: Node, property: String, default: Variant) -> Variant:
