@@ -7,11 +7,14 @@ enum Link { SOFTMAX, SIGMOID, SHARES, AS_GIVEN }
 
 const Floats := preload("../values/floats.gd")
 const Pace := preload("pace.gd")
+const Snapshot := preload("snapshot.gd")
 
 ## The model's. They are sent to the device again only if they are another [Dictionary].
 var tensors: Dictionary
 ## Flat rows, by port.
 var inputs := {}
+## Pictures that replace columns of the port "x". Only renderer/snapshot_predictor.gd takes them.
+var snapshots: Array[Snapshot] = []
 ## 0 if only the model can tell.
 var rows := 0
 ## Values that are the same for every row, by port.

@@ -136,7 +136,7 @@ func get_action_probabilities(action_name: String) -> PackedFloat32Array:
 func get_observation(observation_name: String) -> PackedFloat32Array:
 	var field := _field(observation_name, "observation")
 	var part := _latest_part() if field else null
-	return _own(part, part.question.observations, field.start, field.size) if part else []
+	return part.question.observed(part.agents.find(get_instance_id()), field) if part else []
 
 
 ## Credits the latest decision with a reward, or with a penalty if it is negative.

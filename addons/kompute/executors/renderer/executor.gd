@@ -12,6 +12,7 @@ const RendererPredictor := preload("predictor.gd")
 const RendererSession := preload("session.gd")
 const RendererShader := preload("shader.gd")
 const Scheduler := preload("../scheduler.gd")
+const SnapshotPredictor := preload("snapshot_predictor.gd")
 const Viewer := preload("viewer.gd")
 
 var _scheduler: Scheduler
@@ -66,6 +67,18 @@ func open_viewer(request: Request) -> Result:
 	return Result.of(Viewer.new(_main, predictor.value, kernels.value))
 
 
+## Gives a SnapshotPredictor, which takes some of its input from textures.
+func open_snapshot_predictor(request: Request) -> Result:
+	var predictor := _open_predictor(request, Result.of.bind(_main), SnapshotPredictor)
+	var kernels := predictor if predictor.failed else _library.find(Request.new())
+	if kernels.failed:
+		return kernels
+	var kernel := _main.pipelines.kernel(kernels.value.kernel("kernel/vision/sample"))
+	_main.pipelines.compile([kernel])
+	predictor.value.kernel = kernel
+	return Result.failure(kernel.problem) if kernel.problem else predictor
+
+
 func open_shader() -> Result:
 	var device := _local_device()
 	return device if device.failed else Result.of(RendererShader.new(device.value))
@@ -88,7 +101,9 @@ func close() -> void:
 
 
 # `device` gives the device, and is called only if there is a plan for it.
-func _open_predictor(request: Request, device: Callable) -> Result:
+func _open_predictor(
+	request: Request, device: Callable, kind: GDScript = RendererPredictor
+) -> Result:
 	var file := _library.find(request)
 	var entries := file if file.failed else _entries_for(request, file.value, request.sizes)
 	if entries.failed:
@@ -105,7 +120,7 @@ func _open_predictor(request: Request, device: Callable) -> Result:
 				and entry.sizes.merged({"rows": first.sizes.rows}, true) == first.sizes
 			)
 	)
-	return Result.of(RendererPredictor.new(found.value, file.value, buckets, plan.value))
+	return Result.of(kind.new(found.value, file.value, buckets, plan.value))
 
 
 func _local_device() -> Result:

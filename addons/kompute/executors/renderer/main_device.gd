@@ -1,7 +1,7 @@
 @tool
 extends "device.gd"
 ## The renderer's own device, which alone can see textures. The render thread records on it, and
-## what it reads and measures arrives some frames later.
+## what it reads and measures arrives some frames later, unless a caller is blocked on it.
 
 ## Godot draws nothing while its window is hidden, and only drawing submits our work.
 const LONGEST_IDLE_MS := 100
@@ -20,6 +20,7 @@ var _timer_frames_left := 0
 # The mutex guards these.
 var _reading: Array[Slice] = []
 var _sampler: RID
+var _scrap: RID
 
 
 func _init(shared: Scheduler, error_log: ErrorLog, software: bool) -> void:
@@ -29,6 +30,7 @@ func _init(shared: Scheduler, error_log: ErrorLog, software: bool) -> void:
 	state.mag_filter = RenderingDevice.SAMPLER_FILTER_LINEAR
 	state.min_filter = RenderingDevice.SAMPLER_FILTER_LINEAR
 	_sampler = own(rd.sampler_create(state))
+	_scrap = own(rd.storage_buffer_create(4))
 
 
 ## A bilinear one, which stops at the edges.
@@ -77,7 +79,8 @@ func _wake() -> void:
 func _play() -> void:
 	for slice in _take(true) + _take(false):
 		_last_timer = (_last_timer + 1) % TIMER_NAMES
-		var name := "Kompute %d" % _last_timer if _timers.size() < MOST_TIMED else ""
+		var is_timed := _timers.size() < MOST_TIMED and not slice.is_urgent
+		var name := "Kompute %d" % _last_timer if is_timed else ""
 		_record(slice, name)
 		if name:
 			_timers[name] = slice
@@ -90,6 +93,14 @@ func _play() -> void:
 		_mutex.unlock()
 		slice.error = CLOSED if slice.open_reads > 0 and not must_wait else slice.error
 		slice.progress.post(1 if must_wait else 2)
+		# The caller may be the main thread, and then no frame would come.
+		if must_wait and slice.is_urgent:
+			_bring_reads()
+
+
+# A blocking read brings all the others.
+func _bring_reads() -> void:
+	rd.buffer_get_data(_scrap)
 
 
 func _on_arrived(slice: Slice) -> void:
@@ -114,6 +125,6 @@ func _do_chores(discarded: Array[RID]) -> void:
 func _free_all() -> void:
 	_timers.clear()
 	if _reading:
-		# Reads must arrive while the scripts that receive them exist. A blocking one brings them all.
-		rd.buffer_get_data(own(rd.storage_buffer_create(4)))
+		# Reads must arrive while the scripts that receive them exist.
+		_bring_reads()
 	super()

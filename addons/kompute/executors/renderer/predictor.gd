@@ -84,17 +84,14 @@ static func job_for(query: Query, plan: LoadedPlan) -> Job:
 
 func _predict(query: Query) -> Result:
 	var bucket := _paced_bucket(query) if query.pace else bucket_for(query.rows)
-	_mutex.lock()
-	var plan: LoadedPlan = _idle.get_or_add(bucket, []).pop_back()
-	_mutex.unlock()
-	var result := plan.compile(query.programs) if plan else load_for(bucket, query.programs)
+	var result := _take_plan(bucket, query.programs)
 	if result.failed:
 		return result
-	plan = plan if plan else result.value
+	var plan: LoadedPlan = result.value
 	result = _predict_with(plan, query)
 	if not result.failed or result.code == BAD_ROWS:
 		_mutex.lock()
-		_idle[bucket].append(plan)
+		_put_back(plan)
 		if query.pace and query.rows > bucket:
 			var costs := plan.program(query.programs[0]).steps.map(_cost_of)
 			_row_cost = costs.max() / bucket if costs else _row_cost
@@ -102,7 +99,21 @@ func _predict(query: Query) -> Result:
 	return result
 
 
-@warning_ignore("integer_division")
+# Gives a LoadedPlan that no other call is using.
+func _take_plan(bucket: int, programs: PackedStringArray) -> Result:
+	_mutex.lock()
+	var plan: LoadedPlan = _idle.get_or_add(bucket, []).pop_back()
+	_mutex.unlock()
+	var result := plan.compile(programs) if plan else load_for(bucket, programs)
+	return Result.of(plan) if plan and not result.failed else result
+
+
+func _put_back(plan: LoadedPlan) -> void:
+	_mutex.lock()
+	_idle[plan.sizes.rows].append(plan)
+	_mutex.unlock()
+
+
 func _predict_with(plan: LoadedPlan, query: Query) -> Result:
 	# Only a plan that marks unusable rows can be left to find them.
 	var problem := "" if "faults" in ports else _problem_with_rows(query)
@@ -112,22 +123,29 @@ func _predict_with(plan: LoadedPlan, query: Query) -> Result:
 	var pieces := {}
 	var most := plan.sizes.rows
 	for first in range(0, query.rows, most):
-		for name: String in query.inputs:
-			var width: int = query.inputs[name].size() / query.rows
-			var part: PackedFloat32Array = query.inputs[name].slice(
-				first * width, (first + most) * width
-			)
-			# Rows that are left over from an earlier call could flag this one as inexact.
-			while "inexact" in ports and part.size() < most * width:
-				part += part.slice(0, most * width - part.size())
-			plan.write(job, name, part.to_byte_array(), 0, width if splits else 0)
-		if "pass" in ports:
-			plan.write(job, "pass", ports["pass"].encode(first / most))
+		_write_pass(plan, job, query, first)
 		for name in query.programs:
 			job.run(plan.program(name))
 		read_pass(query, plan, job, mini(most, query.rows - first), pieces)
 	var done := job.perform(query.pace if job.cost() > SHORT_USEC else null)
 	return done if done.failed else outputs_from(query, plan, pieces)
+
+
+# Writes as many of the query's rows as the plan holds, from `first` on.
+@warning_ignore("integer_division")
+func _write_pass(plan: LoadedPlan, job: Job, query: Query, first: int) -> void:
+	var most := plan.sizes.rows
+	for name: String in query.inputs:
+		var width: int = query.inputs[name].size() / query.rows
+		var part: PackedFloat32Array = query.inputs[name].slice(
+			first * width, (first + most) * width
+		)
+		# Rows that are left over from an earlier call could flag this one as inexact.
+		while "inexact" in ports and part.size() < most * width:
+			part += part.slice(0, most * width - part.size())
+		plan.write(job, name, part.to_byte_array(), 0, width if splits else 0)
+	if "pass" in ports:
+		plan.write(job, "pass", ports["pass"].encode(first / most))
 
 
 # A dispatch cannot be cut short, so paced work takes no more rows at once than fit in its budget.

@@ -133,18 +133,16 @@ func observe(first: int, count: int) -> Part:
 	var width := spaces.observations.width
 	var is_plain: bool = not (has_sensors or spaces.sensors)
 	var agents := roster.agents
-	var rows := PackedFloat32Array()
-	for slot in range(first, first + count):
+	var rows := PackedFloat32Array() if is_plain else observer.rows(agents, first, count, part)
+	for slot in range(first, first + (count if is_plain else 0)):
 		var agent := agents[slot]
 		var row: PackedFloat32Array
-		if agent and is_plain:
+		if agent:
 			var seen: Variant = agent._observe()
 			if seen is PackedFloat32Array and (seen as PackedFloat32Array).size() == width:
 				rows.append_array(seen)
 				continue
 			row = observer.completed(agents[slot], seen) if agents[slot] else PackedFloat32Array()
-		else:
-			row = observer.observation(agent) if agent else PackedFloat32Array()
 		if row.is_empty():
 			part.left_out[slot - first] = false
 		rows.append_array(row if row else Floats.filled(width))

@@ -59,6 +59,7 @@ static func part_sizes(total: int, may_split: bool) -> Array[int]:
 func observe(crowd: Crowd, may_split: bool, is_delayed: bool) -> void:
 	var sides := crowd.begin_step(agents, is_imitating, opponent != null)
 	var sizes := part_sizes(sides.x, may_split) + part_sizes(sides.y, may_split)
+	crowd.observer.takes_snapshots = crowd.has_sensors and _model.takes_snapshots(_settings)
 	var first := 0
 	for size in sizes:
 		var part := crowd.observe(first, size)
@@ -69,8 +70,10 @@ func observe(crowd: Crowd, may_split: bool, is_delayed: bool) -> void:
 		question.key = _model.next_key() if question.temperature else 0.0
 		_parts.append(part)
 		first += size
+		if question.snapshots:
+			_answered(part)
 		# Waiting for another thread is slower than doing the work.
-		if _is_threaded and (is_delayed or sizes.size() > 1):
+		elif _is_threaded and (is_delayed or sizes.size() > 1):
 			_tasks.append(WorkerThreadPool.add_task(_answered.bind(part), true))
 	step = crowd.end_step(first)
 	learners = step.agents.slice(0, sides.x)

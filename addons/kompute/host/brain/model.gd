@@ -56,11 +56,19 @@ func prepare(settings: Dictionary) -> Result:
 	part.question.observations = Floats.filled(part.question.count * spaces.observations.width)
 	part.question.explores = settings.mode == "reinforce"
 	result = result if result.failed else _ask(part, settings)
+	if policy and not result.failed:
+		policy.prepare_for_snapshots(latest(), part.question, settings)
 	if settings.get("self_play") and part.question.explores and not result.failed:
 		part.question.explores = false
 		part.opponent = latest()
 		result = _ask(part, settings)
+		_rival.prepare_for_snapshots(latest(), part.question, settings)
 	return result if result.failed else Result.of(true)
+
+
+## Whether the pictures of sensors may stay on the GPU.
+func takes_snapshots(settings: Dictionary) -> bool:
+	return policy != null and policy.takes_snapshots(latest(), settings)
 
 
 func publish(file: ModelFile) -> void:

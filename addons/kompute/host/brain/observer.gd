@@ -6,13 +6,20 @@ extends RefCounted
 signal faulted(message: String)
 
 const Field := preload("field.gd")
+const Floats := preload("../../values/floats.gd")
+const Part := preload("part.gd")
 const Result := preload("../../values/result.gd")
 const Sensors := preload("sensors.gd")
+const Snapshots := preload("snapshots.gd")
 const Spaces := preload("spaces.gd")
 const LEFT_OUT := ". Such steps are kept out of training."
 
 ## It is null until the brain can decide.
 var spaces: Spaces
+## Whether [method rows] leaves pictures on the GPU, as the snapshots of a part's question.
+var takes_snapshots := false
+
+var _snapshots := Snapshots.new()
 
 
 ## An agent's row of observations, or nothing if it cannot be used.
@@ -22,15 +29,34 @@ func observation(agent: Node) -> PackedFloat32Array:
 
 ## The same, from what its [method KomputeAgent._observe] gave.
 func completed(agent: Node, seen: Variant) -> PackedFloat32Array:
-	var own := spaces.observed.row(seen) if spaces.observed.width else Result.of([])
-	if own.failed or not (spaces.sensors or agent._found_sensors):
-		return _value(agent, "observation", own)
-	var row := _with_sensors(agent, own.value)
-	if row.failed:
-		# They may have been swapped or renamed since they were last looked for.
-		agent._found_sensors = Sensors.of(agent)
-		row = _with_sensors(agent, own.value)
-	return _value(agent, "observation", row)
+	return _completed(agent, _own(seen), null, 0)
+
+
+## The flat rows of a run of [param agents], with zeros for each that it leaves out of [param part].
+## An agent that leaves meanwhile must become null among them.
+func rows(agents: Array[Node], first: int, count: int, part: Part) -> PackedFloat32Array:
+	# Agents go first, since they may move things. Then their cameras can all share one render.
+	var own: Array[Result] = []
+	for slot in range(first, first + count):
+		own.append(
+			_own(agents[slot]._observe() if agents[slot] and spaces.observed.width else null)
+		)
+	for index in count:
+		var agent := agents[first + index]
+		for sensor: Variant in (
+			agent._found_sensors.values() if agent and not own[index].failed else []
+		):
+			if is_instance_valid(sensor) and sensor.has_method(&"prepare_to_sense"):
+				sensor.prepare_to_sense()
+	var flat := PackedFloat32Array()
+	for index in count:
+		var agent := agents[first + index]
+		var taker := part if takes_snapshots else null
+		var row := _completed(agent, own[index], taker, index) if agent else PackedFloat32Array()
+		if row.is_empty():
+			part.left_out[index] = false
+		flat.append_array(row if row else Floats.filled(spaces.observations.width))
+	return flat
 
 
 ## A row with 1 for each choice that an agent may not make, or nothing if its mask cannot be used.
@@ -49,33 +75,62 @@ func report(faults: Array[Array]) -> void:
 		_report(instance_from_id(fault[0]), fault[1])
 
 
-func _with_sensors(agent: Node, own: PackedFloat32Array) -> Result:
+func _own(seen: Variant) -> Result:
+	return spaces.observed.row(seen) if spaces.observed.width else Result.of([])
+
+
+# `taker` is null, or the part that takes snapshots for its row `index`.
+func _completed(agent: Node, own: Result, taker: Part, index: int) -> PackedFloat32Array:
+	if own.failed or not (spaces.sensors or agent._found_sensors):
+		return _value(agent, "observation", own)
+	var row := _with_sensors(agent, own.value, taker, index)
+	if row.failed:
+		# They may have been swapped or renamed since they were last looked for.
+		agent._found_sensors = Sensors.of(agent)
+		row = _with_sensors(agent, own.value, taker, index)
+	return _value(agent, "observation", row)
+
+
+func _with_sensors(agent: Node, own: PackedFloat32Array, taker: Part, index: int) -> Result:
 	var sensors: Dictionary = agent._found_sensors
 	var row := PackedFloat32Array()
+	var snapshots := []
 	var count := 0
 	for field in spaces.observations.fields:
 		var observed: Field = spaces.observed.by_name.get(field.name)
 		if observed:
 			row.append_array(own.slice(observed.start, observed.start + observed.size))
 			continue
-		var sensed := _sensed(sensors.get(field.name), field)
+		var sensed := _sensed(sensors.get(field.name), field, index if taker else -1)
 		if sensed.failed:
 			return Result.failure('from the sensor "%s" %s' % [field.name, sensed.error])
-		row.append_array(sensed.value)
+		if sensed.value is Snapshots.Snapshot:
+			snapshots.append(sensed.value)
+			row.append_array(Floats.filled(field.size))
+		else:
+			row.append_array(sensed.value)
 		count += 1
 	if count < sensors.size():
 		var names := [sensors.keys(), spaces.sensor_names()]
 		return Result.failure("has the sensors %s, and the brain's other agents have %s" % names)
+	if taker:
+		taker.question.snapshots.append_array(snapshots)
 	return Result.of(row)
 
 
-static func _sensed(sensor: Variant, field: Field) -> Result:
+# Gives the values, or perhaps a Snapshot if there is a row for one.
+func _sensed(sensor: Variant, field: Field, row: int) -> Result:
 	if not is_instance_valid(sensor):
 		return Result.failure("is missing")
 	var problem: String = sensor.get_problem() if sensor.has_method(&"get_problem") else ""
 	if problem:
 		return Result.failure("cannot be had: " + problem.trim_suffix("."))
 	var shape: PackedInt32Array = sensor.get_observation_shape() if field.shape else field.shape
+	var snapshot := (
+		_snapshots.take(sensor, field, row) if row >= 0 and shape == field.shape else null
+	)
+	if snapshot:
+		return Result.of(snapshot)
 	var values: PackedFloat32Array = sensor.sense()
 	if values.size() == field.size and (shape == field.shape or shape.size() == 1):
 		return Result.of(values)

@@ -16,6 +16,7 @@ const Predictor := preload("../../executors/predictor.gd")
 const Query := preload("../../executors/query.gd")
 const Question := preload("question.gd")
 const Result := preload("../../values/result.gd")
+const Snapshots := preload("snapshots.gd")
 const Spaces := preload("spaces.gd")
 const UNBAKED := "No plan is baked for this policy's masks or temperature. " + Library.CURE
 
@@ -27,6 +28,10 @@ var bounds: ActionBounds
 
 var _placement: Placement
 var _spaces: Spaces
+var _senses_pictures := false
+# The predictor for questions with snapshots, once it has been sought. The mutex guards it.
+var _mutex := Mutex.new()
+var _for_snapshots: Result
 
 
 func _init(placement: Placement, file: ModelFile, spaces: Spaces) -> void:
@@ -35,6 +40,10 @@ func _init(placement: Placement, file: ModelFile, spaces: Spaces) -> void:
 	var about := file.architecture.description
 	memory_width = about.memory if about.get("memory") is int else 0
 	bounds = ActionBounds.new(about.actions)
+	for name: String in spaces.sensor_names():
+		_senses_pictures = (
+			_senses_pictures or Snapshots.is_picture(spaces.observations.by_name[name])
+		)
 
 
 ## Fails unless a file's graph has the sizes that its description gives.
@@ -45,12 +54,28 @@ func check(file: ModelFile) -> Result:
 	return Files.damaged("The model", "its observations or actions do not fit its graph")
 
 
+## Whether it decides on the renderer, and so can be asked with snapshots.
+func takes_snapshots(file: ModelFile, settings: Dictionary) -> bool:
+	if not (_senses_pictures and _placement.executors.has_renderer):
+		return false
+	var chosen := _placement.choose(settings.device)
+	if chosen.failed or chosen.value == _placement.executors.python:
+		return false
+	return not _snapshot_predictor(file, settings).failed
+
+
+## Compiles what such a question will need if it comes with snapshots.
+func prepare_for_snapshots(file: ModelFile, question: Question, settings: Dictionary) -> void:
+	if takes_snapshots(file, settings):
+		_for_snapshots.value.get_ready(question.count, ["explore" if question.explores else "act"])
+
+
 ## Gives an Answer from a file's weights.
 func answer(file: ModelFile, question: Question, settings: Dictionary) -> Result:
-	var found := _predictor(file, settings, question.count, true) if question.explores else null
+	var found := _predictor_for(question, file, settings, true) if question.explores else null
 	# If it cannot explore, then it cannot learn either, and that is reported.
 	var explores := found != null and not found.failed
-	found = found if explores else _predictor(file, settings, question.count)
+	found = found if explores else _predictor_for(question, file, settings, false)
 	if found.failed:
 		return found
 	var predictor: Predictor = found.value
@@ -89,6 +114,27 @@ func stored(file: ModelFile, rows: PackedFloat32Array, count: int, settings: Dic
 	return found if found.failed else Result.of(found.value.stored)
 
 
+func _predictor_for(
+	question: Question, file: ModelFile, settings: Dictionary, needs_gpu: bool
+) -> Result:
+	if question.snapshots:
+		return _snapshot_predictor(file, settings)
+	return _predictor(file, settings, question.count, needs_gpu)
+
+
+func _snapshot_predictor(file: ModelFile, settings: Dictionary) -> Result:
+	_mutex.lock()
+	if not _for_snapshots:
+		var request := OpenModel.request_for(file, settings)
+		_for_snapshots = _placement.executors.renderer().open_snapshot_predictor(request)
+		if not _for_snapshots.failed:
+			image_record_width = _for_snapshots.value.ports.records.width
+			for field in Spaces.Space.read(file.architecture.description.observations).fields:
+				_for_snapshots.value.columns[field.name] = field.start
+	_mutex.unlock()
+	return _for_snapshots
+
+
 func _predictor(file: ModelFile, settings: Dictionary, rows: int, needs_gpu := false) -> Result:
 	var found := _placement.predictor(OpenModel.request_for(file, settings), rows, needs_gpu)
 	if not found.failed and "stored" in found.value.ports:
@@ -106,6 +152,7 @@ func _query(file: ModelFile, rows: PackedFloat32Array, count: int, program: Stri
 
 
 func _add_inputs(query: Query, question: Question) -> void:
+	query.snapshots = question.snapshots
 	if question.forbidden:
 		query.inputs["forbidden"] = _spaces.choice_order.to_model(question.forbidden)
 	elif _spaces.actions.choices:
