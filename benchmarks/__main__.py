@@ -16,4 +16,5 @@ def main(arguments: list[str]) -> None:
         importlib.import_module(f"benchmarks.{suite}").main(arguments[1:])
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import math
+import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from benchmarks.rl_tasks import CUE, TAXI, mean_return
 from kpcore import rl
 
 ENVS = 8
-GOALS = {"CartPole-v1": (200_000, 475.0), "Pendulum-v1": (500_000, -250.0)}
 SEEDS = range(5)
 SETTINGS = {"Stable-Baselines3's defaults": (2048 * ENVS, 64), "kpcore's defaults": (2048, 256)}
 """The steps of a rollout and of a batch. Both use ten epochs and two towers of 64 and 64."""
@@ -25,6 +29,22 @@ TURNS = 7
 SPEED_TARGET = 3.0
 
 Learn = Callable[[int], object]
+
+
+class Task(NamedTuple):
+    name: str
+    steps: int
+    goal: tuple[float, float]
+    memory: int = 0
+
+
+TASKS = (
+    Task(TAXI, 500_000, (0, math.inf)),
+    Task("CartPole-v1", 200_000, (475, math.inf)),
+    Task("Pendulum-v1", 500_000, (-250, math.inf)),
+    Task(CUE, 100_000, (0.95, math.inf), memory=32),
+    Task(CUE, 100_000, (0.45, 0.55)),
+)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -37,27 +57,26 @@ def main(arguments: Sequence[str]) -> None:
         parts[name](options.device)
 
 
-def mean_return(predict: Callable[[Any], Any], name: str, episodes: int = 100) -> float:
-    envs = gym.make_vec(name, episodes)
-    seen, _ = envs.reset(seed=10_000)
-    totals, live = np.zeros(episodes), np.ones(episodes, bool)
-    while live.any():
-        seen, rewards, terminated, truncated, _ = envs.step(predict(seen))
-        totals += rewards * live
-        live &= ~(terminated | truncated)
-    return float(totals.mean())
+def score(task: Task, seed: int, device: str) -> float:
+    ppo = rl.PPO(gym.make_vec(task.name, ENVS), seed, device, memory=task.memory)
+    return mean_return(ppo.learn(task.steps), task.name, 1000 if task.name == CUE else 100)
 
 
 def _scores(device: str) -> None:
-    print(f"\nMean return of 100 new episodes at the end of training on {device}\n")
+    print(f"\nMean return of new episodes at the end of training on {device}\n")
     print(f"| | Steps | {' | '.join(f'Seed {seed}' for seed in SEEDS)} | Goal |")
     print(f"|---|---|{'---|' * len(SEEDS)}---|")
-    for name, (steps, goal) in GOALS.items():
-        runs = (rl.PPO(gym.make_vec(name, ENVS), seed, device).learn(steps) for seed in SEEDS)
-        returns = [mean_return(run.predict, name) for run in runs]
-        verdict = "met" if sum(found >= goal for found in returns) >= 4 else "MISSED"
-        cells = " | ".join(f"{found:.0f}" for found in returns)
-        print(f"| {name} | {steps:,} | {cells} | {goal:.0f} on four: {verdict} |", flush=True)
+    # Each process has one thread, and starts Vulkan for itself.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        runs = {task: [pool.submit(score, task, seed, device) for seed in SEEDS] for task in TASKS}
+        for task, own in runs.items():
+            returns, (low, high) = [run.result() for run in own], task.goal
+            verdict = "met" if sum(low <= found <= high for found in returns) >= 4 else "MISSED"
+            goal = f"{low:g}" + (f" to {high:g}" if high < math.inf else "")
+            name = task.name + (f", memory {task.memory}" if task.memory else "")
+            cells = " | ".join(f"{found:.3g}" for found in returns)
+            print(f"| {name} | {task.steps:,} | {cells} | {goal} on four: {verdict} |", flush=True)
 
 
 def _speed(device: str) -> None:

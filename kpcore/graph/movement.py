@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from kpcore.graph.value import Array, Operator, Shape, Value, apply, constant
 
 MOST_INDICES = 1 << 24
 """Whole numbers up to this are exact as floats."""
+
+SHORT_AXIS = 16
 
 
 def one_hot(indices: Value, count: int) -> Value:
@@ -107,6 +110,16 @@ def _reduced(a: Shape, axes: Shape) -> Shape:
     return a
 
 
+def _reduce(operation: np.ufunc, a: Array, axes: Shape) -> Array:
+    found: Array
+    # numpy is slow along a short last axis, such as that of an agent's choices.
+    if axes == (1,) and a.ndim == 2 and a.shape[1] < SHORT_AXIS < len(a):
+        found = operation.reduce(a.T.copy())[:, None]
+    else:
+        found = operation.reduce(a, axes, None, None, True)
+    return found
+
+
 def _max_gradient(g: Value, y: Value, a: Value, axes: Shape) -> list[Value]:
     # Ties share the gradient. Comparing twice is cheaper than storing the comparison.
     ties = apply("sum", apply("equal", a, y), axes=axes)
@@ -190,12 +203,10 @@ TABLE = {
     "scatter": Operator(_scattered, _scatter, _scatter_gradient, "scatter"),
     "sum": Operator(
         _reduced,
-        lambda a, axes: a.sum(axes, keepdims=True),
+        partial(_reduce, np.add),
         lambda g, y, a, axes: [apply("expand", g, shape=a.shape)],
         "reduce",
         0,
     ),
-    "max": Operator(
-        _reduced, lambda a, axes: a.max(axes, keepdims=True), _max_gradient, "reduce", 1
-    ),
+    "max": Operator(_reduced, partial(_reduce, np.maximum), _max_gradient, "reduce", 1),
 }

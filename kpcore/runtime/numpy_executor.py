@@ -48,7 +48,7 @@ class NumpyExecutor:
     def run_dispatch(self, program: str, index: int, repeats: int = 1) -> None:
         self._do([self._programs[program][index]] * repeats)
 
-    def _do(self, works: Sequence[Callable[[], None]]) -> None:
+    def _do(self, works: Sequence[Callable[[], object]]) -> None:
         began = time.perf_counter()
         # Kernels meet overflow as they do on a GPU: silently, and then they test for it.
         with np.errstate(all="ignore"):

@@ -13,7 +13,7 @@ from rl.kit import mixed, transitions
 from support import samples
 
 import kpcore
-from benchmarks import rl as benchmark
+from benchmarks.rl_tasks import mean_return
 from kpcore import rl
 from kpcore.errors import DivergenceError, InputError
 
@@ -151,14 +151,14 @@ def test_a_copy_or_a_pickle_learns_on_alone():
 
 def test_the_defaults_solve_cartpole():
     ppo = rl.PPO(gym.make_vec("CartPole-v1", 8), seed=0).learn(25_000)
-    assert benchmark.mean_return(ppo.predict, "CartPole-v1", 20) >= 475
+    assert mean_return(ppo, "CartPole-v1", 20) >= 475
 
 
 def test_the_defaults_swing_the_pendulum_up(full):
     if not full:
         pytest.skip("It is a long run; --full has it.")
     ppo = rl.PPO(gym.make_vec("Pendulum-v1", 8), seed=0).learn(100_000)
-    assert benchmark.mean_return(ppo.predict, "Pendulum-v1", 20) >= -250
+    assert mean_return(ppo, "Pendulum-v1", 20) >= -250
 
 
 def test_a_seed_repeats_bit_for_bit(slow_device):
@@ -197,7 +197,7 @@ def test_a_clone_of_a_good_player_stays_good_under_ppo(tmp_path):
     rl.PPO(envs).imitate(x, x @ [0.1, 0.5, 5, 1] > 0).save(tmp_path / "clone")
     ppo = rl.PPO(envs, policy=kpcore.load(tmp_path / "clone")).learn(6200)
     assert np.mean(ppo.episode_returns_) > 400
-    assert benchmark.mean_return(ppo.predict, "CartPole-v1", 10) >= 475
+    assert mean_return(ppo, "CartPole-v1", 10) >= 475
 
 
 def test_a_nan_from_one_environment_warns_once_and_the_others_learn():

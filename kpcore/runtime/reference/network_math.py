@@ -15,8 +15,11 @@ from kpcore.compiler.network.products import GEOMETRY
 from kpcore.graph.products import Steps
 from kpcore.graph.value import OPERATORS, Array
 
-Work = Callable[[], None]
+Work = Callable[[], object]
 """A dispatch that is decoded, and holds views of its buffers."""
+
+_Step = tuple[Callable[..., Array], int, int, int]
+"""A function, the registers of its operands, and that of its result."""
 
 _REFERENCES = {(entry.kernel, entry.code): entry.reference for entry in OPERATORS.values()}
 
@@ -39,7 +42,7 @@ class _Chain:
         for index in range(operands):
             offset, *strides = words[index * (rank + 1) :][: rank + 1]
             self._registers[1 + index] = _strided(arena, offset, self.shape, strides or [0])
-        self._steps: list[tuple[Callable[..., Array], int, int, int]] = []
+        self._steps: list[_Step] = []
         for index, place in enumerate(range(FIRST_STEP, self._result + 1)):
             step, literal = steps[2 * index : 2 * index + 2]
             if step == LITERAL:
@@ -51,16 +54,32 @@ class _Chain:
 
     def __call__(self, own: Array | None = None) -> Array:
         """It has `shape`, unless it is made of literals alone."""
+        return self._run(own, self._steps)[self._result]  # type: ignore[no-any-return]
+
+    def writer(self, out: Array) -> Callable[[Array | None], object]:
+        """A function that computes it into `out`, which has its shape. A copy is often spared."""
+        if not (self._steps and isinstance(self._steps[-1][0], np.ufunc)):
+            return lambda own: np.copyto(out, self(own))
+        *earlier, (operate, first, second, _) = self._steps
+
+        def write(own: Array | None) -> object:
+            known = self._run(own, earlier)
+            if second == UNARY:
+                return operate(known[first], out)
+            return operate(known[first], known[second], out=out)
+
+        return write
+
+    def _run(self, own: Array | None, steps: Sequence[_Step]) -> list[Any]:
         known = self._registers.copy()
         if own is not None:
             known[0] = own.reshape(self.shape)
-        for operate, first, second, place in self._steps:
+        for operate, first, second, place in steps:
             if second == UNARY:
                 known[place] = operate(known[first])
             else:
                 known[place] = operate(known[first], known[second])
-        found: Array = known[self._result]
-        return found
+        return known
 
 
 def map_chain(dispatch: Dispatch, arena: Array) -> Work:
@@ -68,6 +87,8 @@ def map_chain(dispatch: Dispatch, arena: Array) -> Work:
     chain, parts = _Chain(dispatch, arena, "map", count), dispatch.constants["PARTS"]
     partials = floats(arena, offset, parts, count)
     out = _strided(arena, result, (count // run, run), (pitch, 1))
+    if out.flags.c_contiguous and not parts:
+        return partial(chain.writer(out.reshape(chain.shape)), None)
 
     def work() -> None:
         values = chain(partials.sum(0) if parts else None)
@@ -84,11 +105,9 @@ def reduce(dispatch: Dispatch, arena: Array) -> Work:
     def work() -> None:
         values = chain()
         values = values.reshape(count, span) if values.ndim else np.full((count, span), values)
-        # numpy is slow along a short last axis.
-        values, axis = (np.ascontiguousarray(values.T), 0) if span < 16 else (values, 1)
-        out[:] = reference(values, axes=(axis,)).reshape(count)
-        if parts > 1 and not mode:
-            out[1:] = 0
+        out[0] = reference(values, (1,))[:, 0]
+        if parts > 1:
+            out[1:] = out[0] if mode else 0
 
     return work
 
@@ -107,8 +126,10 @@ def product(dispatch: Dispatch, arena: Array) -> Work:
     chain = _Chain(dispatch, arena, "product", count)
     first, rest = floats(arena, result, *chain.shape), floats(arena, result, parts, count)[1:]
 
+    write = chain.writer(first)
+
     def work() -> None:
-        first[:] = chain(multiply())
+        write(multiply())
         if parts > 1:
             rest[:] = 0
 
