@@ -24,11 +24,11 @@ func _ready() -> void:
 	for index in COUNT:
 		var dart := Dart.new()
 		dart.course = %Course
-		dart.team = index % Course.COLOURS.size()
+		dart.colour = index % Course.COLOURS.size()
 		dart.flight_ended.connect(_on_flight_ended)
 		_brain.add_child(dart)
 		darts.append(dart)
-		_swarm.set_instance_color(index, Course.COLOURS[dart.team])
+		_swarm.set_instance_color(index, Course.COLOURS[dart.colour])
 
 
 func _physics_process(delta: float) -> void:

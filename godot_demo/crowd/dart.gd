@@ -9,7 +9,7 @@ const TURN_RATE := 5.0
 const LONGEST_FLIGHT := 10.0
 
 var course: Course
-var team := 0
+var colour := 0
 var place := Vector2.ZERO
 var heading := Vector2.RIGHT
 var turn := 0.0
@@ -34,7 +34,7 @@ func launch() -> void:
 
 
 func fly(delta: float) -> void:
-	var beacon := course.beacons[team]
+	var beacon := course.beacons[colour]
 	var before := place.distance_to(beacon)
 	heading = heading.rotated(turn * TURN_RATE * delta)
 	place += heading * TOP_SPEED * (0.6 + 0.4 * thrust) * delta
@@ -55,7 +55,7 @@ func fly(delta: float) -> void:
 func _observe() -> Variant:
 	_pit = course.nearest_pit(place)
 	var angle := -heading.angle()
-	var beacon := (course.beacons[team] - place).rotated(angle)
+	var beacon := (course.beacons[colour] - place).rotated(angle)
 	var pit := (_pit - place).rotated(angle)
 	var to_beacon := beacon.normalized()
 	var nearness := Course.PIT_RADIUS / maxf(pit.length(), Course.PIT_RADIUS)

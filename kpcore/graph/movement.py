@@ -111,13 +111,10 @@ def _reduced(a: Shape, axes: Shape) -> Shape:
 
 
 def _reduce(operation: np.ufunc, a: Array, axes: Shape) -> Array:
-    found: Array
     # numpy is slow along a short last axis, such as that of an agent's choices.
     if axes == (1,) and a.ndim == 2 and a.shape[1] < SHORT_AXIS < len(a):
-        found = operation.reduce(a.T.copy())[:, None]
-    else:
-        found = operation.reduce(a, axes, None, None, True)
-    return found
+        return np.asarray(operation.reduce(a.T.copy()))[:, None]
+    return np.asarray(operation.reduce(a, axes, keepdims=True))
 
 
 def _max_gradient(g: Value, y: Value, a: Value, axes: Shape) -> list[Value]:

@@ -175,7 +175,12 @@ class Model:
         names = [port.name for port in program.real_inputs]
         if len(names) != 1:
             raise InputError(f"The model has the inputs {names}. Give them by name, to run().")
-        return as_prediction(self.run({names[0]: x})[program.main_output])
+        shape = program.real_inputs[0].shape or ()
+        # A file that fixes its batch at one, and has no form for many rows, takes them in turn.
+        is_single = shape[:1] == (1,) and np.ndim(x) == len(shape) and len(np.asarray(x)) > 1
+        batches = np.asarray(x)[:, None] if is_single else [x]
+        found = [as_prediction(self.run({names[0]: rows})[program.main_output]) for rows in batches]
+        return np.concatenate([np.atleast_1d(one) for one in found]) if is_single else found[0]
 
     def _start(self, network: Network, device: str) -> None:
         backend = backends.choose(device, seconds_saved=0.0)

@@ -49,7 +49,7 @@ def test_a_data_set_of_numbers():
     assert labels == ()
 
 
-@pytest.fixture(params=[1, VERSION])
+@pytest.fixture(params=range(1, VERSION + 1))
 def stored(request):
     """Opens a plan file of each version. An older one is baked again, as the editor does."""
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from godot import onnx_files
+from godot.renderer import SMALL_WINDOW, without_python
+from support import samples
 
 import kpcore
 
@@ -28,10 +30,17 @@ def test_defaults(project):
     project.case("brain_defaults", "defaults", "cpu")
 
 
-POLICIES = "that_(masks|a_bad_mask|decl|only|sensors)|learns_(and|a_cue|from_a|against)"
+POLICIES = "that_(masks|a_bad_mask|decl|only|sensors)|learns_(and|a_cue|from_a|to_imitate|against)"
+
+
+def agent_sample():
+    """Cases run with no list of class names."""
+    (sample,) = samples("godot-agents.md", "gdscript")
+    return sample.replace("KomputeAgent", '"res://addons/kompute/nodes/agent.gd"')
 
 
 def test_policies(project):
+    (project.folder / "player.gd").write_text(agent_sample())
     project.case("brain_policies", "policies", "cpu", POLICIES)
     files = {path.stem: kpcore.load(path) for path in project.folder.parent.rglob("*.kpmodel")}
     assert files["memory"].memory == 16
@@ -39,3 +48,16 @@ def test_policies(project):
     twin = files["before"].extended(after.observations, after.actions, memory=8)
     for name, data in twin._state.tensors.items():
         np.testing.assert_allclose(after._state.tensors[name], data, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_memory_images_growth_and_self_play_without_python(project, full):
+    if not full:
+        pytest.skip("it takes minutes on a software driver: use --full")
+    project.case("brain_policies", "baking")
+    without_python(project)
+    for pattern in ("learns_and", "learns_a_cue", "learns_against"):
+        project.case(
+            "brain_policies", "policies", "renderer", pattern, engine=SMALL_WINDOW, window=True
+        )
+    project.case("brain_policies", "in_script")

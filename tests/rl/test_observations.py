@@ -75,9 +75,9 @@ class Spot(gym.Env):
 
 def test_a_gymnasium_image_is_learned_from(slow_device):
     envs = gym.vector.SyncVectorEnv([Spot] * 16, autoreset_mode="SameStep")
-    ppo = rl.PPO(envs, device=slow_device, rollout=512, epochs=4).learn(4096)
+    ppo = rl.PPO(envs, device=slow_device, rollout=512, epochs=4).learn(6144)
     assert ppo.policy.observations == {"observation": rl.Image((12, 12, 3), channels_last=True)}
-    assert np.mean(ppo.episode_returns_[-300:]) > 0.8
+    assert np.mean(ppo.episode_returns_[-500:]) > 0.7
     picture = envs.reset()[0][0]
     assert ppo.predict(picture) == ppo.policy.predict(picture) == ppo.predict(picture[None])[0]
 

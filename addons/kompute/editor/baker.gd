@@ -183,11 +183,12 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 		return plans.error
 	var problems: Dictionary = plans.value.problems if model else {}
 	# An imported model that cannot predict may yet run.
-	if "predict" in problems and ("run" in problems or not model.architecture.is_imported):
-		return "Its model cannot be baked. " + problems.predict
+	var plan := "run" if "predict" in problems and model.architecture.is_imported else "predict"
+	plan = "play" if node._family() == "brain" else plan
+	if plan in problems:
+		return "Its model cannot be baked. " + problems.get("predict" if plan == "run" else plan)
 	if has_renderer:
 		return ""
-	var plan := "run" if "predict" in problems else "predict"
 	var opened := (
 		_script.open_predictor(Request.prediction(model.architecture, plan)) if model else found
 	)

@@ -30,6 +30,59 @@ func test_policies(chosen, pattern):
 	await run_all(pattern)
 
 
+## With Python: bakes what a game with these brains would be exported with.
+func test_baking():
+	for pattern in ["memory", "grown", "before"]:
+		renew()
+		brain.device = "auto"
+		if pattern == "memory":
+			brain.memory = 16
+			brain.rollout = 512
+		elif pattern == "grown":
+			declare_more()
+		var scene := PackedScene.new()
+		scene.pack(brain)
+		ResourceSaver.save(scene, "res://%s.tscn" % pattern)
+	check_equal(
+		load("res://addons/kompute/editor/baker.gd").new().bake_project(), PackedStringArray()
+	)
+
+
+## With neither Python nor a RenderingDevice, after the cases that save these files.
+func test_in_script():
+	device = "auto"
+	renew()
+	brain.mode = "play"
+	declare_more()
+	check_equal(brain.load_model("user://before.kpmodel"), OK)
+	var puppets := masked(12)
+	for puppet in puppets:
+		puppet.seen = [5000, 0.5, 0, range(32), 200, 1]
+	puppets[0].allowed = {"door": [true, false, false, false]}
+	brain.decide()
+	check_equal([puppets[0].row[0], puppets[1].row[0]], [0.0, 2.0])
+	brain.temperature = 1.0
+	brain.decide()
+	check(puppets.any(func(own): return own.row[1] != puppets[0].row[1]), "each draws for itself")
+	renew()
+	brain.mode = "play"
+	brain.memory = 16
+	check_equal(brain.load_model("user://memory.kpmodel"), OK)
+	var puppet: Puppet = crowd(1)[0]
+	for cue in 2:
+		for seen in [[2 * cue - 1, 0, 0], [0, 1, 0], [0, 2, 0], [0, 3, 0]]:
+			puppet.seen = seen
+			brain.decide()
+		check_equal(puppet.get_action("door"), cue)
+		puppet.end_episode()
+
+
+func declare_more():
+	brain.observations = ["health", "place[2]", "map[2, 4, 4]", "cue", "held: 3 choices"]
+	brain.actions = ["door: 4 choices", "jump: 2 choices", "move[2]", "gas: 0 to 1"]
+	brain.memory = 8
+
+
 func masked(count: int, rule := func(_puppet): pass) -> Array:
 	var puppets := []
 	for index in count:
@@ -82,6 +135,16 @@ func that_masks_hold_in_every_mode_and_at_any_temperature():
 		check(shares[1] == 0.0 and is_equal_approx(shares[0] + shares[2], 1.0), shares)
 		check_equal(puppets[4].get_action_probabilities("key").size(), 2)
 		check_equal(puppets[4].get_action_probabilities("throttle").size(), 0)
+
+
+func that_masks_work_as_the_manual_shows():
+	brain.observations = ["board[3, 3]"]
+	brain.actions = ["cell: 9 choices"]
+	var player: Node = load("res://player.gd").new()
+	brain.add_child(player)
+	for turn in 9:
+		brain.decide([player])
+	check_equal(player.cells.count(1), 9)
 
 
 func that_a_bad_mask_or_choice_is_reported_once_and_the_rest_go_on():
@@ -185,9 +248,7 @@ func learns_and_keeps_it_when_the_game_gains_names():
 	check_equal(brain.save_model("user://before.kpmodel"), OK)
 	renew()
 	brain.mode = "play"
-	brain.observations = ["health", "place[2]", "map[2, 4, 4]", "cue", "held: 3 choices"]
-	brain.actions = ["door: 4 choices", "jump: 2 choices", "move[2]", "gas: 0 to 1"]
-	brain.memory = 8
+	declare_more()
 	check_equal(brain.load_model("user://before.kpmodel"), OK)
 	var puppet: Puppet = crowd(1)[0]
 	puppet.seen = [5000, 0.5, 0, range(32), 200, 1]
@@ -195,6 +256,9 @@ func learns_and_keeps_it_when_the_game_gains_names():
 	check_close(puppet.row, [2, 0, before[0], before[1], 0.5])
 	check_equal(puppet.get_action_probabilities("jump"), PackedFloat32Array([0.5, 0.5]))
 	check_equal(brain.save_model("user://after.kpmodel"), OK)
+	# A software driver takes over a minute for the rest.
+	if device == "renderer":
+		return
 	brain.mode = "reinforce"
 	puppet.free()
 	for own in crowd(32, open_the_door_by_health):
@@ -257,27 +321,26 @@ func learns_from_a_grid_in_any_units_through_a_body():
 
 
 func learns_to_imitate_from_an_image_with_memory():
-	brain.observations = ["map[2, 2]"]
+	brain.observations = ["cue", "map[2, 2]"]
+	brain.actions = ["door: 3 choices"]
 	brain.memory = 16
 	brain.mode = "imitate"
 	brain.examples = 1024
-	brain.actions = ["door: 3 choices"]
-	brain.learning_rate = 0.001
+	brain.learning_rate = 0.003
 	var puppets := crowd(2)
 	puppets[0].is_demonstrator = true
 	var right := []
-	for episode in 3000:
+	while right.size() < 3000 and right.slice(-30).count(true) < 30:
 		var cue := randi() % 2
+		var is_blocked := randi() % 2
 		for step in 2:
 			for puppet in puppets:
-				puppet.seen = [cue, 1 - cue, 0, 0] if step == 0 else [0, 0, 0, 0]
-				puppet.shown = [2 if step == 0 else cue]
+				puppet.seen = [2 * cue - 1, 0, 0, 0, 0] if step == 0 else [0, 0, is_blocked, 0, 0]
+				puppet.shown = [2 if step and is_blocked else cue]
 			brain.decide()
-		right.append(puppets[1].get_action("door") == cue)
+		right.append(puppets[1].get_action("door") == puppets[0].shown[0])
 		for puppet in puppets:
 			puppet.end_episode()
-		if right.slice(-30).count(true) == 30:
-			break
 	check(right.size() < 3000, "it copies the player")
 
 

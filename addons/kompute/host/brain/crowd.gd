@@ -119,12 +119,16 @@ func begin_step(chosen: Array, is_imitating: bool, has_opponents: bool) -> Vecto
 	# An agent that leaves while others observe is still in this step, so it is removed in the next.
 	_departures = Step.new()
 	_swap_departures(_events, _departures)
-	if chosen.is_empty() and not has_opponents:
-		return Vector2i(roster.size(), 0)
-	var deciding: Array = (chosen if chosen else roster.agents).filter(is_instance_valid)
-	var first := deciding.filter(_is_on_first_team) if has_opponents else deciding
-	var learners := roster.line_up(first, 0)
-	return Vector2i(learners, roster.line_up(deciding, learners) - learners if has_opponents else 0)
+	var sides := Vector2i(roster.size(), 0)
+	if chosen or has_opponents:
+		var deciding: Array = (chosen if chosen else roster.agents).filter(is_instance_valid)
+		sides.x = roster.line_up(
+			deciding.filter(_is_on_first_team) if has_opponents else deciding, 0
+		)
+		sides.y = roster.line_up(deciding, sides.x) - sides.x if has_opponents else 0
+	if has_sensors:
+		Sensors.prepare(roster.agents.slice(0, sides.x + sides.y))
+	return sides
 
 
 ## Asks some of the agents what they see and may do.

@@ -67,7 +67,7 @@ func observe(crowd: Crowd, may_split: bool, is_delayed: bool) -> void:
 		part.opponent = opponent if first >= sides.x else null
 		question.explores = explores and not part.opponent
 		question.temperature = 1.0 if explores else temperature
-		question.key = _model.next_key() if question.temperature else 0.0
+		question.key = _model.next_key()
 		_parts.append(part)
 		first += size
 		if question.snapshots:

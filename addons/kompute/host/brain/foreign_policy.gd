@@ -25,9 +25,6 @@ var _file: ModelFile
 var _spaces: Spaces
 var _inputs: Inputs
 var _outputs: Outputs
-# A question has no key at a temperature of 0, but a file that samples draws even then.
-var _mutex := Mutex.new()
-var _random := RandomNumberGenerator.new()
 
 
 func _init(placement: Placement, file: ModelFile, spaces: Spaces) -> void:
@@ -46,7 +43,6 @@ func check(settings: Dictionary) -> Result:
 		return Result.failure("The model's plan is damaged. Run `kpcore bake`, and export again.")
 	_inputs = Inputs.new(ports, _spaces)
 	_outputs = Outputs.new(ports, _spaces.actions, _file.architecture.head() == "probabilities")
-	_random.seed = settings.get("seed", 0)
 	memory_width = ports.memory.width if "memory" in ports else 0
 	return Result.unless(_inputs.problem if _inputs.problem else _outputs.problem)
 
@@ -66,9 +62,7 @@ func answer(question: Question, settings: Dictionary) -> Result:
 
 func _query_for(question: Question) -> Query:
 	var random := RandomNumberGenerator.new()
-	_mutex.lock()
-	random.seed = hash(question.key) if question.temperature else _random.randi()
-	_mutex.unlock()
+	random.seed = hash(question.key)
 	var query := Query.new()
 	query.tensors = _file.tensors
 	query.rows = question.count
