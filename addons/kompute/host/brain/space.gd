@@ -7,6 +7,7 @@ const Floats := preload("../../values/floats.gd")
 const Numbers := preload("../../values/numbers.gd")
 const Result := preload("../../values/result.gd")
 const Space := preload("space.gd")
+const MOST_KNOWN_MASKS := 1024
 
 var fields: Array[Field] = []
 var by_name: Dictionary[String, Field] = {}
@@ -15,6 +16,9 @@ var width := 0
 ## The options of all its choices together, which are the columns of a mask.
 var choices := 0
 var has_images := false
+
+# The same few masks come again and again, and reading one takes a third of a turn.
+var _masks: Dictionary[Dictionary, Result] = {}
 
 
 ## From the observations or the actions of a policy's file, which may be damaged.
@@ -56,6 +60,9 @@ func row(value: Variant) -> Result:
 ## Gives a row with 1 for each forbidden choice, from what [method KomputeAgent._mask] returns.
 ## A failure's message has no subject.
 func forbidden(mask: Dictionary) -> Result:
+	var known: Result = _masks.get(mask)
+	if known:
+		return known
 	var marks := Floats.filled(choices)
 	for name: Variant in mask:
 		var field: Field = by_name.get(str(name))
@@ -67,6 +74,8 @@ func forbidden(mask: Dictionary) -> Result:
 			return Result.failure('"%s" %s' % [name, flaw if flaw else "allows no choice"])
 		for index in field.choices:
 			marks[field.first_choice + index] = float(allowed[index] == 0.0)
+	if _masks.size() < MOST_KNOWN_MASKS:
+		_masks[mask.duplicate(true)] = Result.of(marks)
 	return Result.of(marks)
 
 
