@@ -142,6 +142,22 @@ func everywhere_a_tight_loop_learns():
 	check_equal(doors_for_each_cue(crowd(1)[0]), [0, 1, 2])
 
 
+func once_a_run_in_self_play_resumes_with_its_rating():
+	var ratings := []
+	for steps in [2048, 2056]:
+		renew(steps > 2048)
+		brain.self_play = true
+		training.steps = steps
+		training.started.connect(func(): ratings.append(brain.get_rating()))
+		for puppet in doors(16).slice(8):
+			puppet.team = 1
+		check_equal(await finish(), true)
+		check_equal(training.get_steps_done(), steps)
+		ratings.append(scores[-1])
+	check(ratings[0] == 1200.0 and ratings[1] > 1250.0, ratings)
+	check(is_equal_approx(ratings[2], ratings[1]) and ratings[3] >= ratings[2] - 32.0, ratings)
+
+
 func everywhere_a_run_resumes_with_its_optimizer():
 	doors(16)
 	training.steps = 1024

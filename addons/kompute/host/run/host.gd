@@ -80,6 +80,8 @@ func start(brain: Node) -> void:
 	if checkpoint.steps > 0:
 		print("Resuming %s at step %d." % [_output.checkpoint_path, checkpoint.steps])
 	var is_scored := is_finite(checkpoint.best_score)
+	if is_scored and trainee.is_in_self_play():
+		trainee.resume_rating(checkpoint.best_score)
 	if is_scored and _has_reached_goal(checkpoint.best_score):
 		_end(true, "")
 		return

@@ -58,6 +58,10 @@ func is_in_self_play() -> bool:
 	return brain.self_play
 
 
+func resume_rating(rating: float) -> void:
+	_host.league.rating = rating
+
+
 ## It is null until the model has been opened.
 func policy() -> ModelFile:
 	return _host._model_for(brain).latest()
