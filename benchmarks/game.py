@@ -45,6 +45,9 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--frames", type=int, default=1000, help="for each budget")
     parser.add_argument("--budgets", type=float, nargs="+", default=[1.0, 2.0, 4.0], metavar="MS")
     parser.add_argument("--steps", type=int, default=1 << 19, help="of each training run")
+    parser.add_argument(
+        "--moves", type=int, default=1_500_000 if has_gpu else 8192, help="to learn in self-play"
+    )
     parser.add_argument("--minutes", type=float, default=0, help="the least that memory runs for")
     options = parser.parse_args(argv)
     if min(options.rows, options.features, options.frames, options.batch) < 1:
@@ -58,11 +61,12 @@ def main(argv: list[str] | None = None) -> None:
     if not has_gpu:
         print("There is no GPU here: Vulkan figures are from a software driver.")
     with tempfile.TemporaryDirectory() as folder:
-        project = Path(folder)
+        project = Path(folder) / "game"
+        project.mkdir()
         make_project(project)
 
-        def play(script: str, **settings: Any) -> Any:
-            return play_script(godot, project, script, vars(options) | settings)
+        def play(script: str, where: Path = project, **settings: Any) -> Any:
+            return play_script(godot, where, script, vars(options) | settings)
 
         for part in options.parts:
             show(*PARTS[part](project, options, play))
@@ -102,6 +106,8 @@ def play_script(
     limit = 120 + settings.get("frames", 0) * len(settings.get("budgets", ())) / 10
     if script == "memory":
         limit = 1800 + 60 * settings["minutes"]
+    elif script == "self_play":
+        limit += settings["steps"] / 100
     environment = {**engine.environment(godot), **(variables or {})}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=limit)
     _, found, readings = done.stdout.partition("READINGS ")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import kpcore.onnx
+from benchmarks.game_self_play import self_play
 from kpcore import nn
 
 NODES = ("logistic_regression", "network", "brain", "vision", "shader", "summator", "model_ml")
@@ -204,5 +205,6 @@ def timed(name: str, measure: str, times: Any, most: float = 0.0, least: float =
 
 
 PARTS = {
-    part.__name__: part for part in (start, logistic, network, loading, agents, training, memory)
+    part.__name__: part
+    for part in (start, logistic, network, loading, agents, training, self_play, memory)
 }

@@ -7,6 +7,7 @@ const DEMOS := [
 	["gestures/gestures.tscn", "Spell gestures", "Draw each spell five times. Then cast them."],
 	["crowd/crowd.tscn", "A crowd learns", "256 darts find their way home, by trial and error."],
 	["arena/arena.tscn", "The arena", "Robots learn to forage in 3D, through nine rays each."],
+	["connect_four/connect_four.tscn", "Connect Four", "Your opponent practises while you play."],
 	[
 		"ghost/ghost.tscn",
 		"Ghost driver",

@@ -60,6 +60,11 @@ def test_the_arenas_robots_learn_through_their_rays(demo):
     play(demo, "arena", "learning", "--fixed-fps", "60")
 
 
+def test_connect_four_is_played_and_remembered_at_the_next_start(demo):
+    play(demo, "connect_four", "playing")
+    play(demo, "connect_four", "remembering")
+
+
 def write_scripts(demo, page, *names):
     (demo.folder / "manual").mkdir(exist_ok=True)
     for name, code in zip(names, samples(page, "gdscript"), strict=True):
