@@ -27,7 +27,7 @@ def _noise(key: Array, position: Array) -> Array:
     """A number in [0, 1) that looks random, and is the same on every device."""
     first, second = (np.asarray(item, np.float32).view(np.uint32) for item in (key, position))
     bits = scramble(scramble(first) ^ second) >> np.uint32(8)
-    return np.asarray(bits * 2.0**-24, key.dtype)
+    return np.asarray(bits.astype(key.dtype) * 2.0**-24)
 
 
 def _sigmoid(a: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from kpcore.graph.value import OPERATORS, Array, Value, ancestry
+
+WIDE = 32
 
 
 class Direct:
@@ -27,6 +30,7 @@ class Direct:
         self._steps: list[tuple[Callable[..., Array], int | None, int | None, int]] = []
         # A result takes the place of one that is spent, which frees that one's memory.
         spent: list[int] = []
+        reusing = _reusing(order, outputs)
         for value in (value for value in order if value.inputs):
             done = {item for item in value.inputs if item.inputs and last[item] is value}
             spent += [places[item] for item in done.difference(outputs)]
@@ -34,9 +38,9 @@ class Direct:
                 spent.append(len(self._start))
                 self._start.append(None)
             places[value] = spent.pop()
-            self._steps.append(
-                (*_call(value, [places[item] for item in value.inputs]), places[value])
-            )
+            function, *operands = _call(value, [places[item] for item in value.inputs])
+            function = _in_place(function, len(value.inputs)) if value in reusing else function
+            self._steps.append((function, operands[0], operands[1], places[value]))
         self._outputs = [places[value] for value in outputs]
 
     def set(self, tensors: Mapping[str, Array]) -> None:
@@ -70,6 +74,29 @@ def _biases(order: Sequence[Value], outputs: Sequence[Value]) -> set[Value]:
         if value.inputs and (OPERATORS[value.op].kernel != "map" or len(value.shape) != 2):
             vectors.difference_update(value.inputs)
     return vectors
+
+
+def _reusing(order: Sequence[Value], outputs: Sequence[Value]) -> set[Value]:
+    """The biases and activations after a product, which can overwrite what only they read.
+
+    For many rows, finding fresh memory takes as long as the arithmetic.
+    """
+    uses = Counter([*outputs, *(source for value in order for source in value.inputs)])
+    found: set[Value] = set()
+    for value in order:
+        if value.inputs and isinstance(OPERATORS[value.op].reference, np.ufunc):
+            first, *others = value.inputs
+            is_own = uses[first] == 1 and (first.op == "matmul" or first in found)
+            are_biases = all(o.shape == first.shape[-1:] and not o.inputs for o in others)
+            if is_own and are_biases and first.shape[-1] >= WIDE:
+                found.add(value)
+    return found
+
+
+def _in_place(function: Callable[..., Array], operands: int) -> Callable[..., Array]:
+    if operands == 1:
+        return lambda a: function(a, out=a)
+    return lambda a, b: function(a, b, out=a)
 
 
 def _call(value: Value, places: list[int]) -> tuple[Callable[..., Array], int | None, int | None]:

@@ -51,6 +51,8 @@ static var _masking_scripts: Dictionary[int, bool] = {}
 
 var _joined: Brain
 var _crowd: Crowd
+# The crowd's. A game may add a reward for each agent in every tick, so it is kept at hand.
+var _roster: Crowd.Roster
 # Its place in the crowd, or -1 if the brain does not decide for it.
 var _slot := -1
 var _is_active := false
@@ -144,9 +146,9 @@ func add_reward(amount: float) -> void:
 	if is_finite(amount):
 		_total_reward += amount
 	if _slot >= 0:
-		_crowd.roster.rewards[_slot] += amount
+		_roster.rewards[_slot] += amount
 	elif _crowd and not is_demonstrator:
-		_crowd.roster.reward_suspended(self, amount)
+		_roster.reward_suspended(self, amount)
 
 
 ## Ends the episode. Call it before putting the character back to its start. Give
@@ -216,6 +218,7 @@ func _update_membership(is_present: bool) -> void:
 		if _crowd:
 			_crowd.remove(self)
 		_crowd = crowd
+		_roster = crowd.roster if crowd else null
 		_is_active = false
 		if _crowd:
 			_crowd.has_masks = _crowd.has_masks or _has_mask()

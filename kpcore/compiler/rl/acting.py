@@ -50,4 +50,4 @@ def draws(design: Design, key: Array, rows: int) -> Array:
 
 
 def _positions(design: Design, rows: int) -> Array:
-    return np.arange(rows * design.uniforms).reshape(rows, -1)
+    return np.arange(rows * design.uniforms, dtype=np.float32).reshape(rows, -1)

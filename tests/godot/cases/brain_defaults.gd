@@ -44,7 +44,7 @@ func by_default_a_crowd_acts_on_what_it_sees_in_that_tick_unless_actions_are_del
 	brain.observations = ["obs[5]"]
 	brain.mode = "play"
 	brain.decision_interval = 1
-	var puppets := crowd(301)
+	var puppets := crowd(601)
 	for puppet in puppets:
 		puppet.seen = PackedFloat32Array([0, 0, 0, 0, 0])
 	var peeked := [0.0]
@@ -66,9 +66,9 @@ func by_default_a_crowd_acts_on_what_it_sees_in_that_tick_unless_actions_are_del
 
 func by_default_a_crowd_that_is_decided_in_parts_learns():
 	brain.rollout = 2400
-	brain.batch_size = 300
+	brain.batch_size = 600
 	brain.decision_interval = 1
-	var puppets := crowd(300, open_the_door)
+	var puppets := crowd(600, open_the_door)
 	for count in 4:
 		await brain.progress
 	brain.mode = "play"

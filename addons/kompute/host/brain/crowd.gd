@@ -126,8 +126,6 @@ func begin_step(chosen: Array, is_imitating: bool, has_opponents: bool) -> Vecto
 			deciding.filter(_is_on_first_team) if has_opponents else deciding, 0
 		)
 		sides.y = roster.line_up(deciding, sides.x) - sides.x if has_opponents else 0
-	if has_sensors:
-		Sensors.prepare(roster.agents.slice(0, sides.x + sides.y))
 	return sides
 
 

@@ -12,7 +12,7 @@ const Keeper := preload("keeper.gd")
 const Part := preload("part.gd")
 const Result := preload("../../values/result.gd")
 ## Each part has a fixed cost, which fewer agents do not repay.
-const SMALLEST_PART := 128
+const SMALLEST_PART := 256
 const MOST_PARTS := 2
 
 ## These say what to decide, before [method observe]. With no agents, it is for all.

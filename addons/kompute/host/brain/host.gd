@@ -122,6 +122,8 @@ func _forget() -> void:
 
 # Each step comes in a fixed tick, however long it takes.
 func _tick_in_lockstep(interval: int) -> void:
+	if _decision and _decision.has_acted and _ticks < interval:
+		return
 	_finish_decision()
 	if interval > 0 and _ticks >= interval and _node._crowd.size() > 0 and _check_model():
 		_ticks = 0

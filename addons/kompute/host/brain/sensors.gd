@@ -43,14 +43,6 @@ static func usual_declarations(agents: Array) -> Variant:
 	return votes.find_key(votes.values().max())
 
 
-## Lets the sensors of agents that are about to observe share work, such as one render for all.
-static func prepare(agents: Array) -> void:
-	for agent: Node in agents:
-		for sensor: Variant in agent._found_sensors.values():
-			if is_instance_valid(sensor) and sensor.has_method(&"prepare_to_sense"):
-				sensor.prepare_to_sense()
-
-
 static func _name_of(sensor: Node) -> String:
 	var has_name := sensor.has_method(&"get_observation_name")
 	var name: String = sensor.get_observation_name() if has_name else ""
