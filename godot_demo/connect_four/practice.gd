@@ -7,6 +7,8 @@ const TABLES := 64
 const RANDOM_MOVES := 8
 ## The main thread's time for a frame, on average. A slow machine skips frames to keep to it.
 const BUDGET_USEC := 4000
+## One long wait, such as for kernels to compile, must not stop it for long.
+const MOST_SKIPPED_FRAMES := 15
 
 var games := 0
 
@@ -31,7 +33,7 @@ func _process(_delta: float) -> void:
 		# One batch for every player whose turn it is. The others keep their rewards until theirs.
 		var movers := _tables.map(func(table: Table) -> KomputeAgent: return table.mover())
 		set_process(_brain.decide(movers))
-		_overspent_usec = Time.get_ticks_usec() - began
+		_overspent_usec = mini(Time.get_ticks_usec() - began, MOST_SKIPPED_FRAMES * BUDGET_USEC)
 
 
 func _on_ended(table: Table) -> void:
