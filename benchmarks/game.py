@@ -107,7 +107,7 @@ def play_script(
     if script == "memory":
         limit = 1800 + 60 * settings["minutes"]
     elif script == "self_play":
-        limit += settings["steps"] / 100
+        limit = 1800 + settings["steps"] / 100
     environment = {**engine.environment(godot), **(variables or {})}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=limit)
     _, found, readings = done.stdout.partition("READINGS ")

@@ -19,8 +19,8 @@ CLASSES = """list=[{"base": &"Node", "class": &"KomputeAgent", "icon": "", "is_a
 """
 SEEDS, GAMES = range(5), 1000
 TARGETS = {"random": 0.95, "look_ahead": 0.70}
-PRACTICE = {"boards": 1024, "random_moves": 8}
-SETTINGS = {"rollout": 8192, "batch_size": 512, "epochs": 4, "discount": 0.8, "entropy": 0.05}
+PRACTICE = {"boards": 1024, "random_moves": 16}
+SETTINGS = {"rollout": 8192, "batch_size": 512, "epochs": 4, "discount": 0.8, "entropy": 0.03}
 """Those of the brain that differ from its defaults."""
 CORES_EACH = 2
 

@@ -4,7 +4,7 @@ extends Node
 const Table := preload("table.gd")
 
 const TABLES := 64
-const RANDOM_MOVES := 8
+const RANDOM_MOVES := 16
 ## The main thread's time for a frame, on average. A slow machine skips frames to keep to it.
 const BUDGET_USEC := 4000
 ## One long wait, such as for kernels to compile, must not stop it for long.
