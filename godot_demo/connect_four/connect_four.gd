@@ -109,7 +109,7 @@ func _on_temperature_changed(temperature: float) -> void:
 
 
 func _on_learner_progress(_iteration: int, _loss: float) -> void:
-	%Plot.add_value(rating())
+	%Plot.add_value(roundf(rating() - _first_rating))
 	%Status.text = _learner.get_device_reason()
 
 
