@@ -3,6 +3,7 @@
 import pytest
 from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE, VALIDATED, without_python
 
+from benchmarks import game
 from kpcore import rl
 from kpcore.bake import bake_project
 
@@ -21,3 +22,13 @@ def test_pictures_stay_on_the_renderer(project, full):
     without_python(project).case("camera_brain", "all", engine=VALIDATED, window=True)
     if full:
         project.case("camera_brain", "all", engine=THREADED, window=True, tolerated=THREADED_NOISE)
+
+
+def test_agents_learn_to_reach_a_target_from_pixels(godot, tmp_path):
+    """The scene of benchmarks/pixels.py, with settings that learn from a sixth of its steps."""
+    game.make_project(tmp_path)
+    brain = {"device": "cpu", "rollout": 256, "batch_size": 64, "epochs": 3, "learning_rate": 3e-4}
+    settings = {"seed": 0, "steps": 2048, "episodes": 48, "blind": False, "decoy": False}
+    found = game.play_script(godot, tmp_path, "pixels", settings | {"brain": brain}, game.WINDOW)
+    assert found["random"] < 0.1
+    assert found["trained"] > 0.5

@@ -35,19 +35,11 @@ func completed(agent: Node, seen: Variant) -> PackedFloat32Array:
 ## The flat rows of a run of [param agents], with zeros for each that it leaves out of [param part].
 ## An agent that leaves meanwhile must become null among them.
 func rows(agents: Array[Node], first: int, count: int, part: Part) -> PackedFloat32Array:
-	# Agents go first, since they may move things. Then their cameras can all share one render.
+	# Agents go first, since they may move things, and the first camera renders for all.
 	var own: Array[Result] = []
 	for slot in range(first, first + count):
-		own.append(
-			_own(agents[slot]._observe() if agents[slot] and spaces.observed.width else null)
-		)
-	for index in count:
-		var agent := agents[first + index]
-		for sensor: Variant in (
-			agent._found_sensors.values() if agent and not own[index].failed else []
-		):
-			if is_instance_valid(sensor) and sensor.has_method(&"prepare_to_sense"):
-				sensor.prepare_to_sense()
+		var is_asked := agents[slot] != null and spaces.observed.width > 0
+		own.append(_own(agents[slot]._observe() if is_asked else null))
 	var flat := PackedFloat32Array()
 	for index in count:
 		var agent := agents[first + index]
@@ -126,9 +118,8 @@ func _sensed(sensor: Variant, field: Field, row: int) -> Result:
 	if problem:
 		return Result.failure("cannot be had: " + problem.trim_suffix("."))
 	var shape: PackedInt32Array = sensor.get_observation_shape() if field.shape else field.shape
-	var snapshot := (
-		_snapshots.take(sensor, field, row) if row >= 0 and shape == field.shape else null
-	)
+	var may_stay := row >= 0 and shape == field.shape
+	var snapshot := _snapshots.take(sensor, field, row) if may_stay else null
 	if snapshot:
 		return Result.of(snapshot)
 	var values: PackedFloat32Array = sensor.sense()

@@ -41,9 +41,8 @@ func _init(placement: Placement, file: ModelFile, spaces: Spaces) -> void:
 	memory_width = about.memory if about.get("memory") is int else 0
 	bounds = ActionBounds.new(about.actions)
 	for name: String in spaces.sensor_names():
-		_senses_pictures = (
-			_senses_pictures or Snapshots.is_picture(spaces.observations.by_name[name])
-		)
+		if Snapshots.is_picture(spaces.observations.by_name[name]):
+			_senses_pictures = true
 
 
 ## Fails unless a file's graph has the sizes that its description gives.
