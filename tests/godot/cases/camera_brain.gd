@@ -34,7 +34,8 @@ class Watcher:
 	var eye := CountingCamera.new()
 	var grey := CountingCamera.new()
 	var observed_in := -1
-	var acted_in := -1
+	## The ticks from observing to acting, at the latest decision.
+	var delay := -1
 	var acts := 0
 
 	func _observe() -> Variant:
@@ -42,7 +43,7 @@ class Watcher:
 		return {"place": get_parent().position.x / 10.0}
 
 	func _act(_row: PackedFloat32Array):
-		acted_in = Engine.get_physics_frames()
+		delay = Engine.get_physics_frames() - observed_in
 		acts += 1
 		add_reward(get_action("door"))
 
@@ -176,9 +177,9 @@ func that_agents_act_in_time():
 		brain.threaded = way[0]
 		brain.delay_actions = way[1]
 		var wanted := watchers[1].acts + 3
-		while watchers[1].acts < wanted or watchers[1].acted_in < watchers[1].observed_in:
+		while watchers[1].acts < wanted:
 			await frames(1)
-		check_equal(watchers[1].acted_in - watchers[1].observed_in, int(way[1]))
+		check_equal(watchers[1].delay, int(way[1]))
 	check_equal(CountingCamera.readings, 0)
 
 
