@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpcore.graph.movement import padded
 from kpcore.graph.statistics import where
 from kpcore.graph.value import Value, apply, constant
 
@@ -34,16 +35,5 @@ def tape(links: Value) -> tuple[Value, Value]:
     return order, _delayed(apply("gather", goes_on, order), 1) * (np.arange(count) % STEPS > 0)
 
 
-def padded(x: Value, rows: int) -> Value:
-    """With rows of zeros after it."""
-    more = rows - x.shape[0]
-    return apply("concatenate", x, _zeros(more, *x.shape[1:]), axis=0) if more else x
-
-
 def _delayed(x: Value, steps: int) -> Value:
-    earlier = apply("slice", x, axis=0, start=0, stop=x.size - steps)
-    return apply("concatenate", _zeros(steps), earlier, axis=0)
-
-
-def _zeros(*shape: int) -> Value:
-    return apply("expand", constant(np.zeros((1,) * len(shape))), shape=shape)
+    return padded(apply("slice", x, axis=0, start=0, stop=x.size - steps), 0, steps, 0)

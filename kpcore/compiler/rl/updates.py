@@ -30,6 +30,7 @@ from kpcore.compiler.sizes import clamp, divide_up, round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph import checks
+from kpcore.graph.movement import padded
 from kpcore.graph.value import Shape, Value, apply, constant, variable
 
 TUNING: dict[str, Shape] = {"discount": (1,), "gae_lambda": (1,), "clip": (1,), "entropy": (1,)}
@@ -108,9 +109,9 @@ class Update(ABC):
         parts |= {"vector": design.normalized(new, plain)} if plain else {}
         lessons = joined([parts[n] for n, width in self._columns.items() if width and n != "keep"])
         if design.memory:
-            length = round_up(rows, sequences.STEPS)
-            order, keep = sequences.tape(sequences.padded(links, length))
-            lined_up = apply("gather", sequences.padded(lessons, length), order)
+            more = -rows % sequences.STEPS
+            order, keep = sequences.tape(padded(links, 0, 0, more))
+            lined_up = apply("gather", padded(lessons, 0, 0, more), order)
             lessons = joined([lined_up, keep.reshape(-1, 1)])
         return {"lessons": lessons} | {TENSOR + name: new[name] for name in new}
 
