@@ -40,10 +40,10 @@ class Task(NamedTuple):
 
 TASKS = (
     Task(TAXI, 200_000, (0, math.inf)),
-    Task("CartPole-v1", 200_000, (475, math.inf)),
-    Task("Pendulum-v1", 500_000, (-250, math.inf)),
     Task(CUE, 100_000, (0.95, math.inf), memory=32),
     Task(CUE, 100_000, (0.45, 0.55)),
+    Task("CartPole-v1", 200_000, (475, math.inf)),
+    Task("Pendulum-v1", 500_000, (-250, math.inf)),
 )
 
 

@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from kpcore.compiler.rl.design import Design
+from kpcore.compiler.rl.encoders import Convolutions
 from kpcore.compiler.rl.sequences import STEPS
 from kpcore.graph.value import Array, Shape
 
 FIRST_SPREAD = -0.7
-RELU_GAIN = math.sqrt(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +37,14 @@ class State:
         random, last = np.random.default_rng(seed), len(design.hidden) + 1
         # The actor starts with no preference. The critic starts at zero, whatever rewards' units.
         gains = {f"actor_{last}.weight": 0.01, f"critic_{last}.weight": 0.0}
+        for encoder in design.encoders.values():
+            if isinstance(encoder, Convolutions):
+                gains |= dict.fromkeys(encoder.parameters, encoder.gain)
         tensors = {}
         for name, shape in design.tensors.items():
             if name.endswith(".weight"):
-                gain = gains.get(name, RELU_GAIN if name.startswith("image/") else 1.0)
                 fan_in = math.prod(shape[1:]) if len(shape) == 4 else shape[0]
-                tensors[name] = random.normal(0, gain / math.sqrt(fan_in), shape)
+                tensors[name] = random.normal(0, gains.get(name, 1.0) / math.sqrt(fan_in), shape)
             else:
                 tensors[name] = np.full(shape, FIRST_SPREAD if name == "spread" else 0.0)
                 tensors[name] += name.endswith(".scale")

@@ -17,6 +17,9 @@ BODY = "body."
 """Begins the names of a body's tensors."""
 LARGE_SIDE, SMALL_SIDE = 36, 10
 """A large side is quartered at first, and any side is halved until it is small."""
+PICTURE_GAIN = 10
+"""A picture's encoder needs smaller steps than the towers do. Its output is normalised, so weights
+that start this many times larger give the same features, and Adam moves them that much less."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class Convolutions:
 
     image: Pixels
     features = 128
+
+    @property
+    def gain(self) -> float:
+        """The size of its first weights, where 1 would keep that of a linear layer's input."""
+        return math.sqrt(2) * (PICTURE_GAIN if max(self.image.shape[1:]) > SMALL_SIDE else 1)
 
     @property
     def parameters(self) -> dict[str, Shape]:

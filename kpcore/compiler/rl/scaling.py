@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from kpcore.compiler.rl.design import MOST_DEVIATIONS, Design
-from kpcore.compiler.rl.encoders import Tensors
+from kpcore.compiler.rl.encoders import Convolutions, Tensors
 from kpcore.compiler.rl.heads import clipped
 from kpcore.compiler.rl.observations import one_hot
 from kpcore.graph.statistics import STRAY_DISTANCE, Moments, typical_size, where
@@ -50,8 +50,8 @@ def follow_observations(
         seen = seen._replace(variance=seen.variance + square)
         named, growth, shift = _follow(old, image.name, seen, memory)
         changed |= named
-        if design.encoders[image] is not design.body:
-            changed |= _countered_convolution(old, f"{image.name}.conv_1", growth, shift)
+        if isinstance(encoder := design.encoders[image], Convolutions):
+            changed |= _countered_convolution(old, encoder, growth, shift)
     return changed
 
 
@@ -114,7 +114,7 @@ def _countered_dense(old: Tensors, layer: str, growth: Value, shift: Value) -> d
     """The vector is the first of the layer's inputs."""
     whole, count = old[f"{layer}.weight"], growth.size
     weight = apply("slice", whole, axis=0, start=0, stop=count)
-    weight = weight * _limited(growth, weight, fan_in=whole.shape[0])
+    weight = weight * _limited(growth, weight, first_size=1 / math.sqrt(whole.shape[0]))
     bias = old[f"{layer}.bias"] + (shift @ weight).reshape(-1)
     if count < whole.shape[0]:
         rest = apply("slice", whole, axis=0, start=count, stop=whole.shape[0])
@@ -123,24 +123,26 @@ def _countered_dense(old: Tensors, layer: str, growth: Value, shift: Value) -> d
 
 
 def _countered_convolution(
-    old: Tensors, layer: str, growth: Value, shift: Value
+    old: Tensors, encoder: Convolutions, growth: Value, shift: Value
 ) -> dict[str, Value]:
     """It is exact but at an image's edges, where the padding stands for the new mean."""
+    layer = f"{encoder.image.name}.conv_1"
     weight = old[f"{layer}.weight"]
+    first_size = encoder.gain / math.sqrt(math.prod(weight.shape[1:]))
     by_channel = weight.transpose(1, 0, 2, 3).reshape(growth.size, -1)
-    weight = weight * _limited(growth, by_channel, math.prod(weight.shape[1:])).reshape(1, -1, 1, 1)
+    weight = weight * _limited(growth, by_channel, first_size).reshape(1, -1, 1, 1)
     bias = old[f"{layer}.bias"] + (weight * shift.reshape(1, -1, 1, 1)).sum(1, 2, 3).reshape(-1)
     return {f"{layer}.weight": weight, f"{layer}.bias": bias}
 
 
-def _limited(growth: Value, weight: Value, fan_in: int) -> Value:
+def _limited(growth: Value, weight: Value, first_size: float) -> Value:
     """For each row of weights, the factor by which it grows.
 
     Observations are clipped, so one that outgrew its range never had its full effect. With weights
     that kept up without limit it would saturate the layer, which could then learn nothing more.
     """
     size = apply("sqrt", (weight * weight).mean(1)) + 1e-30
-    most = apply("maximum", MOST_DEVIATIONS / math.sqrt(fan_in) / size, LEAST_GROWTH)
+    most = apply("maximum", MOST_DEVIATIONS * first_size / size, LEAST_GROWTH)
     return apply("minimum", growth.reshape(-1, 1), most)
 
 
