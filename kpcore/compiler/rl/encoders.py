@@ -17,7 +17,7 @@ BODY = "body."
 """Begins the names of a body's tensors."""
 LARGE_SIDE, SMALL_SIDE = 36, 10
 """A large side is quartered at first, and any side is halved until it is small."""
-PICTURE_GAIN = 10
+PICTURE_GAIN = 4
 """A picture's encoder needs smaller steps than the towers do. Its output is normalised, so weights
 that start this many times larger give the same features, and Adam moves them that much less."""
 
