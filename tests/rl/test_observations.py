@@ -57,7 +57,7 @@ def test_a_rollout_of_images_takes_a_third_of_the_room_and_fits_any_device():
 
 
 class Spot(gym.Env):
-    """Pays for naming the half of a noisy picture in which one pixel is redder."""
+    """Pays for naming the half of a noisy picture in which three pixels are redder."""
 
     observation_space = gym.spaces.Box(0, 255, (12, 12, 3), np.uint8)
     action_space = gym.spaces.Discrete(2)
@@ -66,7 +66,7 @@ class Spot(gym.Env):
         super().reset(seed=seed)
         picture = self.np_random.integers(100, 110, (12, 12, 3), np.uint8)
         row, self._column = self.np_random.integers(12, size=2)
-        picture[row, self._column, 0] = 200
+        picture[row // 3 * 3 :][:3, self._column, 0] = 200
         return picture, {}
 
     def step(self, action):
