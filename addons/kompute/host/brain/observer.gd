@@ -29,17 +29,21 @@ func observation(agent: Node) -> PackedFloat32Array:
 
 ## The same, from what its [method KomputeAgent._observe] gave.
 func completed(agent: Node, seen: Variant) -> PackedFloat32Array:
+	_prepare_sensors(agent)
 	return _completed(agent, _own(seen), null, 0)
 
 
 ## The flat rows of a run of [param agents], with zeros for each that it leaves out of [param part].
 ## An agent that leaves meanwhile must become null among them.
 func rows(agents: Array[Node], first: int, count: int, part: Part) -> PackedFloat32Array:
-	# Agents go first, since they may move things, and the first camera renders for all.
+	# Agents go first, since they may move things. Then their cameras can all share one render.
 	var own: Array[Result] = []
 	for slot in range(first, first + count):
 		var is_asked := agents[slot] != null and spaces.observed.width > 0
 		own.append(_own(agents[slot]._observe() if is_asked else null))
+	for index in count:
+		if agents[first + index] and not own[index].failed:
+			_prepare_sensors(agents[first + index])
 	var flat := PackedFloat32Array()
 	for index in count:
 		var agent := agents[first + index]
@@ -65,6 +69,12 @@ func action(agent: Node, shown: Variant) -> PackedFloat32Array:
 func report(faults: Array[Array]) -> void:
 	for fault in faults:
 		_report(instance_from_id(fault[0]), fault[1])
+
+
+static func _prepare_sensors(agent: Node) -> void:
+	for sensor: Variant in agent._found_sensors.values():
+		if is_instance_valid(sensor) and sensor.has_method(&"prepare_to_sense"):
+			sensor.prepare_to_sense()
 
 
 func _own(seen: Variant) -> Result:
