@@ -57,6 +57,8 @@ var _roster: Crowd.Roster
 var _slot := -1
 var _is_active := false
 var _total_reward := 0.0
+# A time limit has it observe once more, and _observe() may be where the game ends episodes.
+var _is_ending := false
 # By the names of their observations.
 var _found_sensors: Dictionary[String, Node] = {}
 # The kinds of bad input that have been reported.
@@ -120,7 +122,7 @@ func get_action(action_name: String) -> Variant:
 	var field := _field(action_name, "action")
 	if not field:
 		return 0
-	var values: PackedFloat32Array = _crowd.actions_of(_slot, field.start, field.size)
+	var values := _crowd.actions_of(self, field)
 	if field.size > 1:
 		return values
 	return int(values[0]) if field.choices else values[0] as Variant
@@ -130,14 +132,16 @@ func get_action(action_name: String) -> Variant:
 ## empty before the first decision, and for an action that is no choice.
 func get_action_probabilities(action_name: String) -> PackedFloat32Array:
 	var field := _field(action_name, "action")
-	var part := _latest_part() if field else null
-	return _own(part, part.answer.probabilities, field.first_choice, field.choices) if part else []
+	var part := _crowd.latest_part(self, field) if field else null
+	if not part:
+		return []
+	return part.own(get_instance_id(), part.answer.probabilities, field.first_choice, field.choices)
 
 
 ## What it observed under a name, or a sensor did, at the latest decision. It is empty before that.
 func get_observation(observation_name: String) -> PackedFloat32Array:
 	var field := _field(observation_name, "observation")
-	var part := _latest_part() if field else null
+	var part := _crowd.latest_part(self, field) if field else null
 	return part.question.observed(part.agents.find(get_instance_id()), field) if part else []
 
 
@@ -154,38 +158,39 @@ func add_reward(amount: float) -> void:
 ## Ends the episode. Call it before putting the character back to its start. Give
 ## [param timed_out] if the episode could have gone on, so that its end does not count as a death.
 func end_episode(timed_out := false) -> void:
+	if _is_ending:
+		return
 	var total := _total_reward
 	_total_reward = 0.0
+	_is_ending = true
 	var last_reward := _crowd.end_episode(self, timed_out) if _crowd else 0.0
+	_is_ending = false
 	if is_instance_valid(_joined) and not is_demonstrator:
 		_joined._on_episode_ended(self, total, last_reward)
 	episode_ended.emit(total)
 
 
-func _field(field_name: String, noun: String) -> Crowd.Spaces.Field:
+# A row is laid out as for the latest decision, whatever has been declared since.
+func _field(field_name: String, noun: String) -> Crowd.Field:
 	if not is_instance_valid(_joined):
 		return null
+	var decided := _crowd.spaces
+	if decided:
+		var space := decided.actions if noun == "action" else decided.observations
+		if field_name in space.by_name:
+			return space.by_name[field_name]
 	var fields: Dictionary = _joined._declared().get(noun + "s").by_name
 	if field_name not in fields:
 		_joined._refuse('It has no %s "%s". It has %s.' % [noun, field_name, fields.keys()])
 	return fields.get(field_name)
 
 
-func _latest_part() -> Crowd.Part:
-	_crowd.receive_all()
-	return _crowd.recall.latest_part(get_instance_id())
-
-
-# Some of this agent's columns of a part's rows.
-@warning_ignore("integer_division")
-func _own(part: Crowd.Part, rows: PackedFloat32Array, first: int, count: int) -> PackedFloat32Array:
-	var start := part.agents.find(get_instance_id()) * (rows.size() / part.agents.size()) + first
-	return rows.slice(start, start + count)
-
-
 func _look_for_sensors() -> void:
 	if _crowd:
+		var before := _found_sensors.size()
 		_found_sensors = Crowd.Sensors.of(self)
+		if _is_active and _found_sensors.size() > before:
+			_crowd.has_new_sensors = true
 		_crowd.has_sensors = _crowd.has_sensors or not _found_sensors.is_empty()
 
 

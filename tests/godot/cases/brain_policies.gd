@@ -1,3 +1,4 @@
+# gdlint: disable=max-public-methods
 extends "brain.gd"
 ## Masks, turns, memory, images, sensors, self-play, and brains that grow.
 
@@ -10,15 +11,31 @@ class Masked:
 		return allowed
 
 
+class Hasty:
+	extends Puppet
+	var is_late := false
+
+	func _observe() -> Variant:
+		if is_late:
+			end_episode(true)
+			is_late = false
+		return seen
+
+
 class Gauge:
 	extends Node
 	var values := PackedFloat32Array([0, 0])
 	var problem := ""
+	var calls := []
+
+	func prepare_to_sense() -> void:
+		calls.append("prepare")
 
 	func get_observation_shape() -> PackedInt32Array:
 		return [values.size()]
 
 	func sense() -> PackedFloat32Array:
+		calls.append("sense")
 		return values
 
 	func get_problem() -> String:
@@ -93,9 +110,9 @@ func masked(count: int, rule := func(_puppet): pass) -> Array:
 	return puppets
 
 
-func add_gauge(puppet: Puppet) -> Gauge:
+func add_gauge(puppet: Puppet, called := "FuelGauge") -> Gauge:
 	var gauge := Gauge.new()
-	gauge.name = "FuelGauge"
+	gauge.name = called
 	puppet.add_child(gauge)
 	return gauge
 
@@ -209,6 +226,93 @@ func that_only_the_chosen_agents_decide_and_the_others_keep_their_rewards():
 	check_equal(rewards, PackedFloat32Array([5, 0, 0, 0]))
 	check(not brain.decide([self]), "a stranger")
 	await check_failures(["not one of its agents"])
+	brain.mode = "imitate"
+	puppets[1].is_demonstrator = true
+	check(brain.decide(Array(masked(1), TYPE_OBJECT, &"Node", Masked)), "any typed array will do")
+
+
+func that_only_a_decision_changes_the_latest_action():
+	var puppets := crowd(3)
+	puppets[0].rule = func(puppet):
+		puppet.process_mode = PROCESS_MODE_DISABLED
+		check_equal(puppet.get_action("move"), puppet.row.slice(0, 2))
+	for turn in 6:
+		brain.decide([puppets[2]] if turn == 2 else [])
+		if turn % 3 == 1:
+			puppets[0].process_mode = PROCESS_MODE_INHERIT
+		for puppet in puppets:
+			check_equal(puppet.get_action("move"), puppet.row.slice(0, 2))
+	brain.actions = ["jump", "door: 3 choices", "move[2]"]
+	check_equal(puppets[1].get_action("move"), puppets[1].row.slice(0, 2))
+	check_equal(puppets[1].get_action("jump"), 0.0)
+
+
+func that_only_one_episode_ends_at_a_time_limit_in_observe():
+	var hasty := Hasty.new()
+	brain.add_child(hasty)
+	brain.decide()
+	hasty.add_reward(3.0)
+	hasty.is_late = true
+	brain.decide()
+	check_equal([brain.get_mean_reward(), hasty.acted], [3.0, 2])
+
+
+func that_declared_images_may_be_given_as_images():
+	brain.observations = ["view[3, 1, 2]", "map[1, 2]"]
+	brain.mode = "play"
+	var image := Image.create_from_data(
+		2, 1, false, Image.FORMAT_RGBA8, [255, 0, 0, 9, 0, 51, 0, 9]
+	)
+	var map := Image.create_from_data(2, 1, false, Image.FORMAT_L8, [0, 255])
+	var puppets := crowd(2)
+	puppets[0].seen = {"view": image, "map": map}
+	puppets[1].seen = {"view": image, "map": Image.create_empty(1, 2, false, Image.FORMAT_L8)}
+	brain.decide()
+	check_close(puppets[0].get_observation("view"), [1, 0, 0, 0.2, 0, 0])
+	check_close(puppets[0].get_observation("map"), [0, 1])
+	check_equal(image.get_format(), Image.FORMAT_RGBA8)
+	await check_failures(['Puppet1: its observation "map" is an Image.*declared as .2, 1.'])
+
+
+func that_declared_names_can_be_added_before_a_body():
+	brain.mode = "play"
+	brain.model = Layers.new()
+	brain.model.input_shape = [3]
+	brain.model.add_layer("linear", {"units": 8}).add_layer("relu")
+	var puppet: Puppet = crowd(1)[0]
+	puppet.seen = [1, 2, 3]
+	brain.decide()
+	var before := puppet.row
+	check_equal(brain.save_model("user://narrow.kpmodel"), OK)
+	brain.observations = ["place[2]", "held: 3 choices", "cue"]
+	check_equal(brain.load_model("user://narrow.kpmodel"), OK)
+	puppet.seen = [2, 3, 2, 1]
+	brain.decide()
+	check_equal(puppet.acted, 2)
+	check_close(puppet.row, before)
+
+
+func that_sensors_may_come_late_and_in_any_order():
+	brain.mode = "play"
+	var puppets := crowd(2)
+	brain.decide()
+	var calls := []
+	for puppet in puppets:
+		add_gauge(puppet).calls = calls
+	brain.decide()
+	check_equal(calls, ["prepare", "prepare", "sense", "sense"])
+	for puppet in puppets:
+		add_gauge(puppet, "Oil")
+	brain.decide()
+	check_equal(brain.save_model("user://oiled.kpmodel"), OK)
+	renew()
+	check_equal(brain.load_model("user://oiled.kpmodel"), OK)
+	var puppet: Puppet = crowd(1)[0]
+	add_gauge(puppet, "Oil").values = [5, 6]
+	add_gauge(puppet)
+	brain.decide()
+	check_equal(puppet.get_observation("oil"), PackedFloat32Array([5, 6]))
+	await check_failures([])
 
 
 func that_sensors_declare_themselves_and_a_bad_one_is_reported_once():

@@ -4,6 +4,7 @@ extends RefCounted
 ##
 ## Those that decide next are moved to the first slots, so that a decision is a run of slots.
 
+const Field := preload("field.gd")
 const Floats := preload("../../values/floats.gd")
 const Observer := preload("observer.gd")
 const Part := preload("part.gd")
@@ -24,6 +25,8 @@ var demonstrators: Array[Node] = []
 ## Whether any agent has had a mask or sensors. Until then, none is asked for them.
 var has_masks := false
 var has_sensors := false
+## Whether an agent has gained a sensor since it joined. The brain clears it.
+var has_new_sensors := false
 
 # While agents act: the actions before, the parts that are still to come, and what answers one.
 var _earlier_actions := PackedFloat32Array()
@@ -196,21 +199,30 @@ func act(parts: Array[Part], answered: Callable) -> void:
 	_answered = Callable()
 
 
-## Some of a slot's latest actions, or zeros if it has had none.
-func actions_of(slot: int, first: int, count: int) -> PackedFloat32Array:
-	var start := slot * spaces.actions.width + first if spaces else -1
+## An agent's latest action, or zeros if it has had none.
+func actions_of(agent: Node, field: Field) -> PackedFloat32Array:
+	var slot: int = agent._slot
+	if slot < 0:
+		return _recalled(agent, field)
+	if not (spaces and spaces.actions.by_name.get(field.name) == field):
+		return Floats.filled(field.size)
+	var start := slot * spaces.actions.width + field.start
 	# One agent may ask for another's action as it acts.
-	while _awaited and start + count > roster.actions.size():
+	while _awaited and start + field.size > roster.actions.size():
 		_receive_part()
-	if slot < 0 or start < 0 or start + count > roster.actions.size():
-		return Floats.filled(count)
-	return roster.actions.slice(start, start + count)
+	if start + field.size > roster.actions.size() or agent.get_instance_id() in recall.pinned:
+		return _recalled(agent, field)
+	return roster.actions.slice(start, start + field.size)
 
 
-## Waits for the answers that agents have yet to be given, if they are acting now.
-func receive_all() -> void:
+## The part in which an agent last decided. It is null if there is none, or if that lacks the field.
+func latest_part(agent: Node, field: Field) -> Part:
 	while _awaited:
 		_receive_part()
+	var is_known := (
+		spaces and (field in spaces.actions.fields or field in spaces.observations.fields)
+	)
+	return recall.latest_part(agent.get_instance_id()) if is_known else null
 
 
 ## Forgets what happened, for a model that starts afresh.
@@ -248,6 +260,14 @@ func _receive_part() -> void:
 		actions.append_array(_earlier_actions.slice(actions.size(), end))
 	if _awaited.is_empty():
 		actions.append_array(_earlier_actions.slice(end))
+
+
+# An agent that has been suspended has lost its row in the roster.
+func _recalled(agent: Node, field: Field) -> PackedFloat32Array:
+	var part := latest_part(agent, field)
+	if not (part and part.answer.actions):
+		return Floats.filled(field.size)
+	return part.own(agent.get_instance_id(), part.answer.actions, field.start, field.size)
 
 
 func _record(agent: Node) -> void:

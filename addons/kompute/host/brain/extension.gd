@@ -29,6 +29,10 @@ static func carried_over(old: ModelFile, fresh: ModelFile) -> Result:
 				values, axes[0].features, axes[1].features, old.tensors[name].shape[-1]
 			)
 			values.resize(fresh.tensors[name].shape[0] * old.tensors[name].shape[-1])
+		var shape := old.tensors[name].shape
+		# Only a body's first layer changes its shape.
+		if name.begins_with("body.") and shape.size() == 2 and shape != fresh.tensors[name].shape:
+			values = _with_rows(values, axes[0].vector, axes[1].vector, shape[1])
 		if name.begins_with(last) or name == "spread":
 			var first := fresh.floats(name)[0] if name == "spread" else 0.0
 			values = _with_columns(values, axes[0].outputs, axes[1].outputs, first)

@@ -132,13 +132,17 @@ func _tick_in_lockstep(interval: int) -> void:
 
 # The model may have been opened before there were agents, or before their sensors were set up.
 func _follow_sensors() -> void:
-	if _knows_sensors:
+	var crowd: Crowd = _node._agents()
+	if _knows_sensors and not crowd.has_new_sensors:
 		return
+	crowd.has_new_sensors = false
 	var sensors: Variant = _node._sensors
 	if _opened and not _opened.spaces.suits(sensors):
-		reopen()
+		# Once agents have been decided for, a sensor that they lose or resize is their own fault.
+		if not _knows_sensors or sensors.size() > _opened.spaces.sensors.size():
+			reopen()
 	_node._spaces = null
-	_knows_sensors = sensors != null
+	_knows_sensors = _knows_sensors or sensors != null
 
 
 func _check_model() -> bool:
@@ -208,7 +212,7 @@ func _begin_decision(is_threaded: bool, is_delayed: bool, agents := []) -> bool:
 		crowd.restart(model.spaces, model.memory_width)
 	learning.learn_if_due(model, _setting_names)
 	var decision := Decision.new(model, _deciding_device(), is_threaded)
-	decision.agents = agents
+	decision.agents.assign(agents)
 	decision.explores = learning.explores()
 	decision.is_imitating = _node.mode == "imitate"
 	decision.temperature = _node.temperature

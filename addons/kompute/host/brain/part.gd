@@ -20,3 +20,9 @@ var answer := Answer.new()
 var faults: Array[Array] = []
 ## Held while the part is being answered.
 var mutex := Mutex.new()
+
+## Some of an agent's columns of flat rows.
+@warning_ignore("integer_division")
+func own(agent: int, rows: PackedFloat32Array, first: int, count: int) -> PackedFloat32Array:
+	var start := agents.find(agent) * (rows.size() / agents.size()) + first
+	return rows.slice(start, start + count)

@@ -5,6 +5,9 @@ extends RefCounted
 const Floats := preload("../../values/floats.gd")
 const Part := preload("part.gd")
 
+## As keys, the agents that have been suspended since they last decided.
+var pinned: Dictionary[int, bool] = {}
+
 var _memory_width: int
 # An agent is here from when it observes until its episode ends.
 var _memory: Dictionary[int, PackedFloat32Array] = {}
@@ -51,6 +54,7 @@ func begin(parts: Array[Part], present: int) -> void:
 		_whole = parts
 	for part in parts if count < present or _apart else []:
 		for agent: int in part.agents:
+			pinned.erase(agent)
 			if count < present:
 				_apart[agent] = part
 			else:
@@ -62,9 +66,11 @@ func pin(agent: int) -> void:
 	var part := latest_part(agent)
 	if part:
 		_apart[agent] = part
+		pinned[agent] = true
 
 
 func forget(agent: int) -> void:
+	pinned.erase(agent)
 	_memory.erase(agent)
 	_apart.erase(agent)
 

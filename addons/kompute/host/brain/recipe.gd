@@ -45,7 +45,7 @@ static func design(settings: Variant, model: Resource) -> Dictionary:
 	}
 	var scene := {"sensors": declared.sensor_names()} if declared.sensor_names() else {}
 	if "body" in _scene_in(about):
-		scene.body = Json.with_integers(about.scene.body)
+		scene.body = _widened(Json.with_integers(about.scene.body), declared.observations)
 	elif model and model.layers:
 		scene.body = NetworkRecipe.design(settings, model)
 	var memory: Variant = Json.with_integers(about.get("memory", settings.memory))
@@ -78,6 +78,17 @@ static func _scene_in(about: Dictionary) -> Dictionary:
 	return about.scene if about.get("scene") is Dictionary else {}
 
 
+# A body that takes the observations that are no images must take any new ones too.
+static func _widened(body: Variant, observations: Spaces.Space) -> Variant:
+	var shape: Variant = body.get("input_shape") if body is Dictionary else null
+	if shape is not Array or shape.size() != 1:
+		return body
+	var width := 0
+	for field in observations.fields:
+		width += 0 if field.shape else maxi(field.choices, field.size)
+	return body.merged({"input_shape": [width]}, true)
+
+
 static func _observation(field: Field) -> Array:
 	if field.choices:
 		return [field.name, {"choices": field.choices, "start": field.first_value}]
@@ -88,7 +99,7 @@ static func _observation(field: Field) -> Array:
 
 static func _action(field: Field) -> Array:
 	var more := [field.first_value] if field.first_value else []
-	if field.has_range:
+	if field.low != -1.0 or field.high != 1.0:
 		more = [field.low, field.high]
 	# A policy from Python may have other bounds for each number.
 	if field.bounds.any(func(each: Array) -> bool: return each.min() != each.max()):

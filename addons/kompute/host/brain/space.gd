@@ -5,6 +5,7 @@ extends RefCounted
 const Field := preload("field.gd")
 const Floats := preload("../../values/floats.gd")
 const Numbers := preload("../../values/numbers.gd")
+const Planes := preload("../../values/planes.gd")
 const Result := preload("../../values/result.gd")
 const Space := preload("space.gd")
 const MOST_KNOWN_MASKS := 1024
@@ -44,6 +45,8 @@ func add(field: Field) -> void:
 ## Gives one row, from an array or from a [Dictionary] by name. A failure's message has no subject.
 func row(value: Variant) -> Result:
 	var values := PackedFloat32Array()
+	if value is Image and fields.size() == 1:
+		return row({fields[0].name: value})
 	if value is not Dictionary:
 		var flaw := _append(values, value, width)
 		return Result.failure(flaw) if flaw else Result.of(values)
@@ -51,7 +54,10 @@ func row(value: Variant) -> Result:
 		var names := [value.keys(), by_name.keys()]
 		return Result.failure("has the names %s, and %s are expected" % names)
 	for field in fields:
-		var flaw := _append(values, value[field.name], field.size)
+		var own: Variant = value[field.name]
+		var flaw := (
+			_append_image(values, own, field) if own is Image else _append(values, own, field.size)
+		)
 		if flaw:
 			return Result.failure('"%s" %s' % [field.name, flaw])
 	return Result.of(values)
@@ -92,4 +98,21 @@ static func _append(values: PackedFloat32Array, value: Variant, count: int) -> S
 	if floats.size() != count:
 		return "has %d values, and %d are expected" % [floats.size(), count]
 	values.append_array(floats)
+	return ""
+
+
+static func _append_image(values: PackedFloat32Array, image: Image, field: Field) -> String:
+	var size := image.get_size()
+	var grey := [[size.y, size.x], [1, size.y, size.x]]
+	var shape := Array(field.shape)
+	if (
+		field.has_channels_last
+		or image.is_compressed()
+		or shape not in grey + [[3, size.y, size.x]]
+	):
+		var message := "is an Image, which must be uncompressed and declared as %s, %s or %s"
+		return message % (grey + [[3, size.y, size.x]])
+	var copy := image.get_region(Rect2i(Vector2i.ZERO, size))
+	copy.convert(Image.FORMAT_L8 if shape in grey else Image.FORMAT_RGB8)
+	values.append_array(Planes.of(copy))
 	return ""
