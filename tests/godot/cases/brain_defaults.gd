@@ -56,12 +56,12 @@ func by_default_a_crowd_acts_on_what_it_sees_in_that_tick_unless_actions_are_del
 			await ticks(1)
 		for tick in 4:
 			for index in puppets.size():
-				puppets[index].seen = PackedFloat32Array([tick / 8.0, index / 512.0, 0, 0, 0])
+				puppets[index].seen = PackedFloat32Array([tick / 8.0, index / 1024.0, 0, 0, 0])
 			await ticks(1)
 			if tick > 0:
 				check_close(peeked, [(tick - delay) / 8.0])
 				for index in puppets.size():
-					check_close(puppets[index].row.slice(0, 2), [peeked[0], index / 512.0])
+					check_close(puppets[index].row.slice(0, 2), [peeked[0], index / 1024.0])
 
 
 func by_default_a_crowd_that_is_decided_in_parts_learns():
