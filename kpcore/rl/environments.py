@@ -91,9 +91,7 @@ def action_masks(infos: Mapping[str, Any], earlier: Any = None) -> Any:
     """Each environment's `info["action_mask"]`, or None. One that gave none keeps its `earlier`."""
     masks, are_given = infos.get("action_mask"), infos.get("_action_mask", True)
     if isinstance(masks, Mapping):
-        named = {name: own for name, own in masks.items() if not name.startswith("_")}
-        rows = zip(*named.values(), strict=True)
-        masks = [dict(zip(named, own, strict=True)) for own in rows]
+        masks = _by_environment(masks) or None
     if masks is None or np.all(are_given):
         return earlier if masks is None else masks
     others = [None] * len(masks) if earlier is None else earlier
@@ -107,6 +105,20 @@ def autoreset_mode(envs: Any) -> str:
     # Vector environments of one kind share their metadata, so their own attribute is surer.
     stated = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
     return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", stated)).name
+
+
+def _by_environment(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A vector environment says under "_name" which environments gave a name."""
+    found: list[dict[str, Any]] = []
+    for name, own in batch.items():
+        if name.startswith("_") or own is None:
+            continue
+        for row, one in enumerate(_by_environment(own) if isinstance(own, Mapping) else own):
+            if row == len(found):
+                found.append({})
+            if f"_{name}" not in batch or batch[f"_{name}"][row]:
+                found[row][name] = one
+    return found
 
 
 def _parts(space: Any, noun: str, path: Path = ()) -> Iterator[_Part]:

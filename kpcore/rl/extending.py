@@ -33,6 +33,8 @@ def require_extension(old: Spaces, new: Spaces) -> None:
 def carried_over(old_spaces: Spaces, old: State, new_spaces: Spaces, fresh: State) -> State:
     """`fresh` has the first weights of the larger policy. What is new has no effect at first."""
     known, design = old.tensors, fresh.design
+    if any(design.encoders[image] != own for image, own in old.design.encoders.items()):
+        raise InputError("The body would take a new image of its shape. List that after the old.")
     tensors = {name: known.get(name, data) for name, data in fresh.tensors.items()}
     vector, features, outputs = zip(
         _axes(old_spaces, old.design), _axes(new_spaces, design), strict=True

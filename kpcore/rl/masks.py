@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,28 @@ def _by_row(choices: Mapping[str, int], masks: Any, rows: int) -> Sequence[Any]:
 def _flat(choices: Mapping[str, int], mask: Any) -> Array | None:
     """None, or an action that a dict leaves out, allows everything."""
     try:
-        if mask is None or isinstance(mask, Mapping):
-            if not (named := mask or {}).keys() <= choices.keys():
-                return None
-            mask = [np.reshape(named.get(name, [1] * n), n) for name, n in choices.items()]
-        return np.concatenate([np.ravel(part) for part in mask]).astype(float)
+        if mask is not None and not isinstance(mask, Mapping):
+            return _joined(mask)
+        allowed = np.ones(sum(choices.values()))
+        owners = np.repeat(list(choices), list(choices.values()))
+        for name, own in _leaves(mask or {}):
+            # The parts of a MultiDiscrete or a Tuple have numbers after its name.
+            pattern = re.escape(name) + ("" if name in choices else r"[._]\d.*")
+            places = np.isin(owners, [n for n in choices if re.fullmatch(pattern, n)])
+            allowed[places] = _joined(own).reshape(places.sum())
+        return allowed
     except (TypeError, ValueError):
         return None
+
+
+def _joined(mask: Any) -> Array:
+    """Gymnasium puts None in the place of an action that has no choices."""
+    return np.concatenate([np.ravel(part) for part in mask if part is not None]).astype(float)
+
+
+def _leaves(mask: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, own in mask.items():
+        if isinstance(own, Mapping):
+            yield from _leaves(own, f"{prefix}{name}.")
+        elif own is not None:
+            yield f"{prefix}{name}", own

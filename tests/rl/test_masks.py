@@ -133,6 +133,38 @@ def test_an_environments_masks_are_obeyed_in_every_autoreset_mode(mode):
     assert set(rl.PPO(envs).learn(60).episode_returns_) == {2, 3}
 
 
+class Nested(gym.Env):
+    observation_space = gym.spaces.Box(0, 1, (1,))
+    action_space = gym.spaces.Dict(
+        aim=gym.spaces.Box(0, 1),
+        keys=gym.spaces.MultiDiscrete([3, 2]),
+        legs=gym.spaces.Dict(left=gym.spaces.Discrete(2)),
+    )
+
+    def __init__(self, mask):
+        self.info = {"action_mask": mask}
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), self.info
+
+    def step(self, action):
+        if "keys" in self.info["action_mask"]:
+            reward = action["keys"].tolist() == [2, 1]
+        else:
+            reward = action["legs"]["left"]
+        return np.zeros(1, np.float32), float(reward), True, False, self.info
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_environment_may_give_masks_as_its_space_samples_with_them():
+    second = np.array([0, 1], np.int8)
+    masks = {"aim": None, "keys": (np.array([0, 0, 1]), second)}, {"legs": {"left": second}}
+    envs = SyncVectorEnv([lambda mask=mask: Nested(mask) for mask in masks])
+    assert rl.PPO(envs).learn(40).episode_returns_ == [1] * 20
+    policy = rl.Policy(1, {"aim": rl.Continuous(), "key": rl.Discrete(2)})
+    assert policy.predict([0], action_mask=(None, second))[1] == 1
+
+
 def test_taxi_is_learned(full):
     """A random driver earns about -190."""
     settings = {} if full else {"hidden": [32], "learning_rate": 3e-3}

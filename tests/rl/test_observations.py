@@ -124,6 +124,15 @@ def test_every_layout_trains_saves_exports_and_grows(body, slow_device):
     np.testing.assert_allclose(found, np.column_stack([np.zeros(9), expected]), atol=1e-4)
 
 
+def test_a_new_image_cannot_take_the_body_of_an_old_one():
+    body = nn.Sequential(nn.Flatten(), nn.Linear(16, 128), input_shape=(1, 4, 4))
+    policy = rl.Policy({"old": (1, 4, 4)}, rl.Continuous(), body=body, device="cpu")
+    with pytest.raises(InputError, match="after the old"):
+        policy.extended({"new": (1, 4, 4), "old": (1, 4, 4)})
+    grown, x = policy.extended({"old": (1, 4, 4), "new": (1, 4, 4)}), normal(3, 32)
+    np.testing.assert_allclose(grown.predict(x), policy.predict(x[:, :16]), atol=1e-6)
+
+
 def test_a_new_observation_gets_statistics_of_its_own_at_once():
     policy = rl.Policy(["x"], rl.Discrete(2), device="cpu")
     policy._state.tensors["input.count"][:] = 50_000

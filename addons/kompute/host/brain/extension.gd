@@ -17,6 +17,10 @@ const MISFIT := "The model's layers cannot take the new observations or actions.
 static func carried_over(old: ModelFile, fresh: ModelFile) -> Result:
 	var data := {}
 	var axes := [_axes(old), _axes(fresh)]
+	if axes[0].body != axes[1].body:
+		return Result.failure(
+			"The model's layers would take a new image. Declare it after the old."
+		)
 	var last := "actor_%d." % (fresh.architecture.description.hidden.size() + 1)
 	for name in old.tensors:
 		if name not in fresh.tensors or name.begins_with("constant"):
@@ -45,7 +49,7 @@ static func carried_over(old: ModelFile, fresh: ModelFile) -> Result:
 
 
 # The runs of the vector, of the features with the memory, and of the actor's outputs. Each is a
-# length by a name.
+# length by a name. "body" names the image that a body takes, if it does.
 static func _axes(file: ModelFile) -> Dictionary:
 	var about := file.architecture.description
 	var vector := {}
@@ -67,7 +71,8 @@ static func _axes(file: ModelFile) -> Dictionary:
 	var outputs := {}
 	for field in Space.read(about.actions).fields:
 		outputs[field.name] = field.choices if field.choices else field.size
-	return {"vector": vector, "features": features.merged({["memory"]: memory}), "outputs": outputs}
+	features = features.merged({["memory"]: memory})
+	return {"vector": vector, "features": features, "outputs": outputs, "body": images.find_key(0)}
 
 
 # New rows are zeros.
