@@ -126,7 +126,10 @@ def test_without_python_the_addon_is_small(without_python):
     files = exporting.unpack(without_python.with_suffix(".pck"))
     ours = [name for name in files if name.startswith(("addons/kompute/", "kompute_plans/"))]
     assert any(name.endswith(".kpplan") for name in ours)
-    assert sum(len(files[name]) for name in ours) < 2e6
+    of_models = [name for name in ours if re.search(r"/(start|predict|train|act|learn)-", name)]
+    assert sum(len(files[name]) for name in ours if name not in of_models) < 1.3e6
+    # First weights are as large as the game makes its models.
+    assert max(len(files[name]) for name in of_models if "/start-" not in name) < 0.1e6
 
 
 def test_the_self_test_can_fail(without_python):

@@ -9,8 +9,9 @@ const AGENT := NODES + "/agent.gd"
 
 var _paths := _below("res://")
 var _uses_nodes: Dictionary[String, bool] = {}
-# The sensors of the agents in scenes with no brain, which the game adds to others, once asked for.
-var _loose_sensors: Variant
+# For the sensors of each agent in the project, whether some scene gives those to a brain. Null
+# stands for no agent. It is filled in when it is first needed.
+var _is_claimed := {}
 
 
 func scenes() -> PackedStringArray:
@@ -55,24 +56,28 @@ func _ask(twin: Node, node: Node, root: Node, question: Callable) -> String:
 		return question.call(twin)
 	var own := _nodes_in(root).filter(func(other: Node) -> bool: return _brain_of(other) == node)
 	var answers := []
-	for sensors: Variant in [Sensors.usual_declarations(own)] if own else _all_loose_sensors():
+	for sensors: Variant in [Sensors.usual_declarations(own)] if own else _possible_sensors(twin):
 		twin._sensors = sensors
 		answers.append(question.call(twin))
 	return "" if "" in answers else answers[0]
 
 
-func _all_loose_sensors() -> Array:
-	if _loose_sensors == null:
-		var found := {null: true}
+# For a brain that gets its agents as the game runs. Sensors that another brain is seen to have are
+# taken to be that one's, unless this one has nothing else to observe.
+func _possible_sensors(brain: Node) -> Array:
+	if _is_claimed.is_empty():
+		_is_claimed[null] = false
 		for path in scenes():
 			var root := _instance_of(path)
 			for node in _nodes_in(root):
-				if _extends(node.get_script(), AGENT) and not _brain_of(node):
-					found[Sensors.declarations(node)] = true
+				if _extends(node.get_script(), AGENT):
+					var sensors := Sensors.declarations(node)
+					_is_claimed[sensors] = _is_claimed.get(sensors) or _brain_of(node) != null
 			if root:
 				root.free()
-		_loose_sensors = found.keys()
-	return _loose_sensors
+	return _is_claimed.keys().filter(
+		func(sensors: Variant) -> bool: return not (_is_claimed[sensors] and brain.observations)
+	)
 
 
 func _instance_of(path: String) -> Node:
