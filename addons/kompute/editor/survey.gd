@@ -6,12 +6,15 @@ const Sensors := preload("../host/brain/sensors.gd")
 const NODES := "res://addons/kompute/nodes"
 const BASE := NODES + "/kompute_node.gd"
 const AGENT := NODES + "/agent.gd"
+const NO_TOOL := "The editor cannot ask the sensor %s for its shape. Begin that script with @tool."
 
 var _paths := _below("res://")
 var _uses_nodes: Dictionary[String, bool] = {}
 # For the sensors of each agent in the project, whether some scene gives those to a brain. Null
 # stands for no agent. It is filled in when it is first needed.
 var _is_claimed := {}
+# Why the sensors of some agent with no brain are unknown, if they are.
+var _loose_problem := ""
 
 
 func scenes() -> PackedStringArray:
@@ -55,10 +58,15 @@ func _ask(twin: Node, node: Node, root: Node, question: Callable) -> String:
 	if twin._family() != "brain":
 		return question.call(twin)
 	var own := _nodes_in(root).filter(func(other: Node) -> bool: return _brain_of(other) == node)
+	for agent: Node in own:
+		if _problem_with_sensors(agent):
+			return _problem_with_sensors(agent)
 	var answers := []
 	for sensors: Variant in [Sensors.usual_declarations(own)] if own else _possible_sensors(twin):
 		twin._sensors = sensors
 		answers.append(question.call(twin))
+	if _loose_problem and not own:
+		return _loose_problem
 	return "" if "" in answers else answers[0]
 
 
@@ -70,14 +78,27 @@ func _possible_sensors(brain: Node) -> Array:
 		for path in scenes():
 			var root := _instance_of(path)
 			for node in _nodes_in(root):
-				if _extends(node.get_script(), AGENT):
+				if not _extends(node.get_script(), AGENT):
+					continue
+				var problem := _problem_with_sensors(node)
+				if not problem:
 					var sensors := Sensors.declarations(node)
 					_is_claimed[sensors] = _is_claimed.get(sensors) or _brain_of(node) != null
+				elif not _brain_of(node):
+					_loose_problem = problem
 			if root:
 				root.free()
 	return _is_claimed.keys().filter(
 		func(sensors: Variant) -> bool: return not (_is_claimed[sensors] and brain.observations)
 	)
+
+
+static func _problem_with_sensors(agent: Node) -> String:
+	for sensor: Node in Sensors.nodes_of(agent) if Engine.is_editor_hint() else []:
+		var script: Script = sensor.get_script()
+		if script and not script.is_tool():
+			return NO_TOOL % script.resource_path
+	return ""
 
 
 func _instance_of(path: String) -> Node:

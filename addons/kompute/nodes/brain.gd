@@ -18,6 +18,9 @@ signal episode_ended(total_reward: float)
 const _CROWD := "res://addons/kompute/host/brain/crowd.gd"
 # Choices are as good as even at this temperature, and it is far from outweighing a mask.
 const _HOTTEST := 1e6
+# The editor would take a literal default for a plain Array, and then drop any other value from a
+# brain whose script extends this one.
+const _HIDDEN_LAYERS: PackedInt32Array = [64, 64]
 
 ## [code]"play"[/code] takes the likeliest actions. [code]"imitate"[/code] does too, and learns from
 ## the agents that the player controls. [code]"reinforce"[/code] tries actions out and learns from
@@ -64,7 +67,12 @@ const _HOTTEST := 1e6
 
 @export_group("Learning")
 ## The widths of a new model's hidden layers.
-@export var hidden_layers: PackedInt32Array = [64, 64]
+@export var hidden_layers: PackedInt32Array = _HIDDEN_LAYERS:
+	get:
+		# A script may change it in place.
+		if is_same(hidden_layers, _HIDDEN_LAYERS):
+			hidden_layers = _HIDDEN_LAYERS.duplicate()
+		return hidden_layers
 ## The width of a memory for each agent, which is cleared between episodes. Give it 32 to 128 if the
 ## right action depends on what was seen earlier. A trained model that has one keeps its own.
 @export_range(0, 256, 1, "or_greater") var memory := 0:

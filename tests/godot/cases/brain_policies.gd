@@ -206,6 +206,14 @@ func that_declarations_are_read_as_people_type_them():
 		check(field.parse(text, false) == null, text)
 
 
+func that_declared_layers_are_each_brains_own():
+	var brains := [Brain.new(), Brain.new()]
+	brains[0].hidden_layers.append(8)
+	check_equal(brains.map(func(own): return Array(own.hidden_layers)), [[64, 64, 8], [64, 64]])
+	for own in brains:
+		own.free()
+
+
 func that_only_the_chosen_agents_decide_and_the_others_keep_their_rewards():
 	brain.rollout = 64
 	var puppets := crowd(3)

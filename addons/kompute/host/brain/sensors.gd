@@ -9,12 +9,20 @@ const ASKED := 15
 ## An agent's sensors, by the names of their observations. Two of one name are told apart by number.
 static func of(agent: Node) -> Dictionary[String, Node]:
 	var found: Dictionary[String, Node] = {}
-	var listed: Variant = agent.get(&"sensors")
-	for node: Variant in (Array(listed) if listed else []) + Array(agent.get_children()):
-		if is_sensor(node) and found.find_key(node) == null:
+	for node: Node in nodes_of(agent):
+		if found.find_key(node) == null:
 			var name := _name_of(node)
 			found[name if name not in found else "%s_%d" % [name, found.size() + 1]] = node
 	return found
+
+
+## The same as a list, which may repeat one. It calls none of their methods.
+static func nodes_of(agent: Node) -> Array:
+	var nodes := []
+	var listed: Variant = agent.get(&"sensors")
+	nodes.append_array(listed if listed else [])
+	nodes.append_array(agent.get_children())
+	return nodes.filter(is_sensor)
 
 
 static func is_sensor(node: Variant) -> bool:
