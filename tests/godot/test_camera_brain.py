@@ -27,8 +27,8 @@ def test_pictures_stay_on_the_renderer(project, full):
 def test_agents_learn_to_reach_a_target_from_pixels(godot, tmp_path):
     """The scene of benchmarks/pixels.py, with settings that learn from a sixth of its steps."""
     game.make_project(tmp_path)
-    brain = {"device": "cpu", "rollout": 256, "batch_size": 64, "epochs": 3, "learning_rate": 3e-4}
+    brain = {"device": "cpu", "rollout": 256, "batch_size": 64, "epochs": 3}
     settings = {"seed": 0, "steps": 2048, "episodes": 48, "blind": False, "decoy": False}
     found = game.play_script(godot, tmp_path, "pixels", settings | {"brain": brain}, game.WINDOW)
     assert found["random"] < 0.1
-    assert found["trained"] > 0.5
+    assert found["trained"] > 0.7
