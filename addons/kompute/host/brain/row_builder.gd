@@ -28,11 +28,12 @@ func add(source: int, first: int, count: int) -> void:
 func rows(sources: Array[PackedFloat32Array], count: int) -> PackedFloat32Array:
 	if _runs.size() == 1 and _runs[0].x != ZEROS and sources[_runs[0].x].size() == count * width:
 		return sources[_runs[0].x]
-	var zeros := Floats.filled(width)
-	var made := PackedFloat32Array()
-	for row in count:
-		for run in _runs:
-			var source := zeros if run.x == ZEROS else sources[run.x]
-			var first := 0 if run.x == ZEROS else row * (source.size() / count) + run.y
-			made.append_array(source.slice(first, first + run.z))
-	return made
+	var parts := []
+	var start := 0
+	for run in _runs:
+		if run.x != ZEROS and run.z > 0:
+			var source := sources[run.x]
+			var taken := Floats.columns(source.to_byte_array(), source.size() / count, run.y, run.z)
+			parts.append([taken, run.z, start])
+		start += run.z
+	return Floats.joined(parts, width).to_float32_array() if parts else Floats.filled(count * width)
