@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import defaultdict
 from pathlib import Path
 
 import onnx
 
 from kpcore.onnx.functions import EXPANDED
-from kpcore.onnx.operators.table import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, parameters_of
+from kpcore.onnx.operators.table import (
+    CONTEXT,
+    CONVERTERS,
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    domain_and_name,
+    parameters_of,
+)
 from kpcore.onnx.operators.tensor import TYPES
 from kpcore.onnx.reading import READ_ATTRIBUTES
 
@@ -17,7 +25,8 @@ OPENING = """# ONNX operators
 
 `python tools/onnx_operators.py` writes this page from the code. [onnx.md](onnx.md) is the manual.
 
-kpcore runs these {count} operators of the default domain, in opsets {oldest} to {newest}.
+kpcore runs these {count} operators, in opsets {oldest} to {newest}.
+One of another domain has that before its name.
 
 Types: {types}.
 
@@ -42,9 +51,14 @@ def _attributes() -> dict[str, set[str]]:
     """Those that each operator has in any opset of the range."""
     found = defaultdict[str, set[str]](set)
     for op in {*CONVERTERS, *READ_ATTRIBUTES}:
-        for opset in range(OLDEST_OPSET, NEWEST_OPSET + 1):
-            if onnx.defs.has(op, opset):
-                found[op].update(onnx.defs.get_schema(op, opset).attributes)
+        domain, name = domain_and_name(op)
+        for opset in range(1 if domain else OLDEST_OPSET, NEWEST_OPSET + 1):
+            if onnx.defs.has(name, opset, domain):
+                found[op].update(onnx.defs.get_schema(name, opset, domain).attributes)
+        if not onnx.defs.has(name, domain):
+            # ONNX does not define it, so only its converter says what it has.
+            own = inspect.signature(CONVERTERS[op]).parameters.values()
+            found[op] = {item.name for item in own if item.kind == item.KEYWORD_ONLY} - {*CONTEXT}
     return found
 
 

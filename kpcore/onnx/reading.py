@@ -24,7 +24,7 @@ from kpcore.nn.storage import MEANINGS
 from kpcore.onnx.assembly import assemble
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
 from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Port, Program, Step
-from kpcore.onnx.operators.table import NEWEST_OPSET, OLDEST_OPSET
+from kpcore.onnx.operators.table import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, domain_and_name
 from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES
 from kpcore.onnx.weights import Weights, type_name
 
@@ -62,7 +62,7 @@ def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
     # The opsets come last in a file, so one that is cut between two fields lacks them.
     if not (model.HasField("graph") and model.opset_import):
         raise _unreadable(name, "it is cut short, or is another kind of file")
-    reader = _Reader(opset_of(model), Weights(folder))
+    reader = _Reader(model, Weights(folder))
     try:
         program = reader.program(expanded(model).graph)
         if not reader.problems:
@@ -86,11 +86,12 @@ def _unreadable(name: str, cause: str) -> ModelFileError:
 
 
 class _Reader:
-    def __init__(self, opset: int, weights: Weights) -> None:
+    def __init__(self, model: ModelProto, weights: Weights) -> None:
         self.problems: dict[str, None] = {}
         self.tensors: dict[str, Array] = {}
         self.initializers: set[str] = set()
-        self._opset, self._weights = opset, weights
+        self._opset, self._weights = opset_of(model), weights
+        self._opsets = {item.domain: item.version for item in model.opset_import}
         self._steps: list[Step] = []
         self._serials = itertools.count(1)
 
@@ -146,8 +147,10 @@ class _Reader:
         )
         op, attributes = _text(node.op_type), {}
         if node.domain not in DEFAULT_DOMAINS:
-            self.problems[f"operator {node.domain}.{op}"] = None
-            return
+            op = f"{_text(node.domain)}.{op}"
+            if op not in CONVERTERS:
+                self.problems[f"operator {op}"] = None
+                return
         found = {_text(item.name): item for item in node.attribute}
         if op == "Constant":
             if len(outputs) != 1 or len(found) != 1:
@@ -189,6 +192,9 @@ class _Reader:
 
     def _version(self, op: str) -> int:
         """An opset outside the range will do for an operator that is the same within it."""
+        domain, _ = domain_and_name(op)
+        if domain:
+            return self._opsets.get(domain, 1)
         try:
             version = onnx.defs.get_schema(op, self._opset).since_version
             nearest = min(max(self._opset, OLDEST_OPSET), NEWEST_OPSET)

@@ -10,7 +10,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, nump
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.onnx.operators.program import Port, Program, Step, behind
-from kpcore.onnx.operators.table import OLDEST_OPSET
+from kpcore.onnx.operators.table import OLDEST_OPSET, domain_and_name
 from kpcore.onnx.operators.tensor import HALF
 from kpcore.version import __version__
 
@@ -37,12 +37,15 @@ def written(program: Program, tensors: Mapping[str, Array], facts: Mapping[str, 
         used.update(step.needs[: -1 if _has_filling(step) else None])
     graph.initializer.extend(numpy_helper.from_array(arrays[n], n) for n in arrays if n in used)
     # No operator changed between the newest of their versions and the opset that they came in.
-    versions = [step.version for step in program.steps]
-    opsets = [helper.make_opsetid("", max([OLDEST_OPSET, *versions]))]
+    versions = {"": OLDEST_OPSET}
+    for step in program.steps:
+        domain, _ = domain_and_name(step.op)
+        versions[domain] = max(versions.get(domain, 1), step.version)
+    opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
     model: ModelProto = helper.make_model(
         graph, opset_imports=opsets, producer_name="kpcore", producer_version=__version__
     )
-    model.ir_version = max(helper.find_min_ir_version_for(opsets), 4)
+    model.ir_version = max(helper.find_min_ir_version_for(opsets, ignore_unknown=True), 4)
     helper.set_model_props(model, dict(facts))
     return bytes(model.SerializeToString())
 
@@ -83,4 +86,7 @@ def _node(step: Step, steps: Sequence[Step], arrays: Mapping[str, Array]) -> Nod
                 name = f"{step.outputs[index]}/{key}"
                 branch.node.append(helper.make_node("Identity", [result], [name]))
                 branch.output.append(helper.make_empty_tensor_value_info(name))
-    return helper.make_node(step.op, inputs, step.outputs, step.name or None, **attributes)
+    domain, op = domain_and_name(step.op)
+    return helper.make_node(
+        op, inputs, step.outputs, step.name or None, domain=domain or None, **attributes
+    )

@@ -74,7 +74,7 @@ def test_enough_pass_and_none_is_wrong(device, full):
 
 
 def test_every_operator_has_a_case_that_is_not_refused():
-    left = {*CONVERTERS, *EXPANDED}
+    left = {op for op in (*CONVERTERS, *EXPANDED) if onnx.defs.has(op)}
     for case in cases():
         used = {node.op_type for node in case.model.graph.node}
         if used & left and backend.is_compatible(case.model):

@@ -2,7 +2,8 @@
 
 A converter's signature says what it supports. Inputs come by position and attributes by name, so
 one parameter serves a setting that became an input in a later opset. A `Literal` lists the only
-values that an attribute may have.
+values that an attribute may have. An operator of another domain has that before its name, as in
+"com.microsoft.QGemm".
 """
 
 from __future__ import annotations
@@ -31,6 +32,12 @@ def converts(*names: str) -> Callable[[C], C]:
         return converter
 
     return enter
+
+
+def domain_and_name(op: str) -> tuple[str, str]:
+    """The default domain is the empty one."""
+    domain, _, name = op.rpartition(".")
+    return domain, name
 
 
 @functools.cache
