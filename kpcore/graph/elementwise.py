@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import agree
 from kpcore.graph.value import Array, Operator, Shape, Value, apply
 
 
@@ -61,11 +62,11 @@ def _power_gradient(g: Value, y: Value, a: Value, b: Value) -> tuple[Value, Valu
     return g * by_base, g * apply("mask", y * apply("log", a), _above(a, 0.0))
 
 
-def _broadcast(a: Shape, b: Shape) -> Shape:
+def broadcast(a: Shape, b: Shape) -> Shape:
     pairs = list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    if any(n != m and 1 not in (n, m) for n, m in pairs):
+    if any(1 not in (n, m) and not agree(n, m) for n, m in pairs):
         raise InputError(f"Shapes {a} and {b} do not broadcast. Make their last axes match.")
-    return tuple(max(pair) for pair in pairs)
+    return tuple(m if n == 1 else n for n, m in pairs)
 
 
 def _above(a: Value | float, b: Value | float) -> Value:
@@ -84,7 +85,7 @@ def _unary(code: int, reference: Callable[..., Array], slope: Callable[..., Valu
 
 
 def _binary(code: int, reference: Callable[..., Array], gradient: _Gradient) -> Operator:
-    return Operator(_broadcast, reference, gradient, "map", code)
+    return Operator(broadcast, reference, gradient, "map", code)
 
 
 def _steps(code: int, reference: Callable[..., Array]) -> Operator:

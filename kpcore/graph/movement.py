@@ -10,6 +10,7 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph import checks
+from kpcore.graph.lengths import Length, agree, all_agree, has_free
 from kpcore.graph.value import Array, Operator, Shape, Value, apply, constant
 
 MOST_INDICES = 1 << 24
@@ -30,11 +31,11 @@ def _with(shape: Shape, axis: int, length: int) -> Shape:
 
 
 def _reshaped(a: Shape, shape: Shape) -> Shape:
-    if not all(isinstance(n, int) for n in shape):
+    if not all(isinstance(n, int | Length) for n in shape):
         raise InputError(f"Shape {a} cannot become {shape}. Give whole numbers.")
     known = math.prod(n for n in shape if n != -1)
-    result = tuple(math.prod(a) // max(known, 1) if n == -1 else n for n in shape)
-    if shape.count(-1) > 1 or math.prod(result) != math.prod(a):
+    result = tuple(math.prod(a) // (known or 1) if n == -1 else n for n in shape)
+    if shape.count(-1) > 1 or not agree(math.prod(result), math.prod(a)):
         raise InputError(f"Shape {a} cannot become {shape}. Keep the number of elements.")
     return result
 
@@ -48,7 +49,7 @@ def _transposed(a: Shape, axes: Shape) -> Shape:
 def _expanded(a: Shape, shape: Shape) -> Shape:
     """-1 keeps an axis as it is."""
     if len(a) != len(shape) or any(
-        n != 1 and m not in (n, -1) for n, m in zip(a, shape, strict=True)
+        n != 1 and m != -1 and not agree(n, m) for n, m in zip(a, shape, strict=True)
     ):
         raise InputError(f"Shape {a} cannot expand to {shape}. Only axes of length 1 can grow.")
     return tuple(n if m == -1 else m for n, m in zip(a, shape, strict=True))
@@ -56,9 +57,10 @@ def _expanded(a: Shape, shape: Shape) -> Shape:
 
 def _sliced(a: Shape, axis: int, start: int, stop: int, step: int = 1) -> Shape:
     _with(a, axis, 1)
-    if not 0 <= start < stop <= a[axis] or step < 1:
+    is_within = has_free(start, stop, a[axis]) or 0 <= start < stop <= a[axis]
+    if not is_within or step < 1:
         raise InputError(f"{start}:{stop}:{step} is not within axis {axis} of shape {a}.")
-    return _with(a, axis, len(range(start, stop, step)))
+    return _with(a, axis, (stop - start + step - 1) // step)
 
 
 def _slice(a: Array, axis: int, start: int, stop: int, step: int = 1) -> Array:
@@ -88,7 +90,7 @@ def _slice_gradient(
 
 def _joined(first: Shape, *rest: Shape, axis: int) -> Shape:
     for other in rest:
-        if _with(other, axis, 1) != _with(first, axis, 1):
+        if not all_agree(_with(other, axis, 1), _with(first, axis, 1)):
             raise InputError(
                 f"Shapes {first} and {other} cannot be joined on axis {axis}. "
                 "Make the other axes match."

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import agree, all_agree, usually_at_least
 from kpcore.graph.value import Array, Operator, Shape, Value, apply
 
 
@@ -33,7 +34,7 @@ class Steps(NamedTuple):
 
 
 def _multiplied(a: Shape, b: Shape) -> Shape:
-    if not 2 <= len(a) == len(b) <= 3 or a[:-2] != b[:-2] or a[-1] != b[-2]:
+    if not 2 <= len(a) == len(b) <= 3 or not all_agree((*a[:-2], a[-1]), b[:-1]):
         raise InputError(
             f"Shapes {a} and {b} cannot be multiplied. Give (m, k) and (k, n), or equal stacks."
         )
@@ -46,7 +47,8 @@ def _turned(a: Value) -> Value:
 
 def _convolved(x: Shape, w: Shape, **attributes: Any) -> Shape:
     stride, padding, dilation, groups = steps = Steps(**attributes)
-    if len(x) != 4 or len(w) != 4 or x[1] != w[1] * groups or w[0] % groups:
+    w = tuple(map(int, w))  # No length of a filter may be free.
+    if len(x) != 4 or len(w) != 4 or not agree(x[1], w[1] * groups) or w[0] % groups:
         raise InputError(f"Images of shape {x} do not have the channels of filters of shape {w}.")
     if {len(stride), len(padding), len(dilation)} != {2} or min(*stride, *dilation) < 1:
         raise InputError(f"Stride {stride} and dilation {dilation} must be pairs, from 1 up.")
@@ -54,14 +56,14 @@ def _convolved(x: Shape, w: Shape, **attributes: Any) -> Shape:
         raise InputError(f"Padding {padding}, stride and dilation must be from 0 to 65,535.")
     reach = steps.reach(w[2:])
     size = tuple((x[2 + i] + 2 * padding[i] - reach[i]) // stride[i] + 1 for i in (0, 1))
-    if min(size) < 1:
+    if not all(usually_at_least(side, 1) for side in size):
         raise InputError(f"Images of shape {x} are smaller than filters of shape {w}. Add padding.")
     return x[0], w[0], *size
 
 
 def _images_shape(g: Shape, w: Shape, size: Shape, **steps: Any) -> Shape:
     x = (g[0], w[1] * Steps(**steps).groups, *size)
-    if _convolved(x, w, **steps) != g:
+    if not all_agree(_convolved(x, w, **steps), g):
         raise InputError(f"Filters of shape {w} do not turn shape {x} into shape {g}.")
     return x
 

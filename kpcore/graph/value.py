@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import Length
 
 Shape: TypeAlias = tuple[int, ...]
+"""Any of its lengths may be free."""
 Array: TypeAlias = NDArray[Any]
 
 MOST_AXES = 8
@@ -72,7 +74,7 @@ class Value:
 
     def mean(self, *axes: int) -> Value:
         total = self.sum(*axes)
-        return total if total.size == self.size else total * (total.size / self.size)
+        return total if total.size == self.size else total * (1 / (self.size // total.size))
 
     def __add__(self, other: Operand) -> Value:
         return apply("add", self, other)
@@ -121,12 +123,34 @@ def constant(data: ArrayLike) -> Value:
     return Value("constant", array.shape, attributes={"data": array})
 
 
+def live(length: int) -> Value:
+    """A length as a number. A free one is a variable, which the host gives."""
+    if not isinstance(length, Length):
+        return constant(length)
+    return Value("variable", (), attributes={"name": f"@length {length}", "length": length})
+
+
+def positions(length: int) -> Value:
+    """From 0 up to a length. For a free one it is a variable too."""
+    if not isinstance(length, Length):
+        return constant(np.arange(length))
+    attributes = {"name": f"@positions {length}", "length": length}
+    return Value("variable", (length,), attributes=attributes)
+
+
+def length_variables(outputs: Iterable[Value]) -> dict[str, Value]:
+    """What `live` and `positions` made, by name."""
+    found = (value for value in ancestry(outputs) if "length" in value.attributes)
+    return {value.attributes["name"]: value for value in found}
+
+
 def apply(op: str, /, *operands: Operand, **attributes: Any) -> Value:
     if op not in OPERATORS:
         raise InputError(f"There is no operator {op!r}.")
     inputs = tuple(item if isinstance(item, Value) else constant(item) for item in operands)
     shape = OPERATORS[op].shape(*(item.shape for item in inputs), **attributes)
-    if len(shape) > MOST_AXES or not all(isinstance(n, int) and n > 0 for n in shape):
+    is_sound = all(isinstance(n, Length) or (isinstance(n, int) and n > 0) for n in shape)
+    if len(shape) > MOST_AXES or not is_sound:
         raise InputError(
             f"{op} would give shape {shape}. A tensor has up to {MOST_AXES} axes, none empty."
         )

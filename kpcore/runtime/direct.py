@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kpcore.graph.lengths import Lengths, has_free
 from kpcore.graph.value import OPERATORS, Array, Value, ancestry
 
 WIDE = 32
@@ -51,9 +52,9 @@ class Direct:
         self._start = start
 
     @np.errstate(all="ignore")
-    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+    def run(self, inputs: Mapping[str, Array], lengths: Lengths | None = None) -> list[Array]:
         """Any number of threads may call it. An output may share memory with an input."""
-        known = self._start.copy()
+        known = [*self._start, lengths]
         for name, data in inputs.items():
             for index in self._variables.get(name, ()):
                 known[index] = data
@@ -102,6 +103,13 @@ def _in_place(function: Callable[..., Array], operands: int) -> Callable[..., Ar
 def _call(value: Value, places: list[int]) -> tuple[Callable[..., Array], int | None, int | None]:
     """A function and the places of its one or two arguments. With neither, it takes all places."""
     function = OPERATORS[value.op].reference
+    if has_free(*value.attributes.values()):
+
+        def with_lengths(known: list[Any]) -> Array:
+            attributes = known[-1].attributes(value.attributes)
+            return function(*[known[place] for place in places], **attributes)
+
+        return with_lengths, None, None
     if value.op == "matmul" and len(value.shape) == 2:
         function = np.ndarray.dot  # It takes half as long to call.
     elif value.attributes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,10 +21,19 @@ from kpcore.runtime.resident import Resident
 
 
 class Inference:
-    """One thread at a time may use it. Arrays go in and come out as float32."""
+    """One thread at a time may use it. Arrays go in and come out as float32.
 
-    def __init__(self, outputs: Sequence[Value], backend: Backend) -> None:
-        self._names = tuple(map(name_of, outputs))
+    The last outputs are not returned, but become the next values of the variables `carried`.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Value], backend: Backend, carried: Sequence[str] = ()
+    ) -> None:
+        names, count = tuple(map(name_of, outputs)), len(outputs) - len(carried)
+        self._names = names[:count]
+        # Only a graph that is in one piece on a GPU can keep them there.
+        self._passed = dict(zip(carried, names[count:], strict=True))
+        self._state: dict[str, Array] = {}
         self._rows = outputs[0].shape[0] if outputs[0].shape else 1
         self._stages: list[tuple[Direct | Resident, Sequence[str]]] = []
         self.placement: dict[str, str] = {}
@@ -32,8 +41,14 @@ class Inference:
         self.devices: list[str] = []
         """Where it runs, in order."""
         for place, stage, plan in _place(outputs, backend):
-            runner = Resident(stage.outputs, plan, place) if plan else Direct(stage.outputs)
-            self._stages.append((runner, stage.names))
+            is_whole = not self._stages and {*stage.names} == {*names}
+            kept = self._passed if plan and is_whole and len(stage.names) == len(names) else {}
+            self._passed = {} if kept else self._passed
+            indices = {name: stage.names.index(source) for name, source in kept.items()}
+            runner = (
+                Resident(stage.outputs, plan, place, indices) if plan else Direct(stage.outputs)
+            )
+            self._stages.append((runner, tuple(n for n in stage.names if n not in kept.values())))
             self.devices += [place.id] * (place.id not in self.devices)
             for value in ancestry(stage.outputs):
                 if value.op == "variable":
@@ -41,8 +56,19 @@ class Inference:
 
     def set(self, tensors: Mapping[str, Array]) -> None:
         """Give the variables that stay from run to run. Those that it does not use are ignored."""
+        self._state |= {name: tensors[name] for name in self._passed if name in tensors}
         for runner, _ in self._stages:
             runner.set(tensors)
+
+    def get(self, name: str) -> Array:
+        """A carried variable's value."""
+        runner, _ = self._stages[0]
+        return self._state[name] if self._passed or isinstance(runner, Direct) else runner.get(name)
+
+    def record(self, inputs: Collection[str]) -> None:
+        """Do now what the first run with these inputs would have to."""
+        if isinstance(runner := self._stages[0][0], Resident):
+            runner.record(inputs)
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
         """The outputs, from the other variables, each in its own shape."""
@@ -52,6 +78,8 @@ class Inference:
             if isinstance(runner, Direct):
                 results = [np.array(result, np.float32) for result in results]
             known.update(zip(names, results, strict=True))
+        if self._passed:
+            self.set({name: known[source] for name, source in self._passed.items()})
         return [known[name] for name in self._names]
 
     def run_rows(self, inputs: Mapping[str, Array]) -> list[Array]:

@@ -93,7 +93,11 @@ class Ready:
 
 
 def prepare(
-    build: Callable[[int], Sequence[Value]], most: int, wanted: range, backend: Backend
+    build: Callable[[int], Sequence[Value]],
+    most: int,
+    wanted: range,
+    backend: Backend,
+    carried: Sequence[str] = (),
 ) -> Ready:
     """Compile `build` for a power of two of rows: within `wanted`, and up to `most` if it can."""
     rows = clamp(power_of_two_above(most + 1) // 2, wanted[0], wanted[-1])
@@ -101,7 +105,7 @@ def prepare(
         # Fewer rows in a pass cost less than a slower device, so the model spreads only if it must.
         allowed = replace(backend, overflow=()) if rows > FEWEST_ROWS else backend
         try:
-            inference = Inference(build(rows), allowed)
+            inference = Inference(build(rows), allowed, carried)
             break
         except OutOfMemoryError:
             if rows == wanted[0]:

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -40,10 +40,19 @@ class _Lane:
 
 
 class Resident:
-    def __init__(self, outputs: Sequence[Value], plan: Plan, backend: Backend) -> None:
+    """`carried` names variables, each with the index of the output that is its next value.
+
+    Those outputs stay on the device.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Value], plan: Plan, backend: Backend, carried: Mapping[str, int]
+    ) -> None:
         self._plan = plan
         self._backend, self._executor = backend, backend.load_on_gpu(self._plan)
-        self._results = [value.shape for value in outputs]
+        self._fetched = [index for index in range(len(outputs)) if index not in carried.values()]
+        self._results = [outputs[index].shape for index in self._fetched]
+        self._carried = carried
         self._shapes = {
             value.attributes["name"]: value.shape
             for value in ancestry(outputs)
@@ -55,6 +64,14 @@ class Resident:
         for name in tensors.keys() & self._shapes.keys():
             data = np.asarray(tensors[name], np.float32)
             self._executor.write(ARENA, data, self._offset(name))
+
+    def get(self, name: str) -> Array:
+        shape = self._shapes[name]
+        data = self._executor.read(ARENA, np.float32, math.prod(shape), self._offset(name))
+        return data.reshape(shape)
+
+    def record(self, inputs: Collection[str]) -> None:
+        self._lane(0, inputs)
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
         lane = self._lane(0, inputs)
@@ -111,17 +128,22 @@ class Resident:
     def _offset(self, port: str) -> int:
         return self._plan.ports[port].places[0].offset
 
-    def _lane(self, index: int, inputs: Mapping[str, Array]) -> _Lane:
+    def _moves(self) -> Iterator[tuple[Span, int]]:
+        for name, index in self._carried.items():
+            start, size = self._offset(output_port(index)), 4 * math.prod(self._shapes[name])
+            yield Span(ARENA, start, start + size, writes=False), self._offset(name)
+
+    def _lane(self, index: int, inputs: Collection[str]) -> _Lane:
         key = (index, *inputs)
         if key not in self._lanes:
             names = [name for name in inputs if name in self._shapes]
             shapes = [*(self._shapes[name] for name in names), *self._results]
-            offsets = map(self._offset, [*names, *map(output_port, range(len(self._results)))])
+            offsets = map(self._offset, [*names, *map(output_port, self._fetched)])
             spans = [
                 Span(ARENA, offset, offset + 4 * math.prod(shape), writes=place < len(names))
                 for place, (offset, shape) in enumerate(zip(offsets, shapes, strict=True))
             ]
-            batch, windows = self._executor.round_trip("predict", spans)
+            batch, windows = self._executor.round_trip("predict", spans, list(self._moves()))
             views = list(map(_floats, windows, shapes))
             self._lanes[key] = _Lane(
                 batch, dict(zip(names, views, strict=False)), views[len(names) :]

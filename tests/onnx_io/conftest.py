@@ -8,9 +8,9 @@ def compilations(monkeypatch):
     """The outputs of each graph that is compiled for inference."""
     seen, real = [], passes.Inference
 
-    def noting(outputs, backend):
+    def noting(outputs, *rest):
         seen.append(outputs)
-        return real(outputs, backend)
+        return real(outputs, *rest)
 
     monkeypatch.setattr(passes, "Inference", noting)
     return seen
