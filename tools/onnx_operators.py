@@ -19,6 +19,7 @@ from kpcore.onnx.operators.table import (
 )
 from kpcore.onnx.operators.tensor import TYPES
 from kpcore.onnx.reading import READ_ATTRIBUTES
+from kpcore.onnx.upgrading import UPGRADED_ATTRIBUTES
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "onnx-operators.md"
 OPENING = """# ONNX operators
@@ -66,6 +67,7 @@ def _row(op: str, attributes: list[str]) -> str:
     if op in EXPANDED:
         return f"| {op} | Replaced by ONNX's definition of it | |\n"
     taken = dict.fromkeys(READ_ATTRIBUTES.get(op, ()), tuple[object, ...]())
+    taken |= UPGRADED_ATTRIBUTES.get(op, {})
     taken |= parameters_of(op) if op in CONVERTERS else {}
     supported = (
         f"`{name}`" + (f" ({', '.join(map(str, taken[name]))})" if taken[name] else "")

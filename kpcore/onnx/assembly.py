@@ -40,10 +40,10 @@ def assemble(
     program = _needed(_folded(program, arrays, learned))
     uses = defaultdict[str, list[tuple[Step, int]]](list)
     for step in program.steps:
-        for index, name in enumerate(step.inputs):
-            uses[name].append((step, index))
-    used = {*uses, *(port.name for port in program.outputs)}
-    used |= {name for step in program.steps for name, _ in step.when}
+        for name, user, index in step.uses():
+            uses[name].append((user, index))
+    used = {port.name for port in program.outputs}
+    used |= {name for step in program.steps for name in step.needs}
     arrays = {name: data for name, data in arrays.items() if name in used}
     program = replace(
         program,

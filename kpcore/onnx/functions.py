@@ -23,6 +23,8 @@ EXPANDED = (
     "GroupedMatMul",
     "HammingWindow",
     "HannWindow",
+    "LinearAttention",
+    "LogCumSumExp",
     "MeanVarianceNormalization",
     "NegativeLogLikelihoodLoss",
     "RotaryEmbedding",

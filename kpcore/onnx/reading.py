@@ -23,9 +23,11 @@ from kpcore.nn.network import Network
 from kpcore.nn.storage import MEANINGS
 from kpcore.onnx.assembly import assemble
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
-from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Port, Program, Step
+from kpcore.onnx.operators.limits import DEEPEST_LOOP, require_count
+from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Body, Port, Program, Step, behind
 from kpcore.onnx.operators.table import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, domain_and_name
 from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES
+from kpcore.onnx.upgrading import upgraded
 from kpcore.onnx.weights import Weights, type_name
 
 _RESERVED = re.compile(
@@ -62,9 +64,10 @@ def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
     # The opsets come last in a file, so one that is cut between two fields lacks them.
     if not (model.HasField("graph") and model.opset_import):
         raise _unreadable(name, "it is cut short, or is another kind of file")
-    reader = _Reader(model, Weights(folder))
     try:
-        program = reader.program(expanded(model).graph)
+        model = expanded(upgraded(model))
+        reader = _Reader(model, Weights(folder))
+        program = reader.program(model.graph)
         if not reader.problems:
             program.check(reader.tensors)
             network = assemble(program, reader.tensors, reader.initializers)
@@ -94,6 +97,7 @@ class _Reader:
         self._opsets = {item.domain: item.version for item in model.opset_import}
         self._steps: list[Step] = []
         self._serials = itertools.count(1)
+        self._depth = 0
 
     def program(self, graph: GraphProto) -> Program:
         given = {item.name for item in graph.initializer}
@@ -106,9 +110,11 @@ class _Reader:
                 self._steps.append(Step("Identity", 1, (names[port.name],), (port.name,)))
         return Program(inputs, tuple(_ordered(self._steps)), outputs)
 
-    def _port(self, info: ValueInfoProto) -> Port:
+    def _port(self, info: ValueInfoProto, needs_type: bool = True) -> Port:
         kind, declared = info.type.WhichOneof("value"), info.type.tensor_type
         if kind is None or (kind == "tensor_type" and not declared.elem_type):
+            if not needs_type:
+                return Port(_text(info.name), FLOAT, None)
             self.problems[f"{_text(info.name)!r} without a declared type"] = None
         elif kind != "tensor_type":
             self.problems[f"type {kind.removesuffix('_type')}"] = None
@@ -145,7 +151,7 @@ class _Reader:
         inputs, outputs = (
             [names.get(name, _text(name)) for name in side] for side in (node.input, node.output)
         )
-        op, attributes = _text(node.op_type), {}
+        op, attributes = _text(node.op_type), dict[str, Any]()
         if node.domain not in DEFAULT_DOMAINS:
             op = f"{_text(node.domain)}.{op}"
             if op not in CONVERTERS:
@@ -163,6 +169,9 @@ class _Reader:
         if op == "If" and len(inputs) == 1 and found.keys() == set(READ_ATTRIBUTES[op]):
             for key, truth in zip(READ_ATTRIBUTES[op], (True, False), strict=True):
                 inputs += self._add_branch(found.pop(key).g, names, (*when, (inputs[0], truth)))
+        if "body" in found and found["body"].HasField("g"):
+            attributes["body"] = body = self._body(found.pop("body").g, names)
+            inputs += [""] * (2 - len(inputs) if op == "Loop" else 0) + list(body.captured)
         for key, item in found.items():
             attributes[key] = _value(item)
             if key in TYPE_ATTRIBUTES and item.i and item.i not in TYPES:
@@ -184,17 +193,39 @@ class _Reader:
 
     def _add_branch(self, graph: GraphProto, outer: Mapping[str, str], when: _When) -> list[str]:
         """Lay it out in the main graph, under names of its own, and give those of its results."""
-        own = [*_constants_of(graph), *(name for node in graph.node for name in node.output)]
-        prefix = f"%branch{next(self._serials)}/"
-        names = {**outer, **{name: prefix + name for name in own if name}}
+        names = self._scope(graph, outer, "branch")
         self._add_graph(graph, names, when)
         return [names.get(item.name, item.name) for item in graph.output]
+
+    def _body(self, graph: GraphProto, outer: Mapping[str, str]) -> Body:
+        """Its constants join the model's tensors, and it captures them like any outer value."""
+        require_count(self._depth + 1, "loops within each other", DEEPEST_LOOP)
+        names, around = self._scope(graph, outer, "body"), self._steps
+        self._steps, self._depth = [], self._depth + 1
+        self._add_graph(graph, names, ())
+        steps, self._steps, self._depth = _ordered(self._steps), around, self._depth - 1
+        given = {item.name for item in graph.initializer}
+        inputs = tuple(names.get(item.name, "") for item in graph.input if item.name not in given)
+        ports = (self._port(item, needs_type=False) for item in graph.output)
+        outputs = tuple(port._replace(name=names.get(port.name, port.name)) for port in ports)
+        results = [port.name for port in outputs]
+        kept = behind(results, steps)
+        own = {*inputs, *(name for step in kept for name in step.outputs)}
+        read = dict.fromkeys([*(name for step in kept for name in step.needs), *results])
+        return Body(inputs, tuple(name for name in read if name not in own), kept, outputs)
+
+    def _scope(self, graph: GraphProto, outer: Mapping[str, str], kind: str) -> dict[str, str]:
+        """The names in a subgraph. Its own get a prefix, since another may use them too."""
+        own = [*_constants_of(graph), *(item.name for item in graph.input)]
+        own += (name for node in graph.node for name in node.output)
+        prefix = f"%{kind}{next(self._serials)}/"
+        return {**outer, **{name: prefix + name for name in own if name}}
 
     def _version(self, op: str) -> int:
         """An opset outside the range will do for an operator that is the same within it."""
         domain, _ = domain_and_name(op)
         if domain:
-            return self._opsets.get(domain, 1)
+            return int(self._opsets.get(domain, 1))
         try:
             version = onnx.defs.get_schema(op, self._opset).since_version
             nearest = min(max(self._opset, OLDEST_OPSET), NEWEST_OPSET)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
-from kpcore.onnx.operators.program import Port, Program, Step, behind
-from kpcore.onnx.operators.table import OLDEST_OPSET, domain_and_name
-from kpcore.onnx.operators.tensor import HALF
+from kpcore.onnx.operators.program import Body, Port, Program, Step, behind, every_step
+from kpcore.onnx.operators.table import domain_and_name
+from kpcore.onnx.operators.tensor import BOOL, HALF, INDEX
+from kpcore.onnx.upgrading import UPGRADED_OPSET
 from kpcore.version import __version__
 
 MOST_BYTES = (1 << 31) - (1 << 24)
@@ -37,8 +39,8 @@ def written(program: Program, tensors: Mapping[str, Array], facts: Mapping[str, 
         used.update(step.needs[: -1 if _has_filling(step) else None])
     graph.initializer.extend(numpy_helper.from_array(arrays[n], n) for n in arrays if n in used)
     # No operator changed between the newest of their versions and the opset that they came in.
-    versions = {"": OLDEST_OPSET}
-    for step in program.steps:
+    versions = {"": UPGRADED_OPSET}
+    for step in every_step(program.steps):
         domain, _ = domain_and_name(step.op)
         versions[domain] = max(versions.get(domain, 1), step.version)
     opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
@@ -71,7 +73,7 @@ def _graph(
 
 
 def _node(step: Step, steps: Sequence[Step], arrays: Mapping[str, Array]) -> NodeProto:
-    """This undoes what the reader does to ConstantOfShape and to If."""
+    """This undoes what the reader does to ConstantOfShape, to If and to a body."""
     inputs = step.inputs
     attributes = {key: value for key, value in step.attributes.items() if value != ()}
     if _has_filling(step):
@@ -86,7 +88,35 @@ def _node(step: Step, steps: Sequence[Step], arrays: Mapping[str, Array]) -> Nod
                 name = f"{step.outputs[index]}/{key}"
                 branch.node.append(helper.make_node("Identity", [result], [name]))
                 branch.output.append(helper.make_empty_tensor_value_info(name))
+    if body := step.body:
+        inputs, attributes["body"] = inputs[: len(body.inputs)], _body(step, body, arrays)
     domain, op = domain_and_name(step.op)
     return helper.make_node(
         op, inputs, step.outputs, step.name or None, domain=domain or None, **attributes
     )
+
+
+def _body(node: Step, body: Body, arrays: Mapping[str, Array]) -> GraphProto:
+    """In ONNX it reads outer values by their own names, and computes each of its outputs."""
+    outer = dict(zip(body.captured, node.inputs[len(body.inputs) :], strict=True))
+    steps = [
+        replace(
+            step,
+            inputs=tuple(outer.get(name, name) for name in step.inputs),
+            when=tuple((outer.get(name, name), truth) for name, truth in step.when),
+        )
+        for step in body.steps
+    ]
+    graph = _graph("body", steps, (), arrays)
+    types = (INDEX, BOOL) if node.op == "Loop" else ()
+    ports = (Port(name, dtype, ()) for name, dtype in zip(body.inputs, types, strict=False))
+    graph.input.extend(map(_described, ports))
+    graph.input.extend(map(helper.make_empty_tensor_value_info, body.inputs[len(types) :]))
+    for index, port in enumerate(body.outputs):
+        name = f"{''.join(node.outputs)}/body{index}"
+        graph.node.append(helper.make_node("Identity", [outer.get(port.name, port.name)], [name]))
+        if port.shape is None:
+            graph.output.append(helper.make_empty_tensor_value_info(name))
+        else:
+            graph.output.append(_described(port._replace(name=name)))
+    return graph

@@ -13,6 +13,7 @@ from onnx_kit import model_of, normal
 import kpcore
 from kpcore.errors import InputError, ModelFileError
 from kpcore.onnx.functions import EXPANDED
+from kpcore.onnx.operators.sampling import DRAWS
 from kpcore.onnx.operators.table import CONVERTERS
 
 backend = kpcore.onnx.backend
@@ -35,17 +36,20 @@ def as_array(item):
 
 
 def outcome(case, device):
-    """The device that passed it, or "refused"."""
+    """The device that passed it, "refused", or "random" if it expects one generator's draws."""
     try:
         prepared = backend.prepare(case.model, device)
     except ModelFileError as error:
         if "does not support" not in str(error):
             raise
         return "refused"
+    draws = any(node.op_type in DRAWS for node in case.model.graph.node)
     for inputs, outputs in case.data_sets:
         results = prepared.run([as_array(item) for item in inputs])
         for found, expected in zip(results, map(as_array, outputs), strict=True):
             assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+            if draws:
+                return "random"
             if expected.dtype.kind == "f":
                 np.testing.assert_allclose(found, expected, case.rtol, case.atol)
             else:
@@ -80,7 +84,7 @@ def test_every_operator_has_a_case_that_is_not_refused():
         if used & left and backend.is_compatible(case.model):
             left -= used
     # No case can hold random numbers. test_running.py checks their distributions.
-    assert left == {"Multinomial", "RandomNormal", "RandomNormalLike"}
+    assert left == {"Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"}
 
 
 def test_the_interface(device):

@@ -212,6 +212,19 @@ def test_a_stochastic_policy_draws_afresh_in_each_call(device):
     assert first["free"].mean() == pytest.approx(3, abs=0.4)
 
 
+def test_coins_and_uniform_draws():
+    text = """(float[n, 3] x) => (bool[n, 3] coins, float[n, 3] like, float[9000] free) {
+        coins = Bernoulli<dtype = 9>(x)
+        like = RandomUniformLike<low = -1.0>(x)
+        free = RandomUniform<shape = [9000], low = 2.0, high = 3.0>()
+    }"""
+    found = loaded(model_of(text)).run({"x": np.tile(np.float32([0, 0.2, 1]), (9000, 1))})
+    never, sometimes, always = found["coins"].mean(0)
+    assert (never, sometimes, always) == (0, pytest.approx(0.2, abs=0.05), 1)
+    assert np.quantile(found["like"], [0, 0.5, 1]) == pytest.approx([-1, 0, 1], abs=0.06)
+    assert np.quantile(found["free"], [0, 0.5, 1]) == pytest.approx([2, 2.5, 3], abs=0.06)
+
+
 def test_a_float64_input_that_is_cast_at_once_stays_on_the_device(device):
     text = "(double[n, 3] x) => (float[n, 3] y) { narrow = Cast<to = 1>(x) y = Exp(narrow) }"
     assert_matches(model_of(text), {"x": np.float64(normal(5, 3))}, device)

@@ -14,6 +14,7 @@ MOST_ELEMENTS = 1 << 29
 MOST_NODES = 100_000
 MOST_OPERATORS = 2_000_000
 """Those that the nodes become. One recurrent node alone can be 300,000."""
+DEEPEST_LOOP = 8
 WIDEST_WINDOW = 4096
 """Of a window that is written out element by element."""
 

@@ -64,7 +64,7 @@ def computed(
     """The outputs of one call, by numpy alone. Everything given must be known."""
     tensors = dict(given)
     for step in steps:
-        tensors.update(_converted(step, tensors, final=True))
+        tensors.update(converted(step, tensors, final=True))
     with np.errstate(all="ignore"):
         return {name: np.array(tensors[name].setting, dtype) for name, dtype, _ in outputs}
 
@@ -75,8 +75,8 @@ def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
         try:
             if later.intersection(step.needs):
                 raise NeedsNumpy(FOLLOWS)
-            lowered.tensors.update(made := _converted(step, lowered.tensors, final=False))
-            _count(made.values(), values)
+            lowered.tensors.update(made := converted(step, lowered.tensors, final=False))
+            count_operators(made.values(), values)
         except NeedsNumpy as need:
             lowered.tail[step] = str(need)
             later.update(step.outputs)
@@ -87,7 +87,7 @@ def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
     return lowered
 
 
-def _count(tensors: Iterable[Tensor], values: set[Value]) -> None:
+def count_operators(tensors: Iterable[Tensor], values: set[Value]) -> None:
     """Add what the tensors depend on to `values`, which may not grow without end."""
     waiting = [item.data for item in tensors if isinstance(item.data, Value)]
     while waiting:
@@ -97,7 +97,7 @@ def _count(tensors: Iterable[Tensor], values: set[Value]) -> None:
     require_count(len(values), "operators once its nodes are written out", MOST_OPERATORS)
 
 
-def _converted(step: Step, tensors: Mapping[str, Tensor], final: bool) -> dict[str, Tensor]:
+def converted(step: Step, tensors: Mapping[str, Tensor], final: bool) -> dict[str, Tensor]:
     count = max(index + 1 for index, name in enumerate(step.outputs) if name)
     context = zip(CONTEXT, (step.version, count, final), strict=True)
     extra = {name: value for name, value in context if name in parameters_of(step.op)}

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpcore.onnx.operators.limits import MOST_NODES, require_count, require_size
+from kpcore.onnx.operators.limits import DEEPEST_LOOP, MOST_NODES, require_count, require_size
 from kpcore.onnx.operators.recurrent import ACTIVATIONS
 from kpcore.onnx.operators.sampling import DRAWS
-from kpcore.onnx.operators.table import unsupported
+from kpcore.onnx.operators.table import parameters_of, unsupported
 from kpcore.onnx.operators.tensor import FLOAT, TYPES, DType
 
 DIALECT = "onnx"
@@ -23,7 +23,10 @@ TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 _UNWRITABLE = ("inf", "-inf", "nan")
 _FLOAT32 = 1
 """ONNX's code for that type."""
-_INPUTS_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "RandomNormalLike": 0, "CastLike": 1}
+_INPUTS_READ = {
+    **dict.fromkeys(["Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"], 0),
+    "CastLike": 1,
+}
 """Operators that read the numbers of only so many of their inputs."""
 
 
@@ -63,6 +66,21 @@ class Step:
         inputs = self.inputs[: _INPUTS_READ.get(self.op)]
         return [*(name for name, _ in self.when), *filter(None, inputs)]
 
+    @property
+    def body(self) -> Body | None:
+        body = self.attributes.get("body")
+        return body if isinstance(body, Body) else None
+
+    def uses(self) -> Iterator[tuple[str, Step, int]]:
+        """Each input, with the step that reads it and its place there. That may be in the body."""
+        body = self.body
+        own = self.inputs[: len(body.inputs)] if body else self.inputs
+        yield from ((name, self, index) for index, name in enumerate(own))
+        if body:
+            outer = dict(zip(body.captured, self.inputs[len(own) :], strict=True))
+            inner = (use for step in body.steps for use in step.uses())
+            yield from ((outer[name], step, index) for name, step, index in inner if name in outer)
+
     def __str__(self) -> str:
         return f"{self.op} node {self.name or next(filter(None, self.outputs), '')!r}"
 
@@ -75,6 +93,17 @@ class Step:
         overhangs = self.attributes.get("ceil_mode") and self.attributes.get("count_include_pad")
         if overhangs and max(self.attributes.get("dilations", ()), default=1) > 1:
             yield f"dilations with both ceil_mode and count_include_pad in {self.op}"
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """What a Loop or a Scan repeats. It sees no names but its own."""
+
+    inputs: tuple[str, ...]
+    captured: tuple[str, ...]
+    """Its names for what it reads from outside, constants too. They are its node's last inputs."""
+    steps: tuple[Step, ...]
+    outputs: tuple[Port, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,58 +205,24 @@ class Program:
 
     def check(self, tensors: Iterable[str]) -> None:
         """Raise a ValueError unless the steps are known and follow from each other."""
-        require_count(len(self.steps), "nodes", MOST_NODES)
-        given = Counter([*tensors, *(port.name for port in self.inputs)])
-        if twice := [name for name, count in given.items() if count > 1]:
-            raise ValueError(f"{twice[0]!r} is given twice")
-        made = set(given)
-        for step in self.steps:
-            if problem := next(step.problems(), None):
-                raise ValueError(f"this kpcore does not have the {problem}")
-            if missing := [name for name in step.needs if name not in made]:
-                raise ValueError(f"{step} needs {missing[0]!r}, which nothing gives")
-            if not any(step.outputs) or (step.op == "Identity" and not any(step.inputs)):
-                raise ValueError(f"{step} lacks its input or its output")
-            if again := made.intersection(step.outputs):
-                raise ValueError(f"{min(again)!r} is given twice")
-            made.update(filter(None, step.outputs))
-        if missing := [port.name for port in self.outputs if port.name not in made]:
-            raise ValueError(f"nothing gives the output {missing[0]!r}")
-        if not self.outputs:
-            raise ValueError("it has no outputs")
+        require_count(sum(1 for _ in every_step(self.steps)), "nodes", MOST_NODES)
+        _check([*tensors, *(port.name for port in self.inputs)], self.steps, self.outputs)
         for port in self.inputs + self.outputs:
             require_size([n for n in port.shape or () if isinstance(n, int)], repr(port.name))
 
     def to_json(self) -> dict[str, Any]:
-        def ports(items: Iterable[Port]) -> list[dict[str, Any]]:
-            return [port._asdict() | {"dtype": port.dtype.name} for port in items]
-
         return {
             "dialect": DIALECT,
-            "inputs": ports(self.inputs),
-            "nodes": [
-                vars(step) | {"attributes": {k: _written(v) for k, v in step.attributes.items()}}
-                for step in self.steps
-            ],
-            "outputs": ports(self.outputs),
+            "inputs": _written(self.inputs),
+            "nodes": _written(self.steps),
+            "outputs": _written(self.outputs),
             "scalars": self.scalars,
             "halves": self.halves,
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Program:
-        steps = tuple(
-            Step(
-                str(node["op"]),
-                int(node["version"]),
-                _names(node["inputs"]),
-                _names(node["outputs"]),
-                {key: _read(item) for key, item in dict(node["attributes"]).items()},
-                str(node["name"]),
-                tuple((str(name), bool(truth)) for name, truth in node["when"]),
-            )
-            for node in data["nodes"]
-        )
+        steps = tuple(_step(node, 0) for node in data["nodes"])
         inputs, outputs = (tuple(map(_port, data[key])) for key in ("inputs", "outputs"))
         return cls(inputs, steps, outputs, _names(data["scalars"]), _names(data["halves"]))
 
@@ -240,6 +235,58 @@ def behind(names: Iterable[str], steps: Sequence[Step]) -> tuple[Step, ...]:
             wanted.update(step.needs)
             kept.append(step)
     return tuple(reversed(kept))
+
+
+def every_step(steps: Iterable[Step]) -> Iterator[Step]:
+    """With those in their bodies."""
+    for step in steps:
+        yield step
+        yield from every_step(step.body.steps if step.body else ())
+
+
+def _check(given: Iterable[str], steps: Iterable[Step], outputs: Sequence[Port]) -> None:
+    counts = Counter(given)
+    if twice := [name for name, count in counts.items() if count > 1]:
+        raise ValueError(f"{twice[0]!r} is given twice")
+    made = set(counts)
+    for step in steps:
+        if problem := next(step.problems(), None):
+            raise ValueError(f"this kpcore does not have the {problem}")
+        if missing := [name for name in step.needs if name not in made]:
+            raise ValueError(f"{step} needs {missing[0]!r}, which nothing gives")
+        if not any(step.outputs) or (step.op == "Identity" and not any(step.inputs)):
+            raise ValueError(f"{step} lacks its input or its output")
+        if again := made.intersection(step.outputs):
+            raise ValueError(f"{min(again)!r} is given twice")
+        if body := step.body:
+            if len(step.inputs) != len(body.inputs) + len(body.captured):
+                raise ValueError(f"{step} does not have one input for each of its body's")
+            _check([*body.inputs, *body.captured], body.steps, body.outputs)
+        elif "body" in parameters_of(step.op):
+            raise ValueError(f"{step} lacks its body")
+        made.update(filter(None, step.outputs))
+    if missing := [port.name for port in outputs if port.name not in made]:
+        raise ValueError(f"nothing gives the output {missing[0]!r}")
+    if not outputs:
+        raise ValueError("it has no outputs")
+
+
+def _step(node: Mapping[str, Any], depth: int) -> Step:
+    attributes = {key: _read(item) for key, item in dict(node["attributes"]).items()}
+    if body := attributes.get("body"):
+        require_count(depth + 1, "loops within each other", DEEPEST_LOOP)
+        steps = tuple(_step(inner, depth + 1) for inner in body["nodes"])
+        outputs = tuple(map(_port, body["outputs"]))
+        attributes["body"] = Body(_names(body["inputs"]), _names(body["captured"]), steps, outputs)
+    return Step(
+        str(node["op"]),
+        int(node["version"]),
+        _names(node["inputs"]),
+        _names(node["outputs"]),
+        attributes,
+        str(node["name"]),
+        tuple((str(name), bool(truth)) for name, truth in node["when"]),
+    )
 
 
 def _names(items: Iterable[Any]) -> tuple[str, ...]:
@@ -256,7 +303,14 @@ def _port(item: Mapping[str, Any]) -> Port:
 
 
 def _written(item: Any) -> Any:
-    """JSON has no infinity and no NaN, so they go as text."""
+    """As plain data. JSON has no infinity and no NaN, so they go as text."""
+    if isinstance(item, Port):
+        return item._asdict() | {"dtype": item.dtype.name}
+    if isinstance(item, Step):
+        return vars(item) | {"attributes": {k: _written(v) for k, v in item.attributes.items()}}
+    if isinstance(item, Body):
+        parts = {"nodes": _written(item.steps), "outputs": _written(item.outputs)}
+        return {"inputs": item.inputs, "captured": item.captured, **parts}
     if isinstance(item, tuple):
         return list(map(_written, item))
     return str(item) if isinstance(item, float) and not math.isfinite(item) else item

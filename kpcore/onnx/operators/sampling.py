@@ -15,7 +15,14 @@ from kpcore.onnx.operators.limits import require_size
 from kpcore.onnx.operators.table import CONVERTERS, converts
 from kpcore.onnx.operators.tensor import FLOAT, TYPES, NeedsNumpy, Tensor, known, op
 
-DRAWS = ("RandomNormal", "RandomNormalLike", "Multinomial")
+DRAWS = (
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+    "Multinomial",
+    "Bernoulli",
+)
 
 
 def _uniform(shape: Sequence[int], keys: Tensor | None, final: bool) -> Tensor:
@@ -83,3 +90,41 @@ def _multinomial(
     drawn = CONVERTERS["ArgMax"](scores, axis=2, keepdims=0)
     assert isinstance(drawn, Tensor)
     return drawn.retyped(TYPES[dtype])
+
+
+@converts("RandomUniform")
+def _between(
+    keys: Tensor | None = None,
+    /,
+    *,
+    shape: Sequence[int],
+    dtype: int = 1,
+    low: float = 0.0,
+    high: float = 1.0,
+    final: bool,
+) -> Tensor:
+    return (_uniform(shape, keys, final) * (high - low) + low).retyped(TYPES[dtype])
+
+
+@converts("RandomUniformLike")
+def _between_like(
+    x: Tensor,
+    keys: Tensor | None = None,
+    /,
+    *,
+    dtype: int = 0,
+    low: float = 0.0,
+    high: float = 1.0,
+    final: bool,
+) -> Tensor:
+    code = dtype or next(code for code, own in TYPES.items() if own == x.dtype)
+    return _between(keys, shape=x.shape, dtype=code, low=low, high=high, final=final)
+
+
+@converts("Bernoulli")
+def _bernoulli(
+    chances: Tensor, keys: Tensor | None = None, /, *, dtype: int = 0, final: bool
+) -> Tensor:
+    # A draw is above 0 and may round to 1, so chances of 0 and 1 are both certain.
+    hits = ~(_uniform(chances.shape, keys, final) > chances)
+    return hits.retyped(TYPES[dtype] if dtype else chances.dtype)

@@ -19,7 +19,7 @@ from kpcore.onnx.operators.tensor import Tensor
 Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 C = TypeVar("C", bound=Converter)
 
-OLDEST_OPSET, NEWEST_OPSET = 9, 29
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
 CONTEXT = ("version", "outputs", "final")
 """A converter may also ask for the opset that last changed its operator, for how many results
 count, and for whether these are one call's own results rather than part of a plan."""
