@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 ADDON = Path(__file__).parents[1] / "addons" / "kompute"
-LAYERS = ["values", "files", "executors", "host", "sensors", "nodes", "editor"]
+LAYERS = ["values", "files", "tokenizer", "executors", "host", "sensors", "nodes", "editor"]
 # The resources are plain data, which the host reads.
-RESOURCES = {"nodes/model.gd", "nodes/dataset.gd", "nodes/layers.gd"}
+RESOURCES = {"nodes/model.gd", "nodes/dataset.gd", "nodes/layers.gd", "nodes/tokenizer.gd"}
 
 
 def test_no_script_names_one_of_a_higher_layer():

@@ -31,6 +31,7 @@ def game(editor, tmp_path_factory):
     for folder in ("models", "drafts", "ignored"):
         (project.folder / folder).mkdir()
         model.save(project.folder / folder / "säved.kpmodel")
+    (project.folder / "models" / "tokenizer.json").write_text("{}")
     (project.folder / "ignored" / ".gdignore").touch()
     return project
 
@@ -50,7 +51,7 @@ def check_the_addon_is_whole(game, files):
         assert (name in files) == ("/editor/" not in name and script.name != "plugin.gd"), name
     assert files["models/säved.kpmodel"] == (game.folder / "models/säved.kpmodel").read_bytes()
     assert "kompute_plans/builtin.kpplan" in files
-    assert "addons/kompute/LICENSE" in files
+    assert {"addons/kompute/LICENSE", "models/tokenizer.json"} <= files.keys()
     assert not [name for name in files if "ignored/" in name or "/bin/" in name or ".py" in name]
     assert b"kompute" not in files.get(".godot/extension_list.cfg", b"")
     assert b"executable" not in files["addons/kompute/python.cfg"]

@@ -7,6 +7,7 @@ const Launcher := preload("../executors/python/launcher.gd")
 
 const ADDON := Launcher.ADDON + "/"
 const MODELS: Array[String] = ["kpmodel", "kpdata"]
+const TOKENIZERS := "*tokenizer.json"
 # The folders that hold a .gdignore are left out as well.
 const NOT_PACKED := "bin/* editor/* icons/* plugin.* kompute.* python.cfg *.uid *.import"
 
@@ -49,7 +50,7 @@ func leaves_out_the_addon() -> bool:
 ## The files to add as they are.
 func list() -> PackedStringArray:
 	for path in below("res://", true):
-		var is_model := path.get_extension().to_lower() in MODELS
+		var is_model := path.get_extension().to_lower() in MODELS or path.matchn(TOKENIZERS)
 		if (is_model or _is_for_the_game(path)) and not _is_excluded(path):
 			_listed[path] = true
 	return PackedStringArray(_listed.keys())
