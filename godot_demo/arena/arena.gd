@@ -1,22 +1,18 @@
-extends Control
+extends "../learning_demo.gd"
 ## Robots with ray sensors share one brain, and learn from rewards to find food and not to crash.
 
 const Forager := preload("forager.gd")
 const Grounds := preload("grounds.gd")
 
 const COUNT := 32
-const READING_SECONDS := 1.0
 const REMEMBERED_READINGS := 10
 
 var foragers: Array[Forager] = []
 
 # The meals and the crashes of all the robots, as x and y, for each of the latest readings.
 var _tallies := PackedVector2Array([Vector2.ZERO])
-var _seconds := 0.0
-var _next_reading := READING_SECONDS
 var _selected: Forager
 
-@onready var _brain: KomputeBrain = $Brain
 @onready var _grounds: Grounds = $Grounds
 
 
@@ -36,13 +32,6 @@ func _ready() -> void:
 
 func _exit_tree() -> void:
 	get_viewport().msaa_3d = Viewport.MSAA_DISABLED
-
-
-func _physics_process(delta: float) -> void:
-	_seconds += delta
-	if _seconds >= _next_reading:
-		_next_reading += READING_SECONDS
-		_take_reading()
 
 
 func _process(_delta: float) -> void:
@@ -72,38 +61,21 @@ func rates() -> Vector2:
 	var total := Vector2.ZERO
 	for tally in _tallies:
 		total += tally
-	return total * 60.0 / (COUNT * _tallies.size() * READING_SECONDS)
+	return total * 60.0 / (COUNT * _tallies.size() * _reading_seconds)
 
 
 func _take_reading() -> void:
 	%Meals.text = "%.0f" % rates().x
 	%Crashes.text = "%.1f" % rates().y
-	%Time.text = "%d s" % _seconds
 	%Plot.add_value(_brain.get_mean_reward())
 	_tallies = _tallies.slice(-REMEMBERED_READINGS)
 	_tallies.append(Vector2.ZERO)
 
 
+func _restart() -> void:
+	_tallies = [Vector2.ZERO]
+
+
 func _on_crashed(forager: Forager) -> void:
 	_tallies[-1].y += 1.0
 	forager.start_at(_grounds.free_place())
-
-
-func _on_brain_progress(_iteration: int, _loss: float) -> void:
-	%Status.text = _brain.get_device_reason()
-
-
-func _on_brain_failed(message: String) -> void:
-	%Status.text = message
-
-
-func _on_learn_toggled(is_on: bool) -> void:
-	_brain.mode = "reinforce" if is_on else "play"
-
-
-func _on_restart_pressed() -> void:
-	_brain.model = null
-	_tallies = [Vector2.ZERO]
-	_seconds = 0.0
-	_next_reading = READING_SECONDS
-	%Plot.clear()

@@ -1,4 +1,4 @@
-extends Control
+extends "../learning_demo.gd"
 ## 256 darts share one brain, and learn from rewards to fly past the pits to their beacons.
 
 const Course := preload("course.gd")
@@ -6,19 +6,16 @@ const Dart := preload("dart.gd")
 
 const COUNT := 256
 const REMEMBERED_FLIGHTS := 300
-const READING_SECONDS := 0.5
 
 var darts: Array[Dart] = []
 
 var _arrivals := PackedByteArray()
-var _seconds := 0.0
-var _next_reading := 0.0
 
-@onready var _brain: KomputeBrain = $Brain
 @onready var _swarm: MultiMesh = %Swarm.multimesh
 
 
 func _ready() -> void:
+	_reading_seconds = 0.5
 	_swarm.mesh = _make_arrow()
 	_swarm.instance_count = COUNT
 	for index in COUNT:
@@ -34,10 +31,7 @@ func _ready() -> void:
 func _physics_process(delta: float) -> void:
 	for dart in darts:
 		dart.fly(delta)
-	_seconds += delta
-	if _seconds >= _next_reading:
-		_next_reading += READING_SECONDS
-		_take_reading()
+	super(delta)
 
 
 func _process(_delta: float) -> void:
@@ -54,9 +48,14 @@ func arrival_share() -> float:
 
 func _take_reading() -> void:
 	%Arrivals.text = "%d%%" % roundi(100.0 * arrival_share())
-	%Time.text = "%d s" % _seconds
 	if _arrivals:
 		%Plot.add_value(_brain.get_mean_reward())
+
+
+func _restart() -> void:
+	_arrivals.clear()
+	for dart in darts:
+		dart.launch()
 
 
 func _make_arrow() -> ArrayMesh:
@@ -77,24 +76,6 @@ func _on_flight_ended(arrived: bool) -> void:
 		_arrivals.remove_at(0)
 
 
-func _on_brain_progress(iteration: int, _loss: float) -> void:
+func _on_brain_progress(iteration: int, loss: float) -> void:
+	super(iteration, loss)
 	%Updates.text = str(iteration)
-	%Status.text = _brain.get_device_reason()
-
-
-func _on_brain_failed(message: String) -> void:
-	%Status.text = message
-
-
-func _on_learn_toggled(is_on: bool) -> void:
-	_brain.mode = "reinforce" if is_on else "play"
-
-
-func _on_restart_pressed() -> void:
-	_brain.model = null
-	_arrivals.clear()
-	_seconds = 0.0
-	_next_reading = 0.0
-	%Plot.clear()
-	for dart in darts:
-		dart.launch()

@@ -191,7 +191,8 @@ func _look_for_sensors() -> void:
 		_found_sensors = Crowd.Sensors.of(self)
 		if _is_active and _found_sensors.size() > before:
 			_crowd.has_new_sensors = true
-		_crowd.has_sensors = _crowd.has_sensors or not _found_sensors.is_empty()
+		if _found_sensors:
+			_crowd.observer.has_sensors = true
 
 
 # Calling _mask() on each of a crowd that has none would cost a tenth of a decision.
@@ -226,7 +227,7 @@ func _update_membership(is_present: bool) -> void:
 		_roster = crowd.roster if crowd else null
 		_is_active = false
 		if _crowd:
-			_crowd.has_masks = _crowd.has_masks or _has_mask()
+			_crowd.observer.has_masks = _crowd.observer.has_masks or _has_mask()
 			_look_for_sensors()
 	if _crowd and _is_active == _is_disabled():
 		_is_active = not _is_active

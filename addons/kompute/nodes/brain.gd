@@ -49,7 +49,7 @@ const _HIDDEN_LAYERS: PackedInt32Array = [64, 64]
 		_redeclare()
 ## The physics ticks from one decision to the next. At 0 it waits for [method decide].
 @export_range(0, 60, 1, "or_greater") var decision_interval := 4
-## Lets other threads work while a crowd observes and acts, and keep its decisions for learning.
+## Lets other threads keep decisions for learning, and with [member delay_actions] run the policy.
 ## Agents act in the tick in which they observe, whether it is on or off.
 @export var threaded := true
 ## Has agents act one tick after they observe, or later on a busy machine, so that with
@@ -138,7 +138,7 @@ func get_rating() -> float:
 
 ## The mean total reward of its agents' last 100 episodes, or 0 before the first has ended.
 func get_mean_reward() -> float:
-	return _crowd.mean_reward() if _crowd else 0.0
+	return _crowd.journal.mean_reward() if _crowd else 0.0
 
 
 ## The number of agents that take part now, the player's included.
@@ -178,7 +178,7 @@ func _on_episode_ended(agent: Node, total_reward: float, last_reward: float) -> 
 	if self_play and _has_host() and _link.made.learning.explores():
 		_link.made.league.note_game(last_reward)
 	if not _episode_filter.is_valid() or _episode_filter.call(agent, total_reward):
-		_crowd.count_episode(total_reward)
+		_crowd.journal.count_episode(total_reward)
 	episode_ended.emit(total_reward)
 
 

@@ -64,7 +64,7 @@ func by_default_a_crowd_acts_on_what_it_sees_in_that_tick_unless_actions_are_del
 					check_close(puppets[index].row.slice(0, 2), [peeked[0], index / 1024.0])
 
 
-func by_default_a_crowd_that_is_decided_in_parts_learns():
+func by_default_a_large_crowd_learns():
 	brain.rollout = 2400
 	brain.batch_size = 600
 	brain.decision_interval = 1

@@ -2,8 +2,8 @@
 extends RefCounted
 ## One decision: agents observe, the policy answers, agents act, and all that is kept for learning.
 ##
-## A crowd is decided in parts. Another thread answers the first while the rest observe, and the
-## last while the first act. So agents act on what they see now, and the main thread hardly waits.
+## It has a part for the learners and, in self-play, one for their opponents. Another thread answers
+## only if agents will act later, since waiting for one is slower than doing the work.
 
 const BrainModel := preload("model.gd")
 const Crowd := preload("crowd.gd")
@@ -11,9 +11,6 @@ const Experience := preload("experience.gd")
 const Keeper := preload("keeper.gd")
 const Part := preload("part.gd")
 const Result := preload("../../values/result.gd")
-## Each part has a fixed cost, which fewer agents do not repay.
-const SMALLEST_PART := 256
-const MOST_PARTS := 2
 
 ## These say what to decide, before [method observe]. With no agents, it is for all.
 var agents := []
@@ -33,8 +30,8 @@ var _model: BrainModel
 var _settings: Dictionary
 var _is_threaded: bool
 var _parts: Array[Part] = []
-# Parts are answered one at a time, since two would only fight over Python's lock.
-var _turn := Mutex.new()
+# Held while parts are being answered.
+var _answering := Mutex.new()
 # The thread pool's.
 var _tasks := PackedInt64Array()
 
@@ -45,38 +42,19 @@ func _init(model: BrainModel, device: String, is_threaded: bool) -> void:
 	_is_threaded = is_threaded
 
 
-## How many agents each part has.
-@warning_ignore("integer_division")
-static func part_sizes(total: int, may_split: bool) -> Array[int]:
-	var count := clampi(total / SMALLEST_PART, 1, MOST_PARTS) if may_split else 1
-	var sizes: Array[int] = []
-	for index in count if total else 0:
-		sizes.append((total + index) / count)
-	return sizes
-
-
 ## Has the agents observe. If [param is_delayed], the caller will not [method act] at once.
-func observe(crowd: Crowd, may_split: bool, is_delayed: bool) -> void:
+func observe(crowd: Crowd, is_delayed: bool) -> void:
 	var sides := crowd.begin_step(agents, is_imitating, opponent != null)
-	var sizes := part_sizes(sides.x, may_split) + part_sizes(sides.y, may_split)
-	crowd.observer.takes_snapshots = crowd.has_sensors and _model.takes_snapshots(_settings)
-	var first := 0
-	for size in sizes:
-		var part := crowd.observe(first, size)
-		var question := part.question
-		part.opponent = opponent if first >= sides.x else null
-		question.explores = explores and not part.opponent
-		question.temperature = 1.0 if explores else temperature
-		question.key = _model.next_key()
-		_parts.append(part)
-		first += size
-		if question.snapshots:
-			_answered(part)
-		# Waiting for another thread is slower than doing the work.
-		elif _is_threaded and (is_delayed or sizes.size() > 1):
-			_tasks.append(WorkerThreadPool.add_task(_answered.bind(part), true))
-	step = crowd.end_step(first)
+	var observer := crowd.observer
+	observer.takes_snapshots = observer.has_sensors and _model.takes_snapshots(_settings)
+	if sides.x:
+		_add_part(crowd.observe(0, sides.x), null)
+	if sides.y:
+		_add_part(crowd.observe(sides.x, sides.y), opponent)
+	step = crowd.end_step(sides.x + sides.y)
 	learners = step.agents.slice(0, sides.x)
+	if _is_threaded and is_delayed:
+		_tasks.append(WorkerThreadPool.add_task(_answer_all, true))
 
 
 ## Whether no other thread is working on it.
@@ -87,7 +65,8 @@ func is_idle() -> bool:
 ## Hands the actions out, and keeps the decision in [param experience], which may be null.
 func act(crowd: Crowd, experience: Experience) -> Result:
 	has_acted = true
-	crowd.act(_parts, _answered)
+	_answer_all()
+	crowd.act(_parts)
 	if _is_threaded:
 		_tasks.append(WorkerThreadPool.add_task(_keep.bind(experience), true))
 	else:
@@ -105,16 +84,25 @@ func join() -> void:
 	_tasks.clear()
 
 
+func _add_part(part: Part, rival: BrainModel.ModelFile) -> void:
+	part.opponent = rival
+	part.question.explores = explores and not rival
+	part.question.temperature = 1.0 if explores else temperature
+	part.question.key = _model.next_key()
+	_parts.append(part)
+	# The pictures may have changed by the time that agents act.
+	if part.question.snapshots:
+		_answer_all()
+
+
 func _keep(experience: Experience) -> void:
 	Keeper.new(_model, _settings, step, experience).keep(_parts)
 
 
 # Whichever thread comes first does the work, so a busy thread pool holds nothing up.
-func _answered(part: Part) -> Part:
-	part.mutex.lock()
-	if not part.result:
-		_turn.lock()
-		part.result = _model.answer(part, _settings)
-		_turn.unlock()
-	part.mutex.unlock()
-	return part
+func _answer_all() -> void:
+	_answering.lock()
+	for part in _parts:
+		if not part.result:
+			part.result = _model.answer(part, _settings)
+	_answering.unlock()

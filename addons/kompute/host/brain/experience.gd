@@ -26,6 +26,8 @@ var followed: int
 ## It is 0 until a record has been added.
 var record_width := 0
 var examples := Examples.new()
+## Whether [method fit] has been given the sizes of the policy, which never change.
+var is_fitted := false
 
 # The rollout, the batch and the examples that were asked for.
 var _asked: Vector3i

@@ -67,6 +67,7 @@ func tick() -> void:
 	if _prepared_on != _node.device and not (_is_prepared and _is_training):
 		_prepare_for_the_crowd()
 	elif _is_prepared and (not _is_stuck or _ticks >= TICKS_UNTIL_RETRY):
+		learning.learn_if_due(_model_for(_node), _setting_names)
 		if not _node.threaded or _is_warm():
 			_ticks = 0
 			_begin_decision(_node.threaded, _node.delay_actions)
@@ -81,7 +82,7 @@ func decide(agents: Array) -> bool:
 			fail("decide() was given %s, which is not one of its agents in the tree." % [agent])
 			return false
 	_finish_decision()
-	return _check_model() and _begin_decision(false, false, agents)
+	return _get_ready() and _begin_decision(false, false, agents)
 
 
 ## Whether the latest decision failed.
@@ -125,7 +126,7 @@ func _tick_in_lockstep(interval: int) -> void:
 	if _decision and _decision.has_acted and _ticks < interval:
 		return
 	_finish_decision()
-	if interval > 0 and _ticks >= interval and _node._crowd.size() > 0 and _check_model():
+	if interval > 0 and _ticks >= interval and _node._crowd.size() > 0 and _get_ready():
 		_ticks = 0
 		_begin_decision(_node.threaded, _node.delay_actions)
 
@@ -145,10 +146,14 @@ func _follow_sensors() -> void:
 	_knows_sensors = _knows_sensors or sensors != null
 
 
-func _check_model() -> bool:
+# Checks the model and begins learning, however long that takes.
+func _get_ready() -> bool:
 	_follow_sensors()
-	var checked := _model_for(_node).check({"device": _node.device})
+	var model: BrainModel = _model_for(_node)
+	var checked := model.check({"device": _node.device})
 	_is_stuck = checked.failed
+	if not _is_stuck:
+		learning.learn_if_due(model, _setting_names)
 	return code_of(checked) == OK
 
 
@@ -190,19 +195,10 @@ func _deciding_device() -> String:
 	return _prepared_on if _is_prepared and _is_training else _node.device
 
 
-# On the renderer each part would wait its own turn behind the frame's drawing.
-func _may_split(model: BrainModel) -> bool:
-	var has_python := not (model.placement.skips_python or _deciding_device() == "renderer")
-	return has_python and not _node.delay_actions
-
-
 func _is_warm() -> bool:
-	var model: BrainModel = _model_for(_node)
-	learning.learn_if_due(model, _setting_names)
-	var sizes := Decision.part_sizes(_node._crowd.roster.size(), _may_split(model))
 	var mode := "reinforce" if learning.explores() else "play"
 	var settings := {"device": _deciding_device(), "mode": mode, "self_play": _node.self_play}
-	return _warm_up.is_ready(model, settings, sizes)
+	return _warm_up.is_ready(_model_for(_node), settings, _node._crowd.roster.size())
 
 
 func _begin_decision(is_threaded: bool, is_delayed: bool, agents := []) -> bool:
@@ -210,7 +206,6 @@ func _begin_decision(is_threaded: bool, is_delayed: bool, agents := []) -> bool:
 	var crowd: Crowd = _node._agents()
 	if crowd.spaces != model.spaces:
 		crowd.restart(model.spaces, model.memory_width)
-	learning.learn_if_due(model, _setting_names)
 	var decision := Decision.new(model, _deciding_device(), is_threaded)
 	decision.agents.assign(agents)
 	decision.explores = learning.explores()
@@ -219,7 +214,7 @@ func _begin_decision(is_threaded: bool, is_delayed: bool, agents := []) -> bool:
 	if _node.self_play and decision.explores:
 		decision.opponent = league.opponent_of(model.latest())
 	_is_deciding = true
-	decision.observe(crowd, is_threaded and _may_split(model), is_delayed)
+	decision.observe(crowd, is_delayed)
 	_is_deciding = false
 	# An agent's callback may have changed the model.
 	if model != _opened:

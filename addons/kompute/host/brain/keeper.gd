@@ -20,10 +20,13 @@ func _init(model: BrainModel, settings: Dictionary, step: Step, experience: Expe
 	_model = model
 	_settings = settings
 	_step = step
-	_experience = experience if experience and model.policy else Experience.new(1, 1, 1)
+	_experience = experience if model.policy else null
 
 
 func keep(parts: Array[Part]) -> void:
+	if not _experience:
+		_find_faults()
+		return
 	_fit_experience()
 	_note_rewards(_step.removed, _step.removed_rewards)
 	_note_rewards(_step.terminated, _step.terminated_rewards)
@@ -31,7 +34,7 @@ func keep(parts: Array[Part]) -> void:
 	if _step.truncated:
 		_note_truncations()
 	_experience.end(_step.removed, Experience.LEFT)
-	if _step.shown and _model.policy:
+	if _step.shown:
 		_note_demonstrations()
 	_note_rewards(_step.agents, _step.rewards)
 	for part in parts:
@@ -41,9 +44,20 @@ func keep(parts: Array[Part]) -> void:
 			_experience.end(part.agents, Experience.LEFT)
 
 
+func _find_faults() -> void:
+	Screen.clean(_step.faults, _step.removed, _step.removed_rewards, "reward")
+	Screen.clean(_step.faults, _step.terminated, _step.terminated_rewards, "reward")
+	Screen.clean(_step.faults, _step.truncated, _step.truncated_rewards, "reward")
+	Screen.clean(_step.faults, _step.agents, _step.rewards, "reward")
+	_screen(_step.truncated, _step.final_observations)
+
+
+# The width of a record with images is known only once the policy has been asked something.
 func _fit_experience() -> void:
-	if _model.policy:
-		_experience.fit(_model.policy.image_record_width, _model.memory_width > 0)
+	var width := _model.policy.image_record_width
+	if not _experience.is_fitted and (width or not _model.spaces.observations.has_images):
+		_experience.fit(width, _model.memory_width > 0)
+		_experience.is_fitted = true
 
 
 func _note_rewards(agents: PackedInt64Array, rewards: PackedFloat32Array) -> void:

@@ -16,7 +16,10 @@ const LEFT_OUT := ". Such steps are kept out of training."
 
 ## It is null until the brain can decide.
 var spaces: Spaces
-## Whether [method rows] leaves pictures on the GPU, as the snapshots of a part's question.
+## Whether any agent has had a mask or sensors. Until then, none is asked for them.
+var has_masks := false
+var has_sensors := false
+## Whether [method ask] leaves pictures on the GPU, as the snapshots of a part's question.
 var takes_snapshots := false
 
 var _snapshots := Snapshots.new()
@@ -24,18 +27,50 @@ var _snapshots := Snapshots.new()
 
 ## An agent's row of observations, or nothing if it cannot be used.
 func observation(agent: Node) -> PackedFloat32Array:
-	return completed(agent, agent._observe() if spaces.observed.width else null)
+	return _row_from(agent, agent._observe() if spaces.observed.width else null)
 
 
-## The same, from what its [method KomputeAgent._observe] gave.
-func completed(agent: Node, seen: Variant) -> PackedFloat32Array:
-	_prepare_sensors(agent)
-	return _completed(agent, _own(seen), null, 0)
+## Asks a run of [param agents] what they see and may do. The row of one that is left out of the
+## part has zeros. An agent that leaves meanwhile must become null among them.
+func ask(agents: Array[Node], first: int, count: int) -> Part:
+	var part := Part.new()
+	var rows := _sensed_rows if has_sensors or spaces.sensors else _plain_rows
+	part.question.count = count
+	part.question.observations = rows.call(agents, first, count, part)
+	if has_masks and spaces.actions.choices:
+		_add_masks(agents, first, count, part)
+	return part
 
 
-## The flat rows of a run of [param agents], with zeros for each that it leaves out of [param part].
-## An agent that leaves meanwhile must become null among them.
-func rows(agents: Array[Node], first: int, count: int, part: Part) -> PackedFloat32Array:
+## The row of actions that a player's agent has given, or nothing if it cannot be used.
+func action(agent: Node, shown: Variant) -> PackedFloat32Array:
+	return _value(agent, "action", spaces.actions.row(shown))
+
+
+## Each fault is an agent's id and a sentence.
+func report(faults: Array[Array]) -> void:
+	for fault in faults:
+		_report(instance_from_id(fault[0]), fault[1])
+
+
+# A crowd spends most of a decision in this loop, so the usual answer takes the fewest steps.
+func _plain_rows(agents: Array[Node], first: int, count: int, part: Part) -> PackedFloat32Array:
+	var width := spaces.observations.width
+	var flat := PackedFloat32Array()
+	for slot in range(first, first + count):
+		var agent := agents[slot]
+		var seen: Variant = agent._observe() if agent else null
+		if seen is PackedFloat32Array and len(seen) == width:
+			flat.append_array(seen)
+			continue
+		var row := _row_from(agents[slot], seen) if agents[slot] else PackedFloat32Array()
+		if row.is_empty():
+			part.left_out[slot - first] = false
+		flat.append_array(row if row else Floats.filled(width))
+	return flat
+
+
+func _sensed_rows(agents: Array[Node], first: int, count: int, part: Part) -> PackedFloat32Array:
 	# Agents go first, since they may move things. Then their cameras can all share one render.
 	var own: Array[Result] = []
 	for slot in range(first, first + count):
@@ -55,20 +90,23 @@ func rows(agents: Array[Node], first: int, count: int, part: Part) -> PackedFloa
 	return flat
 
 
-## A row with 1 for each choice that an agent may not make, or nothing if its mask cannot be used.
-func forbidden(agent: Node) -> PackedFloat32Array:
-	return _value(agent, "mask", spaces.actions.forbidden(agent._mask()))
+# An agent whose mask cannot be used gets no action, since any might be against the rules.
+func _add_masks(agents: Array[Node], first: int, count: int, part: Part) -> void:
+	var free := Floats.filled(spaces.actions.choices)
+	for row in count:
+		var agent := agents[first + row]
+		var marks := free
+		if agent:
+			marks = _value(agent, "mask", spaces.actions.forbidden(agent._mask()))
+		if marks.is_empty():
+			part.left_out[row] = true
+		part.question.forbidden.append_array(marks if marks else free)
 
 
-## The row of actions that a player's agent has given, or nothing if it cannot be used.
-func action(agent: Node, shown: Variant) -> PackedFloat32Array:
-	return _value(agent, "action", spaces.actions.row(shown))
-
-
-## Each fault is an agent's id and a sentence.
-func report(faults: Array[Array]) -> void:
-	for fault in faults:
-		_report(instance_from_id(fault[0]), fault[1])
+# From what an agent's _observe() gave.
+func _row_from(agent: Node, seen: Variant) -> PackedFloat32Array:
+	_prepare_sensors(agent)
+	return _completed(agent, _own(seen), null, 0)
 
 
 static func _prepare_sensors(agent: Node) -> void:

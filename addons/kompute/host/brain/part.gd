@@ -18,8 +18,6 @@ var result: Result
 var answer := Answer.new()
 ## Each is an agent and a sentence.
 var faults: Array[Array] = []
-## Held while the part is being answered.
-var mutex := Mutex.new()
 
 ## Some of an agent's columns of flat rows.
 @warning_ignore("integer_division")

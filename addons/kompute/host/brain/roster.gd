@@ -55,6 +55,14 @@ func take_reward(agent: Node) -> float:
 	return reward
 
 
+## Replaces the actions of the slots from [param first] on with these rows.
+func put_actions(first: int, rows: PackedFloat32Array) -> void:
+	var later := actions.slice(first * action_width + rows.size())
+	actions.resize(first * action_width)
+	actions.append_array(rows)
+	actions.append_array(later)
+
+
 func close_gaps() -> void:
 	_gaps.sort()
 	_gaps.reverse()

@@ -11,13 +11,14 @@ var _begun: Dictionary[Array, bool] = {}
 var _task := -1
 
 
-## Whether parts of these sizes can be answered without a long wait. If not, ask again later.
+## Whether so many agents can be answered without a long wait. If not, ask again later.
 ## [param settings] are those of the model's [code]prepare[/code], but for the number of agents.
-func is_ready(model: BrainModel, settings: Dictionary, sizes: Array[int]) -> bool:
-	var key := settings.values() + sizes.map(nearest_po2)
+func is_ready(model: BrainModel, settings: Dictionary, agents: int) -> bool:
+	var key := settings.values() + [nearest_po2(agents)]
 	if _task < 0 and key not in _begun:
 		_begun[key] = true
-		_task = WorkerThreadPool.add_task(_run.bind(model, settings, sizes), true)
+		var work := _run.bind(model, settings.merged({"agents": agents}))
+		_task = WorkerThreadPool.add_task(work, true)
 		var deadline := Time.get_ticks_usec() + WAIT_USEC
 		while Time.get_ticks_usec() < deadline and not WorkerThreadPool.is_task_completed(_task):
 			OS.delay_usec(100)
@@ -33,6 +34,5 @@ func join() -> void:
 
 
 # A failure comes again in the decision, which reports it.
-static func _run(model: BrainModel, settings: Dictionary, sizes: Array[int]) -> void:
-	for size in sizes:
-		model.prepare(settings.merged({"agents": size}))
+static func _run(model: BrainModel, settings: Dictionary) -> void:
+	model.prepare(settings)

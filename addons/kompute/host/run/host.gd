@@ -6,18 +6,14 @@ extends "../host.gd"
 signal ended(ok: bool, error: String)
 
 const Checkpoint := preload("../../files/checkpoint.gd")
-const Checks := preload("../checks.gd")
 const Clock := preload("clock.gd")
 const Episodes := preload("episodes.gd")
 const ModelFile := preload("../../files/model_file.gd")
 const Output := preload("output.gd")
-const ProgressDisplay := preload("progress_bar.gd")
+const Reporter := preload("reporter.gd")
+const Schedule := preload("schedule.gd")
 const Trainee := preload("trainee.gd")
 const Watchdog := preload("watchdog.gd")
-const REPORT_INTERVAL_MS := 250
-## By default a run has at most so many evaluations, and trains for this many times their steps.
-const MOST_EVALUATIONS := 20
-const TRAINING_PER_EVALUATION := 4
 
 var checkpoint := Checkpoint.new()
 ## It is null unless the run is under way.
@@ -27,14 +23,9 @@ var _trainee: Trainee
 var _watchdog: Watchdog
 var _clock: Clock
 var _output: Output
-var _display: ProgressDisplay
+var _reporter: Reporter
 var _best: ModelFile
-var _evaluates_at := 0
-# The steps and the time as this run began or resumed, and the time of the latest report.
-var _first_steps := 0
-var _began_ms := 0
-var _reported_ms := 0
-var _seconds_before := 0.0
+var _schedule: Schedule
 
 
 func close() -> void:
@@ -61,28 +52,21 @@ func start(brain: Node) -> void:
 		announce_end(false, opened.error)
 		return
 	seed(brain.seed + checkpoint.steps)
-	_first_steps = checkpoint.steps
-	_seconds_before = checkpoint.seconds
-	_began_ms = Time.get_ticks_msec()
 	_trainee = trainee
 	_watchdog = Watchdog.new()
 	episodes = Episodes.new(brain.get_decision_count() > 0)
 	_clock = Clock.new(_node.get_tree())
-	_display = ProgressDisplay.new()
-	_display.visible = _node.show_progress
-	_node.add_child(_display, false, Node.INTERNAL_MODE_BACK)
+	_reporter = Reporter.new(_node, checkpoint, _output)
 	trainee.take_over(checkpoint.optimizer)
 	trainee.learning.observed.connect(_on_observed)
 	trainee.learning.kept.connect(_on_kept)
 	brain._episode_filter = episodes.note_end
 	brain.tree_exiting.connect(cancel)
-	_schedule_evaluation(0)
-	if checkpoint.steps > 0:
-		print("Resuming %s at step %d." % [_output.checkpoint_path, checkpoint.steps])
+	_schedule = Schedule.new(_node, brain, checkpoint)
 	var is_scored := is_finite(checkpoint.best_score)
 	if is_scored and trainee.is_in_self_play():
 		trainee.resume_rating(checkpoint.best_score)
-	if is_scored and _has_reached_goal(checkpoint.best_score):
+	if is_scored and _schedule.has_reached_goal(checkpoint.best_score):
 		_end(true, "")
 		return
 	# What the brain already knows is the score to beat.
@@ -111,16 +95,9 @@ func set_level(level: int) -> void:
 
 
 func _open(trainee: Trainee) -> Result:
-	var problems: Array[String] = [
-		Checks.count("steps", _node.steps, 1, 1 << 53),
-		Checks.count("evaluation_interval", _node.evaluation_interval, 0, 1 << 53),
-		Checks.count("evaluation_episodes", _node.evaluation_episodes),
-		Checks.count("longest_episode", _node.longest_episode),
-		Checks.unless(not is_nan(_node.target_score), "target_score", NAN, "a number, or INF"),
-		"Another run is training this brain." if trainee.learning.is_in_lockstep else "",
-	]
-	if Checks.first(problems):
-		return Result.failure(Checks.first(problems))
+	var problem := Schedule.problem_with(_node)
+	if problem or trainee.learning.is_in_lockstep:
+		return Result.failure(problem if problem else "Another run is training this brain.")
 	_output = Output.new(_node.get_model_path())
 	var brain := trainee.brain
 	var own: PackedByteArray = brain.model.content if brain.model else PackedByteArray()
@@ -156,7 +133,7 @@ func _on_kept() -> void:
 	elif episodes.evaluation:
 		if episodes.evaluation.is_over():
 			_end_evaluation()
-	elif checkpoint.steps >= mini(_evaluates_at, _node.steps):
+	elif _schedule.is_evaluation_due():
 		_begin_evaluation()
 	_report_progress()
 
@@ -196,37 +173,24 @@ func _conclude(score: float, played: int, decisions: int) -> void:
 	row += [reward, _trainee.loss(), level, rating]
 	# A spreadsheet may have the log locked, which is no reason to stop.
 	value_of(_output.add_to_log(row), null)
-	var verdict := "the best so far" if is_best else "the best is %.3f" % checkpoint.best_score
-	_display.clear()
-	print("Step %d: score %.3f, %s." % [checkpoint.steps, score, verdict])
-	_schedule_evaluation(decisions)
+	_reporter.report_score(score, is_best)
+	_schedule.plan_evaluation(decisions)
 	_node.evaluated.emit(score)
-	if episodes and _has_reached_goal(score if checkpoint.level == level else -INF):
+	if episodes and _schedule.has_reached_goal(score if checkpoint.level == level else -INF):
 		_end(true, "")
 	elif episodes and checkpoint.level != level:
 		value_of(_save(false), null)
 
 
-func _schedule_evaluation(decisions_in_last: int) -> void:
-	var least: int = maxi(ceili(_node.steps / float(MOST_EVALUATIONS)), _trainee.brain.rollout)
-	var usual := maxi(least, TRAINING_PER_EVALUATION * decisions_in_last)
-	var interval: int = _node.evaluation_interval
-	_evaluates_at = checkpoint.steps + (interval if interval else usual)
-
-
-func _has_reached_goal(score: float) -> bool:
-	return checkpoint.steps >= _node.steps or score >= _node.target_score
-
-
 func _is_learning_nothing() -> bool:
 	var agents := episodes.agent_count(_trainee.brain.get_agent_count())
-	var steps := checkpoint.steps - _first_steps
+	var steps := _reporter.new_steps()
 	var is_overdue := Watchdog.expects_a_rollout(steps, _trainee.brain.rollout, agents)
 	return is_overdue and _trainee.learning.rollouts == 0
 
 
 func _save(is_best: bool) -> Result:
-	checkpoint.seconds = _seconds_before + (Time.get_ticks_msec() - _began_ms) / 1000.0
+	checkpoint.seconds = _reporter.seconds()
 	checkpoint.optimizer = _trainee.learning.optimizer()
 	return _output.save(checkpoint, _trainee.policy(), is_best)
 
@@ -241,7 +205,7 @@ func _end(ok: bool, error: String) -> void:
 	_trainee.brain._episode_filter = Callable()
 	_trainee.brain.tree_exiting.disconnect(cancel)
 	_trainee.learning.catch_up()
-	var has_trained := checkpoint.steps > _first_steps and _trainee.policy() != null
+	var has_trained := _reporter.new_steps() > 0 and _trainee.policy() != null
 	var saved := _save(false) if has_trained else Result.of()
 	error = error if error else saved.error
 	ok = ok and not error
@@ -249,25 +213,10 @@ func _end(ok: bool, error: String) -> void:
 		_trainee.brain.load_model(_output.model_path)
 	_trainee.hand_back(_best if ok else null)
 	_trainee = null
-	_display.clear()
-	if ok:
-		print("Finished at step %d. The best model is %s." % [checkpoint.steps, _output.model_path])
-	elif has_trained and not saved.failed:
-		print("Stopped at step %d, and wrote %s." % [checkpoint.steps, _output.checkpoint_path])
-	_display.queue_free()
+	_reporter.report_end(ok, has_trained and not saved.failed)
 	announce_end(ok, error)
 
 
 func _report_progress() -> void:
-	var now := Time.get_ticks_msec()
-	if not episodes or now - _reported_ms < REPORT_INTERVAL_MS:
-		return
-	_reported_ms = now
-	if _node.show_progress:
-		var rate := 1000.0 * (checkpoint.steps - _first_steps) / maxi(now - _began_ms, 1)
-		var text := "%d of %d steps, %d a second" % [checkpoint.steps, _node.steps, rate]
-		text += ", best %.3f" % checkpoint.best_score if is_finite(checkpoint.best_score) else ""
-		var reward: float = _trainee.brain.get_mean_reward()
-		text += ", evaluating" if episodes.evaluation else ", reward %.3f" % reward
-		_display.show_progress(minf(checkpoint.steps / float(_node.steps), 1.0), text)
-	_node.progress.emit(checkpoint.steps)
+	if episodes:
+		_reporter.report_progress(_trainee.brain, episodes.evaluation != null)
