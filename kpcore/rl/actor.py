@@ -66,6 +66,7 @@ def products_for(design: Design) -> int:
 def _outputs(design: Design, given: Names, wanted: Names, rows: int | None) -> list[Value]:
     tensors = {name: variable(name, shape) for name, shape in design.tensors.items()}
     widths = design.row_inputs | {"uniform": design.uniforms, "temperature": 1}
+    widths["no_mask"] = design.choices
     inputs = {name: variable(name, (rows or 1, widths[name])) for name in given}
     if wanted == ("stored",):
         return [design.stored(inputs["x"])]

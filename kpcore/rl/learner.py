@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sized
@@ -18,7 +20,7 @@ from kpcore.graph.value import Array
 from kpcore.nn.checks import chosen
 from kpcore.rl.examples import Examples
 from kpcore.rl.policy import Policy
-from kpcore.rl.rollout import Rollouts, looked_up
+from kpcore.rl.rollout import Rollouts
 from kpcore.rl.settings import Settings
 from kpcore.rl.spaces import is_modest
 from kpcore.rl.updating import Updater
@@ -90,7 +92,9 @@ class Learner:
         if action_mask is not None:
             forbidden, unmasked = spaces.forbidden(action_mask, len(ids))
             policy._notes["masked"] = True
-        given = {"x": rows, "forbidden": forbidden} if design.choices else {"x": rows}
+        given = {"x": rows}
+        if design.choices:
+            given["no_mask" if action_mask is None else "forbidden"] = forbidden
         if design.memory:
             given["memory"] = self._memory_of(ids)
         wanted = ("actions", "records") if explore else ("actions",)
@@ -114,7 +118,8 @@ class Learner:
         """Add to what each agent's latest decision has earned."""
         ids, faults = _as_ids(agents), {}
         try:
-            numbers = np.full(len(ids), np.asarray(amounts, float))
+            numbers = np.empty(len(ids))
+            numbers[:] = np.asarray(amounts, float)
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"The rewards are {amounts!r:.80}. Give one number, or one for each of the "
@@ -127,10 +132,12 @@ class Learner:
                 faults[row] = f"its reward is {numbers[row]:g}, {expected}"
             numbers[~sound] = 0
         with self._lock:
-            self._rollouts.cut(ids[row] for row in faults)
+            if faults:
+                self._rollouts.cut(ids[row] for row in faults)
             self._rollouts.reward(ids, numbers)
-            totals = looked_up(self._returns, ids, 0.0) + numbers
-            self._returns.update(zip(ids, totals.tolist(), strict=True))
+            before = map(self._returns.get, ids, itertools.repeat(0.0))
+            totals = map(operator.add, before, numbers.tolist())
+            self._returns.update(zip(ids, totals, strict=True))
         self._report(ids, faults, "reward")
 
     def terminate(self, agents: ArrayLike) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,12 +15,6 @@ SPARE = -1
 """A slot after the last reward and link. It takes the writes for agents that are not followed."""
 PATIENCE = 64
 """While others wait for a place, an agent that skips about this many decisions loses its own."""
-
-
-def looked_up(table: Mapping[int, float], agents: Sequence[int], missing: float) -> Array:
-    """Each agent's entry, as the type of `missing`. A loop in Python would slow a crowd down."""
-    entries = map(table.get, agents, itertools.repeat(missing))
-    return np.fromiter(entries, type(missing), len(agents))
 
 
 class Rollouts:
@@ -43,7 +37,7 @@ class Rollouts:
         """Link on a record for each agent. `last` ones only lend their values, and end a chain."""
         if self._turned_away >= PATIENCE * self._sizes.followed:
             self._release_idle()
-        before = looked_up(self.latest, agents, SPARE)
+        before = self._open_records(agents)
         room = 0 if last else self._sizes.followed - len(self.latest)
         if len(agents) > room and np.count_nonzero(new := before == SPARE) > room:
             kept = np.flatnonzero(~new | (new.cumsum() <= room))
@@ -62,7 +56,7 @@ class Rollouts:
             self._carry_over(self._records, self._rewards)
 
     def reward(self, agents: Sequence[int], amounts: Array) -> None:
-        self._rewards[looked_up(self.latest, agents, SPARE)] += amounts
+        self._rewards[self._open_records(agents)] += amounts
 
     def terminate(self, agents: Sequence[int]) -> None:
         self._end(agents, TERMINATED)
@@ -80,6 +74,10 @@ class Rollouts:
         """The rollout that is being gathered, by the plan's names."""
         rewards, links = self._rewards[:SPARE], self._links[:SPARE]
         return {"records": self._records, "rewards": rewards, "links": links}
+
+    def _open_records(self, agents: Sequence[int]) -> Array:
+        """A loop in Python would slow a crowd down."""
+        return np.fromiter(map(self.latest.get, agents, itertools.repeat(SPARE)), int, len(agents))
 
     def _end(self, agents: Sequence[int], link: int) -> None:
         for agent in self.latest.keys() & agents:

@@ -211,6 +211,9 @@ def is_modest(numbers: Array) -> bool:
 
 
 def _screened(data: Any, width: int, noun: str) -> tuple[Array, dict[int, str]]:
+    is_usual = type(data) is np.ndarray and data.dtype == np.float32 and data.shape[1:] == (width,)
+    if is_usual and is_modest(data):
+        return data.copy(), {}
     if not isinstance(data, Sequence) and np.ndim(data) == 0:
         raise InputError(f"The {noun}s are {data!r:.80}. Give a list, with one for each agent.")
     faults = {}

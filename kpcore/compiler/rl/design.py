@@ -194,7 +194,8 @@ class Design:
     ) -> dict[str, Value]:
         """The outputs by port, from `row_inputs`. Without a temperature, the likeliest actions.
 
-        With one, `given` has random numbers too, as "uniform". It may lack "forbidden".
+        With one, `given` has random numbers too, as "uniform". It may lack "forbidden", or have
+        zeros in its place as "no_mask", which only go into the records.
         """
         plain, planes = separated(self.observations, given["x"])
         planes = [_standard(tensors, *pair) for pair in zip(self.images, planes, strict=True)]
@@ -203,7 +204,7 @@ class Design:
             found["next_memory"] = self.remembered(tensors, x, given["memory"])
             x = joined([x, found["next_memory"]])
         outputs, forbidden = self.tower("actor", tensors, x), given.get("forbidden")
-        draws, actions, shares, first = [], [], [], 0
+        draws, actions, shares, chances, first = [], [], [], [], 0
         for head, own, spread in self._heads(tensors, outputs, forbidden):
             if temperature is None:
                 draws.append(head.likeliest(own))
@@ -212,12 +213,13 @@ class Design:
                 draws.append(head.sample(own, spread, dice, temperature))
             first += head.uniforms
             actions.append(head.action(draws[-1]))
+            chances.append(head.judge(own, spread, draws[-1])[0])
             shares += [head.probabilities(own)] if isinstance(head, Choice) else []
         found |= {"actions": joined(actions)} | (
             {"probabilities": joined(shares)} if shares else {}
         )
-        chance, _ = self.judge(tensors, outputs, joined(draws), forbidden)
-        kept = [given[name] for name in ("memory", "forbidden") if name in given]
+        chance = functools.reduce(operator.add, chances)
+        kept = [given[name] for name in ("memory", "forbidden", "no_mask") if name in given]
         return found | {"records": joined([self.stored(given["x"]), *kept, *draws, chance])}
 
     def judge(

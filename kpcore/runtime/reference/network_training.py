@@ -15,6 +15,8 @@ from kpcore.graph.value import Array
 from kpcore.runtime.reference.network_math import Work, floats
 
 KEYS_AT_ONCE = 4096
+# A field of a ctypes structure is read several times as fast as one of a numpy record.
+_Control: Any = np.ctypeslib.as_ctypes_type(CONTROL)  # type: ignore[arg-type]
 
 
 @functools.lru_cache(maxsize=4)
@@ -52,14 +54,14 @@ def _mixed(first: int, second: int) -> int:
 
 
 def _parts(control: Array) -> tuple[Any, Any, Array]:
-    record = control.view(CONTROL)[0]
-    return record["settings"], record["state"], record["history"]
+    record = _Control.from_buffer(control)
+    return record.settings, record.state, control.view(CONTROL)[0]["history"]
 
 
 def _phase_rows(settings: Any, state: Any, validating: int) -> int:
     if validating:
-        return int(settings["validation_rows"])
-    return int(state["epoch_rows"] if state["cursor"] else settings["rows"])
+        return int(settings.validation_rows)
+    return int(state.epoch_rows if state.cursor else settings.rows)
 
 
 def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> Work:
@@ -67,71 +69,73 @@ def batch(dispatch: Dispatch, arena: Array, control: Array, chunk: Array) -> Wor
     settings, state, _ = _parts(control)
     records = floats(chunk, 0, held, width)
     out, slots = floats(arena, field, size, width), np.arange(size)
+    are_live, row_keys = (floats(arena, at if leads else field, size) for at in (marks, keys))
 
     def work() -> None:
-        if state["phase"] != validating:
+        if state.phase != validating:
             return
-        count, cursor = _phase_rows(settings, state, validating), int(state["cursor"])
-        live, seed = min(size, count - cursor), int(settings["seed"])
-        rows = cursor + np.minimum(slots, live - 1)
+        count, cursor, seed = _phase_rows(settings, state, validating), state.cursor, settings.seed
+        live = min(size, count - cursor)
+        rows = cursor + (slots if live == size else np.minimum(slots, live - 1))
+        skipped = 0 if validating else settings.validation_rows
         if not validating:
-            order = epoch_order(count, seed, int(state["epoch"]))
-            rows = int(settings["validation_rows"]) + order[rows]
-        if split := int(settings["split_rows"]):
+            rows = skipped + epoch_order(count, seed, state.epoch)[rows]
+        if split := settings.split_rows:
             rows = np.where(
                 rows < split, epoch_order(split, seed, -1).take(rows, mode="clip"), rows
             )
-        here = (rows >= first) & (rows < first + held)
-        if here.all():
-            out[:] = records[rows - first]
+        if first == 0 and max(skipped + count, split) <= held:
+            records.take(rows, 0, out, "clip")
         else:
+            here = (rows >= first) & (rows < first + held)
             out[here] = records[rows[here] - first]
         if leads:
-            floats(arena, marks, size)[:] = slots < live
-            block, place = divmod(int(state["step"]), max(1, KEYS_AT_ONCE // size))
-            floats(arena, keys, size)[:] = _row_keys(seed, block, size)[place]
+            are_live[:live], are_live[live:] = 1, 0
+            block, place = divmod(state.step, max(1, KEYS_AT_ONCE // size))
+            row_keys[:] = _row_keys(seed, block, size)[place]
 
     return work
 
 
 def _scheduled_rate(settings: Any, step: int) -> float:
-    rate, warmup = float(settings["rate"]), int(settings["warmup"])
+    rate: float = settings.rate
+    warmup: int = settings.warmup
     if step < warmup:
         return rate * (step + 1) / warmup
-    if steps := int(settings["cosine_steps"]):
+    if steps := settings.cosine_steps:
         height = 0.5 + 0.5 * math.cos(math.pi * min((step - warmup) / steps, 1))
-        return height * rate + (1 - height) * float(settings["final_rate"])
-    every = int(settings["decay_every"])
-    return rate * float(settings["decay_factor"]) ** ((step - warmup) // every) if every else rate
+        return height * rate + (1 - height) * float(settings.final_rate)
+    every: int = settings.decay_every
+    return rate * float(settings.decay_factor) ** ((step - warmup) // every) if every else rate
 
 
 def decide(dispatch: Dispatch, arena: Array, control: Array) -> Work:
     validating, size, loss, norm, parts, pitch = dispatch.push[:6]
     losses = floats(arena, loss, (parts - 1) * pitch + 1)[:: pitch or 1]
-    settings, state, history = _parts(control)
+    squares, (settings, state, history) = floats(arena, norm, 1), _parts(control)
 
     def work() -> None:
-        state["action"] = Action.NONE
-        if state["phase"] != validating:
+        state.action = Action.NONE
+        if state.phase != validating:
             return
         count = _phase_rows(settings, state, validating)
-        live = min(size, count - int(state["cursor"]))
-        mean, squared = losses.sum() / live, floats(arena, norm, 1)[0]
+        live = min(size, count - state.cursor)
+        mean, squared = np.add.reduce(losses) / live, squares[0]
         if not (math.isfinite(mean) and (validating or math.isfinite(squared))):
-            state["loss"], state["phase"], state["action"] = mean, Phase.DIVERGED, Action.ROLL_BACK
+            state.loss, state.phase, state.action = mean, Phase.DIVERGED, Action.ROLL_BACK
             return
         if not validating:
-            state["loss"], state["epoch_rows"], state["action"] = mean, count, Action.STEP
-            state["step_rate"] = _scheduled_rate(settings, int(state["step"]))
-            clip, length = settings["clip_norm"], math.sqrt(squared) / live
-            state["gradient_scale"] = (min(1, clip / (length + 1e-6)) if clip else 1) / live
-            state["first_mass"] += settings["first_gain"] * (1 - state["first_mass"])
-            state["second_mass"] += settings["second_gain"] * (1 - state["second_mass"])
-            state["step"] += 1
-        state["loss_sum"] += mean * (live / count)
-        state["cursor"] += live
-        if state["cursor"] == count:
-            history[state["epoch"] % HISTORY, validating] = state["loss_sum"]
+            state.loss, state.epoch_rows, state.action = mean, count, Action.STEP
+            state.step_rate = _scheduled_rate(settings, state.step)
+            clip, length = np.float32(settings.clip_norm), math.sqrt(squared) / live
+            state.gradient_scale = min(1, float(clip / (length + 1e-6)) if clip else 1) / live
+            state.first_mass += settings.first_gain * (1 - np.float32(state.first_mass))
+            state.second_mass += settings.second_gain * (1 - np.float32(state.second_mass))
+            state.step += 1
+        state.loss_sum += mean * (live / count)
+        state.cursor += live
+        if state.cursor == count:
+            history[state.epoch % HISTORY, validating] = state.loss_sum
             _end_phase(settings, state, validating)
 
     return work
@@ -139,49 +143,59 @@ def decide(dispatch: Dispatch, arena: Array, control: Array) -> Work:
 
 def _end_phase(settings: Any, state: Any, validating: int) -> None:
     if validating:
-        state["waited"] += 1
-        if state["loss_sum"] < state["best_loss"]:
-            state["best_loss"], state["waited"] = state["loss_sum"], 0
-            state["action"] = Action.KEEP_BEST
-    state["cursor"] = state["loss_sum"] = 0
-    if not validating and settings["validation_rows"]:
-        state["phase"] = Phase.VALIDATING
+        state.waited += 1
+        if state.loss_sum < state.best_loss:
+            state.best_loss, state.waited = state.loss_sum, 0
+            state.action = Action.KEEP_BEST
+    state.cursor = state.loss_sum = 0
+    if not validating and settings.validation_rows:
+        state.phase = Phase.VALIDATING
         return
-    state["epoch"] += 1
-    if 0 < settings["patience"] <= state["waited"]:
-        state["phase"] = Phase.STALLED
+    state.epoch += 1
+    if 0 < settings.patience <= state.waited:
+        state.phase = Phase.STALLED
     else:
-        more = state["epoch"] < settings["last_epoch"]
-        state["phase"] = Phase.TRAINING if more else Phase.FINISHED
+        more = state.epoch < settings.last_epoch
+        state.phase = Phase.TRAINING if more else Phase.FINISHED
 
 
 def update(dispatch: Dispatch, arena: Array, control: Array) -> Work:
     count, adaptive, *offsets = dispatch.push
     gradient, weights, first, second, best, backup = (floats(arena, at, count) for at in offsets)
     settings, state, _ = _parts(control)
+    slope, direction, scratch = np.empty((3, count), np.float32)
+
+    def step() -> None:
+        """It works in place, since new arrays would take as long as the arithmetic."""
+        np.multiply(state.gradient_scale, gradient, slope)
+        if penalty := settings.penalty + settings.prior * np.float32(state.loss):
+            _add_scaled(slope, penalty, weights, scratch)
+        if adaptive:
+            _add_scaled(first, settings.first_gain, np.subtract(slope, first, scratch), scratch)
+            np.subtract(np.square(slope, scratch), second, scratch)
+            _add_scaled(second, settings.second_gain, scratch, scratch)
+            spread = np.sqrt(np.divide(second, state.second_mass, scratch), scratch)
+            spread += settings.epsilon
+            np.divide(np.divide(first, state.first_mass, direction), spread, direction)
+        else:
+            first[:] = np.add(np.multiply(settings.momentum, first, direction), slope, direction)
+        # A finite sum of squares is the quickest proof that each weight is finite.
+        is_sound = math.isfinite(weights.dot(weights))
+        np.copyto(backup, weights, where=is_sound or np.isfinite(weights))
+        if settings.shrinkage:
+            _add_scaled(direction, settings.shrinkage, weights, scratch)
+        _add_scaled(weights, -state.step_rate, direction, scratch)
 
     def work() -> None:
-        nonlocal weights, first, second
-        action = int(state["action"])
-        if action == Action.ROLL_BACK:
+        if state.action == Action.STEP:
+            step()
+        elif state.action == Action.ROLL_BACK:
             weights[:] = backup
-        elif action == Action.KEEP_BEST:
+        elif state.action == Action.KEEP_BEST:
             best[:] = weights
-        elif action == Action.STEP:
-            slope = state["gradient_scale"] * gradient
-            if penalty := settings["penalty"] + settings["prior"] * state["loss"]:
-                slope += penalty * weights
-            if adaptive:
-                first += settings["first_gain"] * (slope - first)
-                second += settings["second_gain"] * (slope * slope - second)
-                spread = np.sqrt(second / state["second_mass"]) + settings["epsilon"]
-                direction = first / state["first_mass"] / spread
-            else:
-                first[:] = direction = settings["momentum"] * first + slope
-            finite = np.isfinite(weights)
-            backup[:] = weights if finite.all() else np.where(finite, weights, backup)
-            if shrinkage := settings["shrinkage"]:
-                direction = direction + shrinkage * weights
-            weights -= state["step_rate"] * direction
 
     return work
+
+
+def _add_scaled(total: Array, factor: float, values: Array, scratch: Array) -> None:
+    total += np.multiply(factor, values, scratch)
