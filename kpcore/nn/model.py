@@ -189,7 +189,7 @@ class Model:
         """Where it last trained or predicted, and why."""
         self._network = network
         self._predictor = self._runner = self._latest = None
-        self._labels = ()
+        self._labels = network.imported_labels
         self._precision = "float32"
         self._owner = None
 

@@ -205,6 +205,8 @@ class Network:
     """The most that one training has had. It is None if the weights came from elsewhere."""
     meaning: str = ""
     """What training made of its outputs. docs/formats.md lists the values."""
+    imported_labels: tuple[str, ...] = ()
+    """The classes that its ONNX file names. A model's `labels` start as these."""
 
     def checked_rows(self, data: Rows | Table) -> Table | Array:
         """What a user gave, ready for `encoded`. To an imported model, a dict names its inputs."""

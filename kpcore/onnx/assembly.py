@@ -20,6 +20,7 @@ _SETTINGS = {
     **dict.fromkeys(["Resize", "Upsample", "Pad", "Clip", "Pow", "Dropout", "OneHot"], 1),
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear", "ConstantOfShape"], 1),
     **dict.fromkeys(["Range", "Where", "Greater", "Less", "Equal", "Max", "Min"], 0),
+    **dict.fromkeys(["QLinearConv", "QLinearMatMul", "com.microsoft.QGemm", "STFT"], 1),
     "BatchNormalization": 3,
 }
 """From which input on an operator takes settings or statistics, which training must not change."""

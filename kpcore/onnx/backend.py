@@ -23,8 +23,10 @@ __all__ = ["Prepared", "is_compatible", "prepare", "run_model", "run_node", "sup
 
 
 class Prepared(BackendRep):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, outputs: Sequence[str] = ()) -> None:
+        """`outputs` has the file's order, which a classifier's own is not."""
         self.model = model
+        self._outputs = list(outputs) or [port.name for port in model.outputs]
 
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
         """From a dict, a list in the model's order, or one array. Index the result either way."""
@@ -34,7 +36,7 @@ class Prepared(BackendRep):
             if len(arrays) > len(names):
                 raise InputError(f"There are {len(arrays)} inputs, but the model takes {names}.")
             inputs = dict(zip(names, arrays, strict=False))
-        found, names = self.model.run(inputs), [port.name for port in self.model.outputs]
+        found, names = self.model.run(inputs), self._outputs
         return tuple.__new__(namedtupledict("Outputs", names), [found[name] for name in names])
 
 
@@ -42,7 +44,8 @@ def prepare(model: ModelProto, device: str = "CPU", **options: Any) -> Prepared:
     """Raises a ModelFileError that names all that is unsupported."""
     if not isinstance(model, ModelProto):
         raise InputError(f"model is {model!r:.80}; give what onnx.load returns.")
-    return Prepared(model_of(translate(model, "The model", None), _device(device)))
+    imported = model_of(translate(model, "The model", None), _device(device))
+    return Prepared(imported, [item.name for item in model.graph.output])
 
 
 def run_model(model: ModelProto, inputs: Any, device: str = "CPU", **options: Any) -> Any:

@@ -22,11 +22,20 @@ from kpcore.modelfile import name_of, read_content
 from kpcore.nn.network import Network
 from kpcore.nn.storage import MEANINGS
 from kpcore.onnx.assembly import assemble
+from kpcore.onnx.classifiers import STRINGS, gives_probabilities, without_dictionaries
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
 from kpcore.onnx.operators.limits import DEEPEST_LOOP, require_count
 from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Body, Port, Program, Step, behind
-from kpcore.onnx.operators.table import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, domain_and_name
+from kpcore.onnx.operators.table import (
+    CONVERTERS,
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    TABLES,
+    domain_and_name,
+)
+from kpcore.onnx.operators.tabular import DOMAIN
 from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES
+from kpcore.onnx.operators.trees import MODES
 from kpcore.onnx.upgrading import upgraded
 from kpcore.onnx.weights import Weights, type_name
 
@@ -39,6 +48,11 @@ READ_ATTRIBUTES = {
     "Constant": ("value", *_LITERALS),
     "ConstantOfShape": ("value",),
     "If": ("then_branch", "else_branch"),
+    f"{DOMAIN}.ZipMap": (STRINGS, "classlabels_int64s"),
+    f"{DOMAIN}.LinearClassifier": (STRINGS,),
+    f"{DOMAIN}.SVMClassifier": (STRINGS,),
+    f"{DOMAIN}.TreeEnsembleClassifier": (STRINGS, "nodes_hitrates"),
+    f"{DOMAIN}.TreeEnsembleRegressor": ("nodes_hitrates",),
 }
 """The attributes that become tensors and steps here, and so never reach a converter."""
 
@@ -65,7 +79,8 @@ def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
     if not (model.HasField("graph") and model.opset_import):
         raise _unreadable(name, "it is cut short, or is another kind of file")
     try:
-        model = expanded(upgraded(model))
+        model, labels = without_dictionaries(upgraded(model))
+        model = expanded(model)
         reader = _Reader(model, Weights(folder))
         program = reader.program(model.graph)
         if not reader.problems:
@@ -73,7 +88,10 @@ def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
             network = assemble(program, reader.tensors, reader.initializers)
             # kpcore's own exports say what their outputs mean.
             said = {item.value for item in model.metadata_props if item.key == "meaning"}
-            return replace(network, meaning=next(iter(said.intersection(MEANINGS)), ""))
+            meaning = next(iter(said.intersection(MEANINGS)), "")
+            if labels is not None and gives_probabilities(network):
+                meaning = "probabilities"
+            return replace(network, meaning=meaning, imported_labels=labels or ())
     except InputError as error:
         raise ModelFileError(f"{name} cannot be loaded. {error}") from error
     except (ValueError, TypeError, RecursionError) as error:
@@ -172,6 +190,13 @@ class _Reader:
         if "body" in found and found["body"].HasField("g"):
             attributes["body"] = body = self._body(found.pop("body").g, names)
             inputs += [""] * (2 - len(inputs) if op == "Loop" else 0) + list(body.captured)
+        if node.domain == DOMAIN:
+            found.pop("nodes_hitrates", None)  # Only a hint for speed.
+            tables = {
+                key: self._add_table(found.pop(key)) for key in list(found) if _is_table(found[key])
+            }
+            attributes[TABLES] = tuple(key for key, name in tables.items() if name)
+            inputs += filter(None, tables.values())
         for key, item in found.items():
             attributes[key] = _value(item)
             if key in TYPE_ATTRIBUTES and item.i and item.i not in TYPES:
@@ -182,6 +207,20 @@ class _Reader:
         if op == "Dropout" and any(inputs[2:]) and np.any(self.tensors.get(inputs[2], True)):
             self.problems["Dropout in training mode"] = None
         self._steps.append(step)
+
+    def _add_table(self, attribute: AttributeProto) -> str:
+        """The name of the tensor that it becomes, or none if it is empty."""
+        if attribute.floats:
+            table = np.array(attribute.floats, FLOAT)
+        elif attribute.ints:
+            table = np.array(attribute.ints, INDEX)
+        elif attribute.strings:
+            codes = {mode.encode(): code for code, mode in enumerate(MODES)}
+            table = np.array([codes.get(mode, -1) for mode in attribute.strings], np.int8)
+        else:
+            return ""
+        self.tensors[name := f"%table{next(self._serials)}"] = table
+        return name
 
     def _add_constant(self, name: str, attribute: AttributeProto) -> None:
         if attribute.name == "value":
@@ -243,6 +282,11 @@ def _constants_of(graph: GraphProto) -> Iterator[str]:
     yield from (_text(tensor.name) for tensor in graph.initializer)
     nodes = (node for node in graph.node if node.op_type == "Constant")
     yield from (_text(name) for node in nodes for name in node.output)
+
+
+def _is_table(attribute: AttributeProto) -> bool:
+    numbers = attribute.type in (AttributeProto.FLOATS, AttributeProto.INTS)
+    return numbers or attribute.name == "nodes_modes"
 
 
 def _text(name: str | bytes) -> str:

@@ -11,8 +11,9 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, nump
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
 from kpcore.onnx.operators.program import Body, Port, Program, Step, behind, every_step
-from kpcore.onnx.operators.table import domain_and_name
+from kpcore.onnx.operators.table import TABLES, domain_and_name
 from kpcore.onnx.operators.tensor import BOOL, HALF, INDEX
+from kpcore.onnx.operators.trees import MODES
 from kpcore.onnx.upgrading import UPGRADED_OPSET
 from kpcore.version import __version__
 
@@ -36,7 +37,8 @@ def written(program: Program, tensors: Mapping[str, Array], facts: Mapping[str, 
     graph.output.extend(map(_described, program.outputs))
     used = {port.name for port in program.outputs}
     for step in program.steps:
-        used.update(step.needs[: -1 if _has_filling(step) else None])
+        hidden = len(step.attributes.get(TABLES, ())) + _has_filling(step)
+        used.update(step.needs[: -hidden or None])
     graph.initializer.extend(numpy_helper.from_array(arrays[n], n) for n in arrays if n in used)
     # No operator changed between the newest of their versions and the opset that they came in.
     versions = {"": UPGRADED_OPSET}
@@ -73,7 +75,7 @@ def _graph(
 
 
 def _node(step: Step, steps: Sequence[Step], arrays: Mapping[str, Array]) -> NodeProto:
-    """This undoes what the reader does to ConstantOfShape, to If and to a body."""
+    """This undoes what the reader does to ConstantOfShape, to If, to tables and to a body."""
     inputs = step.inputs
     attributes = {key: value for key, value in step.attributes.items() if value != ()}
     if _has_filling(step):
@@ -88,6 +90,11 @@ def _node(step: Step, steps: Sequence[Step], arrays: Mapping[str, Array]) -> Nod
                 name = f"{step.outputs[index]}/{key}"
                 branch.node.append(helper.make_node("Identity", [result], [name]))
                 branch.output.append(helper.make_empty_tensor_value_info(name))
+    if tables := attributes.pop(TABLES, ()):
+        inputs, names = inputs[: -len(tables)], inputs[-len(tables) :]
+        attributes |= {key: arrays[name].tolist() for key, name in zip(tables, names, strict=True)}
+        if "nodes_modes" in tables:
+            attributes["nodes_modes"] = np.array(list(MODES))[attributes["nodes_modes"]].tolist()
     if body := step.body:
         inputs, attributes["body"] = inputs[: len(body.inputs)], _body(step, body, arrays)
     domain, op = domain_and_name(step.op)

@@ -43,6 +43,8 @@ def outcome(case, device):
         if "does not support" not in str(error):
             raise
         return "refused"
+    # These expect 1.9e-7 where the answer is 0: the rounding of the FFT that made them.
+    atol = 2e-7 if case.name.startswith("test_dft_inverse") else case.atol
     draws = any(node.op_type in DRAWS for node in case.model.graph.node)
     for inputs, outputs in case.data_sets:
         results = prepared.run([as_array(item) for item in inputs])
@@ -51,7 +53,7 @@ def outcome(case, device):
             if draws:
                 return "random"
             if expected.dtype.kind == "f":
-                np.testing.assert_allclose(found, expected, case.rtol, case.atol)
+                np.testing.assert_allclose(found, expected, case.rtol, atol)
             else:
                 np.testing.assert_array_equal(found, expected)
     return prepared.model.device_.partition(":")[0]

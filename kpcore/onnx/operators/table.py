@@ -23,6 +23,8 @@ OLDEST_OPSET, NEWEST_OPSET = 7, 29
 CONTEXT = ("version", "outputs", "final")
 """A converter may also ask for the opset that last changed its operator, for how many results
 count, and for whether these are one call's own results rather than part of a plan."""
+TABLES = "tables"
+"""An attribute that names the attributes which a node has as its last inputs instead."""
 CONVERTERS: dict[str, Converter] = {}
 
 
@@ -32,6 +34,12 @@ def converts(*names: str) -> Callable[[C], C]:
         return converter
 
     return enter
+
+
+def call(op: str, /, *inputs: Tensor | None, **attributes: Any) -> Tensor:
+    """The first result of another operator."""
+    made = CONVERTERS[op](*inputs, **attributes)
+    return made if isinstance(made, Tensor) else made[0]
 
 
 def domain_and_name(op: str) -> tuple[str, str]:
@@ -56,7 +64,10 @@ def unsupported(op: str, attributes: Mapping[str, Any]) -> Iterator[str]:
         yield f"operator {op}"
         return
     taken = parameters_of(op)
-    for name, value in attributes.items():
+    tables = dict.fromkeys(attributes.get(TABLES, ()))
+    for name, value in {**tables, **attributes}.items():
+        if name == TABLES:
+            continue
         if name not in taken or name in CONTEXT:
             yield f"attribute {name} of {op}"
         elif taken[name] and value not in taken[name]:
