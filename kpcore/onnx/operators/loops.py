@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import Constrained
 from kpcore.graph.value import Value, apply
 from kpcore.onnx.operators.limits import MOST_NODES, require_size
 from kpcore.onnx.operators.lowering import converted, count_operators
@@ -171,6 +172,8 @@ def _masked(turns: _Turns, left: range, going: Tensor, state: list[Tensor]) -> l
         went, before = going, state
         try:
             going, *state = turns.take(known(turn, INDEX), known(True).expand(*going.shape), *state)
+        except Constrained:
+            raise
         except InputError as error:
             raise NeedsNumpy("a turn that it may never take would fail", condition) from error
         if [x.shape for x in state] != [x.shape for x in results]:

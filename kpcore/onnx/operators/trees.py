@@ -150,7 +150,7 @@ class _Numbering:
         for numbers in (trees, ids):
             if numbers.dtype.kind != "i" or ((numbers < 0) | (numbers > EXACT)).any():
                 raise InputError(f"Its trees and their nodes must be numbered from 0 to {EXACT:,}.")
-        return trees.astype(np.int64) << 24 | ids
+        return np.asarray(trees.astype(np.int64) << 24 | ids)
 
 
 def _depth(children: Array, leaves: int) -> int:
