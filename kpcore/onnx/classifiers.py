@@ -19,7 +19,6 @@ from kpcore.nn.network import Network
 from kpcore.onnx.functions import opset_of
 from kpcore.onnx.operators.lowering import computed, stored
 from kpcore.onnx.operators.program import Program, behind
-from kpcore.onnx.operators.rows import guessed
 from kpcore.onnx.operators.tabular import DOMAIN
 from kpcore.onnx.operators.tensor import TYPES, known
 from kpcore.onnx.upgrading import UPGRADED_OPSET
@@ -137,13 +136,12 @@ def gives_probabilities(network: Network) -> bool:
     program = network.structure.source
     assert isinstance(program, Program)
     tensors = stored(program, {**network.structure.constants, **network.weights})
-    shapes, scores = guessed(program, tensors, 1).shapes, program.outputs[0]
-    steps = behind([scores.name], program.runnable)
+    scores = program.outputs[0]
     try:
-        tensors |= {
-            name: known(1, dtype).expand(*shapes[name]) for name, dtype, _ in program.inputs
-        }
-        found = computed(steps, tensors, [scores])[scores.name]
+        for name, dtype, shape in program.inputs:
+            lengths = (n if isinstance(n, int) else 1 for n in shape or ())
+            tensors[name] = known(1, dtype).expand(*lengths)
+        found = computed(behind([scores.name], program.runnable), tensors, [scores])[scores.name]
     except InputError:
         return True
     return not ((found < 0).any() or abs(found.sum() - 1) > 1e-4)
