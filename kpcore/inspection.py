@@ -75,6 +75,9 @@ def _imported(structure: Structure, target: Target) -> Iterator[str]:
     yield from (f"  gives {port.spelt()}" for port in program.outputs)
     yield from _layer_table(structure, lambda shape: " x ".join(map(str, shape)), "Row")
     yield f"{_count(structure):,} parameters"
+    if compressed := structure.compressed.values():
+        size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in compressed)
+        yield f"{size:,} bytes of compressed weights"
     batch = guessed(program, tensors, ROWS)
     try:
         split = Split.of(batch, 1, {})

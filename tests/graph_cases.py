@@ -140,6 +140,13 @@ CASES = {
         case((4099,), whole(0, 3, 4099), rows=4),
         case((300, 2, 3), whole(0, 131, 300), rows=131),
     ],
+    "widen": [
+        case(lambda random: np.float16(random.normal(size=(7, 9))), format="float16"),
+        case(whole(-128, 128, 5, 70), (5, 3), format="int8", block=(1, 32)),
+        case(whole(0, 256, 7, 2, 5), (3, 2), (3, 2), format="uint8", block=(3, 5)),
+        case(whole(0, 256, 3, 33), (3, 5), (1,), format="uint4", block=(1, 16)),
+        case(whole(-128, 128, 131), (), (), format="int8"),
+    ],
     "gru": GRUS,
     "lstm": LSTMS,
     "gru_backward": [backward(own, own.inputs[0][2] // 3) for own in GRUS[1:]],
@@ -171,6 +178,7 @@ FLAT = {
     **dict.fromkeys(["greater", "equal", "noise"], (0, 1)),
     **dict.fromkeys(["floor", "round", "is_nan", "stop_gradient"], (0,)),
     **dict.fromkeys(["mask", "gather", "scatter"], (1,)),
+    "widen": (0, 1, 2),
 }
 # These are gradients, and have none of their own.
 BACKWARD = {"gru_backward", "lstm_backward"}

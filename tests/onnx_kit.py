@@ -36,8 +36,74 @@ def as_bytes(model):
     return model if isinstance(model, bytes) else model.SerializeToString()
 
 
-def loaded(model, device="cpu"):
-    return kpcore.onnx.load(io.BytesIO(as_bytes(model)), device)
+def tied(words=200, width=128):
+    """A model with large weights. Its last matrix is its embedding, stored again transposed."""
+    table, hidden = normal(words, width) * 0.3, normal(width, 2 * width) / width**0.5
+    text = f"""(int64[batch] ids) => (float[batch, {words}] scores) {{
+        rows = Gather(table, ids)
+        wide = MatMul(rows, up)
+        bent = Tanh(wide)
+        narrow = Gemm<transB = 1>(bent, down, bias)
+        scores = MatMul(narrow, head)
+    }}"""
+    return model_of(
+        text, table=table, up=hidden, down=hidden[::-1], bias=normal(width), head=table.T
+    )
+
+
+def quantized_files():
+    """By name: a model with large weights as other tools compress them, and inputs for it."""
+    random, x = np.random.default_rng(0), {"x": normal(3, 200)}
+    ends = "(float[n, 200] x) => (float[n, 170] y)"
+
+    def codes(dtype, *shape):
+        return random.integers(256, size=shape).astype(dtype)
+
+    def scales(*shape):
+        return np.float32(random.uniform(1e-3, 2e-3, shape))
+
+    def n_bits(bits, **zeros):
+        node = f"com.microsoft.MatMulNBits<K = 200, N = 170, bits = {bits}, block_size = 32>"
+        text = f"{ends} {{ z = {node}(x, {', '.join(['w', 's', *zeros])}) y = Add(z, bias) }}"
+        tensors = {"w": codes(np.uint8, 170, 7, 4 * bits), "s": scales(170 * 7), **zeros}
+        model = model_of(text, bias=normal(170), **tensors)
+        model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+        return model, x
+
+    def dequantized(attributes, *shape):
+        text = f"{ends} {{ m = DequantizeLinear<{attributes}>(w, s, z) y = MatMul(x, m) }}"
+        tensors = {"w": codes(np.int8, 200, 170), "s": scales(*shape), "z": codes(np.int8, *shape)}
+        return model_of(text, 21, **tensors), x
+
+    dynamic = """(int64[n] x) => (float[n, 170] y) {
+        rows = Gather(table, x)
+        floats = DequantizeLinear(rows, table_scale, table_zero)
+        a, a_scale, a_zero = DynamicQuantizeLinear(floats)
+        sums = MatMulInteger(a, w, a_zero, z)
+        unscaled = Cast<to = 1>(sums)
+        both = Mul(a_scale, s)
+        y = Mul(unscaled, both)
+    }"""
+    table = {"table": codes(np.uint8, 90, 200), "table_scale": scales(), "table_zero": np.uint8(99)}
+    matrix = {"w": codes(np.uint8, 200, 170), "s": scales(170), "z": codes(np.uint8, 170)}
+    halves = {"w": np.float16(normal(200, 170) / 14), "b": np.float16(normal(170))}
+    half = ends.replace("float", "float16") + "{ y = Gemm(x, w, b) }"
+    return {
+        "float16": (model_of(half, **halves), {"x": np.float16(x["x"])}),
+        "dynamic": (model_of(dynamic, 11, **table, **matrix), {"x": np.array([0, 89, 5])}),
+        "by column": dequantized("axis = 1", 170),
+        "by row": dequantized("axis = 0", 200),
+        "blocks down": dequantized("axis = 0, block_size = 48", 5, 170),
+        "blocks across": dequantized("axis = 1, block_size = 3", 200, 57),
+        "4 bits": n_bits(4, zeros=codes(np.uint8, 170 * 4)),
+        "4 bits, symmetric": n_bits(4),
+        "4 bits, float zeros": n_bits(4, zeros=scales(170 * 7) * 5000),
+        "8 bits": n_bits(8, zeros=codes(np.uint8, 170 * 7)),
+    }
+
+
+def loaded(model, device="cpu", **options):
+    return kpcore.onnx.load(io.BytesIO(as_bytes(model)), device, **options)
 
 
 def reopened(model, device="cpu"):
@@ -54,6 +120,8 @@ def exported(model, **names):
 def by_runtime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    # Left alone, it turns a DequantizeLinear and a MatMul into one that rounds its activations.
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "0")
     session = onnxruntime.InferenceSession(as_bytes(model), options)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, inputs), strict=True))

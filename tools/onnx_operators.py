@@ -39,6 +39,7 @@ Types: {types}.
 def page() -> str:
     defined = _attributes()
     names = sorted({*CONVERTERS, *EXPANDED, *READ_ATTRIBUTES})
+    names = [name for name in names if not name.startswith("kpcore.")]
     opening = OPENING.format(
         count=len(names),
         oldest=OLDEST_OPSET,

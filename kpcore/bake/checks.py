@@ -45,7 +45,7 @@ def inflated(packed: bytes, size: int) -> bytes:
 def require_in_bounds(plan: Plan) -> None:
     """The kernels themselves are code, so a plan is only as safe as its source."""
     _require("a buffer's size", plan.buffers.values(), 1, Target().buffer_bytes)
-    if not plan.buffers or not plan.inputs <= plan.buffers.keys():
+    if not plan.buffers or not plan.inputs | plan.shared <= plan.buffers.keys():
         raise ValueError("a plan lacks its buffers")
     for buffer, offset, data in plan.contents:
         _require("a constant's place", [offset], 0, plan.buffers[buffer] - len(data))

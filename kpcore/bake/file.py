@@ -17,7 +17,7 @@ from kpcore.errors import ModelFileError
 from kpcore.version import __version__
 
 MAGIC = b"KPPLAN\r\n"
-VERSION = 3
+VERSION = 4
 """Raise it, here and in plan_file.gd, whenever the addon could misread an older file."""
 _HEADER = struct.Struct("<8sII32s")
 

@@ -74,6 +74,7 @@ def add_plan(baked: Baked, name: str, plan: Plan, variant: str = "", **sizes: in
         {
             "buffers": plan.buffers,
             "inputs": sorted(plan.inputs),
+            "shared": sorted(plan.shared),
             "contents": [(*item[:2], baked.add_blob(item.data)) for item in plan.contents],
             "programs": programs,
             "ports": ports_json(plan.ports),
@@ -223,6 +224,7 @@ def _plan(baked: Baked, data: Mapping[str, Any]) -> Plan:
         {name: _port(**port) for name, port in data["ports"].items()},
         tuple(Contents(name, offset, baked.blobs[blob]) for name, offset, blob in data["contents"]),
         data["sizes"],
+        frozenset(data["shared"]),
     )
 
 

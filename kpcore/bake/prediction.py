@@ -95,7 +95,8 @@ def add_run(baked: Baked, structure: Structure) -> None:
 def tensors_of(structure: Structure) -> dict[str, Tensor]:
     """An imported model's. Those that may differ between models that share plans are variables."""
     assert isinstance(structure.source, Program)
-    return structure.tensors() | unknown(structure.source, structure.variables)
+    shapes = {name: data.shape for name, data in structure.statistics.items()}
+    return structure.tensors() | unknown(structure.source, shapes)
 
 
 def _bounds_of(dtype: DType) -> Bounds:

@@ -46,7 +46,8 @@ def bake_again(content: bytes, name: str = "The file") -> bytes:
     """A `.kpplan` of any version, as this kpcore would bake it."""
     old = Baked.from_bytes(content, name, any_version=True)
     with checks.reading(name):
-        return bake(old.request, old.blobs.get("model", b""))
+        kept = old.blobs.get("model", b"")
+        return bake(old.request, kept and source.restored(kept))
 
 
 def bake_project(
@@ -67,7 +68,7 @@ def bake_project(
     for path in map(Path, models):
         file = read_model_file(path)
         contents = [(file, read_file(path))]
-        if batch_sizes and isinstance(file.model, dict) and file.model.get("kind") == NETWORK:
+        if batch_sizes and _can_train(file) and file.model.get("kind") == NETWORK:
             contents += [(own, source.content(own)) for own in network.variants(file, str(path))]
         for model, content in contents:
             for request in requests(model, batch_sizes):
@@ -91,9 +92,13 @@ def requests(file: ModelFile, batch_sizes: Sequence[int]) -> Iterator[dict[str, 
     is_policy, model = file.model.get("kind") == POLICY, {"model": source.architecture(file)}
     yield {"kind": "act" if is_policy else "predict"} | model
     usual = {name: str(getattr(Settings, name)) for name in policy.SIZES}
-    for size in batch_sizes:
+    for size in batch_sizes if _can_train(file) else ():
         rest = {"kind": "learn", **usual} if is_policy else {"kind": "train", "frozen": ""}
         yield rest | model | {"batch_size": str(inputs.as_count("A batch size", size))}
+
+
+def _can_train(file: ModelFile) -> bool:
+    return isinstance(file.model, dict) and not file.model.get("compressed")
 
 
 def name_of(request: Mapping[str, str]) -> str:

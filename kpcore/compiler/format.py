@@ -72,6 +72,9 @@ class Plan:
     """Constants and the ports' first values, which the executor writes before anything runs."""
     sizes: Mapping[str, int] = field(default_factory=dict)
     """What it was compiled for, such as the rows of a batch."""
+    shared: frozenset[str] = frozenset()
+    """The buffers that each hold one tensor of the model, or some rows of it, and that no program
+    writes. Plans that have such a buffer of the same name may use the same one."""
 
     def with_values(self, values: Mapping[str, float]) -> Plan:
         """The same plan, in which these ports of one number start with these values."""

@@ -12,7 +12,10 @@ import numpy as np
 
 from kpcore.graph.value import Shape
 
-TYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in ("float32", "int32", "uint32")}
+TYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(name) for name in ("float32", "int32", "uint32", "float16", "int8", "uint8")
+}
+"""Only weights have the last three."""
 TENSOR = "tensor/"
 """Goes before the name of a model's tensor, so that it cannot clash with the plan's own ports."""
 

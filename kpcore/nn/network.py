@@ -18,12 +18,14 @@ from kpcore.data.table import Table, as_table, is_named
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, apply, constant, variable
+from kpcore.graph.weights import FORMATS
 from kpcore.nn import row_graph
 from kpcore.nn.row_graph import RowGraph
+from kpcore.onnx.operators.compressed import compressed
 from kpcore.onnx.operators.lowering import stored, unknown
 from kpcore.onnx.operators.program import Port, Program
 from kpcore.onnx.operators.rows import device_outputs, is_free
-from kpcore.onnx.operators.tensor import FLOAT, Tensor
+from kpcore.onnx.operators.tensor import FLOAT, DType, Tensor
 from kpcore.runtime.passes import Cost
 
 INPUT, OUTPUT = row_graph.INPUT, "y"
@@ -33,6 +35,7 @@ TARGET_MEAN, TARGET_SCALE = "target.mean", "target.scale"
 STATISTICS = (MEAN, SCALE, TARGET_MEAN, TARGET_SCALE)
 """A scaled graph begins with (x - mean) * scale, and ends with y * scale + mean."""
 VALUE = Bounds.within("value", inputs.MAX_FEATURE_VALUE)
+COMPRESSED_TYPES = frozenset(np.dtype(own.type) for own in FORMATS.values())
 Rows: TypeAlias = ArrayLike | Mapping[str, Any]
 
 
@@ -41,6 +44,13 @@ class LayerInfo(NamedTuple):
     description: str
     shape: Shape
     """Of one row of its output."""
+
+
+class Compressed(NamedTuple):
+    """A large tensor of float16 weights, or of the codes, scales or zeros of quantised ones."""
+
+    shape: Shape
+    dtype: DType
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +62,8 @@ class Structure:
     constants: Mapping[str, Array]
     parameters: Mapping[str, Shape]
     layers: tuple[LayerInfo, ...]
+    compressed: Mapping[str, Compressed] = field(default_factory=dict)
+    """Like parameters, these are variables, and among a network's weights. But none is trained."""
 
     @classmethod
     def of(
@@ -74,7 +86,7 @@ class Structure:
         named = self.statistics
         shapes = {name: data.shape for name, data in named.items()}
         tensors = self.tensors() | unknown(self.source, shapes)
-        return RowGraph.imported(self.source, tensors, named, self.parameters)
+        return RowGraph.imported(self.source, tensors, named, self.weight_shapes)
 
     @cached_property
     def predicts_rows(self) -> bool:
@@ -135,9 +147,14 @@ class Structure:
         return {name: self.constants[name] for name in STATISTICS if name in self.constants}
 
     @property
+    def weight_shapes(self) -> dict[str, Shape]:
+        """Of the parameters and the compressed tensors."""
+        return {**self.parameters, **{name: own.shape for name, own in self.compressed.items()}}
+
+    @property
     def variables(self) -> dict[str, Shape]:
         """The tensors that may differ between models that share their plans."""
-        return {**self.parameters, **{name: data.shape for name, data in self.statistics.items()}}
+        return self.weight_shapes | {name: data.shape for name, data in self.statistics.items()}
 
     @property
     def input_bounds(self) -> Bounds:
@@ -152,9 +169,10 @@ class Structure:
         return self.output({INPUT: ports[INPUT], **tensors}, make)
 
     def tensors(self) -> dict[str, Tensor]:
-        """An imported model's constants, and a variable for each parameter."""
+        """An imported model's constants, and a variable for each of its weights."""
         assert isinstance(self.source, Program)
-        return stored(self.source, self.constants) | unknown(self.source, self.parameters)
+        found = stored(self.source, self.constants) | unknown(self.source, self.parameters)
+        return found | {name: compressed(name, *own) for name, own in self.compressed.items()}
 
     def outputs_for(self, rows: int) -> dict[str, Value]:
         """Every output that is not a dummy's, over variables named as inputs and parameters."""
@@ -168,7 +186,7 @@ class Structure:
         return self.graph.build(constants | dict(given), make)[0]
 
     def output_for(self, rows: int) -> Value:
-        shapes = {INPUT: (rows, *self.input_shape), **self.parameters}
+        shapes = {INPUT: (rows, *self.input_shape), **self.weight_shapes}
         return self.output({name: variable(name, shape) for name, shape in shapes.items()})
 
     def checked_rows(self, data: Rows) -> Array:
@@ -232,7 +250,7 @@ class Network:
         numbers = self.features.numbers(rows)
         if isinstance(rows, Table) and not self.features.names:
             self.structure.checked_rows(numbers)
-        return self.features.narrowed(numbers, self.structure.input_shape[0])
+        return self.features.narrowed(numbers, (*self.structure.input_shape, 1)[0])
 
     def flattened(self, shapes: Mapping[str, Shape]) -> Array:
         return np.concatenate([self.weights[name].ravel() for name in shapes])

@@ -65,6 +65,10 @@ class Recipe:
         self.seed = as_whole("seed", self.seed)
 
     def trainable(self, structure: Structure) -> dict[str, Shape]:
+        if structure.compressed:
+            raise InputError(
+                'The model has compressed weights. To train it, import it with weights="float32".'
+            )
         layers = {layer_of(name): None for name in structure.parameters}
         for name in self.frozen:
             chosen("A frozen layer", name, layers)

@@ -193,7 +193,7 @@ def _wanted(batch: Batch, size: int, route: Hashable) -> Wanted[_Plan] | None:
 
     def plan_on(backend: Backend) -> _Plan:
         wanted = range(min(FEWEST_SHARED, size), size + 1)
-        ready = prepare(build, cost.most_rows(backend), wanted, backend)
+        ready = prepare(build, cost.most_rows(backend), wanted, backend, weights=batch.fixed)
         return _Plan(split, ready, batch.axes)
 
     cost = Cost.of(split.values, batch.shapes, size)

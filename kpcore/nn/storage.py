@@ -13,10 +13,18 @@ from kpcore.data.features import Features
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array
 from kpcore.modelfile import ModelFile, damaged
-from kpcore.nn.network import INPUT, LayerInfo, Network, Structure
+from kpcore.nn.network import (
+    COMPRESSED_TYPES,
+    INPUT,
+    STATISTICS,
+    Compressed,
+    LayerInfo,
+    Network,
+    Structure,
+)
 from kpcore.onnx.operators.program import DIALECT, Program
 from kpcore.onnx.operators.rows import try_out
-from kpcore.onnx.operators.tensor import TYPES
+from kpcore.onnx.operators.tensor import HALF, TYPES
 
 KIND = "network"
 MEANINGS = ("", "logits", "binary_logits", "probabilities", "numbers")
@@ -30,6 +38,8 @@ def to_file(network: Network, labels: Sequence[str] = ()) -> ModelFile:
         "layers": [layer._asdict() for layer in structure.layers],
         "labels": list(labels),
     }
+    if structure.compressed:
+        model["compressed"] = list(structure.compressed)
     if network.samples is not None:
         model["samples"] = network.samples
     if network.meaning:
@@ -61,6 +71,8 @@ def from_file(file: ModelFile, name: str) -> Network:
 
 
 def _made_of_layers(file: ModelFile, layers: tuple[LayerInfo, ...]) -> Network:
+    if "compressed" in file.model:
+        raise ValueError("only an imported model can have compressed tensors")
     graph = Graph.from_json(file.graph)
     used = {source for node in graph.nodes for source in node.inputs}
     tensors = {key: _sound(key, data) for key, data in file.tensors.items() if key in used}
@@ -81,9 +93,12 @@ def _imported(file: ModelFile, layers: tuple[LayerInfo, ...]) -> Network:
         raise ValueError("a tensor is of an unknown type")
     weights = {key: _sound(key, tensors.pop(key)) for key in file.model["parameters"]}
     shapes = {key: tensor.shape for key, tensor in weights.items()}
-    structure = Structure(program, tensors, shapes, layers)
+    listed = file.model.get("compressed", ())
+    packed = {key: _sound_codes(key, tensors.pop(key), program) for key in listed}
+    compressed = {key: Compressed(data.shape, data.dtype) for key, data in packed.items()}
+    structure = Structure(program, tensors, shapes, layers, compressed)
     try_out(program, structure.tensors())
-    return Network(structure, weights)
+    return Network(structure, weights | packed)
 
 
 def _sound(name: str, tensor: Array) -> Array:
@@ -91,6 +106,15 @@ def _sound(name: str, tensor: Array) -> Array:
         raise ValueError(f"{name} is not a finite float32 tensor")
     if name == INPUT:
         raise ValueError(f"a tensor has the input's name, {name}")
+    return tensor
+
+
+def _sound_codes(name: str, tensor: Array, program: Program) -> Array:
+    fits = tensor.dtype in COMPRESSED_TYPES and (tensor.dtype == HALF) == (name in program.halves)
+    if not (fits and tensor.ndim and tensor.size) or name in (INPUT, *STATISTICS, *program.scalars):
+        raise ValueError(f"{name} cannot be a compressed tensor")
+    if tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
+        raise ValueError(f"{name} is not finite")
     return tensor
 
 

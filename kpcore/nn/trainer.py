@@ -19,6 +19,7 @@ from kpcore.modelfile import name_of, read_model_file
 from kpcore.nn import checkpoint
 from kpcore.nn.checkpoint import Progress
 from kpcore.nn.checks import as_fraction
+from kpcore.nn.compressed import uncompressed
 from kpcore.nn.dataset import Dataset, Examples, as_samples
 from kpcore.nn.model import Model
 from kpcore.nn.network import Network, Rows, Structure
@@ -81,8 +82,10 @@ class Trainer:
         self._recipe = Recipe(
             loss, optimizer, batch_size, clip_norm, frozen, normalize, seed, class_weight
         )
-        self._recipe.trainable(model._network.structure)
-        self._recipe.target_width(model._network.structure)
+        network = uncompressed(model._network)
+        self._recipe.trainable(network.structure)
+        self._recipe.target_width(network.structure)
+        model._network = network
         self._progress = Progress()
 
     def fit(

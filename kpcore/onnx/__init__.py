@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
 from kpcore.errors import MissingPackageError
-from kpcore.modelfile import write_content
+from kpcore.modelfile import name_of, write_content
 from kpcore.onnx.operators.program import Port
 from kpcore.unloaded import loading
 
@@ -19,17 +19,30 @@ if TYPE_CHECKING:
 __all__ = ["Port", "export", "load"]
 
 
-def load(source: str | os.PathLike[str] | BinaryIO, device: str = "auto") -> Model:
+def load(
+    source: str | os.PathLike[str] | BinaryIO, device: str = "auto", *, weights: str | None = None
+) -> Model:
     """Open an `.onnx` file as an ordinary model, which runs, trains and saves like any other.
 
     Whatever it uses that kpcore lacks is named in one ModelFileError.
+
+    Args:
+        weights: How to store its large weights: "float32", "float16", "int8" or "int4". None leaves
+            them as the file has them.
     """
     _require_onnx()
+    from kpcore.nn.checks import chosen
     from kpcore.nn.model import model_of
+    from kpcore.onnx.compression import WEIGHT_FORMATS, in_format
     from kpcore.onnx.reading import read
 
+    if weights is not None:
+        chosen("weights", weights, dict.fromkeys(WEIGHT_FORMATS))
     with loading(source):
-        return model_of(read(source), device)
+        network = read(source)
+        if weights is not None:
+            network = in_format(network, weights, name_of(source))
+        return model_of(network, device)
 
 
 def export(

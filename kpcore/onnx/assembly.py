@@ -10,7 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from kpcore.graph.value import Array
-from kpcore.nn.network import LayerInfo, Network, Structure, layer_of
+from kpcore.graph.weights import LARGE
+from kpcore.nn.network import COMPRESSED_TYPES, Compressed, LayerInfo, Network, Structure, layer_of
+from kpcore.onnx.operators.compressed import FIRST_FACTOR, N_BITS, WIDEN
 from kpcore.onnx.operators.lowering import Lowered
 from kpcore.onnx.operators.program import Program, Step, behind
 from kpcore.onnx.operators.rows import try_out
@@ -22,8 +24,15 @@ _SETTINGS = {
     **dict.fromkeys(["Range", "Where", "Greater", "Less", "Equal", "Max", "Min"], 0),
     **dict.fromkeys(["QLinearConv", "QLinearMatMul", "com.microsoft.QGemm", "STFT"], 1),
     "BatchNormalization": 3,
+    **FIRST_FACTOR,
 }
 """From which input on an operator takes settings or statistics, which training must not change."""
+_CODES = {
+    **dict.fromkeys(["DequantizeLinear", "Gather", "Transpose", WIDEN], 0),
+    **dict.fromkeys(["MatMulInteger", "ConvInteger", N_BITS], 1),
+    **dict.fromkeys(["QLinearMatMul", "QLinearConv", "com.microsoft.QGemm"], 3),
+}
+"""The input at which each of these operators takes quantised weights."""
 _TAKE_LONE_WEIGHTS = ("Add", "Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu")
 _NUMBERED = re.compile(r"(onnx::\w+_|val_|Parameter|_v_)?\d+")
 _ROLES = {
@@ -51,21 +60,47 @@ def assemble(
         scalars=tuple(name for name, data in arrays.items() if not data.ndim),
         halves=tuple(name for name, data in arrays.items() if data.dtype == HALF),
     )
-    arrays |= {name: arrays[name].astype(FLOAT) for name in program.halves}
     names = [name for name in arrays if name in learned and _learns(arrays[name], uses[name])]
-    weights = {name: arrays.pop(name) for name in names}
+    outputs = {port.name for port in program.outputs}
+    compressed = {
+        name: Compressed(data.shape, data.dtype)
+        for name, data in arrays.items()
+        if name not in outputs and _stays_compressed(data, uses[name], name in names)
+    }
+    arrays |= {name: arrays[name].astype(FLOAT) for name in {*program.halves} - {*compressed}}
+    parameters = {name: arrays[name].shape for name in names if name not in compressed}
+    weights = {name: arrays.pop(name) for name in (*parameters, *compressed)}
     constants = {name: np.atleast_1d(data) for name, data in arrays.items()}
-    structure = Structure(program, constants, {name: weights[name].shape for name in names}, ())
+    structure = Structure(program, constants, parameters, (), compressed)
     layers = _layers(program, weights, try_out(program, structure.tensors()))
     return Network(replace(structure, layers=tuple(layers)), weights)
 
 
 def _learns(data: Array, uses: list[tuple[Step, int]]) -> bool:
-    if data.dtype != FLOAT or not (uses and data.ndim and data.size and np.isfinite(data).all()):
+    is_float = data.dtype in (FLOAT, HALF)
+    if not (is_float and uses and data.ndim and data.size and np.isfinite(data).all()):
         return False
     return all(
         index < _SETTINGS.get(step.op, index + 1)
         and (data.size > 1 or step.op in _TAKE_LONE_WEIGHTS)
+        for step, index in uses
+    )
+
+
+def _stays_compressed(data: Array, uses: list[tuple[Step, int]], learns: bool) -> bool:
+    """Whether it is large, and is float16 weights, or the codes or scales of quantised ones."""
+    is_packed = any(
+        index == _CODES[step.op] and step.attributes.get("bits", 4) == 4
+        for step, index in uses
+        if step.op in (WIDEN, N_BITS)
+    )
+    if data.size * (1 + is_packed) <= LARGE or data.dtype not in COMPRESSED_TYPES or not uses:
+        return False
+    if learns:
+        return bool(data.dtype == HALF)
+    is_whole = data.dtype.kind != "f"
+    return (is_whole or bool(np.isfinite(data).all())) and all(
+        index >= FIRST_FACTOR.get(step.op, index + 1) or (is_whole and index == _CODES.get(step.op))
         for step, index in uses
     )
 

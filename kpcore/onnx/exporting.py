@@ -14,6 +14,7 @@ from kpcore.graph.value import Array
 from kpcore.linear.estimator import LogisticRegression
 from kpcore.nn.model import Model
 from kpcore.nn.network import INPUT, OUTPUT
+from kpcore.onnx.compression import with_onnx_nodes
 from kpcore.onnx.operators.program import Port, Program, Step
 from kpcore.onnx.operators.tensor import FLOAT
 from kpcore.onnx.translation import OPSET, from_graph, from_logistic, with_limits
@@ -47,7 +48,7 @@ def exported(model: object, input_name: str | None, output_name: str | None) -> 
         return _policy(model, input_name or "obs", output_name or "output")
     if not isinstance(model, Model):
         raise InputError(f"model is {model!r:.80}; give a network, a policy or a logistic model.")
-    network = model._network
+    network = with_onnx_nodes(model._network)
     source, tensors = network.structure.source, {**network.structure.constants, **network.weights}
     facts = {"labels": json.dumps(model.labels)} if model.labels else {}
     if isinstance(source, Graph):

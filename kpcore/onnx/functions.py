@@ -18,7 +18,6 @@ EXPANDED = (
     "BlackmanWindow",
     "CausalConvWithState",
     "CenterCropPad",
-    "DynamicQuantizeLinear",
     "GeGLU",
     "GroupedMatMul",
     "HammingWindow",

@@ -11,11 +11,8 @@ from onnx import TensorProto, numpy_helper
 
 from kpcore.errors import InputError, MissingFileError, StorageError
 from kpcore.graph.value import Array
-from kpcore.onnx.operators.limits import MOST_ELEMENTS, require_size
+from kpcore.onnx.operators.limits import MOST_IN_ALL, require_size
 from kpcore.onnx.operators.tensor import TYPES
-
-MOST_IN_ALL = 4 * MOST_ELEMENTS
-"""Many tensors may name the same bytes of one file, so its size alone would not bound them."""
 
 
 def type_name(code: int) -> str:

@@ -88,7 +88,7 @@ class Backend:
     def load(self, plan: Plan) -> Executor:
         return NumpyExecutor(plan) if self.adapter is None else self.load_on_gpu(plan)
 
-    def load_on_gpu(self, plan: Plan) -> VulkanExecutor:
+    def load_on_gpu(self, plan: Plan, shares: bool = False) -> VulkanExecutor:
         assert self.adapter is not None
         # Validation layers that are still common reject cooperative matrices, so only those who
         # ask for them get a device that has them on.
@@ -100,7 +100,7 @@ class Backend:
             if key not in _opened:
                 _opened[key] = _open(self.adapter, self.mixed)
             pipelines = _opened[key]
-        return VulkanExecutor(plan, pipelines)
+        return VulkanExecutor(plan, pipelines, shares)
 
 
 _ASKED_FOR = Backend("cpu", 'numpy, because device is "cpu".')

@@ -11,6 +11,7 @@ import numpy as np
 
 from kpcore.graph.lengths import Lengths, has_free
 from kpcore.graph.value import OPERATORS, Array, Value, ancestry
+from kpcore.runtime.widening import without_widening
 
 WIDE = 32
 
@@ -19,6 +20,7 @@ class Direct:
     """It does not check shapes, so a graph that fits any number of rows takes any number."""
 
     def __init__(self, outputs: Sequence[Value]) -> None:
+        outputs = without_widening(outputs)
         order = ancestry(outputs)
         last = {source: value for value in order for source in value.inputs}
         leaves = [value for value in order if not value.inputs]
@@ -54,7 +56,7 @@ class Direct:
     @np.errstate(all="ignore")
     def run(self, inputs: Mapping[str, Array], lengths: Lengths | None = None) -> list[Array]:
         """Any number of threads may call it. An output may share memory with an input."""
-        known = [*self._start, lengths]
+        known: list[Any] = [*self._start, lengths]
         for name, data in inputs.items():
             for index in self._variables.get(name, ()):
                 known[index] = data
@@ -110,7 +112,9 @@ def _call(value: Value, places: list[int]) -> tuple[Callable[..., Array], int | 
             return function(*[known[place] for place in places], **attributes)
 
         return with_lengths, None, None
-    if value.op == "matmul" and len(value.shape) == 2:
+    if "function" in value.attributes:
+        function = value.attributes["function"]
+    elif value.op == "matmul" and len(value.shape) == 2:
         function = np.ndarray.dot  # It takes half as long to call.
     elif value.attributes:
         function = partial(function, **value.attributes)

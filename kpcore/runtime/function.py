@@ -65,11 +65,12 @@ class RowFunction:
         if result := cache.run(route, use):
             return result
         near = *route[:2], trials.bracket(rows)
-        result = cache.run(near, use) or cache.start(near, device, self._wanted(rows, route), use)
+        if not (result := cache.run(near, use)):
+            result = cache.start(near, device, self._wanted(rows, route, {*parameters}), use)
         cache.add_route(route, result[1])
         return result
 
-    def _wanted(self, rows: int, route: tuple[str, str, int]) -> Wanted[Ready]:
+    def _wanted(self, rows: int, route: tuple[str, str, int], weights: set[str]) -> Wanted[Ready]:
         # Sizes are powers of two, so a batch that changes each frame meets only a few plans.
         size, precision = max(power_of_two_above(rows), FEWEST_ROWS), route[1]
 
@@ -80,7 +81,7 @@ class RowFunction:
             backend, most = backend.at(precision), self._cost.most_rows(backend)
             if backend.adapter is None:
                 return Ready(Direct(self._build(None)), backend, most)
-            return prepare(self._build, most, range(1, size + 1), backend)
+            return prepare(self._build, most, range(1, size + 1), backend, weights=weights)
 
         return Wanted(key, compile_for, rows * self._gain - self._overhead, self._is_timed)
 

@@ -11,6 +11,7 @@ import numpy as np
 from kpcore.compiler.format import Plan
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.network.placement import Cutter, Stage, name_of
+from kpcore.compiler.network.weights import kept_apart
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph.value import Array, Value, ancestry
@@ -24,10 +25,15 @@ class Inference:
     """One thread at a time may use it. Arrays go in and come out as float32.
 
     The last outputs are not returned, but become the next values of the variables `carried`.
+    `weights` names the model's tensors. A GPU keeps one copy of the large ones for all its plans.
     """
 
     def __init__(
-        self, outputs: Sequence[Value], backend: Backend, carried: Sequence[str] = ()
+        self,
+        outputs: Sequence[Value],
+        backend: Backend,
+        carried: Sequence[str] = (),
+        weights: Collection[str] = (),
     ) -> None:
         names, count = tuple(map(name_of, outputs)), len(outputs) - len(carried)
         self._names = names[:count]
@@ -40,7 +46,7 @@ class Inference:
         """The device that first needs each variable."""
         self.devices: list[str] = []
         """Where it runs, in order."""
-        for place, stage, plan in _place(outputs, backend):
+        for place, stage, plan in _place(outputs, backend, weights):
             is_whole = not self._stages and {*stage.names} == {*names}
             kept = self._passed if plan and is_whole and len(stage.names) == len(names) else {}
             self._passed = {} if kept else self._passed
@@ -111,9 +117,11 @@ def _padded(rows: Array, count: int) -> Array:
 
 
 def _place(
-    outputs: Sequence[Value], backend: Backend
+    outputs: Sequence[Value], backend: Backend, weights: Collection[str]
 ) -> Iterator[tuple[Backend, Stage, Plan | None]]:
     """Fill each device in turn. One device takes several stages if it has more than one buffer."""
+    if backend.adapter and not backend.overflow:
+        _require_room(outputs, backend, weights)
     cutter = Cutter(outputs)
     for place in (backend, *backend.overflow):
         if place.adapter is None:
@@ -123,7 +131,7 @@ def _place(
         room = place.room
         while not cutter.done:
             target = replace(place.target, buffer_bytes=min(place.target.buffer_bytes, room))
-            if not (taken := cutter.take(partial(_plan_if_it_fits, target))):
+            if not (taken := cutter.take(partial(_plan_if_it_fits, target, room, weights))):
                 break
             yield place, *taken
             room -= sum(taken[1].buffers.values())
@@ -135,8 +143,25 @@ def _place(
         )
 
 
-def _plan_if_it_fits(target: Target, stage: Stage) -> Plan | None:
+def _require_room(outputs: Sequence[Value], backend: Backend, weights: Collection[str]) -> None:
+    """If the weights alone are too large, there is no need to try any plan."""
+    values = ancestry(outputs)
+    apart = kept_apart(values, weights, backend.target)
+    sizes = {v.attributes["name"]: v.size for v in values if v.op == "variable"}
+    needed = sum(sizes[name] * np.dtype(own.type).itemsize for name, own in apart.items())
+    if needed > backend.room:
+        raise OutOfMemoryError(
+            f"The network does not fit on {backend.id}: its weights take {needed >> 20:,} MiB, and "
+            f'it may use {backend.room >> 20:,}. Use device="auto", which spreads it over other '
+            'GPUs and the CPU, or import it with weights="int8" or "int4".'
+        )
+
+
+def _plan_if_it_fits(
+    target: Target, room: int, weights: Collection[str], stage: Stage
+) -> Plan | None:
     try:
-        return compile_inference(stage.outputs, target)
+        plan = compile_inference(stage.outputs, target, weights)
     except OutOfMemoryError:
         return None
+    return plan if sum(plan.buffers.values()) <= room else None

@@ -98,6 +98,7 @@ def prepare(
     wanted: range,
     backend: Backend,
     carried: Sequence[str] = (),
+    weights: Collection[str] = (),
 ) -> Ready:
     """Compile `build` for a power of two of rows: within `wanted`, and up to `most` if it can."""
     rows = clamp(power_of_two_above(most + 1) // 2, wanted[0], wanted[-1])
@@ -105,7 +106,7 @@ def prepare(
         # Fewer rows in a pass cost less than a slower device, so the model spreads only if it must.
         allowed = replace(backend, overflow=()) if rows > FEWEST_ROWS else backend
         try:
-            inference = Inference(build(rows), allowed, carried)
+            inference = Inference(build(rows), allowed, carried, weights)
             break
         except OutOfMemoryError:
             if rows == wanted[0]:

@@ -49,7 +49,7 @@ class Resident:
         self, outputs: Sequence[Value], plan: Plan, backend: Backend, carried: Mapping[str, int]
     ) -> None:
         self._plan = plan
-        self._backend, self._executor = backend, backend.load_on_gpu(self._plan)
+        self._backend, self._executor = backend, backend.load_on_gpu(plan, shares=True)
         self._fetched = [index for index in range(len(outputs)) if index not in carried.values()]
         self._results = [outputs[index].shape for index in self._fetched]
         self._carried = carried
@@ -61,7 +61,14 @@ class Resident:
         self._lanes: dict[tuple[object, ...], _Lane] = {}
 
     def set(self, tensors: Mapping[str, Array]) -> None:
-        for name in tensors.keys() & self._shapes.keys():
+        """An array of large weights must never change, since other plans may share its copy."""
+        names, ports = tensors.keys() & self._shapes.keys(), self._plan.ports
+        large = {n: tensors[n] for n in names if ports[n].places[0].buffer in self._plan.shared}
+        if large:
+            lanes, self._lanes = self._lanes, {}
+            if not self._executor.hold(large):
+                self._lanes = lanes
+        for name in names - large.keys():
             data = np.asarray(tensors[name], np.float32)
             self._executor.write(ARENA, data, self._offset(name))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from kpcore.compiler.format import Dispatch, Plan, Span
 from kpcore.runtime.executor import as_bytes, merged
+from kpcore.runtime.shared_buffers import SharedBuffer, shared_buffers
 from kpcore.vk.allocator import Memory
 from kpcore.vk.buffer import Buffer
 from kpcore.vk.device import Batch
@@ -21,21 +22,21 @@ from kpcore.vk.stream import Stream
 
 
 class VulkanExecutor:
-    def __init__(self, plan: Plan, pipelines: PipelineCache) -> None:
-        device = pipelines.device
+    """One that `shares` makes no buffers for `plan.shared`, and runs once it holds them all."""
+
+    def __init__(self, plan: Plan, pipelines: PipelineCache, shares: bool = False) -> None:
+        device, self._plan = pipelines.device, plan
         self._stream = Stream(device, largest_transfer=max(plan.buffers.values()))
-        self._buffers = {name: Buffer(device, size) for name, size in plan.buffers.items()}
+        own = (name for name in plan.buffers if not (shares and name in plan.shared))
+        self._buffers = {name: Buffer(device, plan.buffers[name]) for name in own}
+        self._shared: dict[str, SharedBuffer] = {}
         specs = {name: list(map(_spec, program)) for name, program in plan.programs.items()}
         compiled = pipelines.get_all(spec for own in specs.values() for spec in own)
-        self._programs = {
-            name: [
-                (self._bind(dispatch, compiled[spec]), dispatch)
-                for dispatch, spec in zip(program, specs[name], strict=True)
-            ]
-            for name, program in plan.programs.items()
-        }
+        self._pipelines = {name: [compiled[spec] for spec in own] for name, own in specs.items()}
         pipelines.save()
+        self._programs: dict[str, list[tuple[Binding, Dispatch]]] = {}
         self._recordings: dict[tuple[str, int | None, int], Recording] = {}
+        self._bind_all()
         self._costs: dict[tuple[str, int | None], float] = {}
         clearing = self._stream.record()
         for name in plan.buffers.keys() - plan.inputs:
@@ -51,6 +52,17 @@ class VulkanExecutor:
     @property
     def lost(self) -> bool:
         return self._stream.device.lost
+
+    def hold(self, tensors: Mapping[str, NDArray[Any]]) -> bool:
+        """Use shared buffers for these ports. It returns whether that outdates any round trips."""
+        shared = dict(self._shared)
+        for name, data in tensors.items():
+            shared |= shared_buffers(self._stream, self._plan.ports[name], data)
+        if is_new := shared != self._shared:
+            self._buffers |= {name: item.buffer for name, item in shared.items()}
+            self._bind_all()
+            self._shared = shared
+        return is_new
 
     def write(self, buffer: str, data: NDArray[Any], offset: int = 0) -> None:
         self._stream.upload(self._buffers[buffer], offset, as_bytes(data))
@@ -90,6 +102,13 @@ class VulkanExecutor:
         for (name, start, end, _), offset in moves:
             recording.copy(self._buffers[name], self._buffers[name], end - start, start, offset)
         return self._stream.batch([recording.end()]), [host.mapped() for host in hosts]
+
+    def _bind_all(self) -> None:
+        if self._buffers.keys() == self._plan.buffers.keys():
+            self._recordings.clear()
+            for name, program in self._plan.programs.items():
+                bindings = map(self._bind, program, self._pipelines[name])
+                self._programs[name] = list(zip(bindings, program, strict=True))
 
     def _bind(self, dispatch: Dispatch, pipeline: Pipeline) -> Binding:
         buffers = [self._buffers[name] for name in dispatch.buffers]

@@ -1,4 +1,4 @@
-// What product.comp and product_mixed.comp are given, and where their matrices' elements lie.
+// What the product kernels are given, and where their matrices' elements lie.
 //
 // MODE 0 reads strided matrices. The other modes are convolution (1) and its gradients for the
 // images (2) and the filters (3): their matrices are never stored, but read from dense
@@ -20,7 +20,7 @@ layout(constant_id = 46) const uint DEPTH = 16;
 layout(constant_id = 47) const uint MODE = 1;
 layout(constant_id = 48) const uint LEFT_TURNED = 0;
 layout(constant_id = 49) const uint RIGHT_TURNED = 0;
-// Whether every quad is a whole vec4 of the arena.
+// Whether every quad is a whole vec4 of its buffer.
 layout(constant_id = 50) const uint LEFT_ALIGNED = 0;
 layout(constant_id = 51) const uint RIGHT_ALIGNED = 0;
 layout(constant_id = 52) const uint CHANNELS = 1;
@@ -37,6 +37,26 @@ layout(constant_id = 62) const uint PAD_Y = 1;
 layout(constant_id = 63) const uint PAD_X = 1;
 layout(constant_id = 64) const uint GAP_Y = 1;
 layout(constant_id = 65) const uint GAP_X = 1;
+
+#ifdef WEIGHTS
+// One operand lies in a buffer of its own: the left if this is 0, and the right if it is 1.
+layout(constant_id = 66) const uint STORED = 1;
+#define WEIGHT_ID 67
+#define SCALES_AT words[4].z
+#define ZEROS_AT words[4].w
+#include "weights.glsl"
+
+float operand_if(uint side, bool wanted, uint index) {
+    return side != STORED ? read_if(wanted, index) : wanted ? weight(index) : 0.0;
+}
+
+vec4 operand_quad_if(uint side, bool wanted, uint index) {
+    return side != STORED ? read_quad_if(wanted, index) : wanted ? weight_quad(index) : vec4(0);
+}
+#else
+#define operand_if(side, wanted, index) read_if(wanted, index)
+#define operand_quad_if(side, wanted, index) read_quad_if(wanted, index)
+#endif
 
 #define AREA (HEIGHT * WIDTH)
 #define OUT_AREA (OUT_HEIGHT * OUT_WIDTH)
@@ -87,26 +107,26 @@ uint right_index(uint layer, uint column, uint k) {
 
 vec4 left_quad(uint layer, uint row, uint k, uint end) {
     if (LEFT_ALIGNED != 0) {
-        return read_quad_if(all(bvec2(row < rows, k < end)), left + left_index(layer, row, k));
+        return operand_quad_if(0, all(bvec2(row < rows, k < end)), left + left_index(layer, row, k));
     }
     vec4 quad;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
         uvec2 at = LEFT_ALONG_DEPTH ? uvec2(row, k + i) : uvec2(row + i, k);
-        quad[i] = read_if(all(lessThan(at, uvec2(rows, end))), left + left_index(layer, at.x, at.y));
+        quad[i] = operand_if(0, all(lessThan(at, uvec2(rows, end))), left + left_index(layer, at.x, at.y));
     }
     return quad;
 }
 
 vec4 right_quad(uint layer, uint column, uint k, uint end) {
     if (RIGHT_ALIGNED != 0) {
-        return read_quad_if(all(bvec2(column < columns, k < end)), right + right_index(layer, column, k));
+        return operand_quad_if(1, all(bvec2(column < columns, k < end)), right + right_index(layer, column, k));
     }
     vec4 quad;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
         uvec2 at = RIGHT_ALONG_DEPTH ? uvec2(column, k + i) : uvec2(column + i, k);
         bool wanted = all(lessThan(at, uvec2(columns, end)));
         if (MODE == 0) {
-            quad[i] = read_if(wanted, right + right_index(layer, at.x, at.y));
+            quad[i] = operand_if(1, wanted, right + right_index(layer, at.x, at.y));
         } else if (MODE == 2) {
             quad[i] = reached(layer, at.y, at.x, wanted);
         } else {

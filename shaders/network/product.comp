@@ -8,6 +8,8 @@
 //
 // variant:
 // variant short: SHORT
+// variant weights: WEIGHTS
+// variant weights_short: WEIGHTS SHORT
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 from godot.harness import require
+from onnx_kit import loaded, tied
 from support import ROOT
 
 from kpcore import nn, rl
@@ -47,6 +48,7 @@ def files():
         *files_of(nn.Sequential(nn.Embedding(5, 4), nn.GRU(4, 48), input_shape=3), 8, "predict"),
         *files_of(nn.mlp([64, 100, 64, 8], "gelu"), 4096),
         *files_of(rl.Policy(5, {"a": rl.Discrete(3), "b": rl.Continuous(2)}), 64),
+        *files_of(loaded(tied(), weights="int4"), 8, "train"),
     ]
 
 

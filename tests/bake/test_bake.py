@@ -70,11 +70,11 @@ def test_another_version_is_refused_and_can_be_baked_again(monkeypatch):
 @pytest.mark.parametrize("keep", [0, 7, 20, 48, 500, -1])
 def test_a_file_that_is_cut_short_is_refused(keep):
     with pytest.raises(ModelFileError, match=r"not a baked plan|damaged"):
-        Replay((FIXTURES / "baked-v3.kpplan").read_bytes()[:keep])
+        Replay((FIXTURES / "baked-v4.kpplan").read_bytes()[:keep])
 
 
 def test_a_replay_needs_a_plan_and_vulkan():
-    replay = Replay(FIXTURES / "baked-v3.kpplan")
+    replay = Replay(FIXTURES / "baked-v4.kpplan")
     with pytest.raises(InputError, match="no plan 'fly'"):
         replay.load("fly")
     with pytest.raises(InputError, match="runs no SPIR-V"):

@@ -18,7 +18,7 @@ from kpcore.bake.replay import Replay
 from kpcore.compiler.target import Target
 from kpcore.errors import ModelFileError
 
-CONTENT = (ROOT / "tests" / "fixtures" / "baked-v3.kpplan").read_bytes()
+CONTENT = (ROOT / "tests" / "fixtures" / "baked-v4.kpplan").read_bytes()
 
 
 def sealed(packed, size):

@@ -29,7 +29,7 @@ def with_fixtures(project):
     """With no Python, the stored files in res://fixtures, and their plans where they are sought."""
     shutil.copytree(FIXTURES, project.folder / "fixtures")
     (project.folder / FOLDER).mkdir()
-    for path in FIXTURES.glob("*-v3.kpplan"):
+    for path in FIXTURES.glob("*-v4.kpplan"):
         request = Baked.from_bytes(path.read_bytes(), path.name).request
         shutil.copy(path, project.folder / FOLDER / name_of(request))
     return without_python(project)

@@ -131,7 +131,7 @@ def test_what_reaches_the_renderer(project, seeds, full):
 
 
 def test_plans_and_shaders(project, seeds):
-    content = (FIXTURES / "baked-v3.kpplan").read_bytes()
+    content = (FIXTURES / "baked-v4.kpplan").read_bytes()
     baked, packed = Baked.from_bytes(content, ""), content[_HEADER.size :]
     body = zlib.decompress(packed)
     shaders = [path.read_bytes() for path in KERNELS if path.stat().st_size < 9000]
@@ -196,7 +196,7 @@ def with_stray_choices():
 
 
 def with_port(**changes):
-    baked = Baked.from_bytes((FIXTURES / "baked-v3.kpplan").read_bytes(), "")
+    baked = Baked.from_bytes((FIXTURES / "baked-v4.kpplan").read_bytes(), "")
     plan = json.loads(baked.blobs["plan/predict 1"])
     plan["ports"]["x"] |= changes
     blobs = baked.blobs | {"plan/predict 1": json.dumps(plan).encode()}

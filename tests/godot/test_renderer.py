@@ -161,11 +161,11 @@ def test_many_nodes_log_nothing(project, full):
 def test_plans_of_another_version(project):
     model = shutil.copy(FIXTURES / "baked-v1.kpmodel", project.folder / "stored.kpmodel")
     built_in, stored = bake_project(project.folder, [model])
-    shutil.copy(FIXTURES / "baked-v3.kpplan", stored)
+    shutil.copy(FIXTURES / "baked-v4.kpplan", stored)
     current = built_in.read_bytes()
     built_in.write_bytes(current[:8] + b"\x07" + current[9:])
     project.case(
         "renderer", "a_stale_plan_is_refused_until_python_comes", engine=SMALL_WINDOW, window=True
     )
     assert built_in.read_bytes() == current
-    assert stored.read_bytes() == (FIXTURES / "baked-v3.kpplan").read_bytes()
+    assert stored.read_bytes() == (FIXTURES / "baked-v4.kpplan").read_bytes()

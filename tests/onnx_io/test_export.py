@@ -17,7 +17,7 @@ from kpcore.graph.value import OPERATORS, ancestry, apply, constant
 from kpcore.onnx.translation import from_graph
 from kpcore.onnx.writing import written
 
-ONLY_IN_TRAINING = ("noise", "conv2d_filters", "scatter", *BACKWARD)
+NOT_IN_LAYERS = ("noise", "conv2d_filters", "scatter", "widen", *BACKWARD)
 
 
 @pytest.mark.parametrize("op", OPERATORS)
@@ -34,7 +34,7 @@ def test_every_operator(op):
             from_graph(*Graph.of([], results[2:3]), [], ["y"])
         results = [y for y in results if len(y.inputs) == 3]
     names = [f"y{index}" for index in range(len(results))]
-    if op in ONLY_IN_TRAINING:
+    if op in NOT_IN_LAYERS:
         with pytest.raises(InputError, match=op):
             from_graph(*Graph.of([], results), [], names)
         return

@@ -125,6 +125,8 @@ static func _is_extended(node: Node) -> bool:
 func _bake_training(
 	model: ModelFile, normalize: Variant, batch_size: int, frozen: PackedStringArray
 ) -> String:
+	if model.architecture.training_problem():
+		return ""
 	for variant in _variants(model, normalize):
 		var request := Request.training(variant.architecture, "", batch_size, frozen)
 		_trainings[Library.path_of(Library.terms_of(request))] = true

@@ -4,6 +4,7 @@ extends EditorImportPlugin
 
 const READER := "res://addons/kompute/host/model_reader.gd"
 const PYTHON := "res://addons/kompute/executors/python/interpreter.gd"
+const WEIGHTS: Array[String] = ["As in the file", "float32", "float16", "int8", "int4"]
 
 var _python: RefCounted
 
@@ -33,7 +34,12 @@ func _get_preset_count() -> int:
 
 
 func _get_import_options(_path: String, _preset: int) -> Array[Dictionary]:
-	return []
+	var weights := {"name": "weights", "default_value": WEIGHTS[0]}
+	return [weights.merged({"property_hint": PROPERTY_HINT_ENUM, "hint_string": ",".join(WEIGHTS)})]
+
+
+func _get_option_visibility(_path: String, _option: StringName, _options: Dictionary) -> bool:
+	return true
 
 
 # Raise it when the layout of a .kpmodel changes, so that projects import again.
@@ -47,11 +53,12 @@ func _can_import_threaded() -> bool:
 
 
 func _import(
-	path: String, save_path: String, _options: Dictionary, _variants: Array, _files: Array
+	path: String, save_path: String, options: Dictionary, _variants: Array, _files: Array
 ) -> Error:
 	if not _python:
 		_python = load(PYTHON).new()
-	var model: RefCounted = load(READER).convert_onnx(path, _python)
+	var settings := {} if options.weights == WEIGHTS[0] else {"weights": options.weights}
+	var model: RefCounted = load(READER).convert_onnx(path, _python, settings)
 	if model.failed:
 		push_error("Kompute: %s Then import the file again." % model.error)
 		return model.code

@@ -6,7 +6,9 @@ const Floats := preload("../values/floats.gd")
 const Port := preload("port.gd")
 ## Goes before the name of a model's tensor.
 const TENSOR := "tensor/"
-const TYPE_BYTES: Dictionary[String, int] = {"float32": 4, "int32": 4, "uint32": 4}
+const TYPE_BYTES: Dictionary[String, int] = {
+	"float32": 4, "int32": 4, "uint32": 4, "float16": 2, "int8": 1, "uint8": 1
+}
 
 
 ## Where some consecutive rows lie.

@@ -8,6 +8,10 @@ const Json := preload("json.gd")
 const OutputHead := preload("output_head.gd")
 const Safetensors := preload("safetensors.gd")
 const Summary := preload("model_summary.gd")
+const COMPRESSED := (
+	"The model's weights are float16 or quantised, so it cannot be trained. Select its ONNX file, "
+	+ 'set Weights to "float32" in the Import dock, and import it again.'
+)
 
 ## As the file has it, since the digest is of this text.
 var graph: String
@@ -48,8 +52,10 @@ func digest() -> String:
 		var text := graph
 		var fixed := {}
 		var variables := Checks.variables(description)
+		var compressed := Checks.compressed(description)
 		for name in names:
 			text += name + str(tensors[name].shape)
+			text += tensors[name].dtype if name in compressed else ""
 			if name not in variables:
 				fixed[name] = tensors[name]
 		_digest = Safetensors.digest(text, fixed)
@@ -64,6 +70,11 @@ func head() -> String:
 		_head = OutputHead.meaning_of(Json.parse(graph))
 	_mutex.unlock()
 	return _head
+
+
+## Why it cannot be trained, or nothing.
+func training_problem() -> String:
+	return COMPRESSED if Checks.compressed(description) else ""
 
 
 ## Why [member tensors] cannot be used, or nothing.

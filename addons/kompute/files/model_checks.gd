@@ -10,6 +10,7 @@ const Summary := preload("model_summary.gd")
 const STATISTICS: Array[String] = ["input.mean", "input.scale"]
 const TARGET_STATISTICS: Array[String] = ["target.mean", "target.scale"]
 const MEANINGS := ["", "logits", "binary_logits", "probabilities", "numbers"]
+const COMPRESSED_TYPES := ["F32", "F16", "I8", "U8"]
 const LIMITS := {"operators": 10_000, "numbers in a row": 1 << 27}
 const IMPORTED_LIMITS := {"operators": 100_000, "numbers in a row": 1 << 29}
 # Beyond these two, a policy's action could come out as NaN.
@@ -29,6 +30,9 @@ static func flaw(graph: Dictionary, summary: Summary) -> String:
 	var names := [summary.about.get("parameters"), summary.about.get("statistics", [])]
 	if not Json.fits(names, [[TYPE_STRING]]) or summary.inputs.is_empty():
 		return "it lacks its parameters or its inputs"
+	var packed: Variant = summary.about.get("compressed", [])
+	if not Json.fits(packed, [TYPE_STRING]) or (packed and "dialect" not in graph):
+		return "its compressed tensors are listed wrongly"
 	if graph.get("nodes") is not Array:
 		return "it lacks its operators"
 	var limits := IMPORTED_LIMITS if "dialect" in graph else LIMITS
@@ -52,9 +56,14 @@ static func flaw(graph: Dictionary, summary: Summary) -> String:
 ## The same for its numbers. That takes a while, so it is left to kpcore where there is Python.
 static func flaw_in_numbers(description: Dictionary, tensors: Dictionary) -> String:
 	var changing := variables(description)
+	var packed := compressed(description)
+	for name in packed:
+		if name not in tensors or tensors[name].dtype not in COMPRESSED_TYPES:
+			return "%s cannot be a compressed tensor" % name.left(80)
 	for name: String in tensors:
 		var tensor: Safetensors.Tensor = tensors[name]
-		if name in changing and not (tensor.dtype == "F32" and Floats.are_finite(tensor.data)):
+		var is_float := name in changing and (name not in packed or tensor.dtype == "F32")
+		if is_float and not (tensor.dtype == "F32" and Floats.are_finite(tensor.data)):
 			return "%s is not a finite float32 tensor" % name
 	return _policy_flaw(description, tensors) if description.kind == "policy" else ""
 
@@ -64,6 +73,15 @@ static func variables(description: Dictionary) -> Dictionary[String, bool]:
 	var names: Dictionary[String, bool] = {}
 	var scaling := STATISTICS + ([] if description.get("kind") != "network" else TARGET_STATISTICS)
 	for name: String in description.parameters + description.get("statistics", []) + scaling:
+		names[name] = true
+	names.merge(compressed(description))
+	return names
+
+
+## The same for the large tensors of float16 weights, or of quantised ones' codes and scales.
+static func compressed(description: Dictionary) -> Dictionary[String, bool]:
+	var names: Dictionary[String, bool] = {}
+	for name: String in description.get("compressed", []):
 		names[name] = true
 	return names
 

@@ -32,6 +32,9 @@ func _read(graph: Dictionary, description: Dictionary, tensors: Dictionary) -> v
 	labels = _list(about, "labels")
 	for name: Variant in _list(about, "parameters"):
 		parameter_count += _product(tensors[str(name)].shape) if str(name) in tensors else 0
+	for name: Variant in _list(about, "compressed"):
+		var is_half: bool = str(name) in tensors and tensors[str(name)].dtype == "F16"
+		parameter_count += _product(tensors[str(name)].shape) if is_half else 0
 	for layer: Variant in _list(about, "layers"):
 		var texts := {"name": _text(layer, "name"), "description": _text(layer, "description")}
 		layers.append(texts.merged({"shape": _shape(layer)}))

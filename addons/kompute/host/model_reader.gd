@@ -18,13 +18,14 @@ static func read(path: String, python: Interpreter) -> Result:
 	return _model_of(Result.of(imported.content)) if imported else convert_onnx(path, python)
 
 
-static func convert_onnx(path: String, python: Interpreter) -> Result:
+## [param options] are arguments of [code]kpcore.onnx.load[/code].
+static func convert_onnx(path: String, python: Interpreter, options := {}) -> Result:
 	# Weight files lie beside the model, so Python is given the path unless that is inside a pack.
 	var on_disk := ProjectSettings.globalize_path(path)
 	var source := Result.of(on_disk) if FileAccess.file_exists(on_disk) else Files.read(path)
 	if source.failed:
 		return source
-	var content := python.request("models.from_onnx", [source.value])
+	var content := python.request("models.from_onnx", [source.value, options])
 	if content.failed:
 		return Result.failure("Could not load %s. %s" % [path, content.error], ERR_FILE_CORRUPT)
 	return _model_of(content)

@@ -1,4 +1,7 @@
-"""One buffer for all of a plan's tensors: lasting ones first, and then shared scratch space."""
+"""One buffer for a plan's tensors: lasting ones first, and then shared scratch space.
+
+Only large weights lie outside it, in buffers that plans can share.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +15,17 @@ import numpy as np
 from kpcore.compiler.format import Contents, Dispatch
 from kpcore.compiler.network.kernels import ARENA, Launch
 from kpcore.compiler.network.lowering import lower
+from kpcore.compiler.network.splitting import split
 from kpcore.compiler.network.views import Block, View
-from kpcore.compiler.ports import Port, Role
+from kpcore.compiler.network.weights import Weights
+from kpcore.compiler.ports import TYPES, Place, Port, Role
 from kpcore.compiler.sizes import first_gap, round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph.value import Array, Shape, Value, ancestry, variable
 
 ALIGNMENT = 4
+QUAD_BYTES = 16
 
 
 class Arena:
@@ -35,6 +41,10 @@ class Arena:
         self._target = target
         self._lasting = self._size = round_up(taken // 4, ALIGNMENT)
         self._held: dict[bytes, Block] = {}
+        self.shared: dict[str, int] = {}
+        """The bytes of each buffer that holds weights."""
+        self._weights: dict[str, Weights] = {}
+        self._pieces: dict[str, dict[str, int]] = {}
 
     @property
     def bytes(self) -> int:
@@ -60,6 +70,23 @@ class Arena:
         self.ports[name] = Port.at(role, shape, ARENA, 4 * view.offset, **details)
         return variable(name, shape)
 
+    def weights(self, name: str, shape: Shape, type: str, together: int = 1) -> None:
+        """Name a tensor that has buffers of its own, each with a multiple of `together` rows."""
+        row_bytes = math.prod(shape[1:]) * TYPES[type].itemsize
+        most = self._target.buffer_bytes // QUAD_BYTES * QUAD_BYTES // row_bytes
+        step = shape[0] if shape[0] <= most else most // together * together
+        if not step:
+            raise self._too_large(together * row_bytes)
+        tops = range(0, shape[0], step)
+        places = [Place(f"{name} from {top}", 0, min(step, shape[0] - top)) for top in tops]
+        self.ports[name] = Port(Role.PARAMETER, shape, tuple(places), type)
+        for buffer, _, rows in places:
+            self.shared[buffer] = round_up(rows * row_bytes, QUAD_BYTES)
+            view = View.dense((rows, *shape[1:]), Block(rows * math.prod(shape[1:]), 0))
+            self._weights[buffer if len(places) > 1 else name] = Weights(buffer, type, view)
+        if len(places) > 1:
+            self._pieces[name] = {buffer: rows for buffer, _, rows in places}
+
     def assign(self, values: Mapping[str, Value]) -> list[Launch]:
         """Compute each value into the port of its name, which the values may depend on."""
         read = {v.attributes["name"] for v in ancestry(values.values()) if v.op == "variable"}
@@ -73,7 +100,10 @@ class Arena:
     def lower(
         self, outputs: Sequence[tuple[Value, View]], variables: Mapping[str, View]
     ) -> list[Launch]:
-        return lower(outputs, variables, self._hold, self._target)
+        if self._pieces:
+            values, places = zip(*outputs, strict=True)
+            outputs = list(zip(split(values, self._pieces), places, strict=True))
+        return lower(outputs, {**variables, **self._weights}, self._hold, self._target)
 
     def schedule(self, launches: Sequence[Launch]) -> tuple[Dispatch, ...]:
         return tuple(launch.dispatch() for launch in self.order(launches))
@@ -115,10 +145,13 @@ class Arena:
     def _grow(self, size: int) -> None:
         self._size = max(self._size, size)
         if self.bytes > self._target.buffer_bytes:
-            raise OutOfMemoryError(
-                f"The network needs a buffer of at least {self.bytes >> 20:,} MiB, and the device "
-                f"allows {self._target.buffer_bytes >> 20:,}. Use smaller batches or layers."
-            )
+            raise self._too_large(self.bytes)
+
+    def _too_large(self, needed: int) -> OutOfMemoryError:
+        return OutOfMemoryError(
+            f"The network needs a buffer of at least {needed >> 20:,} MiB, and the device "
+            f"allows {self._target.buffer_bytes >> 20:,}. Use smaller batches or layers."
+        )
 
 
 def _waves(launches: Sequence[Launch]) -> list[list[Launch]]:

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kpcore.compiler.network.views import View, collapse
+from kpcore.compiler.network.weights import Weights
 from kpcore.graph.value import MOST_AXES, OPERATORS, Shape
 
 MOST_OPERANDS = 6
@@ -35,6 +36,8 @@ class Product:
     sizes: tuple[int, int, int, int]
     """The layers of the stack, and each one's rows, columns and depth."""
     geometry: Shape = ()
+    weights: Weights | None = None
+    """If one operand is not in the arena. That operand is its view."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +63,7 @@ class Chain:
     def fits(self, kernel: str) -> bool:
         rank = len(collapse(self.shape, self.operands)[0])
         words = HEADER_WORDS[kernel] + len(self.operands) * (rank + 1)
+        words += sum(len(own.weights.factor_views) for own in self.products if own.weights)
         return (
             words <= PUSH_WORDS
             and len(self.operands) <= MOST_OPERANDS

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from kpcore.compiler.format import Plan
 from kpcore.compiler.network.arena import Arena
 from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.network.weights import kept_apart
 from kpcore.compiler.ports import TENSOR, Bounds, Role
 from kpcore.compiler.target import Target
 from kpcore.graph.value import Value, ancestry
@@ -16,18 +17,25 @@ Programs = Mapping[str, Mapping[str, Value]]
 
 
 def compile_programs(
-    programs: Programs, target: Target, inputs: Mapping[str, Bounds | None] | None = None
+    programs: Programs,
+    target: Target,
+    inputs: Mapping[str, Bounds | None] | None = None,
+    weights: Collection[str] = (),
 ) -> Plan:
-    """`inputs` names the variables that hold rows, each with the values that it may hold."""
+    """`inputs` names the variables that hold rows, each with the values that it may hold.
+
+    `weights` names those that are a model's tensors, if their names do not say so.
+    """
     arena, inputs = Arena(target), inputs or {}
     written = {name: value.shape for ports in programs.values() for name, value in ports.items()}
-    read = {
-        value.attributes["name"]: value.shape
-        for value in ancestry(value for ports in programs.values() for value in ports.values())
-        if value.op == "variable"
-    }
+    values = ancestry(value for ports in programs.values() for value in ports.values())
+    read = {value.attributes["name"]: value.shape for value in values if value.op == "variable"}
+    fixed = {name for name in read if name.startswith(TENSOR) or name in weights} - written.keys()
+    apart = kept_apart(values, fixed, target)
     for name, shape in (read | written).items():
-        if name in inputs:
+        if name in apart:
+            arena.weights(name, shape, *apart[name])
+        elif name in inputs:
             arena.port(name, Role.INPUT, shape, bounds=inputs[name])
         elif name.startswith(TENSOR):
             arena.port(name, Role.PARAMETER, shape, changes=name in written)
@@ -37,13 +45,16 @@ def compile_programs(
             arena.port(name, Role.SETTING, shape)
     launches = {name: arena.assign(ports) for name, ports in programs.items()}
     scheduled = {name: arena.schedule(own) for name, own in launches.items()}
-    return Plan({ARENA: arena.bytes}, frozenset(), scheduled, arena.ports, arena.contents)
+    buffers, shared = {ARENA: arena.bytes, **arena.shared}, frozenset(arena.shared)
+    return Plan(buffers, shared, scheduled, arena.ports, arena.contents, shared=shared)
 
 
-def compile_inference(outputs: Sequence[Value], target: Target) -> Plan:
+def compile_inference(
+    outputs: Sequence[Value], target: Target, weights: Collection[str] = ()
+) -> Plan:
     """A plan whose one program, "predict", writes the outputs to the ports of `output_port`."""
     ports = {output_port(index): value for index, value in enumerate(outputs)}
-    return compile_programs({"predict": ports}, target)
+    return compile_programs({"predict": ports}, target, weights=weights)
 
 
 def output_port(index: int) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from kpcore.compiler.format import Dispatch, Span
 from kpcore.compiler.network.chain import HEADER_WORDS, PUSH_WORDS, Chain
 from kpcore.compiler.network.views import View
+from kpcore.compiler.network.weights import Weights
 from kpcore.compiler.sizes import divide_up, power_of_two_above, round_up
 from kpcore.compiler.target import MOST_GROUPS, Target
 
@@ -38,32 +39,41 @@ class Launch:
     """Those bound after the arena."""
     changes: tuple[str, ...] = ()
     """Those of `buffers` that it writes."""
+    weights: Weights | None = None
+    """What it reads through weights.glsl. These decide its other buffers and its last constants."""
     note: str = ""
     work: int = 0
     """Its multiply-adds. Left out, it is one for each element of its chain."""
 
     @property
     def sources(self) -> list[View]:
-        return [*self.reads, *(self.chain.operands if self.chain else ())]
+        factors = self.weights.arena_reads if self.weights else ()
+        return [*self.reads, *factors, *(self.chain.operands if self.chain else ())]
 
     def dispatch(self) -> Dispatch:
         push = [_number(item) for item in self.header]
         constants = dict(self.constants)
-        length = round_up(len(push), 4)
+        last = list(map(_number, self.weights.factor_views)) if self.weights else []
+        length, variant = round_up(len(push) + len(last), 4), self.variant
         if self.chain:
-            assert len(push) == HEADER_WORDS[self.kernel.removesuffix("_mixed")]
+            assert len(push) == HEADER_WORDS[self.kernel.partition("_")[0]]
             push, length = push + self.chain.words(), PUSH_WORDS
             constants = self.chain.constants | constants
+            variant = f"{variant}_{self.chain.variant}".strip("_")
         spans = [Span(ARENA, *view.span, writes=False) for view in self.sources]
         spans += [Span(ARENA, *view.span, writes=True) for view in self.writes]
+        if self.weights:
+            constants |= self.weights.constants
+            # A gather reads too little of its table for that to count towards its cost.
+            spans += [] if constants.get("GATHERS") else [self.weights.span]
         return Dispatch(
             f"network/{self.kernel}",
-            self.chain.variant if self.chain else self.variant,
-            (ARENA, *self.buffers),
+            variant,
+            (ARENA, *(self.weights.buffers if self.weights else self.buffers)),
             (ARENA,) * bool(self.writes) + self.changes,
             self.groups,
             constants,
-            (*push, *[0] * (length - len(push))),
+            (*push, *[0] * (length - len(push) - len(last)), *last),
             tuple(spans),
             tuple(tuple(map(_number, call)) for call in self.calls),
             note=self.note,
@@ -144,6 +154,24 @@ def gather_into(table: View, indices: View, out: View) -> Launch:
     header: list[int | View] = [out.size, out, table, table.shape[0], out.size // indices.size]
     reads, note = [table, indices], f"{indices.size:,} rows of {spelt(table.shape)}"
     return Launch("gather", spread(out.size), [*header, indices], reads, [out], note=note)
+
+
+def widen_into(weights: Weights, out: View, indices: View | None = None) -> Launch:
+    """Fill `out` with weights in a row from the first, or with the rows that `indices` names."""
+    table, reads = weights.view, [indices] if indices else []
+    rows: list[int | View]
+    rows = [table.shape[0], out.size // indices.size, indices] if indices else [0, 0, 0]
+    note = f"{indices.size:,} rows of " if indices else ""
+    return Launch(
+        "widen",
+        spread(out.size),
+        [out.size, out, table, *rows],
+        reads,
+        [out],
+        constants={"GATHERS": len(reads)},
+        weights=weights,
+        note=f"{note}{spelt(table.shape)} from {weights.format}",
+    )
 
 
 def pack(matrix: View, side: int) -> Launch:

@@ -3,6 +3,9 @@
 An elementwise value with one consumer is not stored: it stays a term, and becomes part of that
 consumer's chain. So does a product, whose chain is then its epilogue. Where the target allows, a
 whole region of narrow layers becomes one dispatch instead.
+
+Weights that have a buffer of their own stay there, through any views, for products and gathers to
+read. Any other consumer gets a copy in the arena.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,14 +22,16 @@ from kpcore.compiler.network.chain import Chain, Product, Step, Term, with_views
 from kpcore.compiler.network.kernels import Launch
 from kpcore.compiler.network.rows import LARGE_BATCH, Region
 from kpcore.compiler.network.views import View
+from kpcore.compiler.network.weights import Blocks, Weights
 from kpcore.compiler.target import Target
+from kpcore.errors import InputError
 from kpcore.graph.products import Steps
 from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
 
 
 def lower(
     outputs: Sequence[tuple[Value, View]],
-    variables: Mapping[str, View],
+    variables: Mapping[str, View | Weights],
     hold: Callable[[Array], View],
     target: Target,
 ) -> list[Launch]:
@@ -91,7 +97,7 @@ def _unshaped(value: Value) -> Value:
 class _Lowering:
     def __init__(
         self,
-        variables: Mapping[str, View],
+        variables: Mapping[str, View | Weights],
         hold: Callable[[Array], View],
         target: Target,
         tapes: Mapping[tuple[Value, ...], View],
@@ -102,6 +108,7 @@ class _Lowering:
         self._walks: dict[Value, Shape] = {}
         """For a reshaped term, the shape that its views still have."""
         self._constants: dict[Value, Array] = {}
+        self._weights: dict[Value, Weights] = {}
         self._tapes = tapes
         self._scanned: set[tuple[Value, ...]] = set()
         """The inputs of each recurrence that has its launch, which fills its tape."""
@@ -110,7 +117,13 @@ class _Lowering:
         if value in self._terms:
             return
         if value.op == "variable":
-            self._terms[value] = self._variables[value.attributes["name"]]
+            given = self._variables[value.attributes["name"]]
+            if isinstance(given, Weights):
+                self._weights[value] = given
+            else:
+                self._terms[value] = given
+        elif weights := self._as_weights(value):
+            self._weights[value] = weights
         elif value.op == "constant":
             self._constants[value] = value.attributes["data"]
         elif self._folds(value):
@@ -164,12 +177,43 @@ class _Lowering:
                 return
         self._emit(term, View.dense(value.shape, place.block, place.start))
 
+    def _as_weights(self, value: Value) -> Weights | None:
+        """If it only widens weights, or views them."""
+        source = self._weights.get(value.inputs[0]) if value.inputs else None
+        if value.op == "widen":
+            if not source or value.inputs[0].op != "variable":
+                raise InputError("widen takes its codes straight from a variable.")
+            factors = tuple(map(self._factor, value.inputs[1:]))
+            view = View.dense(value.shape, replace(source.view.block, size=value.size))
+            varies = any(item.size > 1 for item in value.inputs[1:])
+            block = value.attributes.get("block", (1, 1))
+            blocks = Blocks.of(value.shape, block) if varies else Blocks()
+            return Weights(source.buffer, value.attributes["format"], view, factors, blocks)
+        if source and OPERATORS[value.op].kernel == "view":
+            moved = _moved(source.view, value)
+            return source.viewed(moved) if moved else None
+        return None
+
+    def _factor(self, value: Value) -> View | Weights:
+        weights = self._weights.get(value)
+        is_plain = weights and weights.view.is_dense and not weights.factors
+        return weights if weights and is_plain else self._dense(value)
+
+    def _widened(self, weights: Weights) -> View:
+        """A copy of the stretch of weights that a view reaches, under the same view."""
+        first, end = weights.view.span
+        out = View.dense(((end - first) // 4,))
+        self.launches.append(kernels.widen_into(weights, out))
+        return replace(weights.view, block=out.block, start=0)
+
     def _folds(self, value: Value) -> bool:
         # Folding a broadcast would trade a few stored numbers for many.
         known = all(source in self._constants for source in value.inputs)
         return known and value.size <= sum(source.size for source in value.inputs)
 
     def _term(self, value: Value) -> Term:
+        if value in self._weights:
+            return self._stored(value)
         if value in self._terms:
             return self._stored(value) if value in self._walks else self._terms[value]
         data = self._constants[value]
@@ -178,6 +222,8 @@ class _Lowering:
     def _stored(self, value: Value) -> View:
         if value in self._constants:
             return self._hold(self._constants[value])
+        if value in self._weights and value not in self._terms:
+            self._terms[value] = self._widened(self._weights[value])
         term = self._terms[value]
         if not isinstance(term, View):
             stored = self._emit(term, View.dense(self._walks.pop(value, value.shape)))
@@ -249,13 +295,7 @@ class _Lowering:
         ):
             self._walks[value] = self._walks.get(source, source.shape)
             return term
-        view = self._stored(source)
-        if value.op == "reshape":
-            return view.reshape(value.shape) or _as(self._dense(source), value.shape)
-        if value.op == "expand":
-            return view.expand(value.shape)
-        moved: View = getattr(view, value.op)(**value.attributes)
-        return moved
+        return _moved(self._stored(source), value) or _as(self._dense(source), value.shape)
 
     def _reduce(self, value: Value) -> Term:
         (source,) = value.inputs
@@ -272,11 +312,16 @@ class _Lowering:
 
     def _product(self, value: Value) -> Term:
         code = OPERATORS[value.op].code
+        first, second = value.inputs
         if value.op == "matmul":
-            left, right = map(self._matrix, value.inputs)
+            on_left, on_right = (self._in_place(item, _is_matrix) for item in value.inputs)
+            left = on_left.view if on_left and not on_right else self._matrix(first)
+            right = on_right.view if on_right else self._matrix(second)
             *stack, rows, columns = value.shape
-            return Product(code, left, right, (math.prod(stack), rows, columns, left.shape[-1]))
-        a, b = map(self._dense, value.inputs)
+            whole = math.prod(stack), rows, columns, left.shape[-1]
+            return Product(code, left, right, whole, weights=on_right or on_left)
+        stored = None if value.op == "conv2d_filters" else self._in_place(second)
+        a, b = self._dense(first), stored.view if stored else self._dense(second)
         x, w, y, left, right = {
             "conv2d": (a.shape, b.shape, value.shape, b, a),
             "conv2d_images": (value.shape, b.shape, a.shape, b, a),
@@ -290,11 +335,18 @@ class _Lowering:
             "conv2d_filters": (filters, weights, places),
         }[value.op]
         geometry = (w[1], *x[2:], filters, *y[2:], *w[2:], *stride, *padding, *dilation)
-        return Product(code, left, right, (groups, *sizes), geometry)
+        return Product(code, left, right, (groups, *sizes), geometry, stored)
+
+    def _in_place(
+        self, value: Value, suits: Callable[[View], bool] = lambda view: view.is_dense
+    ) -> Weights | None:
+        """Its weights, if a kernel can read them where they lie."""
+        weights = self._weights.get(value)
+        return weights if weights and suits(weights.view) else None
 
     def _matrix(self, value: Value) -> View:
         view = self._stored(value)
-        return self._dense(value) if products.is_turned(view) and view.strides[-2] != 1 else view
+        return view if _is_matrix(view) else self._dense(value)
 
     def _concatenate(self, value: Value) -> Term:
         out, axis, start = View.dense(value.shape), value.attributes["axis"], 0
@@ -308,9 +360,12 @@ class _Lowering:
         return out
 
     def _gather(self, value: Value) -> Term:
-        table, indices = map(self._dense, value.inputs)
-        out = View.dense(value.shape)
-        self.launches.append(kernels.gather_into(table, indices, out))
+        (table, indices), out = value.inputs, View.dense(value.shape)
+        if weights := self._in_place(table):
+            launch = kernels.widen_into(weights, out, self._dense(indices))
+        else:
+            launch = kernels.gather_into(self._dense(table), self._dense(indices), out)
+        self.launches.append(launch)
         return out
 
     def _scatter(self, value: Value) -> Term:
@@ -332,6 +387,23 @@ class _Lowering:
         out = View.dense(value.shape)
         self.launches += scans.scan_into(op, views, self._tapes.get(inputs), out, self._target)
         return out
+
+
+def _is_matrix(view: View) -> bool:
+    """Whether its rows or its columns are runs in memory, as the product kernels need."""
+    return not products.is_turned(view) or view.strides[-2] == 1
+
+
+def _moved(view: View, value: Value) -> View | None:
+    """The view that a view operator makes of its input's. None if that needs a copy."""
+    if view.shape == value.shape and value.op in regions.KEEP_ORDER:
+        return view
+    if value.op == "reshape":
+        return view.reshape(value.shape)
+    if value.op == "expand":
+        return view.expand(value.shape)
+    moved: View = getattr(view, value.op)(**value.attributes)
+    return moved
 
 
 def _reshaped(term: Term, shape: Shape, new: Shape) -> Term | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kpcore.graph.value import Value, ancestry, variable
+from kpcore.graph.weights import is_widened
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ class Cutter:
     def __init__(self, outputs: Sequence[Value]) -> None:
         self._outputs = outputs
         # A bare variable or constant among the outputs needs a stage to deliver it too.
-        self._left = [value for value in ancestry(outputs) if value.inputs or value in outputs]
+        self._left = [value for value in ancestry(outputs) if _is_work(value) or value in outputs]
 
     @property
     def done(self) -> bool:
@@ -47,13 +48,18 @@ class Cutter:
         for value in self._left[:count]:
             for source in value.inputs:
                 if source not in copies:
-                    sent = bool(source.inputs)
+                    sent = _is_work(source)
                     copies[source] = variable(name_of(source), source.shape) if sent else source
             sources = tuple(copies[source] for source in value.inputs)
             copies[value] = Value(value.op, value.shape, sources, value.attributes)
         wanted = {*self._outputs, *(item for value in self._left[count:] for item in value.inputs)}
         given = [value for value in self._left[:count] if value in wanted]
         return Stage(tuple(copies[value] for value in given), tuple(map(name_of, given)))
+
+
+def _is_work(value: Value) -> bool:
+    """Weights are widened in each stage that reads them, and never sent on."""
+    return bool(value.inputs) and not is_widened(value)
 
 
 def name_of(value: Value) -> str:

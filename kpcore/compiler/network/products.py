@@ -83,13 +83,16 @@ MIXED_TILES = (
 )
 """Rows, columns and depth."""
 MIXED_GROUP = 256
+THIN_ROWS, THIN_DEPTH = 4, 1 << 15
+"""The most that product_thin.comp takes."""
 
 
 def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     """The chain holds one product, and is its epilogue."""
     (product,) = chain.products
     stack, rows, columns, depth = product.sizes
-    tiling, part_depth = choose(product, target)
+    is_thin = _is_thin(product)
+    tiling, part_depth = (_thin_tiling(product), depth) if is_thin else choose(product, target)
     parts = divide_up(depth, part_depth)
     partials = View.dense((parts, out.size)) if parts > 1 else out
     operands, layout = _operands(product)
@@ -98,14 +101,24 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     constants |= dict(zip(GEOMETRY, product.geometry or (1,) * len(GEOMETRY), strict=True))
     if tiling.is_mixed:
         constants |= {"SIDE": tiling.side, "TEAM_SIZE": target.subgroup_size}
+    kernel, groups = "product_mixed" if tiling.is_mixed else "product", _tiles(product, tiling)
+    if is_thin:
+        each = 1 if is_turned(product.right) else 4
+        kernel, groups = "product_thin", divide_up(columns, each * tiling.wide)
+    reads = [product.left, product.right]
+    if weights := product.weights:
+        constants["STORED"] = reads.index(weights.view)
+        reads.remove(weights.view)
     first = Launch(
-        "product_mixed" if tiling.is_mixed else "product",
-        kernels.grid(_tiles(product, tiling), parts),
+        kernel,
+        kernels.grid(groups, parts),
         [stack, rows, columns, depth, part_depth, partials, *operands],
-        [product.left, product.right],
+        reads,
         [partials],
         chain if parts == 1 else Chain(product, out.shape),
         constants,
+        variant="weights" if weights and not is_thin else "",
+        weights=weights,
         note=f"{KINDS[product.code]}, {rows:,} x {depth:,} by {depth:,} x {columns:,}"
         + f", then {chain.describe()}" * (chain.has_steps and parts == 1),
         work=math.prod(product.sizes),
@@ -125,7 +138,7 @@ def choose(product: Product, target: Target) -> tuple[Tiling, int]:
     """The tiling, and the depth of each part."""
     if not target.runs_shaders:
         return TILINGS[0], product.sizes[3]
-    found = choices(product, [*TILINGS, *mixed_tilings(target)])
+    found = choices(product, [*TILINGS, *(() if product.weights else mixed_tilings(target))])
     return min(found, key=lambda choice: _cost(product, choice[0], choice[1], target))
 
 
@@ -156,6 +169,20 @@ def choices(product: Product, tilings: Sequence[Tiling]) -> Iterator[tuple[Tilin
 def is_turned(view: View) -> bool:
     """Whether a matrix's columns, rather than its rows, are runs in memory."""
     return view.shape[-1] > 1 and view.strides[-1] != 1
+
+
+def _is_thin(product: Product) -> bool:
+    stack, rows, _, depth = product.sizes
+    streams = product.weights is not None and product.weights.view is product.right
+    is_plain = stack == 1 and not product.code and not is_turned(product.left)
+    return streams and is_plain and rows <= THIN_ROWS and depth <= THIN_DEPTH
+
+
+def _thin_tiling(product: Product) -> Tiling:
+    """Its rows, its lanes and its teams. Few columns take narrow teams, to fill the device."""
+    _, rows, columns, _ = product.sizes
+    teams = 4 if is_turned(product.right) or columns < 2048 else 8
+    return Tiling(rows, 1, GROUP // teams, teams, 16)
 
 
 def _tiles(product: Product, tiling: Tiling) -> int:

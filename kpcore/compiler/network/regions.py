@@ -12,6 +12,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from kpcore.graph.value import OPERATORS, Value
+from kpcore.graph.weights import is_widened
 
 WIDEST = 512
 LARGEST_MATRIX = 128 * 128
@@ -57,7 +58,7 @@ def phases(order: Sequence[Value]) -> list[Phase]:
     for value in order:
         if value.op == "variable" or not varying.isdisjoint(value.inputs):
             varying.add(value)
-    computed = [value for value in order if value in varying and value.inputs]
+    computed = [v for v in order if v in varying and v.inputs and not is_widened(v)]
     heights = Counter(v.shape[0] for v in computed if len(v.shape) == 2 and v.op != "transpose")
     rows = max((height for height in heights if height > 1), key=heights.__getitem__, default=0)
     members = {value: member for value in computed if (member := _member(value, rows))}

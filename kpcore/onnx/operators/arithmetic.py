@@ -26,7 +26,6 @@ from kpcore.onnx.operators.tensor import (
     known,
     op,
     ranged,
-    resized,
     where,
 )
 
@@ -161,57 +160,6 @@ def _cast(x: Tensor, /, *, to: int, saturate: int = 1, round_mode: str = "up") -
 @converts("CastLike")
 def _cast_like(x: Tensor, like: Tensor, /, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return cast(x, like.dtype)
-
-
-def _by_block(setting: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
-    """A scale or a zero point for the whole tensor, each place on an axis, or each block."""
-    if setting.size == 1:
-        return setting.reshape()
-    axis = x.axis(axis)
-    if not block:
-        return setting.reshape(-1, *(1,) * (x.rank - axis - 1))
-    shape, count = setting.shape, setting.shape[axis]
-    spread = setting.reshape(*resized(shape, axis, count, 1))
-    spread = spread.expand(*resized(shape, axis, count, block))
-    return spread.reshape(*resized(shape, axis, -1)).slice(axis, 0, x.shape[axis])
-
-
-@converts("QuantizeLinear")
-def _quantize(
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
-    /,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-    saturate: int = 1,
-    precision: Literal[0, 1] = 0,
-) -> Tensor:
-    dtype = TYPES[output_dtype or 2] if zero is None else zero.dtype
-    steps = op("round", op("quotient", cast(x, FLOAT), _by_block(scale, x, axis, block_size)))
-    if zero is not None:
-        steps = steps + _by_block(cast(zero, FLOAT), x, axis, block_size)
-    return clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max).retyped(dtype)
-
-
-@converts("DequantizeLinear")
-def _dequantize(
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
-    /,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-) -> Tensor:
-    steps = cast(x, FLOAT)
-    if zero is not None:
-        steps = steps - _by_block(cast(zero, FLOAT), x, axis, block_size)
-    scaled = steps * _by_block(scale, x, axis, block_size)
-    return scaled.retyped(TYPES[output_dtype] if output_dtype else scale.dtype)
 
 
 @converts("Dropout")

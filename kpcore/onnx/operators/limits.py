@@ -11,6 +11,8 @@ from kpcore.errors import InputError
 from kpcore.graph.value import Array
 
 MOST_ELEMENTS = 1 << 29
+MOST_IN_ALL = 4 * MOST_ELEMENTS
+"""Many tensors may name the same bytes of one file, so its size alone would not bound them."""
 MOST_NODES = 100_000
 MOST_OPERATORS = 2_000_000
 """Those that the nodes become. One recurrent node alone can be 300,000."""

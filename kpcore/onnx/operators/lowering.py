@@ -9,6 +9,7 @@ import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, Shape, Value, ancestry, variable
+from kpcore.graph.weights import is_given
 from kpcore.onnx.operators.limits import MOST_OPERATORS, require_count
 from kpcore.onnx.operators.program import Port, Program, Step
 from kpcore.onnx.operators.table import CONTEXT, CONVERTERS, parameters_of
@@ -55,7 +56,7 @@ def unknown(program: Program, shapes: Mapping[str, Shape]) -> dict[str, Tensor]:
 
 def is_computed(tensor: Tensor) -> bool:
     """Whether the device has to work it out."""
-    return isinstance(tensor.data, Value) and tensor.data.op != "variable"
+    return isinstance(tensor.data, Value) and not is_given(tensor.data)
 
 
 def computed(

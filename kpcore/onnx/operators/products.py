@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.onnx.operators.arithmetic import cast
 from kpcore.onnx.operators.limits import require_size
 from kpcore.onnx.operators.table import converts
-from kpcore.onnx.operators.tensor import TYPES, Tensor, known, op, resized
+from kpcore.onnx.operators.tensor import Tensor, known, op, resized
 
 Labelled = tuple[Tensor, list[str]]
 
@@ -49,19 +48,6 @@ def _gemm(
     left = a.move(-1, -2) if transA and a.rank > 1 else a
     y = matmul(left, b.transpose(1, 0) if transB else b) * alpha
     return y if c is None or not beta else y + c * beta
-
-
-@converts("MatMulInteger")
-def _integer_matmul(
-    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None, /
-) -> Tensor:
-    if a_zero is not None and a_zero.rank == 1:
-        a_zero = a_zero.reshape(-1, 1)
-    left, right = (
-        cast(x, TYPES[6]) if zero is None else cast(x, TYPES[6]) - cast(zero, TYPES[6])
-        for x, zero in ((a, a_zero), (b, b_zero))
-    )
-    return matmul(left, right)
 
 
 @converts("Einsum")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kpcore.onnx.operators.compressed import INTEGERS_TO_FLOAT
 from kpcore.onnx.operators.limits import DEEPEST_LOOP, MOST_NODES, require_count, require_size
 from kpcore.onnx.operators.recurrent import ACTIVATIONS
 from kpcore.onnx.operators.sampling import DRAWS
@@ -115,11 +116,14 @@ class Program:
     scalars: tuple[str, ...] = ()
     """The tensors that have no axes. They are stored with one."""
     halves: tuple[str, ...] = ()
-    """The float16 tensors. They are stored as float32."""
+    """The float16 tensors. They are stored as float32, unless they are compressed."""
 
     @cached_property
     def runnable(self) -> tuple[Step, ...]:
-        """The steps, with each Log of a ReduceSum of an Exp as one that keeps its digits."""
+        """The steps, with each Log of a ReduceSum of an Exp as one that keeps its digits.
+
+        A product of integers and its Cast to float become one too, which need not be exact.
+        """
         makers = {step.outputs[0]: step for step in self.steps if step.inputs}
 
         def steadied(step: Step) -> Step:
@@ -130,7 +134,16 @@ class Program:
             inputs = (*powers.inputs, *total.inputs[1:])
             return replace(step, op="ReduceLogSumExp", inputs=inputs, attributes=total.attributes)
 
-        return behind((port.name for port in self.outputs), list(map(steadied, self.steps)))
+        def loosened(step: Step) -> Step:
+            is_cast = step.inputs and (step.op, step.attributes.get("to")) == ("Cast", _FLOAT32)
+            product = makers.get(step.inputs[0]) if is_cast else None
+            if not (product and product.op in ("MatMulInteger", "ConvInteger")):
+                return step
+            attributes = {**product.attributes, "product": product.op}
+            return replace(step, op=INTEGERS_TO_FLOAT, inputs=product.inputs, attributes=attributes)
+
+        steps = [loosened(steadied(step)) for step in self.steps]
+        return behind((port.name for port in self.outputs), steps)
 
     @cached_property
     def echoes(self) -> dict[str, str]:

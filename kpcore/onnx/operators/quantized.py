@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from kpcore.onnx.operators.arithmetic import cast, clip
+from kpcore.onnx.operators.compressed import centered_in_place
 from kpcore.onnx.operators.products import matmul
 from kpcore.onnx.operators.table import call, converts
 from kpcore.onnx.operators.tensor import DOUBLE, EXACT, FLOAT, TYPES, DType, Tensor, join, op, where
@@ -29,7 +30,7 @@ def _spread(setting: Tensor, axes_after: int = 0) -> Tensor:
 
 
 def _steps(x: Tensor, zero: Tensor | None, axes_after: int = 0, dtype: DType = FLOAT) -> Tensor:
-    return (
+    return centered_in_place(x, zero, -1 - axes_after) or (
         cast(x, dtype) if zero is None else cast(x, dtype) - cast(_spread(zero, axes_after), dtype)
     )
 

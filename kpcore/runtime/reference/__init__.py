@@ -15,6 +15,7 @@ from kpcore.runtime.reference import (
     network_math,
     network_sequences,
     network_training,
+    network_weights,
 )
 from kpcore.runtime.reference.network_math import Work
 
@@ -36,12 +37,14 @@ _DECODING: dict[str, Callable[..., Work]] = {
     "network/decide": network_training.decide,
     "network/gather": network_math.gather,
     "network/map": network_math.map_chain,
-    "network/product": network_math.product,
+    "network/product": network_weights.product,
+    "network/product_thin": network_weights.product,
     "network/reduce": network_math.reduce,
     "network/scan": network_sequences.scan,
     "network/scatter": network_sequences.scatter,
     "network/sort": network_sequences.sort,
     "network/update": network_training.update,
+    "network/widen": network_weights.widen,
 }
 """These run many times on small tensors, so they decode a dispatch once and return the work."""
 

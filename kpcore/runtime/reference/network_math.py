@@ -119,10 +119,11 @@ def gather(dispatch: Dispatch, arena: Array) -> Work:
     return lambda: np.copyto(out, OPERATORS["gather"].reference(*operands))
 
 
-def product(dispatch: Dispatch, arena: Array) -> Work:
+def product(dispatch: Dispatch, arena: Array, sides: Sequence[Array]) -> Work:
+    """`sides` are the floats that the left and the right operand lie among."""
     stack, rows, columns, _, _, result = dispatch.push[:6]
     count, parts = stack * rows * columns, dispatch.groups[2]
-    multiply = (_convolution if dispatch.constants["MODE"] else _matrices)(dispatch, arena)
+    multiply = (_convolution if dispatch.constants["MODE"] else _matrices)(dispatch, sides)
     chain = _Chain(dispatch, arena, "product", count)
     first, rest = floats(arena, result, *chain.shape), floats(arena, result, parts, count)[1:]
 
@@ -136,13 +137,13 @@ def product(dispatch: Dispatch, arena: Array) -> Work:
     return work
 
 
-def _matrices(dispatch: Dispatch, arena: Array) -> Callable[[], Array]:
+def _matrices(dispatch: Dispatch, sides: Sequence[Array]) -> Callable[[], Array]:
     stack, rows, columns, depth = dispatch.push[:4]
 
     def operand(side: str, words: Sequence[int], *shape: int) -> Array:
         offset, pitch, layer = words
         strides = (1, pitch) if dispatch.constants[f"{side}_TURNED"] else (pitch, 1)
-        return _strided(arena, offset, (stack, *shape), (layer, *strides))
+        return _strided(sides[side == "RIGHT"], offset, (stack, *shape), (layer, *strides))
 
     left = operand("LEFT", dispatch.push[6:9], rows, depth)
     right = operand("RIGHT", dispatch.push[9:12], depth, columns)
@@ -150,7 +151,8 @@ def _matrices(dispatch: Dispatch, arena: Array) -> Callable[[], Array]:
     return partial(left[0].dot, right[0]) if stack == 1 else partial(np.matmul, left, right)
 
 
-def _convolution(dispatch: Dispatch, arena: Array) -> Callable[[], Array]:
+def _convolution(dispatch: Dispatch, sides: Sequence[Array]) -> Callable[[], Array]:
+    weights, arena = sides
     groups, _, columns, depth, _, _, left, _, _, right = dispatch.push[:10]
     mode, sizes = dispatch.constants["MODE"], tuple(dispatch.constants[name] for name in GEOMETRY)
     image, output = (groups * sizes[0], *sizes[1:3]), (groups * sizes[3], *sizes[4:6])
@@ -159,10 +161,10 @@ def _convolution(dispatch: Dispatch, arena: Array) -> Callable[[], Array]:
     reference = _REFERENCES["product", mode]
     if mode == OPERATORS["conv2d"].code:
         x = floats(arena, right, columns // math.prod(output[1:]), *image)
-        return partial(reference, x, floats(arena, left, *filters), **steps)
+        return partial(reference, x, floats(weights, left, *filters), **steps)
     if mode == OPERATORS["conv2d_images"].code:
         g = floats(arena, right, columns // math.prod(image[1:]), *output)
-        return partial(reference, g, floats(arena, left, *filters), size=image[1:], **steps)
+        return partial(reference, g, floats(weights, left, *filters), size=image[1:], **steps)
     batch = depth // math.prod(output[1:])
     g, x = floats(arena, left, batch, *output), floats(arena, right, batch, *image)
     return partial(reference, g, x, size=filters[2:], **steps)

@@ -154,6 +154,8 @@ static func _has_same_tensors(architecture: Architecture, file: PlanFile) -> boo
 		return false
 	var own := architecture.tensors
 	for name: String in baked_for.value.tensors:
-		if name not in own or own[name].shape != baked_for.value.tensors[name].shape:
+		var shape: Array = baked_for.value.tensors[name].shape
+		# A large tensor is left out, by giving it one more axis, of no length.
+		if name not in own or shape not in [own[name].shape, [0] + own[name].shape]:
 			return false
 	return true

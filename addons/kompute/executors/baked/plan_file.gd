@@ -8,7 +8,7 @@ const Json := preload("../../files/json.gd")
 const Port := preload("../port.gd")
 const Result := preload("../../values/result.gd")
 const MAGIC := "KPPLAN\r\n"
-const VERSION := 3
+const VERSION := 4
 const HEADER_BYTES := 48
 const LARGEST_BODY := 1 << 30
 ## No zlib stream unpacks to more than this many times its size.
@@ -33,6 +33,7 @@ const DISPATCH := {
 }
 const PLAN := {
 	"buffers": {"*": [1, 1 << 27]},
+	"shared": [TYPE_STRING],
 	"contents": [TYPE_ARRAY],
 	"programs": {"*": [DISPATCH]},
 	"ports":
@@ -163,7 +164,11 @@ func _unpack(content: PackedByteArray) -> String:
 
 func _holds_together(found: Dictionary) -> bool:
 	var sizes: Dictionary = found.buffers
+	if not sizes.has_all(found.shared):
+		return false
 	for constant: Array in found.contents:
+		if constant and constant[0] in found.shared:
+			return false
 		if constant.size() != 3 or not (constant[0] in sizes and constant[2] in _blobs):
 			return false
 		var room: float = sizes[constant[0]] - blob(constant[2]).size()
@@ -174,12 +179,16 @@ func _holds_together(found: Dictionary) -> bool:
 			var is_bound: bool = step.kernel in _blobs and sizes.has_all(step.buffers)
 			if not (is_bound and step.groups.size() == 3 and step.push.size() <= 32):
 				return false
-	return found.ports.values().all(_is_port.bind(sizes))
+	return found.ports.values().all(_is_port.bind(sizes, found.shared))
 
 
-static func _is_port(port: Dictionary, buffers: Dictionary) -> bool:
+static func _is_port(port: Dictionary, buffers: Dictionary, shared: Array) -> bool:
 	for place: Array in port.places:
 		if place.size() != 3 or place[0] not in buffers or not Json.fits(place.slice(1), [WORD]):
+			return false
+		if place[0] in shared and (port.role != "parameter" or "length" in port):
+			return false
+		if (place[0] in shared) != (port.places[0][0] in shared):
 			return false
 	for key: String in PORT_DETAILS:
 		if key in port and not Json.fits(port[key], PORT_DETAILS[key]):

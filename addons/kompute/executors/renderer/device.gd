@@ -7,9 +7,14 @@ extends RefCounted
 
 const ErrorLog := preload("error_log.gd")
 const Pipelines := preload("pipelines.gd")
+const Result := preload("../../values/result.gd")
 const Scheduler := preload("../scheduler.gd")
 const Slice := preload("slice.gd")
 const CLOSED := "The game is quitting."
+const NO_ROOM := (
+	"The renderer's device has no room for the work. Use fewer rows or a smaller model, or import "
+	+ "the model with int8 or int4 weights. Godot says: "
+)
 ## A software device is about this much slower than the baked costs say.
 const SOFTWARE_SCALE := 20.0
 
@@ -62,6 +67,14 @@ func interrupt() -> void:
 	_mutex.unlock()
 	for slice in _take(false) + _take(true):
 		_abandon(slice)
+
+
+## Gives the RID of a storage buffer that it owns, with room for whole quads.
+func new_buffer(size: int) -> Result:
+	errors.listen()
+	var buffer := own(rd.storage_buffer_create((size + 15) & ~15))
+	var error := errors.heard()
+	return Result.of(buffer) if buffer.is_valid() else Result.failure(NO_ROOM + error)
 
 
 ## Notes an object that is to be freed by [method discard] or [method close].

@@ -25,6 +25,9 @@ class Command:
 	var cost := 0.0
 
 
+## Why it cannot be done, or nothing.
+var problem := ""
+
 var _device: Device
 var _pacer: Pacer
 var _commands: Array[Command] = []
@@ -39,20 +42,27 @@ func _init(device: Device, pacer: Pacer = null) -> void:
 
 
 func clear(buffer: RID, size: int) -> void:
-	_transfer(_clear.bind(buffer, size), size >> 4)
+	transfer(_clear.bind(buffer, size), size >> 4)
 
 
 func write(buffer: RID, offset: int, bytes: PackedByteArray) -> void:
 	for first in range(0, bytes.size(), PIECE_BYTES):
 		var size := mini(PIECE_BYTES, bytes.size() - first)
-		_transfer(_write.bind(buffer, offset + first, bytes, first, size), size)
+		transfer(_write.bind(buffer, offset + first, bytes, first, size), size)
 
 
 ## Appends a buffer's bytes to [param pieces], in one or more arrays, by the end of [method wait].
 func read(buffer: RID, offset: int, size: int, pieces: Array) -> void:
 	for first in range(0, size, PIECE_BYTES):
 		var part := mini(PIECE_BYTES, size - first)
-		_transfer(_read.bind(buffer, offset + first, part, pieces), part)
+		transfer(_read.bind(buffer, offset + first, part, pieces), part)
+
+
+## [param work] moves [param size] bytes. It takes the RenderingDevice and the slice.
+func transfer(work: Callable, size: int) -> void:
+	_commands.append(Command.new())
+	_commands[-1].transfer = work
+	_commands[-1].cost = 1.0 + size / BYTES_A_MICROSECOND
 
 
 ## Turns that [param are_optional] are left out where a slice ends, except for the job's first.
@@ -81,6 +91,8 @@ func perform(pace: Pace) -> Result:
 
 ## Returns once all is recorded, so that another job may follow it.
 func record(pace: Pace) -> Result:
+	if problem:
+		return Result.failure(problem)
 	while _next < _commands.size():
 		var ticket := _device.scheduler.wait_for_turn(pace) if pace else null
 		var granted := 1000.0 * ticket.granted_ms if ticket else INF
@@ -113,12 +125,6 @@ static func joined(pieces: Array) -> PackedByteArray:
 	for piece: PackedByteArray in pieces:
 		bytes.append_array(piece)
 	return bytes
-
-
-func _transfer(work: Callable, size: int) -> void:
-	_commands.append(Command.new())
-	_commands[-1].transfer = work
-	_commands[-1].cost = 1.0 + size / BYTES_A_MICROSECOND
 
 
 func _cut(budget: float) -> Slice:

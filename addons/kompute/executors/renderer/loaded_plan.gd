@@ -11,7 +11,10 @@ const PlanFile := preload("../baked/plan_file.gd")
 const Port := preload("../port.gd")
 const Program := preload("program.gd")
 const Result := preload("../../values/result.gd")
+const Safetensors := preload("../../files/safetensors.gd")
+const SharedBuffer := preload("shared_buffer.gd")
 const Step := preload("step.gd")
+const WeightStore := preload("weight_store.gd")
 
 var ports: Dictionary[String, Port]
 var sizes: Dictionary[String, int] = {}
@@ -22,6 +25,9 @@ var _device: Device
 var _file: PlanFile
 var _plan: Dictionary
 var _buffers: Dictionary[String, RID] = {}
+# If it has a store, the buffers that plans can share come from there, with the model's tensors.
+var _store: WeightStore
+var _shared: Dictionary[String, SharedBuffer] = {}
 var _programs: Dictionary[String, Program] = {}
 var _pacer := Pacer.new()
 # It fills the buffers, so it is the first to be handed out.
@@ -36,13 +42,20 @@ func _notification(what: int) -> void:
 
 
 ## Gives the first of these entries that the device takes, with some of its programs compiled.
-## [param lengths] says how many rows the ports with a free length need.
+## [param lengths] says how many rows the ports with a free length need. With a [param store], the
+## model's tensors must come through [method hold].
 static func first_of(
-	device: Device, file: PlanFile, entries: Array, programs: PackedStringArray, lengths := {}
+	device: Device,
+	file: PlanFile,
+	entries: Array,
+	programs: PackedStringArray,
+	lengths := {},
+	store: WeightStore = null
 ) -> Result:
 	var result := PlanFile.damaged("(none)")
 	for entry: Dictionary in entries:
 		var loaded := LoadedPlan.new()
+		loaded._store = store
 		result = loaded._load(device, file, entry, lengths)
 		result = result if result.failed else loaded.compile(programs)
 		if not result.failed:
@@ -109,12 +122,19 @@ func hold(job: Job, tensors: Dictionary) -> void:
 	if tensors.is_empty() or is_same(tensors, _tensors):
 		return
 	_tensors = tensors
+	var before := _shared.duplicate()
 	for name: String in tensors:
 		var shape: Array = tensors[name].shape
-		if Port.TENSOR + name in ports:
+		var port: Port = ports.get(Port.TENSOR + name)
+		if port and port.places and port.places[0].buffer in _shared:
+			_share(job, port, tensors[name])
+		elif port:
 			write(
 				job, Port.TENSOR + name, tensors[name].data, 0, shape[1] if shape.size() == 2 else 0
 			)
+	for name: String in _programs if before != _shared else {}:
+		for index in _programs[name].steps.size():
+			_programs[name].steps[index].rebind(_bindings(_plan.programs[name][index]))
 
 
 ## Writes rows of [param width] numbers, or of the port's own width. The rest of a row is zeros.
@@ -164,6 +184,9 @@ func _load(device: Device, file: PlanFile, entry: Dictionary, lengths: Dictionar
 	ports = Port.all_from(_plan.ports)
 	sizes.assign(_plan.sizes)
 	var room: Dictionary = _plan.buffers.duplicate()
+	for name: String in _plan.shared if _store else []:
+		_shared[name] = null
+		room.erase(name)
 	for port: Port in ports.values():
 		# A plan that is not one of several sizes is as large as a buffer can be.
 		if port.length in lengths and port.length not in entry.sizes:
@@ -177,21 +200,39 @@ func _load(device: Device, file: PlanFile, entry: Dictionary, lengths: Dictionar
 func _allocate(room: Dictionary) -> Result:
 	_first_job = Job.new(_device, _pacer)
 	for name: String in room:
-		var size := (int(room[name]) + 15) & ~15
-		_device.errors.listen()
-		_buffers[name] = _device.own(_device.rd.storage_buffer_create(size))
-		var error := _device.errors.heard()
-		if not _buffers[name].is_valid():
-			var cure := "Use fewer rows or a smaller model. Godot says: "
-			return Result.failure("The renderer's device has no room for the work. " + cure + error)
-		_first_job.clear(_buffers[name], size)
+		var made := _device.new_buffer(room[name])
+		if made.failed:
+			return made
+		_buffers[name] = made.value
+		_first_job.clear(made.value, (int(room[name]) + 15) & ~15)
 	for constant: Array in _plan.contents:
 		_first_job.write(_buffers[constant[0]], constant[1], _file.blob(constant[2]))
 	return Result.of()
 
 
+func _share(job: Job, port: Port, tensor: Safetensors.Tensor) -> void:
+	var first := 0
+	for place in port.places:
+		var found := _store.buffer(place.buffer, tensor, first, place.rows * port.row_bytes)
+		if found.failed:
+			job.problem = found.error
+			_tensors = {}
+			return
+		_shared[place.buffer] = found.value
+		found.value.fill(job)
+		first += place.rows * port.row_bytes
+
+
+# A shared buffer has no RID until the plan holds the model's tensors.
+func _bindings(dispatch: Dictionary) -> Array:
+	return dispatch.buffers.map(
+		func(name: String) -> RID:
+			return _shared[name].rid if _shared.get(name) else _buffers.get(name, RID())
+	)
+
+
 func _step(dispatch: Dictionary, kernel: Step.Pipelines.Kernel) -> Step:
-	var step := Step.new(kernel, dispatch.buffers.map(Callable.create(_buffers, &"get")))
+	var step := Step.new(kernel, _bindings(dispatch))
 	step.push = PackedInt32Array(dispatch.push.map(type_convert.bind(TYPE_INT))).to_byte_array()
 	step.groups = Vector3i(dispatch.groups[0], dispatch.groups[1], dispatch.groups[2])
 	step.waits = dispatch.waits

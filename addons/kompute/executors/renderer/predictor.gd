@@ -7,12 +7,14 @@ const Floats := preload("../../values/floats.gd")
 const Job := preload("job.gd")
 const LoadedPlan := preload("loaded_plan.gd")
 const PlanFile := preload("../baked/plan_file.gd")
+const WeightStore := preload("weight_store.gd")
 ## Work that should take less GPU time than this is not paced, and so overtakes what is.
 const SHORT_USEC := 500.0
 
 var _device: Device
 var _file: PlanFile
 var _entries: Array
+var _store: WeightStore
 # The loaded plans that no call is using, by their rows. A blocked caller must never wait for one,
 # since paced work needs frames.
 var _mutex := Mutex.new()
@@ -26,6 +28,7 @@ func _init(device: Device, file: PlanFile, entries: Array, plan: Dictionary) -> 
 	_device = device
 	_file = file
 	_entries = entries
+	_store = WeightStore.new(device)
 	ports = Port.all_from(plan.ports)
 	splits = plan.sizes.get("splits", 1) != 0
 
@@ -44,7 +47,8 @@ func load_for(rows: int, programs: PackedStringArray) -> Result:
 	var entries := _entries.filter(
 		func(entry: Dictionary) -> bool: return entry.sizes.rows == bucket
 	)
-	return LoadedPlan.first_of(_device, _file, LoadedPlan.variants(_device, entries), programs)
+	var variants := LoadedPlan.variants(_device, entries)
+	return LoadedPlan.first_of(_device, _file, variants, programs, {}, _store)
 
 
 ## Gives the outputs from what was read of each port, unless a row is marked as unusable.

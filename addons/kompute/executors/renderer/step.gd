@@ -22,6 +22,13 @@ var _uniforms: Array[RID] = [RID()]
 
 func _init(compiled: Pipelines.Kernel, buffers: Array) -> void:
 	kernel = compiled
+	rebind(buffers)
+
+
+## Puts these buffers in the place of all its bindings.
+func rebind(buffers: Array) -> void:
+	bindings = []
+	_uniforms = [RID()]
 	for buffer: RID in buffers:
 		bind(RenderingDevice.UNIFORM_TYPE_STORAGE_BUFFER, [buffer])
 

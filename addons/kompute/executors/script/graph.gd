@@ -2,6 +2,7 @@
 extends RefCounted
 ## Reads a graph into a program. The graph may come from anyone.
 
+const Checks := preload("../../files/model_checks.gd")
 const Floats := preload("../../values/floats.gd")
 const Json := preload("../../files/json.gd")
 const Operators := preload("operators.gd")
@@ -32,7 +33,8 @@ func read_stored(graph: Dictionary, tensors: Dictionary, port: String) -> Result
 	if not (has_ends and inputs and graph.outputs and _is_shape(inputs[0].shape.slice(1))):
 		return _unreadable("its input or its output")
 	for name: String in tensors:
-		_add_tensor(name, name, tensors)
+		if tensors[name].dtype == "F32":
+			_add_tensor(name, name, tensors)
 	_values[inputs[0].name] = program.input("x", [1] + _whole(inputs[0].shape.slice(1)))
 	return _read_nodes(graph, {port: graph.outputs[0]})
 
@@ -61,7 +63,7 @@ func _add_tensor(name: String, stored_as: String, tensors: Dictionary) -> void:
 	var tensor: RefCounted = tensors.get(stored_as)
 	if (
 		tensor
-		and tensor.dtype == "F32"
+		and tensor.dtype in Checks.COMPRESSED_TYPES
 		and tensor.data
 		and tensor.shape.size() <= Operators.MOST_AXES
 	):
@@ -79,7 +81,7 @@ func _read_nodes(graph: Dictionary, outputs: Dictionary) -> Result:
 		var attributes := {}
 		for name: String in node.attributes:
 			var value: Variant = node.attributes[name]
-			if Json.fits(value, WHOLE) or Json.fits(value, [WHOLE]):
+			if value is String or Json.fits(value, WHOLE) or Json.fits(value, [WHOLE]):
 				attributes[name] = Json.with_integers(value)
 		_values[node.output] = operators.apply(node.op, given, attributes)
 		if program.is_too_large():

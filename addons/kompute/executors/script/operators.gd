@@ -10,6 +10,7 @@ const Kernels := preload("kernels.gd")
 const Program := preload("program.gd")
 const Recurrences := preload("recurrences.gd")
 const Value := preload("value.gd")
+const Widening := preload("widening.gd")
 const MOST_AXES := 8
 # How many inputs those take that are not elementwise.
 const INPUTS: Dictionary[String, int] = {
@@ -37,7 +38,7 @@ func _init(program: Program) -> void:
 	_program = program
 
 
-## Each attribute is an [int] or an [Array] of them.
+## Each attribute is an [int], an [Array] of them, or a [String].
 func apply(op: String, given: Array[Value], attributes: Dictionary) -> Value:
 	var result: Value
 	if op == "concatenate":
@@ -48,6 +49,8 @@ func apply(op: String, given: Array[Value], attributes: Dictionary) -> Value:
 			)
 	elif op in ["gru", "lstm"]:
 		result = _recurrence(op == "gru", given)
+	elif op == "widen":
+		result = Widening.step(_program, given, attributes)
 	elif op not in INPUTS:
 		result = _elementwise(Elementwise.function(op, given.size()), given)
 	elif given.size() == INPUTS[op]:

@@ -86,11 +86,27 @@ func _slots_for(tensors: Dictionary) -> Array:
 		_tensors = tensors
 		_prepared = _slots.duplicate()
 		for slot in _tensor_slots:
-			_prepared[slot] = tensors[_tensor_slots[slot]].data.to_float32_array()
+			_prepared[slot] = _numbers_of(tensors[_tensor_slots[slot]])
 		_perform(_fixed_steps, _prepared)
 	var slots := _prepared
 	_mutex.unlock()
 	return slots
+
+
+# A compressed tensor gives its codes.
+static func _numbers_of(stored: RefCounted) -> PackedFloat32Array:
+	var data: PackedByteArray = stored.data
+	if stored.dtype == "F32":
+		return data.to_float32_array()
+	var numbers := PackedFloat32Array()
+	if stored.dtype == "F16":
+		for place in range(0, data.size(), 2):
+			numbers.append(data.decode_half(place))
+	else:
+		var sign_bit := 128 if stored.dtype == "I8" else 0
+		for byte in data:
+			numbers.append((byte ^ sign_bit) - sign_bit)
+	return numbers
 
 
 static func _perform(steps: Array[Array], slots: Array) -> void:

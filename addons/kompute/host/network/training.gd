@@ -105,7 +105,8 @@ func _begin() -> Result:
 		return Result.failure("The model does not take one row at a time, so it cannot be trained.")
 	_file = _model.latest()
 	_fallback.file = _file
-	result = _source.call(ports.x, _file.features)
+	result = Result.unless(_file.architecture.training_problem())
+	result = result if result.failed else _source.call(ports.x, _file.features)
 	if result.failed:
 		return result
 	var samples: Samples = result.value

@@ -36,10 +36,10 @@ def normalized(content: Array) -> dict[str, Any]:
     return network.normalized(model._network.structure)
 
 
-def from_onnx(source: str | Array) -> memoryview:
+def from_onnx(source: str | Array, options: dict[str, Any]) -> memoryview:
     """A `.kpmodel`'s bytes, from an ONNX file's bytes or, if it may have weight files, its path."""
     file = source if isinstance(source, str) else io.BytesIO(source.data)
-    return _content_of(kpcore.onnx.load(file, device="cpu"))
+    return _content_of(kpcore.onnx.load(file, device="cpu", **options))
 
 
 def plans(request: dict[str, str], content: Array) -> memoryview:

@@ -28,7 +28,7 @@ from kpcore.errors import InputError
 from kpcore.graph import decoding
 from kpcore.graph.value import Shape, variable
 from kpcore.linear import predictor as linear
-from kpcore.nn.network import Network
+from kpcore.nn.network import Compressed, Network
 from kpcore.rl.state import State
 from kpcore.runtime import backends
 from kpcore.runtime.direct import Direct
@@ -46,7 +46,10 @@ Array = NDArray[Any]
 class Predictor(ABC):
     """`_held` pairs a number with what is made of the tensors that the addon knows by it."""
 
-    def __init__(self, shapes: Mapping[str, Shape], held: Any) -> None:
+    def __init__(
+        self, shapes: Mapping[str, Shape], held: Any, compressed: Mapping[str, Compressed] = {}
+    ) -> None:
+        self._types = {n: compressed[n].dtype if n in compressed else np.float32 for n in shapes}
         self.ports = {
             TENSOR + name: _port(Role.PARAMETER, *s or (1,)) for name, s in shapes.items()
         }
@@ -58,7 +61,7 @@ class Predictor(ABC):
         """None if it has other tensors than those of `version`, and `data` does not bring them."""
         known, held = self._held
         if data is not None:
-            tensors = {n: data[n].view(np.float32).reshape(s) for n, s in self._shapes.items()}
+            tensors = {n: data[n].view(self._types[n]).reshape(s) for n, s in self._shapes.items()}
             known, held = self._held = version, self._holding(held, tensors)
         if known != version:
             return None
@@ -96,7 +99,7 @@ class ForNetwork(Predictor):
         structure = model._network.structure
         # The host has made features of the rows already.
         model._network = Network(structure, model._network.weights)
-        super().__init__(structure.variables, model)
+        super().__init__(structure.variables, model, structure.compressed)
         self._row_shape: Shape | None = None
         try:
             self._take_rows(model.input_shape, structure.input_bounds, y=model.output_shape)
@@ -175,7 +178,7 @@ class ForPlaying(Predictor):
         network, self._device = model._network, model.device
         structure = network.structure
         tensors = self._holding(None, {**network.weights, **structure.statistics})
-        super().__init__(structure.variables, tensors)
+        super().__init__(structure.variables, tensors, structure.compressed)
         play = self._play = playing.Playing(structure)
         self.ports |= {name: _port(Role.INPUT, *shape) for name, shape in play.inputs.items()}
         self.ports |= {"keys": _port(Role.INPUT, 1, 1), "forbidden": _port(Role.INPUT, 1, 1)}

@@ -1,0 +1,61 @@
+"""Large and compressed weights in Godot. The cases themselves are in cases/weights.gd."""
+
+import json
+
+import numpy as np
+import pytest
+from godot.harness import Project
+from godot.renderer import SMALL_WINDOW, without_python
+from onnx_kit import as_bytes, loaded, tied
+
+from kpcore.bake import bake_project
+
+
+def save_models(folder):
+    models = {weights: loaded(tied(), weights=weights) for weights in ("float16", "int8", "int4")}
+    models |= {"float32": loaded(tied()), "large": loaded(tied(words=1030, width=384))}
+    other = models["other"] = loaded(tied(), weights="int4")
+    other._network.weights["up codes"] = other._network.weights["up codes"][::-1].copy()
+    answers = {}
+    for name, model in models.items():
+        model.save(folder / f"{name}.kpmodel")
+        answers[name] = model.run({"ids": np.arange(5)})["scores"].ravel().tolist()
+    assert not np.allclose(answers["other"], answers["int4"], atol=0.01)
+    (folder / "answers.json").write_text(json.dumps(answers))
+
+
+def test_with_python(project):
+    save_models(project.folder)
+    project.case("weights", "all", "cpu", "that_")
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_on_the_renderer_and_in_plain_gdscript(project):
+    save_models(project.folder)
+    names = ("float16", "int8", "int4", "large")
+    bake_project(project.folder, [project.folder / f"{name}.kpmodel" for name in names])
+    without_python(project).case("weights", "all", "auto", "that_(each|models)")
+    chosen = "that_|when_large_that_plans"
+    project.case("weights", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_training_a_large_network_on_the_renderer(project, full):
+    if not full:
+        pytest.skip("The software driver takes seconds; --full runs it.")
+    save_models(project.folder)
+    chosen = "when_large_that_new"
+    project.case("weights", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+
+
+def test_the_import_dock_sets_the_format(editor, tmp_path, full):
+    if not full:
+        pytest.skip("The editor takes seconds; --full runs it.")
+    project = Project(editor, tmp_path / "game")
+    save_models(project.folder)
+    for name in ("float32", "int4"):
+        (project.folder / f"{name}.onnx").write_bytes(as_bytes(tied()))
+    settings = '[remap]\nimporter="kompute.onnx"\n\n[params]\nweights="int4"\n'
+    (project.folder / "int4.onnx.import").write_text(settings)
+    project.run("--import")
+    project.case("weights", "imported")
