@@ -29,6 +29,8 @@ REAL = (0, -1, 0.5, 1e-30, 300, 1e5, 1e30, -1e30, np.inf, np.nan)
 def small_limit(monkeypatch):
     """With the limit this low, an allocation that escapes it stands out."""
     monkeypatch.setattr("kpcore.onnx.operators.limits.MOST_ELEMENTS", 1 << 16)
+    monkeypatch.setattr("kpcore.onnx.operators.loops.MOST_NODES", 1000)
+    monkeypatch.setattr("kpcore.onnx.operators.loops.MOST_NODES_RUN", 2000)
 
 
 def cases_by_operator():

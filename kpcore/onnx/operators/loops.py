@@ -154,6 +154,8 @@ def _loop(
     # PyTorch writes a while loop with the largest trip count there is.
     most = np.iinfo(INDEX).max if trips is None else int(trips.setting.item())
     with _turns_of(body, inputs[own:], own + 1, final) as turns:
+        if going.known and going.setting.item() and _keeps_going(body):
+            turns.require_room(most)
         for turn in range(most):
             if not going.known:
                 if most - turn > MOST_MASKED_TURNS or len(body.outputs) > own + 1:
@@ -163,6 +165,15 @@ def _loop(
                 break
             going, *state = turns.take(known(turn, INDEX), going, *state)
         return [*state, *turns.scanned()]
+
+
+def _keeps_going(body: Body) -> bool:
+    """Whether it hands its condition back, as the body of a plain `for` does."""
+    copies = {body.inputs[1]}
+    for step in body.steps:
+        if step.op == "Identity" and step.inputs[0] in copies:
+            copies.add(step.outputs[0])
+    return body.outputs[0].name in copies
 
 
 def _masked(turns: _Turns, left: range, going: Tensor, state: list[Tensor]) -> list[Tensor]:
