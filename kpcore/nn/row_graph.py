@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from kpcore import inputs
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
-from kpcore.graph.value import Array, Shape, ancestry, constant, variable
+from kpcore.graph.value import Array, Shape, Value, ancestry, constant, variable
 from kpcore.nn import limits
 from kpcore.onnx.operators.program import Program
 from kpcore.onnx.operators.rows import row_form
@@ -65,10 +65,12 @@ class RowGraph:
             raise InputError(f"The model does not give one output for each row. {cure}")
         if limited:
             limits.require_modest(one, many)
+        from_input = _holding_numbers_of(x, one)
         lookups = tuple(
             (*Graph.of([x], value.inputs[1:]), value.inputs[0].shape[0])
             for value in ancestry([one])
             if value.op == "gather"
+            and value.inputs[1] in from_input
             and [v for v in ancestry(value.inputs[1:]) if v.op == "variable"] == [x]
         )
         return cls(graph, constants, one.shape[1:], Cost.of([one], [INPUT]), lookups)
@@ -112,3 +114,13 @@ class RowGraph:
                 )
             parts.append(part.reshape(len(part), -1))
         return np.hstack(parts)
+
+
+def _holding_numbers_of(x: Value, output: Value) -> set[Value]:
+    """What is computed from x's numbers, and not only chosen by them as a tree's next node is."""
+    found = {x}
+    for value in ancestry([output]):
+        passed_on = {"greater": 0, "equal": 0, "is_nan": 0, "mask": 1, "gather": 1}.get(value.op)
+        if found.intersection(value.inputs[:passed_on]):
+            found.add(value)
+    return found

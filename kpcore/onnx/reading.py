@@ -34,7 +34,7 @@ from kpcore.onnx.operators.table import (
     domain_and_name,
 )
 from kpcore.onnx.operators.tabular import DOMAIN
-from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES
+from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES, is_exact
 from kpcore.onnx.operators.trees import MODES
 from kpcore.onnx.upgrading import upgraded
 from kpcore.onnx.weights import Weights, type_name
@@ -214,6 +214,8 @@ class _Reader:
             table = np.array(attribute.floats, FLOAT)
         elif attribute.ints:
             table = np.array(attribute.ints, INDEX)
+            if attribute.name.startswith(("nodes_", "class_", "target_")) and is_exact(table):
+                table = table.astype(np.int32)
         elif attribute.strings:
             codes = {mode.encode(): code for code, mode in enumerate(MODES)}
             table = np.array([codes.get(mode, -1) for mode in attribute.strings], np.int8)

@@ -193,6 +193,10 @@ def test_each_kind_of_test(mode):
     assert_same(loaded(proto).run(inputs), by_runtime(proto, inputs))
 
 
+def test_predict_does_not_walk_a_tree_again_to_check_its_indices():
+    assert loaded(classifier("forest", "two strings")[1])._network.structure.lookups == ()
+
+
 def test_a_tied_vote_goes_to_the_first_class():
     forest = ensemble.RandomForestClassifier(82, random_state=0)
     fitted, proto = converted(forest, normal(40) > 0, X[:40])
