@@ -16,6 +16,7 @@ from kpcore.onnx.operators.compressed import FIRST_FACTOR, N_BITS, WIDEN
 from kpcore.onnx.operators.lowering import Lowered
 from kpcore.onnx.operators.program import Program, Step, behind
 from kpcore.onnx.operators.rows import try_out
+from kpcore.onnx.operators.table import domain_and_name
 from kpcore.onnx.operators.tensor import FLOAT, HALF
 
 _SETTINGS = {
@@ -188,7 +189,7 @@ def _layers(
             continue
         counts[step.op] += 1
         owners = (layer_of(name) for name in step.inputs if name in weights)
-        name = next(owners, f"{step.op.lower()}_{counts[step.op]}")
+        name = next(owners, f"{domain_and_name(step.op)[1].lower()}_{counts[step.op]}")
         settings = (f"{key}={step.attributes[key]}" for key in _TELLING if key in step.attributes)
         shape = () if result is None else result.shape[1:]
         yield LayerInfo(name, f"{step.op}({', '.join(settings)})", shape)

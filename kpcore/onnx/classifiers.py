@@ -53,7 +53,7 @@ def without_dictionaries(model: ModelProto) -> tuple[ModelProto, tuple[str, ...]
             _unzip(node, graph)
     if labels is not None:
         graph.output.reverse()
-        _turn_votes(graph, makers)
+        _mend_two_classes(graph, makers)
     return model, labels
 
 
@@ -119,16 +119,33 @@ def _unzip(node: NodeProto, graph: GraphProto) -> None:
         item.CopyFrom(helper.make_tensor_value_info(item.name, TensorProto.FLOAT, [None, count]))
 
 
-def _turn_votes(graph: GraphProto, makers: Mapping[str, NodeProto]) -> None:
-    """With two classes, an SVMClassifier gives the higher score to the one that it rejects."""
+def _mend_two_classes(graph: GraphProto, makers: Mapping[str, NodeProto]) -> None:
+    """Makes the scores of two classes like those of more."""
     name = graph.output[0].name
     for _ in range(len(makers) + 1):
         if not (node := makers.get(name)) or node.op_type not in _PASSING or not node.input:
             break
         name = node.input[0]
     if node and node.op_type == "SVMClassifier" and len(_take_labels(node)) == 2:
+        # It gives the higher score to the class that it rejects.
         node.output[-1] = f"{name}/turned"
         graph.node.append(helper.make_node("Neg", node.output[-1:], [name]))
+    elif node and (logit := _logit_behind(node, graph, makers)):
+        # Training knows to take the logits before a Softmax.
+        zero, both = f"{name}/zero", f"{name}/logits"
+        node.CopyFrom(helper.make_node("Softmax", [both], [name], axis=1))
+        graph.node.append(helper.make_node("Sub", [logit, logit], [zero]))
+        graph.node.append(helper.make_node("Concat", [zero, logit], [both], axis=1))
+
+
+def _logit_behind(node: NodeProto, graph: GraphProto, makers: Mapping[str, NodeProto]) -> str:
+    """x, if the node joins 1 - sigmoid(x) and sigmoid(x), as an MLP's last does."""
+    sources = [makers.get(name, NodeProto()) for name in node.input]
+    if [item.op_type for item in (node, *sources)] != ["Concat", "Sub", "Sigmoid"]:
+        return ""
+    ones = (item.name for item in graph.initializer if item.float_data[:] == [1])
+    is_rest = any(sources[0].input[:] == [one, node.input[1]] for one in ones)
+    return "".join(sources[1].input) if is_rest else ""
 
 
 def gives_probabilities(network: Network) -> bool:

@@ -14,6 +14,7 @@ from sklearn import (
     ensemble,
     impute,
     linear_model,
+    metrics,
     naive_bayes,
     neural_network,
     preprocessing,
@@ -220,6 +221,15 @@ def test_export_gives_the_same_model(kind):
     model, inputs = loaded(classifier(kind, "two strings")[1]), {"X": UNSEEN}
     assert_same(by_runtime(again := exported(model), inputs), model.run(inputs))
     assert_same(loaded(again).run(inputs), model.run(inputs))
+
+
+@pytest.mark.parametrize("targets", ["two strings", "three strings"])
+def test_an_mlp_is_fine_tuned_from_its_own_loss(targets):
+    fitted, proto = classifier("mlp", targets)
+    trainer = kpcore.nn.Trainer(loaded(proto), "cross_entropy", kpcore.nn.Adam(1e-7), device="cpu")
+    trainer.fit(X, np.searchsorted(fitted.classes_, TARGETS[targets]), epochs=1)
+    wanted = metrics.log_loss(TARGETS[targets], fitted.predict_proba(X))
+    assert trainer.loss_history_[0] == pytest.approx(wanted, 1e-3)
 
 
 def test_the_backend_keeps_the_files_order():
