@@ -67,7 +67,8 @@ def is_widened(value: Value) -> bool:
 
 
 def widened_shape(codes: Shape, *factors: Shape, format: str, block: Shape = (1, 1)) -> Shape:
-    if format not in FORMATS or not codes or len(factors) > 2 or len(block) != 2 or min(block) < 1:
+    is_block = len(block) == 2 and all(type(length) is int and length > 0 for length in block)
+    if not (is_block and format in FORMATS and codes and len(factors) <= 2):
         raise InputError(f"Shape {codes} cannot be widened from {format!r} in blocks of {block}.")
     shape = (*codes[:-1], codes[-1] * FORMATS[format].packed)
     count = math.prod(block_counts(shape, block))

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,6 +63,15 @@ def with_onnx_nodes(network: Network) -> Network:
     return draft.network()
 
 
+class _Matrix(NamedTuple):
+    name: str
+    data: Array
+    is_turned: bool
+    """Whether `data` is its transpose. Then rows run along the depth of its products, which suits
+    both the blocks and the kernels."""
+    readers: set[str]
+
+
 class _Draft:
     """A network's steps and tensors, while they are being changed."""
 
@@ -90,10 +100,8 @@ class _Draft:
     def dequantized(self, step: Step) -> list[Step] | None:
         """Steps that do the same with float weights, if this one ends a quantised layer."""
         if step.op in ("DequantizeLinear", WIDEN) and (given := self._known(*step.inputs)):
-            bare = replace(step, when=())
-            result = converted(
-                bare, dict(zip(filter(None, step.inputs), given, strict=True)), final=True
-            )
+            tensors = dict(zip(filter(None, step.inputs), given, strict=True))
+            result = converted(replace(step, when=()), tensors, final=True)
             name = self._add(step.inputs, result[step.outputs[0]])
             return [_like(step, "Identity", name)]
         if step.op == "DequantizeLinear":
@@ -103,47 +111,53 @@ class _Draft:
         return self._float_product(step) if step.op == "Mul" else None
 
     def compress(self, parameters: Collection[str], format: str) -> None:
-        uses = defaultdict[str, list[tuple[Step, int]]](list)
-        for name, user, index in (use for step in self._steps for use in step.uses()):
-            uses[name].append((user, index))
-        outputs = {port.name for port in self._program.outputs}
-        chosen = {
-            name: self._arrays.pop(name)
-            for name in parameters
-            if self._arrays[name].size > LARGE and self._arrays[name].ndim > 1
-            if name not in outputs and all(i in _READERS.get(s.op, ()) for s, i in uses[name])
-        }
-        # Kernels read fastest along the depth of a product, which is also where blocks suit best.
-        turned = {name for name in chosen if all(_is_right_operand(*use) for use in uses[name])}
-        turned = {name for name in turned if chosen[name].ndim == 2}
-        steps, names, done = list[Step](), dict[str, str](), dict[str, Array]()
-        for name in sorted(chosen, key=turned.__contains__):
-            data = chosen[name].T if name in turned else chosen[name]
-            # Exporters store tied weights twice: an embedding, and its transpose.
-            twin = next((other for other, own in done.items() if _are_equal(own, data)), None)
-            if twin is None:
-                turns = name in turned and format != "float16"
-                steps.append(self._compressed(name, data if turns else chosen[name], format))
-                names[name] = steps[-1].outputs[0]
-                done[names[name]] = data if turns else chosen[name]
-            else:
-                turns, names[name] = name in turned, twin
-            if turns:
-                steps.append(self._step("Transpose", [names[name]], f"{name} turned", perm=(1, 0)))
-                names[name] = steps[-1].outputs[0]
+        steps, names = list[Step](), dict[str, str]()
+        for group in self._groups(parameters):
+            first, readers = group[0], {op for matrix in group for op in matrix.readers}
+            if format == "float16" and first.is_turned:
+                # It can become a parameter again, so it keeps its shape.
+                group = [first := first._replace(data=first.data.T, is_turned=False)]
+            # At 4 bits, an embedding that is also the output layer doubles GPT-2's perplexity.
+            own = "int8" if format == "int4" and {"Gather"} < readers else format
+            steps.append(self._compressed(first.name, first.data, own))
+            (widened,) = steps[-1].outputs
+            for name, _, is_turned, _ in group:
+                if is_turned:
+                    steps.append(self._step("Transpose", [widened], f"{name} turned", perm=(1, 0)))
+                names[name] = steps[-1].outputs[0] if is_turned else widened
         for step in self._steps:
             steps.append(replace(step, inputs=tuple(names.get(n, n) for n in step.inputs)))
         self._steps = steps
+
+    def _groups(self, parameters: Collection[str]) -> list[list[_Matrix]]:
+        """The parameters to compress. Output layers that equal an embedding are in its group."""
+        uses = defaultdict[str, list[tuple[Step, int]]](list)
+        for name, user, index in (use for step in self._steps for use in step.uses()):
+            uses[name].append((user, index))
+        outputs, found = {port.name for port in self._program.outputs}, list[_Matrix]()
+        for name in parameters:
+            data, readers = self._arrays[name], {step.op for step, _ in uses[name]}
+            suits = all(index in _READERS.get(step.op, ()) for step, index in uses[name])
+            if suits and data.size > LARGE and data.ndim > 1 and name not in outputs:
+                is_turned = data.ndim == 2 and all(_is_right_operand(*use) for use in uses[name])
+                found.append(_Matrix(name, data.T if is_turned else data, is_turned, readers))
+        tables = [[matrix] for matrix in found if "Gather" in matrix.readers]
+        others = []
+        for matrix in (matrix for matrix in found if "Gather" not in matrix.readers):
+            if tied := next((own for own in tables if _are_equal(own[0].data, matrix.data)), None):
+                tied.append(matrix)
+            else:
+                others.append([matrix])
+        return tables + others
 
     def _compressed(self, name: str, data: Array, format: str) -> Step:
         """Store a tensor, and make the step that gives it back."""
         if format == "float16":
             fits = np.abs(data).max() <= np.finfo(HALF).max
-            self._arrays[name] = data.astype(HALF) if fits else data
-            op, attributes = (
-                ("Identity", {}) if data.dtype == HALF else ("Cast", {"to": _CODES[FLOAT]})
-            )
-            return self._step(op, [name], f"{name} widened", **attributes)
+            self._arrays[name] = np.asarray(data, HALF if fits else None, order="C")
+            if data.dtype == HALF:
+                return self._step("Identity", [name], f"{name} widened")
+            return self._step("Cast", [name], f"{name} widened", to=_CODES[FLOAT])
         matrix = data.reshape(as_matrix(data.shape))
         bits = 4 if format == "int4" and matrix.shape[1] % 2 == 0 else 8
         parts = quantized(matrix, bits)._asdict()

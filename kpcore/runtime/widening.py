@@ -12,7 +12,7 @@ from kpcore.compiler.sizes import clamp
 from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
 from kpcore.graph.weights import as_matrix, block_counts, dequantized, unpacked
 
-SMALLEST_PIECE, LARGEST_PIECE = 1 << 16, 1 << 21
+SMALLEST_PIECE, LARGEST_PIECE = 1 << 17, 1 << 21
 """Weights widened at once. The first stays in the cache. Many rows do better with more."""
 PIECE_A_ROW = 1 << 13
 
@@ -24,21 +24,28 @@ class _Matrix(NamedTuple):
     format: str
     block: Shape
 
-    def rows(self, chosen: Array, codes: Array, factors: Sequence[Array]) -> Array:
-        grids = [self._grid(item, chosen) for item in factors]
-        values = unpacked(codes.reshape(len(codes), -1)[chosen], self.format)
-        return dequantized(values, grids, (1, self.block[1]))
-
-    def run(self, top: int, count: int, codes: Array, factors: Sequence[Array]) -> Array:
-        """The same for consecutive rows, whose codes need no copy."""
-        chosen = np.arange(top, min(top + count, len(codes)))
-        values = unpacked(codes[top : top + count].reshape(len(chosen), -1), self.format)
+    def rows(self, chosen: Array | slice, codes: Array, factors: Sequence[Array]) -> Array:
+        values = _as_floats(codes.reshape(len(codes), -1)[chosen], self.format)
         return dequantized(values, [self._grid(f, chosen) for f in factors], (1, self.block[1]))
 
-    def _grid(self, factor: Array, rows: Array) -> Array:
+    def _grid(self, factor: Array, chosen: Array | slice) -> Array:
         down = block_counts(self.shape, self.block)[0] if factor.size > 1 else 1
         grid = factor.reshape(down, -1)
-        return grid[rows // self.block[0]] if down > 1 else grid
+        if 1 < down < self.shape[0]:
+            chosen = np.arange(self.shape[0])[chosen] // self.block[0]
+        return grid[chosen] if down > 1 else grid
+
+
+def _as_floats(codes: Array, format: str) -> Array:
+    if codes.dtype != np.float16:
+        return unpacked(codes, format)
+    # Moving the bits is four times as fast as numpy's cast, and exact for finite numbers.
+    bits = codes.view(np.int16).astype(np.int32)
+    bits <<= 13
+    bits &= ~0x7000_0000
+    values = bits.view(np.float32)
+    values *= 2.0**112
+    return values
 
 
 def without_widening(outputs: Sequence[Value]) -> Sequence[Value]:
@@ -80,13 +87,13 @@ def _gather(matrix: _Matrix, row: Shape, indices: Array, codes: Array, *factors:
 def _product(matrix: _Matrix, is_turned: bool, x: Array, codes: Array, *factors: Array) -> Array:
     rows, columns = matrix.shape
     count = max(1, clamp(PIECE_A_ROW * len(x), SMALLEST_PIECE, LARGEST_PIECE) // columns)
-    tops = range(0, rows, count)
+    pieces = [slice(top, top + count) for top in range(0, rows, count)]
     if is_turned:
         turned = np.empty((rows, len(x)), np.float32)
-        for top in tops:
-            np.matmul(matrix.run(top, count, codes, factors), x.T, out=turned[top : top + count])
+        for piece in pieces:
+            np.matmul(matrix.rows(piece, codes, factors), x.T, out=turned[piece])
         return np.ascontiguousarray(turned.T)
-    total = np.zeros((len(x), columns), np.float32)
-    for top in tops:
-        total += x[:, top : top + count] @ matrix.run(top, count, codes, factors)
-    return total
+    total = x[:, pieces[0]] @ matrix.rows(pieces[0], codes, factors)
+    for piece in pieces[1:]:
+        total += x[:, piece] @ matrix.rows(piece, codes, factors)
+    return np.asarray(total)

@@ -83,7 +83,7 @@ def test_import_quantises_on_request(weights, bits, error, device):
     np.testing.assert_allclose(model.predict(IDS["ids"]), found["scores"], atol=1e-4)
     # The embedding is stored once.
     assert len(compressed_in(model)) == 3
-    assert len(saved(model)) < (200 + 2 * 256) * 128 * bits / 8 + 5000
+    assert len(saved(model)) < (200 * max(bits, 8.5) + 2 * 256 * bits) * 128 / 8 + 5000
     assert repr(model) == repr(loaded(tied()))
 
 
@@ -130,6 +130,12 @@ def test_a_float16_import_trains_and_has_its_weights_set():
     model = loaded(proto)
     nn.Trainer(model, "mse").fit(inputs["x"], y + 1, epochs=2)
     assert (model.get_weights()["w"] != weights["w"]).any()
+
+
+def test_weights_that_are_made_float16_keep_their_shapes():
+    wanted, found = (loaded(tied(), weights=own).get_weights() for own in (None, "float16"))
+    for name in ("table", "up", "down"):
+        np.testing.assert_array_equal(found[name], np.float16(wanted[name]))
 
 
 def test_training_leaves_quantised_weights_alone():

@@ -16,7 +16,7 @@ func test_imported():
 	for format in ["float32", "int4"]:
 		network.model = load("res://%s.onnx" % format)
 		check_scores(format, 1)
-	check(network.model.content.size() < 70_000, "the import is small")
+	check(network.model.content.size() < 90_000, "the import is small")
 
 
 func check_scores(model_name: String, rows: int):
