@@ -51,6 +51,7 @@ def test_a_model_file(name, seeds):
     assert min(outcomes(cases, lambda own: use(kpcore.load(io.BytesIO(own), "cpu"), inputs))) > 0
 
 
+@pytest.mark.filterwarnings("ignore:Bool value")
 @pytest.mark.parametrize("name", SOURCES)
 def test_an_onnx_file_in_each_format(name, seeds):
     proto, inputs = FILES[name]

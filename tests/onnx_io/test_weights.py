@@ -2,9 +2,11 @@
 
 import io
 import tracemalloc
+from pydoc_data.topics import topics
 
 import numpy as np
 import onnx
+import pretrained
 import pytest
 from onnx_kit import (
     as_bytes,
@@ -20,6 +22,7 @@ from onnx_kit import (
     tied,
 )
 
+import kpcore
 from kpcore import nn
 from kpcore.errors import InputError, ModelFileError
 from kpcore.graph.weights import widen
@@ -171,6 +174,26 @@ def test_a_sum_of_integers_stays_exact_unless_it_is_cast(device):
     x = np.full((1, 600), 255, np.uint8)
     x[0, 0] = 254
     assert loaded(proto, device).run({"x": x})["y"][0, 0] == 600 * 255 * 255 - 255
+
+
+def test_the_perplexity_of_distilgpt2_in_each_format(full):
+    if not full:
+        pytest.skip("It takes a minute, and a download; --full runs it.")
+    path = pretrained.exported_with_cache(pretrained.DISTILGPT2)
+    vocabulary = pretrained.fetched(pretrained.DISTILGPT2, "tokenizer.json")
+    tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(vocabulary)
+    ids = np.array([tokenizer.encode(" ".join(topics["objects"].split())).ids[:512]])
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "position_ids": [range(ids.size)]}
+    found = {}
+    for weights in ("float32", "float16", "int8", "int4"):
+        model = kpcore.onnx.load(path, "cpu", weights=weights)
+        past = {port.name: np.zeros((1, 12, 0, 64)) for port in model.inputs[3:]}
+        logits = np.float64(model.run(inputs | past)["logits"][0, :-1])
+        right = np.take_along_axis(logits, ids.T[1:], 1)
+        found[weights] = np.exp(np.log(np.exp(logits - right).sum(1)).mean())
+        print(f"{weights}: perplexity {found[weights]:.2f}, {len(saved(model)) / 1e6:.0f} MB")
+    for weights, most in {"float16": 1.001, "int8": 1.03, "int4": 1.1}.items():
+        assert found[weights] < most * found["float32"]
 
 
 def test_an_unknown_format_is_refused():
