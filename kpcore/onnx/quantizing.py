@@ -9,8 +9,6 @@ import numpy as np
 from kpcore.graph.value import Array
 
 BLOCK_SIZES = {8: 64, 4: 32}
-SHRINKAGES = (1.0, 0.95, 0.9, 0.85, 0.8)
-"""Shares of a 4-bit block's range to try. Clipping its extremes leaves finer steps for the rest."""
 AT_ONCE = 1 << 17
 """Weights. Working on more would leave the cache."""
 
@@ -47,13 +45,7 @@ def _nibbles(blocks: Array) -> tuple[Array, ...]:
     low, high = np.minimum(blocks.min(0), 0), np.maximum(blocks.max(0), 0)
     step = _usable(high / 15 - low / 15)
     steps, zeros = blocks / step, np.rint(-low / step)
-
-    def codes_for(shrinkage: Array | float) -> Array:
-        return np.asarray(np.clip(np.rint(steps / shrinkage), -zeros, 15 - zeros))
-
-    errors = [np.square(codes_for(share) * share - steps).sum(0) for share in SHRINKAGES]
-    best = np.array(SHRINKAGES, np.float32)[np.argmin(errors, 0)]
-    codes = codes_for(best)
+    codes = np.clip(np.rint(steps), -zeros, 15 - zeros)
     # Once the codes are chosen, the best scale is a least-squares fit.
     fit = (codes * steps).sum(0) / np.maximum(np.square(codes).sum(0), 1)
     return (codes + zeros).astype(np.uint8), step * fit, zeros.astype(np.uint8)

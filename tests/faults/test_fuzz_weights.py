@@ -29,7 +29,15 @@ SOURCES = {
     "4 bits": None,
     "tied": "int4",
 }
-WORDS = "Cast DequantizeLinear Gather MatMul MatMulInteger Transpose kpcore.Widen".split()
+WORDS = [
+    "Cast",
+    "DequantizeLinear",
+    "Gather",
+    "MatMul",
+    "MatMulInteger",
+    "Transpose",
+    "kpcore.Widen",
+]
 WORDS += ["com.microsoft.MatMulNBits", "kpcore.IntegersToFloat"]
 
 
@@ -48,7 +56,12 @@ def test_a_model_file(name, seeds):
     proto, inputs = FILES[name]
     content = saved(loaded(proto, weights=SOURCES[name]))
     cases = damaged_copies(content, FORMAT, seeds(40, 1500), WORDS)
-    assert min(outcomes(cases, lambda own: use(kpcore.load(io.BytesIO(own), "cpu"), inputs))) > 0
+
+    def use_file(own):
+        use(kpcore.load(io.BytesIO(own), "cpu"), inputs)
+
+    use_file(content)
+    assert outcomes(cases, use_file)[1] > 0
 
 
 @pytest.mark.filterwarnings("ignore:Bool value")
@@ -73,7 +86,8 @@ def test_an_onnx_file_in_each_format(name, seeds):
     def use_import(case):
         use(reopened(loaded(case[0], weights=case[1])), inputs)
 
-    assert min(outcomes(cases(), use_import)) > 0
+    use_import((proto, None))
+    assert outcomes(cases(), use_import)[1] > 0
 
 
 @pytest.mark.parametrize("number", [np.nan, np.inf])

@@ -34,7 +34,9 @@ def test_on_the_renderer_and_in_plain_gdscript(project, full):
     save_models(project.folder)
     names = ("float16", "int8", "int4", "large") if full else ("int4",)
     bake_project(project.folder, [project.folder / f"{name}.kpmodel" for name in names])
-    without_python(project).case("weights", "all", "auto", "that_(each|models)" if full else "that_models")
+    without_python(project).case(
+        "weights", "all", "auto", "that_(each|models)" if full else "that_models"
+    )
     chosen = "that_|when_large_that_plans" if full else "that_models"
     project.case("weights", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
 

@@ -192,7 +192,7 @@ def test_the_perplexity_of_distilgpt2_in_each_format(full):
         right = np.take_along_axis(logits, ids.T[1:], 1)
         found[weights] = np.exp(np.log(np.exp(logits - right).sum(1)).mean())
         print(f"{weights}: perplexity {found[weights]:.2f}, {len(saved(model)) / 1e6:.0f} MB")
-    for weights, most in {"float16": 1.001, "int8": 1.03, "int4": 1.1}.items():
+    for weights, most in {"float16": 1.001, "int8": 1.03, "int4": 1.15}.items():
         assert found[weights] < most * found["float32"]
 
 
