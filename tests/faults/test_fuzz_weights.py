@@ -46,6 +46,8 @@ def use(model, inputs):
     model.run(inputs)
     model.get_weights()
     network = model._network
+    if any(step.op == "DynamicQuantizeLinear" for step in network.structure.source.steps):
+        return  # Its rows affect each other.
     output = network.structure.output_for(3)
     assert_in_bounds(compile_inference([output], Target()), Target())
     compiled([output], {**network.weights, "x": next(iter(inputs.values()))}, "cpu")
