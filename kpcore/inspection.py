@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from kpcore import onnx
+from kpcore.compiler.buckets import FreeGraph
 from kpcore.compiler.format import Plan
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.rl.acting import compile_acting
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
+from kpcore.graph.lengths import Constrained, Lengths, names_in
 from kpcore.graph.value import Shape
 from kpcore.linear import LogisticRegression
 from kpcore.linear.predictor import logits
 from kpcore.loading import load
 from kpcore.nn.network import MEAN, Structure, batched, layer_of
+from kpcore.onnx.operators.forms import Form, declared_shapes, general_form
 from kpcore.onnx.operators.program import Program
-from kpcore.onnx.operators.rows import guessed
 from kpcore.onnx.operators.split import Split
-from kpcore.onnx.operators.tensor import EXACT
+from kpcore.onnx.operators.tensor import EXACT, Tensor
 from kpcore.rl import Policy
 
 ROWS = 64
@@ -78,25 +81,40 @@ def _imported(structure: Structure, target: Target) -> Iterator[str]:
     if compressed := structure.compressed.values():
         size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in compressed)
         yield f"{size:,} bytes of compressed weights"
-    batch = guessed(program, tensors, ROWS)
     try:
-        split = Split.of(batch, 1, {})
+        form = _usual_form(keyed := program.keyed(), tensors)
+        split = Split.of(keyed, form)
+        graph = FreeGraph(form.inputs, split.values, split.inexact, {}, program.max_lengths)
+        padded = graph.padded(graph.sizes(1 if graph.names else ROWS, (), ROWS))
     except InputError as error:
         yield f"No plan for these guesses at its shapes: {error}"
         return
     yield ""
     yield "In numpy:" if split.tail else "In numpy: nothing"
     yield from (f"  {step}, because {reason}" for step, reason in split.tail.items())
-    if settings := sorted(batch.lowered(1).settings & set(batch.shapes)):
+    if split.rest:
+        yield f"  The {len(split.rest):,} nodes after those go back to the device."
+    if settings := sorted(form.lowered.settings & set(form.inputs)):
         names = ", ".join(settings)
         yield f"  Nodes that wait only for {names} do go to the GPU: each value of it gets a plan."
     integers = [p for p in program.inputs if p.name in split.sent and p.dtype.kind in "iu"]
-    if split.may_be_inexact or any(port.dtype.itemsize > 2 for port in integers):
+    if split.inexact or any(port.dtype.itemsize > 2 for port in integers):
         yield f"  A call in which an integer overflows or passes {EXACT:,} is done again in numpy."
     if split.values:
-        shapes = ", ".join(f"{name} {batch.shapes[name]}" for name in split.sent)
+        shapes = ", ".join(f"{name} {padded.inputs[name]}" for name in split.sent)
         yield ""
-        yield from _dispatches(compile_inference(split.values, target), shapes)
+        yield from _dispatches(
+            compile_inference([*padded.outputs.values()], target, tensors), shapes
+        )
+
+
+def _usual_form(program: Program, tensors: Mapping[str, Tensor]) -> Form:
+    shapes = declared_shapes(program)
+    try:
+        return general_form(program, tensors, shapes)
+    except Constrained:
+        lengths = Lengths(dict.fromkeys(names_in(*itertools.chain(*shapes.values())), ROWS))
+        return general_form(program, tensors, {n: lengths.shape(own) for n, own in shapes.items()})
 
 
 def _layer_table(

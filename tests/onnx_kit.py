@@ -9,6 +9,8 @@ import pytest
 from support import ROOT
 
 import kpcore
+from kpcore.errors import InputError
+from kpcore.onnx.operators.forms import general_form
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -144,3 +146,17 @@ def assert_matches(proto, inputs, device, tolerance=2e-5, model=None):
     assert_same(model.run(inputs), by_runtime(proto, inputs), tolerance)
     assert model.device_.startswith(device)
     return model
+
+
+def first_output(model, rows=1):
+    """As a value of the device's graph, with `rows` for every free length."""
+    structure = model._network.structure
+    program = structure.source
+    shapes = {
+        name: tuple(rows if isinstance(n, str) else n for n in shape)
+        for name, _, shape in program.real_inputs
+    }
+    lowered = general_form(program, structure.tensors(), shapes).lowered
+    for reason in lowered.tail.values():
+        raise InputError(reason)
+    return lowered.tensors[program.outputs[0].name].value

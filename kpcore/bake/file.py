@@ -14,6 +14,7 @@ from typing import Any
 
 from kpcore.bake import checks
 from kpcore.errors import ModelFileError
+from kpcore.graph.lengths import to_json
 from kpcore.version import __version__
 
 MAGIC = b"KPPLAN\r\n"
@@ -86,4 +87,4 @@ class Baked:
 
 
 def as_json(data: object) -> bytes:
-    return json.dumps(data, separators=(",", ":"), allow_nan=False).encode()
+    return json.dumps(data, separators=(",", ":"), allow_nan=False, default=to_json).encode()

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kpcore.bake import playing, prediction, source
+from kpcore.bake import playing, prediction, running, source
 from kpcore.bake.file import Baked, as_json
 from kpcore.bake.plans import PORTABLE, add_variants, noting_problems
 from kpcore.compiler.network.training import CHECK, CLIPPED_STEP, VALIDATE
@@ -18,6 +18,7 @@ from kpcore.errors import InputError
 from kpcore.graph.losses import LOSSES
 from kpcore.modelfile import ModelFile
 from kpcore.nn import adapting, ends, scaling, storage
+from kpcore.nn.feeds import as_carry
 from kpcore.nn.model import Model
 from kpcore.nn.network import Structure
 from kpcore.nn.optimizers import SGD, Adam, Optimizer
@@ -37,11 +38,19 @@ def add_prediction(baked: Baked, model: bytes) -> None:
         prediction.add_predict(baked, structure)
     if isinstance(structure.source, Program):
         with noting_problems(baked, "run"):
-            prediction.add_run(baked, structure)
+            running.add_run(baked, structure)
     with noting_problems(baked, "play"):
         playing.add_play(baked, structure)
     with noting_problems(baked, "normalized"):
         baked.blobs["normalized"] = as_json(normalized(structure))
+
+
+def add_carrying(baked: Baked, model: bytes) -> None:
+    """The plans behind `run` for a node that carries outputs over to the next call."""
+    structure = _open(baked, model)
+    with noting_problems(baked, "run"):
+        carry = as_carry(json.loads(baked.request["carry"]), structure.source)
+        running.add_run(baked, structure, carry=carry)
 
 
 def add_training(baked: Baked, model: bytes) -> None:

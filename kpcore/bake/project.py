@@ -27,6 +27,7 @@ _BAKERS: dict[str, Callable[[Baked, bytes], None]] = {
     "builtin": add_built_in,
     "start": source.add_start,
     "predict": network.add_prediction,
+    "carry": network.add_carrying,
     "train": network.add_training,
     "act": policy.add_acting,
     "learn": policy.add_learning,

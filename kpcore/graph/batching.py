@@ -9,51 +9,35 @@ from typing import Any
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import divided, names_in
 from kpcore.graph.value import OPERATORS, Shape, Value, ancestry, apply
 
 _ANYWHERE = 0
 """Stands for the spacing of the rows of a broadcast, which are all alike."""
 
 
-def row_axes(
-    few: Sequence[Value], many: Sequence[Value], rows: tuple[int, int]
-) -> list[int] | None:
-    """The axis of each output's rows, if each row follows from its own inputs alone.
+def row_axes(outputs: Sequence[Value], rows: int) -> dict[Value, int] | None:
+    """The axis of the rows in each output that has any, if no row affects another.
 
-    `few` and `many` are one graph, built for these two numbers of rows. Rows may share an axis
-    with something else on the way, so it follows how far apart they lie on theirs.
+    `rows` is a free length. Rows may share an axis with something else on the way, so it follows
+    how far apart they lie on theirs.
     """
-    twins, found = dict(zip(few, many, strict=True)), dict[Value, tuple[int, int]]()
-    order = ancestry(few)
-    for a in reversed(order):
-        if not _alike(a, twins[a]):
+    (name,), found = names_in(rows), dict[Value, tuple[int, int]]()
+    for value in ancestry(outputs):
+        settings = (value.attributes.get(key, 0) for key in ("length", "start"))
+        if name in names_in(*settings):
             return None
-        pairs = zip(a.inputs, twins[a].inputs, strict=True)
-        if any(twins.setdefault(own, other) is not other for own, other in pairs):
-            return None
-    for a in order:
-        b = twins[a]
-        grown = [axis for axis, length in enumerate(a.shape) if length != b.shape[axis]]
-        sources = {index: found[item] for index, item in enumerate(a.inputs) if item in found}
+        grown = [axis for axis, length in enumerate(value.shape) if name in names_in(length)]
+        sources = {index: found[item] for index, item in enumerate(value.inputs) if item in found}
         if not grown and not sources:
             continue
-        if len(grown) != 1 or a.shape[grown[0]] * rows[1] != b.shape[grown[0]] * rows[0]:
+        spacing = _spacing(value, grown[0], sources) if len(grown) == 1 else None
+        rest = None if spacing is None else divided(value.shape[grown[0]], (spacing or 1) * rows)
+        if spacing is None or rest is None or name in names_in(rest):
             return None
-        spacing = _spacing(a, grown[0], sources)
-        if spacing is None or a.shape[grown[0]] % (max(spacing, 1) * rows[0]):
-            return None
-        found[a] = grown[0], spacing
-    if all(value in found and value.shape[found[value][0]] == rows[0] for value in few):
-        return [found[value][0] for value in few]
-    return None
-
-
-def _alike(a: Value, b: Value) -> bool:
-    if (a.op, len(a.shape), len(a.inputs)) != (b.op, len(b.shape), len(b.inputs)):
-        return False
-    if a.op == "constant":
-        return np.array_equal(a.attributes["data"], b.attributes["data"], equal_nan=True)
-    return a.op in ("reshape", "expand") or a.attributes == b.attributes
+        found[value] = grown[0], spacing
+    axes = {value: found[value][0] for value in outputs if value in found}
+    return axes if all(value.shape[axis] == rows for value, axis in axes.items()) else None
 
 
 def _spacing(value: Value, axis: int, sources: Mapping[int, tuple[int, int]]) -> int | None:
@@ -63,9 +47,8 @@ def _spacing(value: Value, axis: int, sources: Mapping[int, tuple[int, int]]) ->
     spacings = {spacing for _, spacing in sources.values()} - {_ANYWHERE}
     if value.op == "reshape":
         old, spacing = sources[0]
-        run = max(spacing, 1) * math.prod(value.inputs[0].shape[old + 1 :])
-        spacing, rest = divmod(run, math.prod(value.shape[axis + 1 :]))
-        return None if rest else spacing
+        run = (spacing or 1) * math.prod(value.inputs[0].shape[old + 1 :])
+        return divided(run, math.prod(value.shape[axis + 1 :]))
     across = value.op in ("slice", "concatenate") and value.attributes["axis"] == axis
     if value.op == "gather":
         across = 0 in sources and sources[0][0] == 0
@@ -78,7 +61,7 @@ def _spacing(value: Value, axis: int, sources: Mapping[int, tuple[int, int]]) ->
         across = axis != 0 or any(own != 0 for own, _ in sources.values())
     elif value.op == "scatter":
         across = axis == 0 or 1 in sources
-    return None if across or len(spacings) > 1 else max(spacings, default=_ANYWHERE)
+    return None if across or len(spacings) > 1 else next(iter(spacings), _ANYWHERE)
 
 
 def stacked(output: Value, given: Mapping[Value, Value]) -> Value:

@@ -286,14 +286,10 @@ def spelt_condition(condition: Length) -> str:
     return f"{larger - condition} must be at most {larger}"
 
 
-def to_json(length: int) -> Any:
-    """docs/formats.md describes it."""
-    if not isinstance(length, Length):
-        return length
-    return [
-        [n, *(a.name if isinstance(a, Free) else [to_json(a.numerator), a.divisor] for a in atoms)]
-        for atoms, n in length.terms.items()
-    ]
+def to_json(length: Length) -> dict[str, Any]:
+    """docs/formats.md describes it. `json.dumps` takes it as its `default`."""
+    terms = length.terms.items()
+    return {"sum": [[n, *(a.name if isinstance(a, Free) else a for a in own)] for own, n in terms]}
 
 
 _assumptions: ContextVar[tuple[Mapping[str, int] | None, list[Length]]] = ContextVar("assumptions")

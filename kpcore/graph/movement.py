@@ -127,7 +127,7 @@ def _max_gradient(g: Value, y: Value, a: Value, axes: Shape) -> list[Value]:
 
 def _gather(table: Array, indices: Array) -> Array:
     rows = np.fmin(np.fmax(indices, 0), len(table) - 1).astype(np.intp)
-    return np.asarray(table.take(rows, 0))
+    return np.asarray(table.take(rows, 0), table.dtype)
 
 
 def _gather_gradient(g: Value, y: Value, table: Value, indices: Value) -> list[Value | None]:

@@ -244,7 +244,7 @@ class Padding:
 
 def _plain_layout(length: int) -> Layout:
     """A free length and then a number, since the padding of (steps, 4) is all at its end."""
-    number = common_factor(length)
+    number = common_factor(length) or 1
     return tuple(n for n in (length // number, number) if n != 1)
 
 

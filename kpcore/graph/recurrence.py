@@ -64,7 +64,8 @@ def _columns(a: Value, first: int, count: int) -> Value:
 
 
 def _states_shape(gates: Shape, weight: Shape, count: int) -> Shape:
-    if len(gates) != 3 or len(weight) != 2 or not gates[2] == weight[1] == count * weight[0]:
+    weight = tuple(map(int, weight))  # The size of the state cannot be free.
+    if len(gates) != 3 or len(weight) != 2 or not int(gates[2]) == weight[1] == count * weight[0]:
         raise InputError(
             f"Gates of shape {gates} do not fit a recurrent weight of shape {weight}. "
             f"Give (batch, steps, {count}H) and (H, {count}H)."

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.errors import InputError
-from kpcore.graph.value import Array
-from kpcore.onnx.operators.program import Port
+from kpcore.graph.stored import Graph
+from kpcore.graph.value import Array, Shape
+from kpcore.onnx.operators.program import Port, Program
 from kpcore.onnx.operators.tensor import EXACT, FLOAT, is_exact
 
 
@@ -57,7 +58,7 @@ def as_prediction(output: Array) -> Array:
     return np.asarray(output, FLOAT)
 
 
-def require_shape(array: Array, port: Port) -> None:
+def require_shape(array: Array, port: Port, bounds: Mapping[str, int]) -> None:
     if port.shape is not None and not (
         array.ndim == len(port.shape)
         and all(isinstance(n, str) or n == m for n, m in zip(port.shape, array.shape, strict=True))
@@ -67,3 +68,40 @@ def require_shape(array: Array, port: Port) -> None:
             f"The input {port.name!r} has shape {array.shape}, but the model takes "
             f"{port.spelt()}. Reshape it{hint}."
         )
+    require_within(array.shape, port, bounds)
+
+
+def require_within(shape: Shape, port: Port, bounds: Mapping[str, int]) -> None:
+    for axis, size in zip(port.shape or (), shape, strict=False):
+        if isinstance(axis, str) and size > bounds.get(axis, size):
+            raise InputError(
+                f"The input {port.name!r} has {axis} = {size:,}, beyond its bound of "
+                f"{bounds[axis]:,}. Shorten it, or import the model with larger max_lengths."
+            )
+
+
+def as_carry(given: object, source: Graph | Program) -> dict[str, str]:
+    """Outputs' names, each with that of the input that it feeds."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"carry is {given!r:.80}; give a dict from outputs' names to inputs'.")
+    if isinstance(source, Graph):
+        if given:
+            raise InputError("Only a model from ONNX has inputs and outputs to carry.")
+        return {}
+    inputs = {port.name: port for port in source.inputs}
+    outputs = {port.name: port for port in source.outputs}
+    for output, name in given.items():
+        if output not in outputs or not isinstance(name, str) or name not in inputs:
+            raise InputError(
+                f"carry maps {output!r} to {name!r}, but the model's outputs are {list(outputs)} "
+                f"and its inputs are {list(inputs)}."
+            )
+        new, old = outputs[output], inputs[name]
+        pairs = zip(new.shape or (), old.shape or (), strict=False)
+        fits = all(a == b or isinstance(a, str) or isinstance(b, str) for a, b in pairs)
+        is_alike = new.shape is None or len(new.shape) == len(old.shape or ())
+        if not (fits and is_alike and new.dtype == old.dtype):
+            raise InputError(f"The output {new.spelt()} cannot feed the input {old.spelt()}.")
+        if list(given.values()).count(name) > 1:
+            raise InputError(f"carry feeds the input {name!r} from several outputs. Keep one.")
+    return dict(given)

@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,7 +19,7 @@ from kpcore.modelfile import ModelFile
 from kpcore.nn import arrays, storage
 from kpcore.nn.activations import ACTIVATIONS
 from kpcore.nn.checks import as_names, as_shape, as_whole, chosen
-from kpcore.nn.feeds import as_prediction, require_names
+from kpcore.nn.feeds import as_carry, as_prediction, require_names
 from kpcore.nn.layers import Linear
 from kpcore.nn.network import INPUT, OUTPUT, Network, Rows
 from kpcore.nn.predictor import Predictor
@@ -46,6 +47,7 @@ class Model:
     _runner: Runner | None
     _latest: Predictor | Runner | None
     _labels: tuple[str, ...]
+    _carry: Mapping[str, str]
     _owner: object
     """Marks the one run that may change the weights."""
 
@@ -71,7 +73,7 @@ class Model:
         """
         network, predictor = self._network, self._predictor
         if predictor is None or predictor.structure is not network.structure:
-            if not network.structure.predicts_rows:
+            if self._carry or not network.structure.predicts_rows:
                 return self._predict_by_name(x)  # type: ignore[arg-type]
             predictor = self._predictor = Predictor(network.structure)
         answers, backend = predictor.answer(network, x, self.device, self._precision)
@@ -82,14 +84,15 @@ class Model:
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
         """Every output by name, from the inputs by name. Any thread may call it.
 
-        An input that is only handed back, such as a policy's unused state, may be left out.
+        An input that is only handed back, such as a policy's unused state, may be left out, and
+        so may one that is carried.
         """
         network, runner = self._network, self._runner
         if isinstance(network.structure.source, Graph):
             require_names(inputs, self.inputs, self.inputs)
             return {OUTPUT: self.predict(inputs[INPUT])}
         if runner is None or runner.structure is not network.structure:
-            runner = self._runner = Runner(network.structure)
+            runner = self._runner = Runner(network.structure, self._carry)
         outputs, backend = runner.run(network, inputs, self.device)
         self.device_, self.device_reason_ = backend.id, backend.reason
         if self._precision != "float32":
@@ -97,10 +100,15 @@ class Model:
         self._latest = runner
         return outputs
 
+    def reset_state(self) -> None:
+        """Forget what `carry` has kept, so that the next call starts from zeros."""
+        if self._runner:
+            self._runner.reset()
+
     def profile(self, x: ArrayLike | Mapping[str, ArrayLike]) -> Profile:
         """Time each kernel that the GPU runs for `predict(x)`, or for `run(x)` if x is a dict."""
         twin = model_of(self._network, "cpu")
-        twin.device, twin.precision = gpu_for(self.device), self.precision
+        twin.device, twin.precision, twin.carry = gpu_for(self.device), self.precision, self.carry
         by_input = isinstance(x, Mapping) and not self._network.features.names
         (twin.run if by_input else twin.predict)(x)  # type: ignore[arg-type]
         inference = twin._latest.inference if twin._latest else None
@@ -126,6 +134,19 @@ class Model:
     @labels.setter
     def labels(self, names: Sequence[str]) -> None:
         self._labels = as_names("labels", names)
+
+    @property
+    def carry(self) -> Mapping[str, str]:
+        """Outputs, each with the input that it feeds in the next call. They stay on the device.
+
+        Setting it resets the state. Like `device`, it is not saved with the model.
+        """
+        return MappingProxyType(self._carry)
+
+    @carry.setter
+    def carry(self, names: Mapping[str, str]) -> None:
+        self._carry = as_carry(names, self._network.structure.source)
+        self._predictor = self._runner = None
 
     @property
     def precision(self) -> str:
@@ -172,14 +193,17 @@ class Model:
     def _predict_by_name(self, x: ArrayLike) -> NDArray[np.float32]:
         program = self._network.structure.source
         assert isinstance(program, Program)
-        names = [port.name for port in program.real_inputs]
+        ports = [port for port in program.real_inputs if port.name not in self._carry.values()]
+        names = [port.name for port in ports]
         if len(names) != 1:
             raise InputError(f"The model has the inputs {names}. Give them by name, to run().")
-        shape = program.real_inputs[0].shape or ()
+        shape, main = ports[0].shape or (), program.main_output
+        if main in self._carry:
+            raise InputError(f"The output {main!r} is carried. Call run(), which gives the others.")
         # A file that fixes its batch at one, and has no form for many rows, takes them in turn.
         is_single = shape[:1] == (1,) and np.ndim(x) == len(shape) and len(np.asarray(x)) > 1
         batches = np.asarray(x)[:, None] if is_single else [x]
-        found = [as_prediction(self.run({names[0]: rows})[program.main_output]) for rows in batches]
+        found = [as_prediction(self.run({names[0]: rows})[main]) for rows in batches]
         return np.concatenate([np.atleast_1d(one) for one in found]) if is_single else found[0]
 
     def _start(self, network: Network, device: str) -> None:
@@ -189,7 +213,7 @@ class Model:
         """Where it last trained or predicted, and why."""
         self._network = network
         self._predictor = self._runner = self._latest = None
-        self._labels = network.imported_labels
+        self._labels, self._carry = network.imported_labels, {}
         self._precision = "float32"
         self._owner = None
 

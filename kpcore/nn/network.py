@@ -24,12 +24,11 @@ from kpcore.nn.row_graph import RowGraph
 from kpcore.onnx.operators.compressed import compressed
 from kpcore.onnx.operators.lowering import stored, unknown
 from kpcore.onnx.operators.program import Port, Program
-from kpcore.onnx.operators.rows import device_outputs, is_free
+from kpcore.onnx.operators.rows import is_free
 from kpcore.onnx.operators.tensor import FLOAT, DType, Tensor
 from kpcore.runtime.passes import Cost
 
 INPUT, OUTPUT = row_graph.INPUT, "y"
-ANY_BATCH = row_graph.ANY_BATCH
 MEAN, SCALE = "input.mean", "input.scale"
 TARGET_MEAN, TARGET_SCALE = "target.mean", "target.scale"
 STATISTICS = (MEAN, SCALE, TARGET_MEAN, TARGET_SCALE)
@@ -174,12 +173,6 @@ class Structure:
         found = stored(self.source, self.constants) | unknown(self.source, self.parameters)
         return found | {name: compressed(name, *own) for name, own in self.compressed.items()}
 
-    def outputs_for(self, rows: int) -> dict[str, Value]:
-        """Every output that is not a dummy's, over variables named as inputs and parameters."""
-        if isinstance(self.source, Graph):
-            return {OUTPUT: self.output_for(rows)}
-        return device_outputs(self.source, self.tensors(), rows)
-
     def output(self, given: Mapping[str, Value], make: Callable[..., Value] = apply) -> Value:
         """From the input and the parameters."""
         constants = {name: constant(data) for name, data in self.rows.constants.items()}
@@ -251,6 +244,11 @@ class Network:
         if isinstance(rows, Table) and not self.features.names:
             self.structure.checked_rows(numbers)
         return self.features.narrowed(numbers, (*self.structure.input_shape, 1)[0])
+
+    def bounded(self, max_lengths: Mapping[str, int]) -> Network:
+        source = self.structure.source
+        assert isinstance(source, Program)
+        return replace(self, structure=replace(self.structure, source=source.bounded(max_lengths)))
 
     def flattened(self, shapes: Mapping[str, Shape]) -> Array:
         return np.concatenate([self.weights[name].ravel() for name in shapes])

@@ -14,17 +14,18 @@ from numpy.typing import ArrayLike
 
 from kpcore import inputs
 from kpcore.errors import InputError
+from kpcore.graph.lengths import Constrained
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, ancestry, constant, variable
 from kpcore.nn import limits
 from kpcore.onnx.operators.program import Program
-from kpcore.onnx.operators.rows import row_form
+from kpcore.onnx.operators.rows import BATCH, row_form
 from kpcore.onnx.operators.tensor import Tensor
 from kpcore.runtime.passes import Cost
 
 INPUT = "x"
-ANY_BATCH = 7919
-"""Stands for the batch size while shapes are worked out. No layer is likely to be this wide."""
+_CURE = "Keep the first axis for the batch, and write it as -1 in a reshape."
+ONE_BATCH = f"The model fits only one size of batch. {_CURE}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +55,14 @@ class RowGraph:
         shape = graph.inputs[INPUT]
         known = {name: constant(data) for name, data in constants.items()}
         known |= {name: variable(name, own) for name, own in parameters.items()}
-        (many,) = graph.build(known | {INPUT: variable(INPUT, (ANY_BATCH, *shape))})
         x = variable(INPUT, (1, *shape))
-        cure = "Keep the first axis for the batch, and write it as -1 in a reshape."
         try:
+            (many,) = graph.build(known | {INPUT: variable(INPUT, (BATCH, *shape))})
             (one,) = graph.build(known | {INPUT: x})
-        except InputError as error:
-            raise InputError(f"The model fits only one size of batch. {cure}") from error
-        if one.shape[0] != 1 or many.shape != (ANY_BATCH, *one.shape[1:]):
-            raise InputError(f"The model does not give one output for each row. {cure}")
+        except Constrained as error:
+            raise InputError(ONE_BATCH) from error
+        if one.shape[0] != 1 or many.shape != (BATCH, *one.shape[1:]):
+            raise InputError(f"The model does not give one output for each row. {_CURE}")
         if limited:
             limits.require_modest(one, many)
         from_input = _holding_numbers_of(x, one)

@@ -11,10 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import Constrained
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, Shape, Value, variable
-from kpcore.nn.network import ANY_BATCH, INPUT, LayerInfo, Network, Structure, batched
+from kpcore.nn.network import INPUT, LayerInfo, Network, Structure, batched
+from kpcore.nn.row_graph import ONE_BATCH
 from kpcore.onnx.operators.limits import require_size
+from kpcore.onnx.operators.rows import BATCH
 
 
 class Scope:
@@ -87,12 +90,14 @@ _current: ContextVar[_Trace] = ContextVar("trace")
 
 
 def trace(forward: Callable[[Value], Value], input_shape: Shape, seed: int) -> Network:
-    x, record = variable(INPUT, (ANY_BATCH, *input_shape)), _Trace(seed)
+    x, record = variable(INPUT, (BATCH, *input_shape)), _Trace(seed)
     token = _current.set(record)
     try:
         y = forward(x)
-    except InputError as error:
-        raise InputError(str(error).replace(f"({ANY_BATCH},", "(batch,")) from error
+    except Constrained as error:
+        raise InputError(ONE_BATCH) from error
+    except InputError:
+        raise
     except (AttributeError, TypeError, ValueError) as error:
         error.add_note(
             "A model's function is given one stand-in for a batch, which holds no numbers. It can "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -20,7 +21,11 @@ __all__ = ["Port", "export", "load"]
 
 
 def load(
-    source: str | os.PathLike[str] | BinaryIO, device: str = "auto", *, weights: str | None = None
+    source: str | os.PathLike[str] | BinaryIO,
+    device: str = "auto",
+    *,
+    weights: str | None = None,
+    max_lengths: Mapping[str, int] | None = None,
 ) -> Model:
     """Open an `.onnx` file as an ordinary model, which runs, trains and saves like any other.
 
@@ -29,6 +34,7 @@ def load(
     Args:
         weights: How to store its large weights: "float32", "float16", "int8" or "int4". None leaves
             them as the file has them.
+        max_lengths: Bounds for free axes, by the names that `model.inputs` shows.
     """
     _require_onnx()
     from kpcore.nn.checks import chosen
@@ -42,7 +48,7 @@ def load(
         network = read(source)
         if weights is not None:
             network = in_format(network, weights, name_of(source))
-        return model_of(network, device)
+    return model_of(network if max_lengths is None else network.bounded(max_lengths), device)
 
 
 def export(

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kpcore.graph.value import Array
+from kpcore.graph.lengths import has_free
+from kpcore.graph.value import Array, Value
 from kpcore.graph.weights import LARGE
 from kpcore.nn.network import COMPRESSED_TYPES, Compressed, LayerInfo, Network, Structure, layer_of
 from kpcore.onnx.operators.compressed import FIRST_FACTOR, N_BITS, WIDEN
@@ -183,7 +184,7 @@ def _layers(
         skipped = lowered is not None and result is None and step not in lowered.tail
         if (
             step.op == "Identity"
-            or (result is not None and result.known)
+            or (result is not None and not isinstance(result.data, Value))
             or (skipped and step.when)
         ):
             continue
@@ -191,5 +192,5 @@ def _layers(
         owners = (layer_of(name) for name in step.inputs if name in weights)
         name = next(owners, f"{domain_and_name(step.op)[1].lower()}_{counts[step.op]}")
         settings = (f"{key}={step.attributes[key]}" for key in _TELLING if key in step.attributes)
-        shape = () if result is None else result.shape[1:]
+        shape = () if result is None or has_free(result.shape[1:]) else result.shape[1:]
         yield LayerInfo(name, f"{step.op}({', '.join(settings)})", shape)

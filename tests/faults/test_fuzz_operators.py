@@ -15,7 +15,7 @@ from onnx_kit import loaded, reopened
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.target import Target
 from kpcore.onnx.functions import EXPANDED
-from kpcore.onnx.operators.rows import guessed
+from kpcore.onnx.operators.forms import declared_shapes, general_form
 from kpcore.onnx.operators.split import Split
 from kpcore.onnx.operators.table import CONVERTERS
 from kpcore.onnx.operators.tensor import TYPES
@@ -116,7 +116,8 @@ def use(case):
         model = reopened(loaded(proto))
         model.run(arrays)
     structure = model._network.structure
-    if values := Split.of(guessed(structure.source, structure.tensors(), 1), 1, {}).values:
+    form = general_form(structure.source, structure.tensors(), declared_shapes(structure.source))
+    if values := [*Split.of(structure.source, form).values.values()]:
         assert_in_bounds(plan := compile_inference(values, Target()), Target())
         NumpyExecutor(plan).run("predict")  # A kernel's twin cannot leave its buffer unnoticed.
 

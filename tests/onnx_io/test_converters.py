@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graph_kit import exact
 from onnx import helper, numpy_helper
-from onnx_kit import assert_matches, loaded, normal
+from onnx_kit import assert_matches, first_output, loaded, normal
 
 from kpcore.graph.autodiff import gradients
 from kpcore.graph.batching import stacked
@@ -171,7 +171,7 @@ def test_it_matches_onnx_runtime(proto, inputs, device, full):
 def lowered(proto, inputs):
     """The first output, its variables, and their numbers."""
     model = loaded(proto)
-    (y, *_) = model._network.structure.outputs_for(1).values()
+    y = first_output(model)
     variables = [value for value in ancestry([y]) if value.op == "variable"]
     return y, variables, {name: np.float64(x) for name, x in (inputs | model.get_weights()).items()}
 

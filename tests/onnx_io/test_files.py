@@ -155,7 +155,7 @@ def test_an_opset_outside_the_range(opset):
         ("y = Add(x, ghost)", "needs 'ghost', which nothing gives"),
         ("z = Relu(x)", "nothing gives the output 'y'"),
         ("y = Relu(x) y = Neg(x)", "'y' is given twice"),
-        ("y = MatMul(x, weight)", r"MatMul node 'y' is given shapes \(1, 2\), \(3, 3\)"),
+        ("y = MatMul(x, weight)", r"MatMul node 'y' is given shapes \(n, 2\), \(3, 3\)"),
         ("y = ConstantOfShape(huge)", "beyond the limit of 536,870,912 elements"),
         ("y = Expand(x, huge)", "beyond the limit of 536,870,912 elements"),
         ("y = Range(zero, many, one)", "beyond the limit"),

@@ -8,6 +8,7 @@ from onnx_kit import (
     assert_same,
     by_runtime,
     exported,
+    first_output,
     loaded,
     model_of,
     normal,
@@ -60,7 +61,7 @@ def test_a_known_number_of_turns_runs_on_the_device_and_survives_both_files(text
     proto = model_of(text, w=normal(3, 3))
     inputs = {"x": normal(6, 5, 3), "h": normal(6, 3)} if text is RECURRENT else {"x": normal(6, 3)}
     model = assert_matches(proto, inputs, device, model=reopened(loaded(proto), device))
-    assert model._network.structure.outputs_for(4)  # Only what needs no numpy can be baked.
+    assert first_output(model, 4)  # Only what needs no numpy can be baked.
     again = exported(model)
     assert_same(by_runtime(again, inputs), by_runtime(proto, inputs))
     assert_matches(proto, inputs, "cpu", model=loaded(again))
@@ -84,7 +85,7 @@ def test_a_condition_on_the_data_is_masked_if_the_turns_are_few(device):
     for start in (60, 30, 7, 0):
         assert_matches(proto, {"x": np.float32([start])}, device, model=model)
         assert "overflowed" not in model.device_reason_
-    assert model._network.structure.outputs_for(1)
+    assert first_output(model, 1)
     with pytest.raises(InputError, match="Index -80 is outside"):
         model.run({"x": [-10]})
 
@@ -96,7 +97,7 @@ def test_other_loops_end_when_the_data_say(start):
         inputs = {"x": np.float32([start])}
         model = assert_matches(proto, inputs, "cpu")
         with pytest.raises(InputError, match="the data decide how many turns"):
-            model._network.structure.outputs_for(1)
+            first_output(model)
 
 
 def test_a_loop_that_never_ends_is_stopped(monkeypatch):

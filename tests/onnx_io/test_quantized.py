@@ -3,7 +3,16 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_kit import assert_matches, by_runtime, exported, loaded, model_of, normal, reopened
+from onnx_kit import (
+    assert_matches,
+    by_runtime,
+    exported,
+    first_output,
+    loaded,
+    model_of,
+    normal,
+    reopened,
+)
 from onnxruntime import quantization
 
 from kpcore.onnx.operators.table import CONVERTERS
@@ -91,7 +100,7 @@ def test_a_whole_model_runs_on_the_device_and_survives_both_files(device, full, 
         pytest.skip("Its many kernels take the driver seconds. It runs with --full.")
     proto, inputs = statically_quantized(tmp_path, "QUInt8", True), {"x": normal(5, 3, 8, 8)}
     model = assert_matches(proto, inputs, device, 0.02, reopened(loaded(proto), device))
-    assert model._network.structure.outputs_for(2)
+    assert first_output(model, 2)
     assert not any("scale" in name for name in model.get_weights())
     assert (by_runtime(exported(model), inputs)["y"] == by_runtime(proto, inputs)["y"]).all()
 

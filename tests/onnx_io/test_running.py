@@ -10,6 +10,7 @@ from onnx_kit import (
     assert_matches,
     assert_same,
     by_runtime,
+    first_output,
     loaded,
     model_of,
     normal,
@@ -21,7 +22,7 @@ from support import fail_vulkan
 import kpcore
 from kpcore import cli, nn
 from kpcore.errors import DeviceError, InputError
-from kpcore.runtime import passes
+from kpcore.runtime import padded, passes
 
 POLICIES = ["flyby.onnx", "lander.onnx", "multi_agent_player.onnx"]
 
@@ -56,7 +57,7 @@ def test_other_peoples_models(name, device):
 
 
 def test_a_policy_lowers_to_plain_layers():
-    (y,) = kpcore.onnx.load(shared("lander.onnx"))._network.structure.outputs_for(64).values()
+    y = first_output(kpcore.onnx.load(shared("lander.onnx")), 64)
     chain = []
     while y.inputs:
         chain, y = [(y.op, len(y.shape)), *chain], y.inputs[0]
@@ -82,13 +83,14 @@ def test_a_batch_that_changes_each_frame_meets_few_plans(device, compilations):
     for rows in [*range(64, 16, -1), *range(17, 64), 0]:
         found = model.run({"obs": x[:rows]})["output"]
         np.testing.assert_allclose(found, expected[:rows], atol=1e-5)
-    assert len(compilations) == 2
+    assert len(compilations) == (2 if device == "vulkan" else 0)
 
 
 def test_a_large_batch_runs_in_passes(device, compilations, monkeypatch):
-    monkeypatch.setattr(passes, "WIDEST_FLOATS", 64)
+    for module in (passes, padded):
+        monkeypatch.setattr(module, "WIDEST_FLOATS", 64)
     assert_matches(policy(), {"obs": normal(999, 4), "state_ins": normal(999)}, device)
-    assert [outputs[0].shape for outputs in compilations] == [(16, 3)]
+    assert [outputs[0].shape for outputs in compilations] == [(16, 3)] * (device == "vulkan")
 
 
 ACROSS_ROWS = {
@@ -105,13 +107,13 @@ ACROSS_ROWS = {
 
 
 @pytest.mark.parametrize("kind", ACROSS_ROWS)
-def test_rows_that_affect_each_other_are_never_padded(kind):
+def test_rows_that_affect_each_other_never_see_the_padding(kind, device):
     numbers = {"last": [-1], "far": [-999], "zero": [0], "five": [5]}
     proto = model_of(f"(float[n, 2] x) => (float[m, 2] y) {{ {ACROSS_ROWS[kind]} }}", **numbers)
-    model = loaded(proto)
-    for rows in (3, 5, 6, 11):
+    model = loaded(proto, device, max_lengths={"n": 16})
+    for rows in (11, 3, 5, 6):
         x = normal(rows, 2)
-        assert_matches(proto, {"x": x}, "cpu", model=model)
+        assert_matches(proto, {"x": x}, device, model=model)
         np.testing.assert_array_equal(model.predict(x), model.run({"x": x})["y"])
     with pytest.raises(InputError, match="affect each other"):
         model.output_shape  # noqa: B018
@@ -129,7 +131,7 @@ def test_an_input_without_rows_may_change_at_each_call(device, compilations):
     model = loaded(proto, device)
     for heat in (1, 2, 3):
         assert_matches(proto, {"x": normal(7, 2), "heat": np.array(heat, "f")}, device, model=model)
-    assert len(compilations) == 1
+    assert len(compilations) == (device == "vulkan")
 
 
 def test_an_input_that_decides_shapes_gets_a_plan_for_each_value(device, compilations):
@@ -139,7 +141,7 @@ def test_an_input_that_decides_shapes_gets_a_plan_for_each_value(device, compila
     model, shape = loaded(proto, device), np.zeros(2, np.int64)
     for shape[:] in ([2, 3], [6, 1], [2, 3]):
         assert_matches(proto, {"x": normal(6), "to": shape}, device, model=model)
-    assert len(compilations) == 2
+    assert len(compilations) == (2 if device == "vulkan" else 0)
 
 
 @pytest.mark.parametrize(

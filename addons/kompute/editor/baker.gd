@@ -97,6 +97,8 @@ func _bake_node(node: Node) -> String:
 		return plans.error
 	if model.is_policy():
 		return _bake_policy(model, node)
+	if node.get("carry"):
+		return _library.find(Request.running(model.architecture, node.carry)).error
 	if node._family() == "brain" or "predict" in plans.value.problems:
 		return ""
 	return _bake_training(model, node.normalize, node.batch_size, node.frozen_layers)
@@ -179,6 +181,14 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 	if not has_renderer and (node.device == "renderer" or node._family() in ["shader", "vision"]):
 		return "It needs a RenderingDevice, which this platform or renderer lacks."
 	var found := _model_of(node)
+	if found.value and node.get("carry"):
+		var request := Request.running(found.value.architecture, node.carry)
+		return _obstacle_to_carrying(request, has_renderer)
+	return _obstacle_to_predicting(found, node, has_renderer)
+
+
+# `found` gives the node's ModelFile, or null.
+func _obstacle_to_predicting(found: Result, node: Node, has_renderer: bool) -> String:
 	var model: ModelFile = found.value
 	var plans := _prediction_plans(model) if model else found
 	if plans.failed:
@@ -197,6 +207,14 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 	if opened.failed:
 		return "Without a RenderingDevice it cannot predict. " + opened.error
 	return "Without a RenderingDevice it can load a model and predict, but not train."
+
+
+func _obstacle_to_carrying(request: Request, has_renderer: bool) -> String:
+	var plans := _library.find(request)
+	if plans.failed or "run" in plans.value.problems:
+		return plans.error if plans.failed else "Its model cannot be baked. " + plans.value.problems.run
+	var opened := Result.of() if has_renderer else _script.open_predictor(request)
+	return "Without a RenderingDevice it cannot run. " + opened.error if opened.failed else ""
 
 
 static func _why_python_is_needed(node: Node) -> String:

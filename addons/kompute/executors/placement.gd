@@ -57,7 +57,7 @@ func predictor(request: Request, rows := 1, needs_gpu := false) -> Result:
 
 func _open(executor: Executor, request: Request) -> Result:
 	var model: Variant = request.architecture if request.architecture else request.sizes
-	var key := [executor, request.name, request.device, request.precision]
+	var key := [executor, request.name, request.device, request.precision, request.file]
 	_mutex.lock()
 	if typeof(model) != typeof(_opened_for) or model != _opened_for:
 		_opened_for = model

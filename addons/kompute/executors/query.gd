@@ -22,6 +22,8 @@ var settings: Dictionary[String, PackedFloat32Array] = {}
 var programs := PackedStringArray()
 ## For each port to read, the numbers that are wanted of each row, or 0 for all.
 var outputs: Dictionary[String, int] = {}
+## For a plan that carries a state. With another number than the last query's, that starts afresh.
+var state := 0
 ## With none, the caller is blocked, and the work goes ahead of all other.
 var pace: Pace
 

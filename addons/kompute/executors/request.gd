@@ -39,6 +39,15 @@ static func prediction(of: Architecture, plan := "predict") -> Request:
 	return request
 
 
+## [param carry] names outputs, each with the input that it feeds in the next call.
+static func running(of: Architecture, carry: Dictionary) -> Request:
+	var request := prediction(of, "run")
+	if carry:
+		request.file = {"kind": "carry", "carry": JSON.stringify(carry)}
+		request.purpose = "running this network with its carry"
+	return request
+
+
 static func training(
 	of: Architecture, plan: String, batch_size: int, frozen: PackedStringArray
 ) -> Request:

@@ -62,11 +62,11 @@ func code_of(result: Result) -> Error:
 
 
 # `work` runs on a worker and gives a Result. It must not refer to this host.
-func _start(call: Call, work: Callable, fallback: Variant) -> void:
+func _start(call: Call, work: Callable, fallback: Variant, lane := _lane) -> void:
 	call.set_work(work)
 	call.fallback = fallback
 	call.on_ended = _on_call_ended
-	_service.workers.submit(_lane, call)
+	_service.workers.submit(lane, call)
 
 
 func _on_call_ended(call: Call) -> void:

@@ -24,6 +24,14 @@ extends "model_runner.gd"
 		if differs:
 			_interrupt(&"reopen")
 
+## For [method run]: the names of outputs, each with that of the input that it feeds in the next
+## call, as a recurrent model's memory does. Those values stay on the device, and start as zeros.
+## Leave such inputs out, and expect no such outputs.
+@export var carry: Dictionary = {}:
+	set(value):
+		_state += int(value != carry)
+		carry = value
+
 @export_group("Training")
 ## The passes over the samples that [method train] makes. At 0 it goes on until [method cancel].
 @export_range(0, 10000, 1, "or_greater") var epochs := 100
@@ -57,6 +65,9 @@ extends "model_runner.gd"
 @export_range(0, 100, 1, "or_greater") var patience := 0
 ## The layers that keep their weights, by names such as [code]"linear_1"[/code].
 @export var frozen_layers: PackedStringArray
+
+# How often the state has been reset.
+var _state := 0
 
 
 # The inspector shows a menu only for a string.
@@ -118,6 +129,11 @@ func run_async(inputs: Dictionary) -> Signal:
 	return _linked().ask(&"run_async", [inputs])
 
 
+## Forgets what [member carry] has kept, so that the next call starts from zeros.
+func reset_state() -> void:
+	_state += 1
+
+
 ## The string labels that the network knows, in the order in which it met them.
 func get_labels() -> PackedStringArray:
 	if _has_host():
@@ -132,3 +148,7 @@ func get_loss_history() -> PackedFloat32Array:
 
 func _family() -> String:
 	return "network"
+
+
+func _hidden_settings() -> Array[String]:
+	return ["_state"]

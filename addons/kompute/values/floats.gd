@@ -28,6 +28,14 @@ static func filled(size: int, value := 0.0) -> PackedFloat32Array:
 	return values
 
 
+## From 0 to 1.
+static func random(size: int, source: RandomNumberGenerator) -> PackedFloat32Array:
+	var values := filled(size)
+	for index in size:
+		values[index] = source.randf()
+	return values
+
+
 ## Each row of [param width] numbers, cut or filled up with zeros to [param wanted].
 static func with_width(matrix: PackedByteArray, width: int, wanted: int) -> PackedByteArray:
 	if wanted >= width:

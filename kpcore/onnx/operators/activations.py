@@ -7,10 +7,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from kpcore.onnx.operators.arithmetic import clip, expm1, primitive
-from kpcore.onnx.operators.limits import counting
 from kpcore.onnx.operators.reductions import first_extreme, log_of_total, peak
 from kpcore.onnx.operators.table import CONVERTERS, converts
-from kpcore.onnx.operators.tensor import Tensor, along, op, rounded, where
+from kpcore.onnx.operators.tensor import Tensor, op, places, rounded, where
 
 
 @converts("LeakyRelu")
@@ -77,8 +76,7 @@ def _log_softmax(x: Tensor, axis: int) -> Tensor:
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
-    places = along(counting(x.shape[axis]), axis, x.rank)
-    return first_extreme(x, axis).equals(places).retyped(x.dtype)
+    return first_extreme(x, axis).equals(places(x.shape[axis], axis, x.rank)).retyped(x.dtype)
 
 
 CONVERTERS.update(

@@ -19,11 +19,14 @@ from kpcore.onnx.operators.tensor import (
     DOUBLE,
     FLOAT,
     HALF,
+    INDEX,
     TYPES,
     DType,
     NeedsNumpy,
     Tensor,
+    broadcast_all,
     known,
+    of_lengths,
     op,
     ranged,
     where,
@@ -41,7 +44,7 @@ def _folding(name: str) -> Callable[..., Tensor]:
 
 
 def _in_numpy(function: Callable[..., Array], *inputs: Tensor, reason: str) -> Tensor:
-    require_size(np.broadcast_shapes(*(x.shape for x in inputs)))
+    require_size(broadcast_all(*(x.shape for x in inputs)))
     return known(function(*(x.numbers(reason) for x in inputs)), inputs[0].dtype)
 
 
@@ -83,15 +86,25 @@ def _sign(x: Tensor, /) -> Tensor:
     return positive if x.dtype.kind == "u" else where(x < 0, -1, positive)
 
 
+def _are_lengths(a: Tensor, b: Tensor) -> bool:
+    """Whether it is a division of free lengths, in which no sign can matter."""
+    are_plain = a.has_lengths and a.dtype.kind != "f" and (b.known or b.has_lengths)
+    return are_plain and (a < 0).is_zero and (b < 1).is_zero
+
+
 @converts("Div")
 def _divide(a: Tensor, b: Tensor, /) -> Tensor:
     if a.dtype.kind == "f":
         return op("quotient", a, b)
+    if _are_lengths(a, b):
+        return of_lengths(a.setting.astype(object) // b.setting.astype(object), a.dtype)
     return _in_numpy(lambda n, d: (n - np.fmod(n, d)) // d, a, b, reason=INTEGER_WORK)
 
 
 @converts("Mod")
 def _mod(a: Tensor, b: Tensor, /, *, fmod: int = 0) -> Tensor:
+    if _are_lengths(a, b):
+        return of_lengths(a.setting.astype(object) % b.setting.astype(object), a.dtype)
     return _in_numpy(np.fmod if fmod else np.mod, a, b, reason="a remainder must be exact")
 
 
@@ -133,6 +146,8 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return x
     if x.known:
         return known(x.setting.astype(dtype))
+    if x.has_lengths and dtype in (FLOAT, INDEX, TYPES[6]):
+        return x.retyped(dtype)
     if x.dtype == DOUBLE and dtype == FLOAT:
         # Only an input is float64 on the device, and sending it there has rounded it.
         return x.retyped(FLOAT)

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from kpcore.graph.lengths import has_free
 from kpcore.onnx.operators.indexing import take
 from kpcore.onnx.operators.limits import counting, require_size
 from kpcore.onnx.operators.table import converts
@@ -48,7 +49,8 @@ def _convolved(x: Tensor, w: Tensor, windows: list[Window], groups: int) -> Tens
     for index, window in enumerate(windows):
         # The kernel pads both ends alike, which serves if it gives no more windows.
         length, even = x.shape[2 + index], window._replace(after=window.before)
-        serves = 0 <= window.after <= window.before and even.stops(length) == window.stops(length)
+        serves = not has_free(window) and 0 <= window.after <= window.before
+        serves = serves and even.stops(length) == window.stops(length)
         if len(windows) > 2 or not serves:
             x = padded(x, 2 + index, window.before, window.after)
             windows[index] = window._replace(before=0, after=0)

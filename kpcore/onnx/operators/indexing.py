@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import all_agree, has_free, usually_at_least
 from kpcore.graph.value import Shape
 from kpcore.onnx.operators.arithmetic import cast
 from kpcore.onnx.operators.limits import counting
@@ -23,7 +24,9 @@ from kpcore.onnx.operators.tensor import (
     ints,
     join,
     known,
+    of_lengths,
     op,
+    places,
     resized,
     where,
 )
@@ -38,14 +41,14 @@ def _checked(indices: Tensor, length: int) -> Tensor:
     """From 0 up. The device cannot raise an error, so it leaves a bad index to numpy."""
     indices = cast(indices, INDEX)
     outside = (indices < -length) | (indices > length - 1)
-    if not indices.known:
+    if not outside.known:
         indices = indices.inexact_where(outside)
     elif outside.setting.any():
         raise InputError(
             f"Index {indices.setting[outside.setting][0]} is outside an axis of length {length}. "
             f"Use {-length} to {length - 1}."
         )
-    return op("add", indices, op("mask", known(length, INDEX), indices < 0), bounded=True)
+    return op("add", indices, op("mask", of_lengths(length), indices < 0), bounded=True)
 
 
 def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -53,11 +56,12 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     shape = resized(x.shape, axis, *indices.shape)
     if 0 in shape:
         return known(np.zeros(shape), x.dtype)
-    if indices.known:
-        places = indices.setting.ravel()
-        steps = set(np.diff(places).tolist()) or {1}
+    if indices.known or (indices.has_lengths and indices.size == 1):
+        chosen = ints(indices) if indices.has_lengths else indices.setting.ravel()
+        steps = set(np.diff(chosen).tolist()) or {1}
         if len(steps) == 1 and min(steps) > 0:
-            return x.slice(axis, int(places[0]), int(places[-1]) + 1, min(steps)).reshape(*shape)
+            first, last = ints([chosen[0], chosen[-1]])
+            return x.slice(axis, first, last + 1, min(steps)).reshape(*shape)
     if axis == 0:
         return op("gather", x, indices)
     table = x.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1).transpose(1, 0, 2)
@@ -66,7 +70,9 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def _flat(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
     """Row-major positions, from a coordinate on each axis."""
-    if math.prod(shape) > EXACT and not all(item.known for item in coordinates):
+    if not usually_at_least(EXACT, math.prod(shape)) and not all(
+        item.known for item in coordinates
+    ):
         raise NeedsNumpy("it indexes more than 2^24 elements")
     total = known(0, INDEX)
     for coordinate, length in zip(coordinates, shape, strict=True):
@@ -75,12 +81,12 @@ def _flat(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
 
 
 def _own_places(shape: Shape) -> list[Tensor]:
-    return [known(along(counting(n), axis, len(shape))) for axis, n in enumerate(shape)]
+    return [places(n, axis, len(shape)) for axis, n in enumerate(shape)]
 
 
 def _element_places(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    if indices.rank != x.rank or any(
-        indices.shape[i] > x.shape[i] for i in range(x.rank) if i != axis
+    if indices.rank != x.rank or not all(
+        usually_at_least(x.shape[i], indices.shape[i]) for i in range(x.rank) if i != axis
     ):
         raise InputError(f"Indices of shape {indices.shape} do not fit data of shape {x.shape}.")
     coordinates = _own_places(indices.shape)
@@ -91,7 +97,7 @@ def _element_places(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def _block_places(x: Tensor, indices: Tensor, batch_axes: int = 0) -> tuple[Tensor, Tensor]:
     """`x` with its indexed axes as one, and the position on it that each list of indices names."""
     *outer, depth = indices.shape
-    if indices.shape[:batch_axes] != x.shape[:batch_axes]:
+    if not all_agree(indices.shape[:batch_axes], x.shape[:batch_axes]):
         raise InputError(f"Indices of shape {indices.shape} do not fit data of shape {x.shape}.")
     coordinates = _own_places(tuple(outer))[:batch_axes]
     for index in range(depth):
@@ -110,7 +116,7 @@ def _gather(x: Tensor, indices: Tensor, /, *, axis: int = 0) -> Tensor:
 def gather_elements(x: Tensor, indices: Tensor, /, *, axis: int = 0) -> Tensor:
     axis = x.axis(axis)
     length, alike = x.shape[axis], resized(x.shape, axis) == resized(indices.shape, axis)
-    if (x.known and indices.known) or not alike or length > SHORT_AXIS:
+    if (x.known and indices.known) or not alike or has_free(length) or length > SHORT_AXIS:
         return take(x.reshape(-1), _element_places(x, indices, axis), 0)
     wanted = _checked(indices, length).reshape(*resized(x.shape, axis, indices.shape[axis], 1))
     hits = wanted.equals(along(counting(length), axis, x.rank))
@@ -123,23 +129,23 @@ def _gather_blocks(x: Tensor, indices: Tensor, /, *, batch_dims: int = 0) -> Ten
     return take(*_block_places(x, indices, batch_dims), 0)
 
 
-def scattered(rows: Tensor, places: Tensor, updates: Tensor, reduction: Reduction) -> Tensor:
+def scattered(rows: Tensor, spots: Tensor, updates: Tensor, reduction: Reduction) -> Tensor:
     """`rows`, with a row of `updates` put at each place. Without a reduction the last one wins."""
-    count, shape = places.size, rows.shape
+    count, shape = spots.size, rows.shape
     if not count:
         return rows
-    places, updates = places.reshape(count), updates.reshape(count, *shape[1:])
+    spots, updates = spots.reshape(count), updates.reshape(count, *shape[1:])
     sources = counting(shape[0] + count)
-    if reduction == "none" and places.known:
-        sources[places.setting] = sources[shape[0] :].copy()
+    if reduction == "none" and spots.known:
+        sources[spots.setting] = sources[shape[0] :].copy()
         return take(join([rows, updates], 0), known(sources[: shape[0]]), 0)
-    if rows.size * count > MOST_PAIRS or (rows.known and places.known and updates.known):
-        data, at, new = (item.numbers("it scatters too much") for item in (rows, places, updates))
+    if rows.size * count > MOST_PAIRS or (rows.known and spots.known and updates.known):
+        data, at, new = (item.numbers("it scatters too much") for item in (rows, spots, updates))
         ufuncs: dict[str, Any] = {"add": np.add, "mul": np.multiply}
         ufuncs |= {"max": np.maximum, "min": np.minimum}
         ufuncs[reduction].at(result := data.copy(), at, new)
         return known(result, rows.dtype)
-    hits = places.equals(sources[: shape[0], None])
+    hits = spots.equals(sources[: shape[0], None])
     if reduction == "none":
         last = largest(op("mask", known(sources[shape[0] :]), hits), 1).reshape(-1)
         return take(join([rows, updates], 0), op("maximum", last, sources[: shape[0]]), 0)
@@ -154,8 +160,8 @@ def scattered(rows: Tensor, places: Tensor, updates: Tensor, reduction: Reductio
 def _scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, /, *, axis: int = 0, reduction: Reduction = "none"
 ) -> Tensor:
-    places = _element_places(x, indices, x.axis(axis))
-    return scattered(x.reshape(x.size), places, updates, reduction).reshape(*x.shape)
+    spots = _element_places(x, indices, x.axis(axis))
+    return scattered(x.reshape(x.size), spots, updates, reduction).reshape(*x.shape)
 
 
 @converts("ScatterND")
@@ -169,15 +175,15 @@ def _scatter_blocks(
 def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, /, *, axis: int = -1) -> Tensor:
     axis, (count,) = indices.axis(axis, 1), ints(depth)
     wanted = cast(indices, INDEX).reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
-    places = along(counting(count), axis, wanted.rank)
-    hits = wanted.equals(places) | wanted.equals(places - count)
+    spots = along(counting(count), axis, wanted.rank)
+    hits = wanted.equals(spots) | wanted.equals(spots - count)
     return where(hits, values.slice(0, 1, 2), values.slice(0, 0, 1))
 
 
 @converts("ReverseSequence")
 def _reverse(x: Tensor, lengths: Tensor, /, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
     batch_axis, time_axis = x.axis(batch_axis), x.axis(time_axis)
-    times = known(along(counting(x.shape[time_axis]), time_axis, x.rank))
+    times = places(x.shape[time_axis], time_axis, x.rank)
     ends = lengths.reshape(-1, *(1,) * (x.rank - batch_axis - 1))
     sources = where(times < ends, ends - times - 1, times)
     return gather_elements(x, sources.expand(*x.shape), axis=time_axis)
@@ -190,5 +196,5 @@ def _non_zero(x: Tensor, /) -> Tensor:
 
 @converts("Compress")
 def _compress(x: Tensor, condition: Tensor, /, *, axis: int | None = None) -> Tensor:
-    places = known(np.flatnonzero(condition.numbers(VARYING_SHAPE)), INDEX)
-    return _gather(x.reshape(-1) if axis is None else x, places, axis=axis or 0)
+    spots = known(np.flatnonzero(condition.numbers(VARYING_SHAPE)), INDEX)
+    return _gather(x.reshape(-1) if axis is None else x, spots, axis=axis or 0)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import has_free
 from kpcore.graph.value import Array
 
 MOST_ELEMENTS = 1 << 29
@@ -22,7 +23,7 @@ WIDEST_WINDOW = 4096
 
 
 def require_size(shape: Sequence[int], what: str = "A tensor", times: int = 1) -> None:
-    if math.prod(max(length, 1) for length in shape) > times * MOST_ELEMENTS:
+    if math.prod(max(n, 1) for n in shape if not has_free(n)) > times * MOST_ELEMENTS:
         raise InputError(
             f"{what} has shape {tuple(shape)}, beyond the limit of {times * MOST_ELEMENTS:,} "
             "elements."
@@ -37,4 +38,4 @@ def require_count(count: int, noun: str, most: int) -> None:
 def counting(length: int) -> Array:
     """From 0 up. A value's shape costs nothing, so a length taken from one may be any number."""
     require_size([length], "A list of positions")
-    return np.arange(length)
+    return np.arange(int(length))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import Constrained, has_free
 from kpcore.graph.value import Array, Shape, Value, ancestry, variable
 from kpcore.graph.weights import is_given
 from kpcore.onnx.operators.limits import MOST_OPERATORS, require_count
@@ -27,11 +28,6 @@ class Lowered:
     """The steps that numpy must do after the device, in order, and why."""
     settings: set[str] = field(default_factory=set)
     """Variables whose numbers would have kept a step out of the tail."""
-
-    def needed(self, outputs: Iterable[str]) -> dict[str, Tensor]:
-        """What the tail and these outputs take from the tensors."""
-        names = [*outputs, *(name for step in self.tail for name in step.needs)]
-        return {name: self.tensors[name] for name in names if name in self.tensors}
 
 
 def stored(program: Program, arrays: Mapping[str, Array]) -> dict[str, Tensor]:
@@ -63,29 +59,68 @@ def computed(
     steps: Collection[Step], given: Mapping[str, Tensor], outputs: Iterable[Port]
 ) -> dict[str, Array]:
     """The outputs of one call, by numpy alone. Everything given must be known."""
-    tensors = dict(given)
-    for step in steps:
-        tensors.update(converted(step, tensors, final=True))
+    tensors = evaluated(steps, given)
     with np.errstate(all="ignore"):
         return {name: np.array(tensors[name].setting, dtype) for name, dtype, _ in outputs}
 
 
+def evaluated(steps: Collection[Step], given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    tensors = dict(given)
+    for step in steps:
+        tensors.update(converted(step, tensors, final=True))
+    return tensors
+
+
 def lower(steps: Collection[Step], given: Mapping[str, Tensor]) -> Lowered:
+    """It raises Constrained if a step needs to know a free length.
+
+    But where numpy has a part anyway, it takes that step too, and the length stays free.
+    """
     lowered, later, values = Lowered(dict(given)), set[str](), set[Value]()
+    constraints, has_numpy_part = list[Constrained](), False
     for step in steps:
         try:
             if later.intersection(step.needs):
+                has_numpy_part |= step.op in ("NonZero", "Compress")
                 raise NeedsNumpy(FOLLOWS)
-            lowered.tensors.update(made := converted(step, lowered.tensors, final=False))
+            lowered.tensors.update(made := _on_device(step, lowered))
             count_operators(made.values(), values)
-        except NeedsNumpy as need:
-            lowered.tail[step] = str(need)
+        except (Constrained, NeedsNumpy) as need:
+            if isinstance(need, NeedsNumpy):
+                has_numpy_part |= str(need) != FOLLOWS
+                lowered.tail[step] = str(need)
+            elif need.solutions:
+                raise
+            else:
+                constraints.append(need)
+                lowered.tail[step] = "it needs to know its lengths"
             later.update(step.outputs)
-            sources = ancestry([] if need.setting is None else [need.setting])
-            variables = [value for value in sources if value.op == "variable"]
-            if all(len(v.shape) <= 1 and v.size <= LARGEST_SETTING for v in variables):
-                lowered.settings.update(value.attributes["name"] for value in variables)
+    if constraints and not has_numpy_part:
+        raise constraints[0]
     return lowered
+
+
+def _on_device(step: Step, lowered: Lowered) -> dict[str, Tensor]:
+    try:
+        return converted(step, lowered.tensors, final=False)
+    except NeedsNumpy as need:
+        _require_data(step, need, lowered.tensors)
+        sources = ancestry([] if need.setting is None else [need.setting])
+        variables = [v for v in sources if v.op == "variable" and "length" not in v.attributes]
+        if all(len(v.shape) <= 1 and v.size <= LARGEST_SETTING for v in variables):
+            lowered.settings.update(value.attributes["name"] for value in variables)
+        raise
+
+
+def _require_data(step: Step, need: NeedsNumpy, tensors: Mapping[str, Tensor]) -> None:
+    """If numpy is needed only because lengths are free, it is those that must be fixed."""
+    read = [tensors[name] for name in step.reads if name in tensors]
+    values = [need.setting] if need.setting else [x.data for x in read if isinstance(x.data, Value)]
+    variables = [value for value in ancestry(values) if value.op == "variable"]
+    lengths = [value.attributes.get("length") for value in variables]
+    lengths += [n for item in read if item.has_lengths for n in item.setting.flat]
+    if None not in lengths and has_free(*lengths):
+        raise Constrained(*filter(None, lengths))
 
 
 def count_operators(tensors: Iterable[Tensor], values: set[Value]) -> None:
@@ -113,6 +148,8 @@ def converted(step: Step, tensors: Mapping[str, Tensor], final: bool) -> dict[st
             results = [made] if isinstance(made, Tensor) else made
             given = [item for item in inputs if item is not None]
             return {name: rounded(results[i], given) for i, name in enumerate(step.outputs) if name}
+    except Constrained:
+        raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # A converter trusts the specification, so a node that breaks it can fail in any way.
         shapes = ", ".join(str(item.shape) for item in inputs if item is not None)

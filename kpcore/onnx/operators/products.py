@@ -9,23 +9,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import agree
 from kpcore.onnx.operators.limits import require_size
 from kpcore.onnx.operators.table import converts
-from kpcore.onnx.operators.tensor import Tensor, known, op, resized
+from kpcore.onnx.operators.tensor import Tensor, broadcast_all, known, op, resized
 
 Labelled = tuple[Tensor, list[str]]
 
 
 @converts("MatMul")
 def matmul(a: Tensor, b: Tensor, /) -> Tensor:
-    if not a.rank or not b.rank or a.shape[-1] != b.shape[max(b.rank - 2, 0)]:
+    if not a.rank or not b.rank or not agree(a.shape[-1], b.shape[max(b.rank - 2, 0)]):
         raise InputError(f"Shapes {a.shape} and {b.shape} cannot be multiplied.")
     depth, columns = a.shape[-1], b.shape[-1:] if b.rank > 1 else ()
     if b.rank <= 2:
         rows = a.reshape(math.prod(a.shape[:-1]), depth)
         flat = op("matmul", rows, b.reshape(depth, math.prod(columns)))
         return flat.reshape(*a.shape[:-1], *columns)
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = broadcast_all(a.shape[:-2], b.shape[:-2])
     left, right = (
         item.expand(*batch, *tail).reshape(math.prod(batch), *tail)
         for item, tail in ((a, (1, *a.shape)[-2:]), (b, b.shape[-2:]))

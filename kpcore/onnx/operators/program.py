@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kpcore.errors import InputError
+from kpcore.inputs import as_count
 from kpcore.onnx.operators.compressed import INTEGERS_TO_FLOAT
 from kpcore.onnx.operators.limits import DEEPEST_LOOP, MOST_NODES, require_count, require_size
 from kpcore.onnx.operators.recurrent import ACTIVATIONS
 from kpcore.onnx.operators.sampling import DRAWS
 from kpcore.onnx.operators.table import parameters_of, unsupported
-from kpcore.onnx.operators.tensor import FLOAT, TYPES, DType
+from kpcore.onnx.operators.tensor import EXACT, FLOAT, TYPES, DType
 
 DIALECT = "onnx"
 KEYS = "%keys"
@@ -117,6 +119,8 @@ class Program:
     """The tensors that have no axes. They are stored with one."""
     halves: tuple[str, ...] = ()
     """The float16 tensors. They are stored as float32, unless they are compressed."""
+    max_lengths: Mapping[str, int] = field(default_factory=dict)
+    """The bounds that were set for free axes, by name."""
 
     @cached_property
     def runnable(self) -> tuple[Step, ...]:
@@ -231,13 +235,26 @@ class Program:
             "outputs": _written(self.outputs),
             "scalars": self.scalars,
             "halves": self.halves,
+            **({"max_lengths": self.max_lengths} if self.max_lengths else {}),
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Program:
         steps = tuple(_step(node, 0) for node in data["nodes"])
         inputs, outputs = (tuple(map(_port, data[key])) for key in ("inputs", "outputs"))
-        return cls(inputs, steps, outputs, _names(data["scalars"]), _names(data["halves"]))
+        program = cls(inputs, steps, outputs, _names(data["scalars"]), _names(data["halves"]))
+        return program.bounded(data.get("max_lengths", {}))
+
+    def bounded(self, max_lengths: Mapping[str, int]) -> Program:
+        axes = (n for port in self.inputs for n in port.shape or () if isinstance(n, str))
+        names = list(dict.fromkeys(axes))
+        if not isinstance(max_lengths, Mapping):
+            raise InputError(f"max_lengths is {max_lengths!r:.80}; give a dict for {names}.")
+        if odd := [name for name in max_lengths if name not in names]:
+            raise InputError(f"max_lengths names {odd[0]!r}, but the free axes are {names}.")
+        bounds = {n: as_count(f"max_lengths[{n!r}]", most) for n, most in max_lengths.items()}
+        require_count(max(bounds.values(), default=0), "places on a free axis", EXACT)
+        return replace(self, max_lengths=bounds)
 
 
 def behind(names: Iterable[str], steps: Sequence[Step]) -> tuple[Step, ...]:

@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import all_agree, has_free
 from kpcore.onnx.operators.arithmetic import clip as clipped
 from kpcore.onnx.operators.products import matmul
 from kpcore.onnx.operators.table import CONVERTERS, parameters_of
-from kpcore.onnx.operators.tensor import Tensor, join, known, op, padded, where
+from kpcore.onnx.operators.tensor import Tensor, join, known, op, padded, places, where
 
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]
@@ -97,11 +98,11 @@ def _recurrent(
         if x.rank != 3 or w.shape[0] != ways:
             raise InputError(f"Shape {x.shape} is no sequence for weights of shape {w.shape}.")
         (_, batch, _), (gates, width) = x.shape, r.shape[1:]
-        if not 0 < x.shape[0] <= LONGEST:
+        if not has_free(x.shape[0]) and not 0 < x.shape[0] <= LONGEST:
             raise InputError(f"Give it from 1 to {LONGEST:,} steps, and carry its state along.")
         zeros = known(0, x.dtype).expand(ways, batch, width)
         firsts = [zeros if s is None else s.move(0, layout) for s in (first_h, first_c)[:count]]
-        if any(first.shape != zeros.shape for first in firsts):
+        if not all(all_agree(first.shape, zeros.shape) for first in firsts):
             raise InputError(f"Its states must be for {batch} rows, with {width} numbers each.")
         names = activations or [*usual] * ways
         functions = _activations(names, activation_alpha, activation_beta)
@@ -115,14 +116,15 @@ def _recurrent(
             (scan == "lstm" or (scan == "gru" and linear_before_reset))
             and list(names) == [*usual] * ways
             and all(extra is None for extra in (lengths, peepholes, clip))
-            and all(first.known and not first.setting.any() for first in firsts)
+            and (scan == "gru" or all(first.is_zero for first in firsts))
         )
         results = []
         for way in range(ways):
             bias = known(0, x.dtype).expand(2 * gates) if b is None else _row(b, way)
             order = -1 if way or direction == "reverse" else 1
-            if is_plain and x.shape[0] > 1 and x.size:
-                results.append(_scanned(scan, x, _row(w, way), _row(r, way), bias, order))
+            if is_plain and x.shape[0] != 1 and x.size:
+                start = None if firsts[0].is_zero else _row(firsts[0], way)
+                results.append(_scanned(scan, x, _row(w, way), _row(r, way), bias, order, start))
                 continue
             own = _Pass(
                 _row(r, way).transpose(1, 0),
@@ -141,33 +143,38 @@ def _recurrent(
     return convert
 
 
-def _scanned(scan: str, x: Tensor, w: Tensor, r: Tensor, bias: Tensor, order: int) -> list[Tensor]:
-    """What `_unrolled` gives, from states of zeros."""
+def _scanned(
+    scan: str, x: Tensor, w: Tensor, r: Tensor, bias: Tensor, order: int, start: Tensor | None
+) -> list[Tensor]:
+    """What `_unrolled` gives. Only a GRU may `start` from other than zeros."""
     (steps, batch, _), (gates, width) = x.shape, r.shape
+    at = places(steps)
 
     def reordered(a: Tensor) -> Tensor:
-        places = np.argsort(GATE_ORDERS[scan]).tolist()
-        return join([_part(a, place, width) for place in places], a.rank - 1)
+        return join([_part(a, int(i), width) for i in np.argsort(GATE_ORDERS[scan])], a.rank - 1)
 
     def in_order(a: Tensor) -> Tensor:
-        return a if order == 1 else op("gather", a, np.arange(steps)[::-1])
+        return a if order == 1 else op("gather", a, op("subtract", steps - 1, at, bounded=True))
 
     first, recurrence = (reordered(matrix.transpose(1, 0)) for matrix in (w, r))
     first_bias, second_bias = (reordered(_part(bias, half, gates)) for half in (0, 1))
     products = matmul(in_order(x).move(0, 1), first)
     if scan == "gru":
-        states = op(scan, products + first_bias, recurrence, second_bias)
+        resets = []
+        if start is not None:
+            at_first = op("mask", start.reshape(batch, 1, width), places(steps, 0, 2).equals(0))
+            resets = [known(1, x.dtype).expand(batch, steps), at_first]
+        states = op(scan, products + first_bias, recurrence, second_bias, *resets)
         lasts = []
     else:
         states = op(scan, shares := products + (first_bias + second_bias), recurrence)
         # The scan does not give the last memory. This costs nothing unless that is used.
         levels = (matmul(padded(states, 1, 1, -1), recurrence) + shares).move(1, 0)
-        kept = op("sigmoid", _part(levels, 1, width))
         written = op("sigmoid", _part(levels, 0, width)) * op("tanh", _part(levels, 2, width))
-        memory = written.slice(0, 0, 1)
-        for step in range(1, steps):
-            memory = memory * _row(kept, step) + _row(written, step)
-        lasts = [memory]
+        # What a step wrote fades by the forget gates of all later steps.
+        fading = op("softplus", -_part(levels, 1, width)).reshape(steps, batch * width)
+        later = (at > places(steps, 0, 2)).retyped(x.dtype)
+        lasts = [(written * op("exp", -matmul(later, fading)).reshape(*written.shape)).sum(0)]
     y = states.move(1, 0)
     return [in_order(y).reshape(steps, 1, batch, width), y.slice(0, steps - 1, steps), *lasts]
 

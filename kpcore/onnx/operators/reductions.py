@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import has_free, usually_at_least
 from kpcore.onnx.operators.arithmetic import cast, log1p
-from kpcore.onnx.operators.limits import counting
 from kpcore.onnx.operators.table import CONVERTERS, converts
 from kpcore.onnx.operators.tensor import (
     BOOL,
@@ -18,11 +18,11 @@ from kpcore.onnx.operators.tensor import (
     INDEX,
     DType,
     Tensor,
-    along,
     ints,
     known,
     op,
     padded,
+    places,
 )
 
 MOST_PAIRS = 1 << 24
@@ -59,7 +59,7 @@ def product(x: Tensor, *axes: int) -> Tensor:
     if x.known:
         return known(x.setting.prod(axes, keepdims=True), x.dtype)
     for axis in axes:
-        while (length := x.shape[axis]) > 1:
+        while (length := int(x.shape[axis])) > 1:
             half = (length + 1) // 2
             x = x.slice(axis, 0, half) * padded(x.slice(axis, half, length), axis, 0, length % 2, 1)
     return x
@@ -114,10 +114,10 @@ def first_extreme(x: Tensor, axis: int, extreme: Reduction = largest, last: int 
     if x.dtype.kind == "f":
         hits = hits | op("is_nan", x, dtype=BOOL)
     length = x.shape[axis]
-    places = along(counting(length), axis, x.rank)
+    at = places(length, axis, x.rank)
     if last:
-        return largest(op("mask", known(places), hits), axis)
-    ahead = largest(op("mask", known(length - places), hits), axis)
+        return largest(op("mask", at, hits), axis)
+    ahead = largest(op("mask", op("subtract", length, at, bounded=True), hits), axis)
     return op("subtract", length, ahead, bounded=True)
 
 
@@ -136,10 +136,10 @@ def _top(
     x: Tensor, /, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> list[Tensor]:
     (count,), rows = ints(k), x.move(x.axis(axis), -1)
-    length = rows.shape[-1]
+    length = int(rows.shape[-1])
     if not 0 <= count <= length:
         raise InputError(f"k is {count}, but the axis has {length} elements.")
-    if x.known or x.size * length > MOST_PAIRS:
+    if x.known or not usually_at_least(MOST_PAIRS, x.size * length):
         numbers = rows.numbers("it sorts too many numbers")
         keys = (-numbers if x.dtype.kind == "f" else ~numbers) if largest else numbers
         order = np.argsort(keys, kind="stable")[..., :count]
@@ -167,9 +167,16 @@ def _accumulating(name: str, neutral: int) -> Reduction:
         def shifted(y: Tensor, by: int) -> Tensor:
             return padded(y, place, *((-by, by) if reverse else (by, -by)), neutral)
 
+        if name == "add" and has_free(length := x.shape[place]):
+            own, other = places(length, 0, 2), places(length)
+            counted = other > own if reverse else other < own
+            counted = counted if exclusive else counted | other.equals(own)
+            rows = x.move(place, -1)
+            terms = op("mask", rows.reshape(*rows.shape[:-1], 1, length), counted)
+            return terms.sum(x.rank).reshape(*rows.shape).move(-1, place)
         # Each pass doubles how far the totals reach.
         x, reach = shifted(x, 1) if exclusive and x.size else x, 1
-        while reach < x.shape[place]:
+        while reach < int(x.shape[place]):
             x, reach = op(name, x, shifted(x, reach)), 2 * reach
         return x
 

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import divided, has_free
 from kpcore.graph.value import Array
 from kpcore.onnx.operators.arithmetic import cast
 from kpcore.onnx.operators.indexing import take
@@ -37,6 +38,8 @@ Mapping = Literal[
     "asymmetric",
     "tf_crop_and_resize",
 ]
+_REPEATING = (("nearest", "asymmetric", "floor"), ("nearest", "half_pixel", "round_prefer_floor"))
+"""With these, a whole scale repeats each element, whatever the length."""
 
 
 @converts("Resize", "Upsample")
@@ -75,6 +78,9 @@ def _resize(
     ):
         if scale == 1 and count == length and ends.tolist() == [0, 1]:
             continue
+        if has_free(length) and (mode, mapping, nearest_mode) in _REPEATING and scale % 1 == 0:
+            x = _repeated(x, axis, int(scale))
+            continue
         require_size(resized(x.shape, axis, count)[1:])
         places = _places(mapping, length, count, scale, *ends)
         if mapping == "tf_crop_and_resize":
@@ -103,16 +109,26 @@ def _targets(
 ) -> tuple[list[float], list[int]]:
     """The scale and the new length of each axis."""
     if sizes is not None and sizes.size:
-        factors = [count / n for count, n in zip(ints(sizes), lengths, strict=True)]
+        factors = [_ratio(count, n) for count, n in zip(ints(sizes), lengths, strict=True)]
         if policy == "stretch":
             return factors, ints(sizes)
         common = min(factors) if policy == "not_larger" else max(factors)
         return [common] * len(lengths), [int(common * n + 0.5) for n in lengths]
     if scales is None or scales.size != len(lengths) or not (scales.setting > 0).all():
         raise InputError(f"It needs {len(lengths)} sizes, or as many scales above zero.")
+    return scales.setting.tolist(), list(map(_scaled, lengths, scales.setting))
+
+
+def _ratio(count: int, length: int) -> float:
+    whole = divided(count, length) if has_free(length) else None
+    return count / length if whole is None else float(whole)
+
+
+def _scaled(length: int, scale: Array) -> int:
+    if has_free(length) and scale % 1 == 0:
+        return length * int(scale)
     # The product is in float32, as in other runtimes: 10 * 0.7 is then 7, and not just under it.
-    counts = np.floor(scales.setting * np.array(lengths, np.float32))
-    return scales.setting.tolist(), [int(count) for count in counts]
+    return int(np.floor(scale * np.float32(length)))
 
 
 def _places(
@@ -148,6 +164,11 @@ def _picked(x: Tensor, places: Array, axis: int) -> Tensor:
     times = len(places) // length
     if not (times and np.array_equal(places, np.arange(length).repeat(times))):
         return take(x, known(places), axis)
+    return _repeated(x, axis, times)
+
+
+def _repeated(x: Tensor, axis: int, times: int) -> Tensor:
+    length = x.shape[axis]
     single = x.reshape(*resized(x.shape, axis, length, 1))
     repeated = single.expand(*resized(x.shape, axis, length, times))
     return repeated.reshape(*resized(x.shape, axis, length * times))

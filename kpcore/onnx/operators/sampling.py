@@ -13,7 +13,7 @@ import numpy as np
 
 from kpcore.onnx.operators.limits import require_size
 from kpcore.onnx.operators.table import CONVERTERS, converts
-from kpcore.onnx.operators.tensor import FLOAT, TYPES, NeedsNumpy, Tensor, known, op
+from kpcore.onnx.operators.tensor import FLOAT, TYPES, NeedsNumpy, Tensor, known, op, places
 
 DRAWS = (
     "RandomNormal",
@@ -33,8 +33,8 @@ def _uniform(shape: Sequence[int], keys: Tensor | None, final: bool) -> Tensor:
     if keys is None:
         return known(np.random.default_rng().random(shape) + 2.0**-54)
     rows = keys.size if tuple(shape[:1]) == keys.shape else 1
-    places = known(np.arange(math.prod(shape) // rows), FLOAT)
-    return (op("noise", keys.slice(0, 0, rows).reshape(rows, 1), places) + 2.0**-25).reshape(*shape)
+    within = places(math.prod(shape) // rows).retyped(FLOAT)
+    return (op("noise", keys.slice(0, 0, rows).reshape(rows, 1), within) + 2.0**-25).reshape(*shape)
 
 
 def _exponential(uniform: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import LONGEST, agree, has_free, usually_at_least
 from kpcore.onnx.operators.indexing import take
 from kpcore.onnx.operators.limits import counting, require_size
 from kpcore.onnx.operators.table import CONVERTERS, converts
@@ -18,11 +19,14 @@ from kpcore.onnx.operators.tensor import (
     INDEX,
     TYPES,
     Tensor,
+    broadcast_all,
     ints,
     join,
     known,
+    of_lengths,
     op,
     padded,
+    places,
     resized,
 )
 
@@ -31,7 +35,7 @@ Ints = Tensor | Sequence[int]
 
 @converts("Shape")
 def _shape(x: Tensor, /, *, start: int = 0, end: int | None = None) -> Tensor:
-    return known(x.shape[start:end], INDEX)
+    return of_lengths(x.shape[start:end])
 
 
 @converts("ConstantOfShape")
@@ -42,12 +46,20 @@ def _filled(shape: Tensor, value: Tensor | None = None, /) -> Tensor:
 
 @converts("Expand")
 def _expand(x: Tensor, shape: Tensor, /) -> Tensor:
-    return x.expand(*np.broadcast_shapes(x.shape, tuple(ints(shape))))
+    if not all(usually_at_least(length, 0) for length in ints(shape)):
+        raise InputError(f"No tensor has the shape {ints(shape)}.")
+    return x.expand(*broadcast_all(x.shape, tuple(ints(shape))))
 
 
 @converts("Range")
 def _range(start: Tensor, limit: Tensor, delta: Tensor, /, *, stash_type: int = 1) -> Tensor:
     first, last, step = (item.setting.item() for item in (start, limit, delta))
+    if has_free(first, last) and all(has_free(n) or n % 1 == 0 for n in (first, last, step)):
+        (first,), (last,), (step,) = map(ints, (start, limit, delta))
+        count = -((first - last) // step) if step > 0 else -((last - first) // -step)
+        steps = places(count if usually_at_least(count, 0) else 0).retyped(start.dtype)
+        steps = steps if step == 1 else op("multiply", steps, step, bounded=True)
+        return steps if first == 0 else op("add", steps, first, bounded=True)
     count = max(math.ceil((last - first) / step), 0)
     return known(first + counting(count) * step, start.dtype)
 
@@ -63,15 +75,15 @@ def _eye(x: Tensor, /, *, dtype: int = 0, k: int = 0) -> Tensor:
 def _triangle(x: Tensor, k: Tensor | None = None, /, *, upper: int = 1) -> Tensor:
     rows, columns = x.shape[-2:]
     require_size((rows, columns))
-    above = np.arange(columns) - np.arange(rows)[:, None]
+    above = op("subtract", places(columns), places(rows, 0, 2), bounded=True)
     diagonal = 0 if k is None else ints(k)[0]
-    return op("mask", x, known(above >= diagonal if upper else above <= diagonal))
+    return op("mask", x, ~(above < diagonal if upper else above > diagonal))
 
 
 @converts("Reshape")
 def _reshape(x: Tensor, shape: Tensor, /, *, allowzero: int = 0) -> Tensor:
     lengths = [x.shape[i] if n == 0 and not allowzero else n for i, n in enumerate(ints(shape))]
-    if min(lengths, default=0) < -1:
+    if not all(usually_at_least(length, -1) for length in lengths):
         raise InputError(f"Shape {x.shape} cannot become {tuple(lengths)}.")
     return x.reshape(*lengths)
 
@@ -84,7 +96,7 @@ def _flatten(x: Tensor, /, *, axis: int = 1) -> Tensor:
 @converts("Squeeze")
 def _squeeze(x: Tensor, /, axes: Ints | None = None) -> Tensor:
     listed = [] if axes is None else [x.axis(axis) for axis in ints(axes)]
-    gone = listed or [axis for axis, length in enumerate(x.shape) if length == 1]
+    gone = listed or [axis for axis, length in enumerate(x.shape) if 0 < length < 2]
     return x.reshape(*(length for axis, length in enumerate(x.shape) if axis not in gone))
 
 
@@ -113,7 +125,7 @@ def _split(
     axis, count = x.axis(axis), num_outputs or outputs
     length = x.shape[axis]
     sizes = [-(-length // count)] * outputs if split is None else ints(split)
-    if split is not None and (sum(sizes) != length or min(sizes) < 0):
+    if split is not None and not (agree(sum(sizes), length) and all(n >= 0 for n in sizes)):
         raise InputError(f"The parts {sizes} do not add up to the axis's length, {length}.")
     edges = itertools.accumulate(sizes, initial=0)
     return [x.slice(axis, start, stop) for start, stop in itertools.pairwise(edges)]
@@ -129,7 +141,9 @@ def _slice(
     for axis, start, stop, step in zip(listed, ints(starts), ints(ends), strides, strict=True):
         axis, length = x.axis(axis), x.shape[axis]
         if step > 0:
-            x = x.slice(axis, start, stop, min(step, max(length, 1)))
+            x = x.slice(axis, start, stop, min(step, LONGEST))
+        elif has_free(length) and (start, step) == (-1, -1) and stop < -length:
+            x = take(x, op("subtract", length - 1, places(length), bounded=True), axis)
         else:
             # Going backwards, ONNX clamps an early start to the first element.
             chosen = counting(length)[max(start, -length) : stop : step]
@@ -165,9 +179,24 @@ def _pad(
             x = padded(x, axis, min(before, 0), min(after, 0))
             added = max(before, 0), max(after, 0)
             require_size([x.shape[axis] + sum(added)])
-            places = np.pad(np.arange(x.shape[axis]), added, mode)
-            x = take(x, known(places), axis)
+            x = take(x, _sources(x.shape[axis], *added, mode), axis)
     return x
+
+
+def _sources(
+    length: int, before: int, after: int, mode: Literal["reflect", "edge", "wrap"]
+) -> Tensor:
+    """Where each element of a padded axis comes from."""
+    if (
+        not has_free(length)
+        or mode == "wrap"
+        or not usually_at_least(length, max(before, after) + 1)
+    ):
+        return known(np.pad(counting(length), (before, after), mode))
+    at, last = places(before + length + after).retyped(FLOAT) - before, length - 1
+    if mode == "edge":
+        return op("minimum", op("maximum", at, 0), last)
+    return op("subtract", last, op("abs", op("abs", at) - last))
 
 
 @converts("DepthToSpace")
@@ -195,4 +224,4 @@ def _choose(condition: Tensor, /, *results: Tensor) -> Sequence[Tensor]:
     return results[:half] if condition.setting.item() else results[half:]
 
 
-CONVERTERS.update(Identity=lambda x, /: x, Size=lambda x, /: known(x.size, INDEX))
+CONVERTERS.update(Identity=lambda x, /: x, Size=lambda x, /: of_lengths(x.size))

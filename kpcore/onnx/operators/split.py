@@ -1,4 +1,4 @@
-"""`Split`: a program cut into the device's graph and what numpy does with its results."""
+"""`Split`: a program cut into the device's graph, what numpy does next, and any rest."""
 
 from __future__ import annotations
 
@@ -7,76 +7,120 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kpcore.graph.value import Array, Shape, Value, ancestry, apply
-from kpcore.onnx.operators.lowering import computed, lower, unknown
-from kpcore.onnx.operators.program import Port, Step
-from kpcore.onnx.operators.rows import Batch
-from kpcore.onnx.operators.tensor import DType, Tensor, known, resized, worst
+from kpcore.graph.lengths import Lengths
+from kpcore.graph.value import Array, Shape, Value, ancestry
+from kpcore.onnx.operators.forms import Form
+from kpcore.onnx.operators.lowering import FOLLOWS, evaluated
+from kpcore.onnx.operators.program import Port, Program, Step, behind
+from kpcore.onnx.operators.tensor import DType, Tensor, known, worst
+
+_SIZED_BY_DATA = ("NonZero", "Compress", "Range", "Unique", "NonMaxSuppression")
+_WORTH_A_DEVICE = ("Conv", "ConvTranspose", "MatMul", "Gemm")
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    rows: int
-    values: list[Value]
-    """What the device computes, rows first. With `may_be_inexact`, the last flags that."""
-    may_be_inexact: bool
+    values: Mapping[str, Value]
+    """What the device computes."""
+    inexact: Value | None
+    """If float32 may not hold its integers: one number, which is zero if it did."""
     sent: tuple[str, ...]
-    """The inputs that it reads, also rows first."""
-    results: Sequence[tuple[str, DType, int]]
-    """The name and type of each of `values`, and the axis where its rows belong."""
-    repeats: Sequence[tuple[str, DType, str, Shape | None]]
+    """The inputs that it reads."""
+    types: Mapping[str, DType]
+    repeats: Sequence[tuple[str, str, Shape | None]]
     """What only repeats an input, or a parameter of that shape, and so stays on the host."""
     constants: Mapping[str, Tensor]
     tail: Mapping[Step, str]
-    outputs: Sequence[Port]
+    """What numpy does with the device's results, and why."""
+    rest: Sequence[Step]
+    """What goes back to the device once numpy has settled its shapes."""
+    gives: Sequence[str]
+    """The tensors that `finish` gives: outputs, and what the rest needs."""
 
     @classmethod
-    def of(cls, batch: Batch, rows: int, axes: Mapping[str, int]) -> Split:
-        """`axes` says where the rows of each result are."""
-        program, shapes = batch.program, batch.shapes_for(rows)
-        turned = {name: (rows, *resized(shapes[name], at)) for name, at in batch.axes.items()}
-        given = unknown(program, shapes | turned)
-        given |= {name: given[name].move(0, at) for name, at in batch.axes.items()}
-        given |= batch.fixed
-        lowered = lower(program.runnable, given)
-        sources = {item.data: name for name, item in given.items() if isinstance(item.data, Value)}
-        needed = lowered.needed(port.name for port in program.outputs)
-        values, results, repeats, inexact_flags = [], [], [], set[Value]()
+    def of(cls, program: Program, form: Form) -> Split:
+        tail, rest = _cut(program, form.lowered.tail)
+        made = {name for step in rest for name in step.outputs}
+        wanted = [*(port.name for port in program.outputs), *(n for s in rest for n in s.needs)]
+        tensors, steps = form.lowered.tensors, {n for s in program.runnable for n in s.outputs}
+        # The rest finds the model's own tensors for itself.
+        outside = {*steps, *(port.name for port in (*program.inputs, *program.outputs))}
+        gives = [name for name in dict.fromkeys(wanted) if name in outside and name not in made]
+        needs = [*gives, *(name for step in tail for name in step.needs)]
+        needed = {name: tensors[name] for name in needs if name in tensors}
+        values, repeats, flags = {}, [], set[Value]()
+        given = {port.name for port in program.inputs}
         for name, tensor in needed.items():
-            if not isinstance(tensor.data, Value):
+            if not isinstance(value := tensor.data, Value):
                 continue
-            if tensor.data in sources and not tensor.inexact_flags:
-                source = sources[tensor.data]
-                shape = None if source in shapes else tensor.shape
-                repeats.append((name, tensor.dtype, source, shape))
-                continue
-            axis = axes.get(name, 0)
-            values.append(tensor.move(axis, 0).value if axis else tensor.value)
-            results.append((name, tensor.dtype, axis))
-            inexact_flags |= tensor.inexact_flags
-        if inexact_flags:
-            values.append(apply("expand", worst(inexact_flags), shape=(rows,)))
-        read = {value.attributes["name"] for value in ancestry(values) if value.op == "variable"}
-        sent = tuple(name for name in shapes if name in read)
-        constants = {name: tensor for name, tensor in needed.items() if tensor.known}
-        rest = constants, lowered.tail, program.outputs
-        return cls(rows, values, bool(inexact_flags), sent, results, repeats, *rest)
+            if value.attributes.keys() == {"name"} and not tensor.inexact_flags:
+                source = value.attributes["name"]
+                repeats.append((name, source, None if source in given else tensor.shape))
+            else:
+                values[name] = value
+                flags |= tensor.inexact_flags
+        inexact = worst(flags) if flags else None
+        behind_all = ancestry([*values.values(), *filter(None, [inexact])])
+        read = {value.attributes["name"] for value in behind_all if value.op == "variable"}
+        sent = tuple(name for name in form.inputs if name in read)
+        types = {name: tensor.dtype for name, tensor in needed.items()}
+        constants = {n: x for n, x in needed.items() if not isinstance(x.data, Value)}
+        return cls(values, inexact, sent, types, repeats, constants, tail, rest, gives)
 
     def finish(
-        self, results: Sequence[Array], inputs: Mapping[str, Array], weights: Mapping[str, Array]
+        self,
+        results: Mapping[str, Array],
+        inputs: Mapping[str, Array],
+        weights: Mapping[str, Array],
+        lengths: Lengths,
     ) -> dict[str, Array]:
-        """The outputs, each an array of its own, from the device's results."""
-        found = {
-            name: _typed(np.moveaxis(array, 0, axis) if axis else array, dtype)
-            for (name, dtype, axis), array in zip(self.results, results, strict=True)
-        }
-        for name, dtype, source, shape in self.repeats:
+        """What it gives, each an array of its own, from the device's results."""
+        found = {name: _typed(array, self.types[name]) for name, array in results.items()}
+        for name, source, shape in self.repeats:
             array = inputs[source] if shape is None else weights[source].reshape(shape)
-            found[name] = _typed(array.copy(), dtype)
-        if self.tail or self.constants:
-            given = {**self.constants, **{name: known(array) for name, array in found.items()}}
-            return computed(self.tail, given, self.outputs)
-        return {name: _typed(found[name], dtype) for name, dtype, _ in self.outputs}
+            found[name] = _typed(array.copy(), self.types[name])
+        if not (self.tail or self.constants):
+            return found
+        given = {name: _with_lengths(item, lengths) for name, item in self.constants.items()}
+        tensors = evaluated(self.tail, given | {n: known(array) for n, array in found.items()})
+        with np.errstate(all="ignore"):
+            wanted = (name for name in self.gives if name in tensors)
+            return {name: np.array(tensors[name].setting, tensors[name].dtype) for name in wanted}
+
+    def program_for_rest(self, program: Program, arrays: Mapping[str, Array]) -> Program:
+        """`arrays` are what `finish` gave. Only their types are taken to stay."""
+        needs = {name for step in self.rest for name in step.needs}
+        inputs = (Port(name, x.dtype, None) for name, x in arrays.items() if name in needs)
+        outputs = tuple(port for port in program.outputs if port.name not in arrays)
+        return Program(tuple(inputs), tuple(self.rest), outputs, program.scalars, program.halves)
+
+
+def _cut(program: Program, tail: Mapping[Step, str]) -> tuple[Mapping[Step, str], list[Step]]:
+    """numpy goes as far as the last step whose shape depends on data, if heavy work follows."""
+    stuck = {
+        step
+        for step, reason in tail.items()
+        if reason != FOLLOWS or (step.op in _SIZED_BY_DATA and program.varying & {*step.reads})
+    }
+    first = set(behind((name for step in stuck for name in step.outputs), list(tail)))
+    rest = {step for step in tail if step not in first}
+    if any(step.when for step in program.steps) or not any(s.op in _WORTH_A_DEVICE for s in rest):
+        return tail, []
+    # The rest repeats the arithmetic on shapes, so that its lengths can be free.
+    wanted = set[str]()
+    for step in reversed(program.runnable):
+        is_fixed = step not in stuck and program.varying.isdisjoint(step.outputs)
+        if step in rest or (is_fixed and wanted.intersection(step.outputs)):
+            rest.add(step)
+            wanted.update(step.needs)
+    kept = {step: reason for step, reason in tail.items() if step in first}
+    return kept, [step for step in program.runnable if step in rest]
+
+
+def _with_lengths(tensor: Tensor, lengths: Lengths) -> Tensor:
+    if not tensor.has_lengths:
+        return tensor
+    return known(np.reshape(lengths.shape(tensor.setting.flat), tensor.shape), tensor.dtype)
 
 
 def _typed(array: Array, dtype: DType) -> Array:

@@ -2,6 +2,8 @@
 
 An operator on numbers runs at once, in their own type. So one converter folds shape arithmetic,
 builds the device's graph, and runs in numpy whatever float32 could not carry.
+
+A shape that has free lengths is a third kind: an array of objects, some of which are `Length`s.
 """
 
 from __future__ import annotations
@@ -16,8 +18,21 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kpcore.errors import InputError
-from kpcore.graph.value import MOST_AXES, OPERATORS, Array, Shape, Value, apply, constant
-from kpcore.onnx.operators.limits import require_size
+from kpcore.graph.elementwise import broadcast
+from kpcore.graph.lengths import Length, frees_in, has_free, usually_at_least
+from kpcore.graph.value import (
+    MOST_AXES,
+    OPERATORS,
+    Array,
+    Shape,
+    Value,
+    apply,
+    constant,
+    live,
+    positions,
+)
+from kpcore.onnx.operators import shape_arithmetic
+from kpcore.onnx.operators.limits import counting, require_size
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -72,7 +87,21 @@ class Tensor:
 
     @property
     def known(self) -> bool:
-        return not isinstance(self.data, Value)
+        return not isinstance(self.data, Value) and self.data.dtype != object
+
+    @property
+    def has_lengths(self) -> bool:
+        """Whether its elements include free lengths."""
+        return not isinstance(self.data, Value) and self.data.dtype == object
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether it is known to be zeros, even if its shape is not known."""
+        data = self.data
+        while isinstance(data, Value) and data.inputs and OPERATORS[data.op].kernel == "view":
+            data = data.inputs[0]
+        numbers = data.attributes.get("data", 1) if isinstance(data, Value) else data
+        return not np.any(numbers)
 
     @property
     def setting(self) -> Array:
@@ -83,9 +112,9 @@ class Tensor:
 
     def numbers(self, reason: str) -> Array:
         """The numbers, for work that only numpy does."""
-        if isinstance(self.data, Value):
+        if not self.known:
             raise NeedsNumpy(reason)
-        return self.data
+        return self.setting
 
     @functools.cached_property
     def value(self) -> Value:
@@ -95,6 +124,8 @@ class Tensor:
             raise NeedsNumpy(f"a tensor has more than {MOST_AXES} axes")
         if isinstance(self.data, Value):
             return self.data
+        if self.has_lengths:
+            return _live_values(self.data)
         array = _thinned(self.data)
         if not is_exact(array):
             raise NeedsNumpy("it holds integers beyond 2^24")
@@ -111,15 +142,17 @@ class Tensor:
 
     def inexact_where(self, trouble: Tensor) -> Tensor:
         """Have numpy do the call again if `trouble` turns out true anywhere."""
+        if trouble.is_zero:
+            return self
         return replace(
             self, inexact_flags=self.inexact_flags | trouble.inexact_flags | {trouble.value}
         )
 
     def retyped(self, dtype: DType) -> Tensor:
         """The caller knows that `dtype` holds these numbers."""
-        if isinstance(self.data, Value):
+        if not self.known:
             return replace(self, dtype=dtype)
-        return known(self.data, dtype)
+        return known(self.setting, dtype)
 
     def reshape(self, *shape: int) -> Tensor:
         if shape == self.shape:
@@ -143,18 +176,24 @@ class Tensor:
         return ranked if ranked.shape == shape else op("expand", ranked, shape=shape)
 
     def slice(self, axis: int, start: int, stop: int, step: int = 1) -> Tensor:
-        chosen = range(self.shape[axis])[start:stop:step]
-        if not chosen:
+        length = self.shape[axis]
+        start, stop = _clamped(start, length), _clamped(stop, length)
+        # A carried state starts empty, and a slice of it may be empty too.
+        may_be_empty = any(not atom.least for atom in frees_in(stop - start))
+        if not usually_at_least(stop - start, int(not may_be_empty)):
             return known(np.zeros(resized(self.shape, axis, 0)), self.dtype)
-        if len(chosen) == self.shape[axis]:
+        if (count := (stop - start + step - 1) // step) == length:
             return self
-        return op("slice", self, axis=axis, start=chosen[0], stop=chosen[-1] + 1, step=step)
+        stop = stop if has_free(count) else start + (count - 1) * step + 1
+        return op("slice", self, axis=axis, start=start, stop=stop, step=step)
 
     def sum(self, *axes: int) -> Tensor:
         return op("sum", self, axes=axes) if axes else self
 
     def mean(self, *axes: int) -> Tensor:
         count = math.prod(self.shape[axis] for axis in axes)
+        if has_free(count):
+            return self.sum(*axes) / count
         return self.sum(*axes) * (1 / count if count else math.nan)
 
     def equals(self, other: Operand) -> Tensor:
@@ -208,6 +247,18 @@ def known(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     return Tensor(array.astype(FLOAT if kind == HALF else kind, copy=False), kind)
 
 
+def of_lengths(lengths: ArrayLike, dtype: DType = INDEX) -> Tensor:
+    """Whole numbers, any of which may be a free length."""
+    array = np.array(lengths, object)
+    return Tensor(array, dtype) if has_free(*array.flat) else known(array.astype(INDEX), dtype)
+
+
+def places(length: int, axis: int = 0, rank: int = 1) -> Tensor:
+    """From 0 up to a length, shaped to broadcast along one axis."""
+    vector = Tensor(positions(length), INDEX) if has_free(length) else known(counting(length))
+    return vector.reshape(*resized((1,) * (rank - axis), 0, length))
+
+
 def op(
     name: str,
     *operands: Operand,
@@ -229,13 +280,18 @@ def op(
             require_size(item.shape)
         if entry.kernel == "product":
             require_size(entry.shape(*(item.shape for item in tensors), **attributes))
-        arrays = (item.data if item.known else np.zeros(item.shape, own) for item in tensors)
+        arrays = [item.setting if item.known else np.zeros(item.shape, own) for item in tensors]
         return known(entry.reference(*arrays, **attributes), result)
-    if all(item.known for item in tensors):
-        require_size(entry.shape(*(item.shape for item in tensors), **attributes))
-        return known(entry.reference(*(item.data for item in tensors), **attributes), result)
+    shape = entry.shape(*(item.shape for item in tensors), **attributes)
+    arrays = [item.data for item in tensors if not isinstance(item.data, Value)]
+    if len(arrays) == len(tensors) and not has_free(shape, *attributes.values()):
+        require_size(shape)
+        if all(item.known for item in tensors):
+            return known(entry.reference(*arrays, **attributes), result)
+        if (lengths := shape_arithmetic.computed(name, arrays, shape, attributes)) is not None:
+            return of_lengths(lengths, result)
     values = [item.value for item in tensors]
-    if len(entry.shape(*(item.shape for item in values), **attributes)) > MOST_AXES:
+    if len(shape) > MOST_AXES:
         raise NeedsNumpy(f"a tensor has more than {MOST_AXES} axes")
     inexact_flags = frozenset[Value]().union(*(item.inexact_flags for item in tensors))
     made = Tensor(_applied(name, values, attributes), result, inexact_flags)
@@ -258,7 +314,7 @@ def ranged(x: Tensor) -> Tensor:
 def worst(inexact_flags: Iterable[Value]) -> Value:
     """One number, which is zero only if all these flags are zero throughout."""
     ordered = sorted(inexact_flags, key=lambda value: value.serial)
-    each = (apply("max", value.reshape(-1), axes=(0,)) for value in ordered)
+    each = ((value.sum() if value.shape else value).reshape(1) for value in ordered)
     return functools.reduce(lambda a, b: a + b, each)
 
 
@@ -295,17 +351,24 @@ def join(parts: Sequence[Tensor], axis: int) -> Tensor:
 def padded(x: Tensor, axis: int, before: int, after: int, fill: Tensor | float = 0) -> Tensor:
     """A negative amount crops."""
     number = fill.reshape() if isinstance(fill, Tensor) else _like(fill, x.dtype)
-    first, last = (number.expand(*resized(x.shape, axis, max(n, 0))) for n in (before, after))
-    start, length = max(-before, 0), x.shape[axis] + before + after
-    if length < 0:
+    first, last = (
+        [number.expand(*resized(x.shape, axis, n))] if n != 0 and usually_at_least(n, 0) else []
+        for n in (before, after)
+    )
+    start, length = 0 if first else -before, x.shape[axis] + before + after
+    if not usually_at_least(length, 0):
         raise InputError(f"Padding of {before} and {after} is more than axis {axis} can lose.")
-    return join([first, x, last], axis).slice(axis, start, start + length)
+    return join([*first, x, *last], axis).slice(axis, start, start + length)
+
+
+def broadcast_all(*shapes: Shape) -> Shape:
+    return functools.reduce(broadcast, shapes)
 
 
 def ints(given: Tensor | Iterable[int] | int) -> list[int]:
     """A setting that is an input in newer opsets and an attribute in older ones."""
     numbers = given.setting if isinstance(given, Tensor) else given
-    return [int(number) for number in np.ravel(np.asarray(numbers))]
+    return [n if isinstance(n, Length) else int(n) for n in np.ravel(np.asarray(numbers))]
 
 
 def resized(shape: Shape, axis: int, *lengths: int) -> Shape:
@@ -325,9 +388,26 @@ def is_exact(array: Array) -> bool:
 
 
 def _like(numbers: float | Array, dtype: DType) -> Tensor:
+    if isinstance(numbers, Length):
+        return of_lengths(numbers, dtype)
     if dtype.kind != "f" and np.any(np.mod(numbers, 1)):
         raise InputError(f"It is given {dtype} numbers, and kpcore runs it only on floats.")
     return known(numbers, dtype)
+
+
+def _clamped(index: int, length: int) -> int:
+    """An end of a slice, from 0 to `length`. A negative one counts from the end."""
+    if index < 0:
+        return index + length if usually_at_least(index + length, 0) else 0
+    return index if usually_at_least(length, index) else length
+
+
+def _live_values(lengths: Array) -> Value:
+    if not all(usually_at_least(EXACT, length) for length in lengths.flat):
+        raise NeedsNumpy("it holds integers beyond 2^24")
+    parts = [live(length).reshape(1) for length in lengths.flat]
+    joined = apply("concatenate", *parts, axis=0) if parts[1:] else parts[0].inputs[0]
+    return joined if joined.shape == lengths.shape else joined.reshape(*lengths.shape)
 
 
 def _thinned(array: Array) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import usually_at_least
 from kpcore.onnx.operators.limits import WIDEST_WINDOW, require_count
 from kpcore.onnx.operators.tensor import Tensor, op
 
@@ -32,7 +33,7 @@ class Window(NamedTuple):
         count = (-(-room // self.stride) if ceil else room // self.stride) + 1
         # Rounding up never adds a window that starts beyond the data.
         count -= bool(ceil) and (count - 1) * self.stride >= length + self.before
-        if count < 1:
+        if not usually_at_least(count, 1):
             raise InputError(
                 f"An axis of length {length} is shorter than a window of {self.reach}."
             )

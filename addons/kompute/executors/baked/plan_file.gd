@@ -102,6 +102,11 @@ func entries(name: String) -> Array:
 	)
 
 
+## Whether the plans of a name take named inputs, which form.gd describes.
+func has_forms(name: String) -> bool:
+	return "forms/" + name in _blobs
+
+
 ## It is empty if there is no such blob.
 func blob(name: String) -> PackedByteArray:
 	var place: Variant = _blobs.get(name)
@@ -193,9 +198,9 @@ static func _is_port(port: Dictionary, buffers: Dictionary, shared: Array) -> bo
 	for key: String in PORT_DETAILS:
 		if key in port and not Json.fits(port[key], PORT_DETAILS[key]):
 			return false
-	var has_sound_bounds: bool = "bounds" not in port or _types_of(port.bounds) == BOUNDS
+	var has_sound_bounds: bool = "bounds" not in port or types_of(port.bounds) == BOUNDS
 	return port.type in Port.TYPE_BYTES and has_sound_bounds
 
 
-static func _types_of(values: Array) -> Array:
+static func types_of(values: Array) -> Array:
 	return values.map(func(value: Variant) -> int: return typeof(value))

@@ -44,6 +44,7 @@ func _predict(query: Query) -> Result:
 		"settings": {}.merged(query.settings),
 		"programs": Array(query.programs),
 		"outputs": {}.merged(query.outputs),
+		"state": query.state,
 	}
 	var version := _version_of(query.tensors)
 	if version >= 0:

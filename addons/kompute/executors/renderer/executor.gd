@@ -4,6 +4,7 @@ extends "../baked/executor.gd"
 
 const Device := preload("device.gd")
 const ErrorLog := preload("error_log.gd")
+const Form := preload("../baked/form.gd")
 const LoadedPlan := preload("loaded_plan.gd")
 const LocalDevice := preload("local_device.gd")
 const MainDevice := preload("main_device.gd")
@@ -11,6 +12,7 @@ const PlanFile := preload("../baked/plan_file.gd")
 const RendererPredictor := preload("predictor.gd")
 const RendererSession := preload("session.gd")
 const RendererShader := preload("shader.gd")
+const Runner := preload("runner.gd")
 const Scheduler := preload("../scheduler.gd")
 const SnapshotPredictor := preload("snapshot_predictor.gd")
 const Viewer := preload("viewer.gd")
@@ -55,7 +57,12 @@ func open_session(request: Request) -> Result:
 
 
 func open_predictor(request: Request) -> Result:
-	return _open_predictor(request, _local_device)
+	var file := _library.find(request)
+	if file.failed or not file.value.has_forms(request.name):
+		return _open_predictor(request, _local_device)
+	var forms := Form.all_in(file.value, request.name)
+	var device := forms if forms.failed else _local_device()
+	return device if device.failed else Result.of(Runner.new(device.value, file.value, forms.value))
 
 
 ## Gives a Viewer, which runs a model on textures.

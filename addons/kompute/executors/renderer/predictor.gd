@@ -1,5 +1,5 @@
 @tool
-extends "../baked/predictor.gd"
+extends "../predictor.gd"
 ## Predicts with the baked plan whose rows suit each call, in several passes if none has enough.
 
 const Device := preload("device.gd")
@@ -30,7 +30,6 @@ func _init(device: Device, file: PlanFile, entries: Array, plan: Dictionary) -> 
 	_entries = entries
 	_store = WeightStore.new(device)
 	ports = Port.all_from(plan.ports)
-	splits = plan.sizes.get("splits", 1) != 0
 
 
 ## The rows of the plan that suits this many.
@@ -71,8 +70,7 @@ static func read_pass(
 ) -> void:
 	var has_faults := "faults" in plan.ports and query.programs and query.outputs
 	for name: String in query.outputs.keys() + (["faults"] if has_faults else []):
-		var count: int = rows if plan.sizes.get("splits", 1) else plan.ports[name].shape[0]
-		plan.read(job, name, count, pieces.get_or_add(name, []))
+		plan.read(job, name, rows, pieces.get_or_add(name, []))
 
 
 ## A job that begins by writing a query's tensors and settings.
@@ -144,10 +142,7 @@ func _write_pass(plan: LoadedPlan, job: Job, query: Query, first: int) -> void:
 		var part: PackedFloat32Array = query.inputs[name].slice(
 			first * width, (first + most) * width
 		)
-		# Rows that are left over from an earlier call could flag this one as inexact.
-		while "inexact" in ports and part.size() < most * width:
-			part += part.slice(0, most * width - part.size())
-		plan.write(job, name, part.to_byte_array(), 0, width if splits else 0)
+		plan.write(job, name, part.to_byte_array(), 0, width)
 	if "pass" in ports:
 		plan.write(job, "pass", ports["pass"].encode(first / most))
 

@@ -6,8 +6,10 @@ extends "../baked/executor.gd"
 ## so does a policy for anything but its likeliest actions.
 
 const Floats := preload("../../values/floats.gd")
+const Form := preload("../baked/form.gd")
 const Graph := preload("graph.gd")
 const Port := preload("../port.gd")
+const Runner := preload("runner.gd")
 const Safetensors := preload("../../files/safetensors.gd")
 const ScriptPredictor := preload("predictor.gd")
 const GRAPHS := preload("programs.json")
@@ -61,6 +63,10 @@ func _open_baked(request: Request) -> Result:
 	var file: Library.PlanFile = found.value
 	if request.name in file.problems:
 		return Result.failure(file.problems[request.name])
+	if file.has_forms(request.name):
+		var forms := Form.all_in(file, request.name)
+		var tensors := request.architecture.tensors
+		return forms if forms.failed else Runner.new(file, forms.value, tensors).estimate_work()
 	var entries := file.entries(request.name)
 	var plan := file.plan(entries[0].key if entries else request.name)
 	if plan.failed:
@@ -70,11 +76,8 @@ func _open_baked(request: Request) -> Result:
 	var read := graph.read_baked(stored, request.architecture.tensors, {}, file.blob)
 	if read.failed:
 		return read
-	var predictor := ScriptPredictor.new(
-		graph.program, Port.all_from(plan.value.ports), GRAPHS.data
-	)
-	predictor.splits = plan.value.sizes.get("splits", 1) != 0
-	return Result.of(predictor)
+	var ports := Port.all_from(plan.value.ports)
+	return Result.of(ScriptPredictor.new(graph.program, ports, GRAPHS.data))
 
 
 static func _read_logistic(graph: Graph, features: int, classes: int) -> Result:

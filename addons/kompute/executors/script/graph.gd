@@ -14,8 +14,11 @@ const SHAPE := [[1, 1 << 30]]
 const WHOLE := [-(1 << 30), 1 << 30]
 ## The form that kpcore/bake/plans.py writes.
 const BAKED := {
-	"variables": {"*": SHAPE}, "constants": {"*": {"shape": SHAPE}}, "outputs": {"*": TYPE_STRING}
+	"variables": {"*": [[0, 1 << 30]]},
+	"constants": {"*": {"shape": SHAPE}},
+	"outputs": {"*": TYPE_STRING},
 }
+const KEEP_EMPTY := ["reshape", "transpose", "expand", "half"]
 const TOO_LARGE := "The model takes over 67 million multiply-adds a row: too many for GDScript."
 
 var program := Program.new()
@@ -78,6 +81,12 @@ func _read_nodes(graph: Dictionary, outputs: Dictionary) -> Result:
 			return _unreadable("one of its operators")
 		var given: Array[Program.Value] = []
 		given.assign(node.inputs.map(Callable.create(_values, &"get")))
+		# A state that grows starts empty, and adds nothing to what is joined to it.
+		if node.op == "concatenate" and given.any(_is_filled):
+			given.assign(given.filter(_is_filled))
+		elif node.op in KEEP_EMPTY and not _is_filled(given[0]):
+			_values[node.output] = given[0]
+			continue
 		var attributes := {}
 		for name: String in node.attributes:
 			var value: Variant = node.attributes[name]
@@ -93,6 +102,10 @@ func _read_nodes(graph: Dictionary, outputs: Dictionary) -> Result:
 	for port: String in outputs:
 		program.outputs[port] = _values[outputs[port]]
 	return Result.failure(TOO_LARGE) if program.is_too_large() else Result.of()
+
+
+static func _is_filled(value: Program.Value) -> bool:
+	return value.size > 0
 
 
 static func _is_shape(lengths: Array) -> bool:

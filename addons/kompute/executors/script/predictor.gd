@@ -1,5 +1,5 @@
 @tool
-extends "../baked/predictor.gd"
+extends "../predictor.gd"
 ## Predicts in plain GDScript, a row at a time.
 
 const Floats := preload("../../values/floats.gd")

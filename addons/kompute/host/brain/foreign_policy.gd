@@ -5,7 +5,6 @@ extends RefCounted
 ## kpcore/bake/playing.py describes the plan, which serves any declarations.
 
 const Answer := preload("answer.gd")
-const BakedPredictor := preload("../../executors/baked/predictor.gd")
 const Floats := preload("../../values/floats.gd")
 const Inputs := preload("foreign_inputs.gd")
 const ModelFile := preload("../../files/model_file.gd")
@@ -69,7 +68,7 @@ func _query_for(question: Question) -> Query:
 	query.programs = ["play", "actions"]
 	query.inputs = _inputs.ports_for(question)
 	query.inputs["forbidden"] = _outputs.forbidden_for(question)
-	query.inputs["keys"] = BakedPredictor.draw_keys(question.count, random)
+	query.inputs["keys"] = Floats.random(question.count, random)
 	query.settings = _outputs.settings_for(question)
 	query.outputs = {"actions": _spaces.actions.width}
 	if _spaces.actions.choices:

@@ -29,6 +29,8 @@ const TRAINING: Array[String] = [
 
 # What long predictions keep to.
 var _pace := Pace.new()
+# Calls that carry a state run one at a time, in order.
+var _carrying := Service.Workers.Lane.new(1)
 # The data set that training follows, and how much of it has been sent.
 var _dataset: Resource
 var _sent := 0
@@ -38,7 +40,7 @@ var _generation := 0
 func _init(node: Node) -> void:
 	super(node)
 	_open_model = NetworkModel
-	_setting_names = ["device", "precision"]
+	_setting_names = ["device", "precision", "carry", "_state"]
 	_pace.budget_ms = Scheduler.frame_budget_ms()
 
 
@@ -74,12 +76,16 @@ func predict_async(call: Call, program: String, rows: Variant) -> void:
 
 
 func run(inputs: Dictionary) -> Dictionary:
+	if _node.carry and _carrying.unanswered:
+		fail("run() would overtake a run_async() whose state it follows on from. Await that first.")
+		return {}
 	return value_of(_model_for(_node).run(inputs, _copy_of(_node, _setting_names), null), {})
 
 
 func run_async(call: Call, inputs: Dictionary) -> void:
 	var model: NetworkModel = _model_for(call.settings)
-	_start(call, model.run.bind(inputs, _copy_of(call.settings, _setting_names), _pace), {})
+	var work := model.run.bind(inputs, _copy_of(call.settings, _setting_names), _pace)
+	_start(call, work, {}, _carrying if call.settings.carry else _lane)
 
 
 func labels() -> PackedStringArray:

@@ -24,9 +24,9 @@ func prepare(settings: Dictionary) -> Result:
 	if checked.failed:
 		return checked
 	var found := predictor(settings)
-	if found.failed and latest().architecture.is_imported:
+	if (found.failed or settings.get("carry")) and latest().architecture.is_imported:
 		# It may not work row by row, and yet run.
-		found = placement.predictor(request_for(latest(), settings, "run"))
+		found = placement.predictor(_run_request(latest(), settings))
 	elif not found.failed and "x" in found.value.ports:
 		var query := Answers.query_for(latest(), "predict", 0)
 		query.inputs = {"x": Floats.filled(found.value.ports.x.width)}
@@ -83,7 +83,12 @@ func run(inputs: Dictionary, settings: Dictionary, pace: Pace) -> Result:
 		return opened
 	var file: ModelFile = opened.value
 	if file.architecture.is_imported:
-		return NamedInputs.run(file, inputs, placement, request_for(file, settings, "run"), pace)
+		var query := Query.new()
+		query.pace = pace
+		query.state = settings._state
+		return NamedInputs.run(file, inputs, placement, _run_request(file, settings), query)
+	if settings.carry:
+		return Result.failure("Only a model from ONNX has inputs and outputs to carry.")
 	if inputs.keys().map(str) != ["x"]:
 		return Result.failure('The inputs are %s, but the model takes "x".' % [inputs.keys()])
 	var given: Variant = inputs.values()[0]
@@ -104,6 +109,13 @@ func _ask(chosen: Predictor, query: Query, file: ModelFile, settings: Dictionary
 	_quick_for = file.architecture
 	_mutex.unlock()
 	return chosen.predict(query)
+
+
+static func _run_request(file: ModelFile, settings: Dictionary) -> Request:
+	var request := Request.running(file.architecture, settings.get("carry", {}))
+	request.device = settings.device
+	request.precision = settings.precision
+	return request
 
 
 # With no `input`, only the model can tell how the values make rows.

@@ -5,21 +5,18 @@ extends RefCounted
 const Floats := preload("../../values/floats.gd")
 const ModelFile := preload("../../files/model_file.gd")
 const NestedNumbers := preload("nested_numbers.gd")
-const Pace := preload("../../executors/pace.gd")
 const Placement := preload("../../executors/placement.gd")
 const Query := preload("../../executors/query.gd")
 const Request := preload("../../executors/request.gd")
 const Result := preload("../../values/result.gd")
 
 
-## Gives each output by name.
+## Gives each output by name. [param query] has the call's pace and its state.
 static func run(
-	file: ModelFile, inputs: Dictionary, placement: Placement, request: Request, pace: Pace
+	file: ModelFile, inputs: Dictionary, placement: Placement, request: Request, query: Query
 ) -> Result:
-	var query := Query.new()
 	query.tensors = file.tensors
 	query.programs = ["run"]
-	query.pace = pace
 	var summary := file.architecture.summary
 	var size := 0
 	for key: Variant in inputs:
@@ -29,7 +26,8 @@ static func run(
 		query.inputs["in/%s" % key] = input.value
 		size += (input.value["values"] if input.value is Dictionary else input.value).size()
 	var rows := ceili(size / float(maxi(summary.row_size, 1)))
-	var found := placement.predictor(request, rows)
+	# A state cannot follow a call to another executor.
+	var found := placement.predictor(request, 1 if "carry" in request.file else rows)
 	found = found if found.failed else found.value.predict(query)
 	if found.failed:
 		return found

@@ -101,6 +101,7 @@ class ForNetwork(Predictor):
         model._network = Network(structure, model._network.weights)
         super().__init__(structure.variables, model, structure.compressed)
         self._row_shape: Shape | None = None
+        self._state = 0
         try:
             self._take_rows(model.input_shape, structure.input_bounds, y=model.output_shape)
             self._row_shape = (-1, *model.input_shape)
@@ -123,6 +124,9 @@ class ForNetwork(Predictor):
 
     def _run(self, held: nn.Model, query: dict[str, Any]) -> dict[str, Array]:
         if query["programs"] == ["run"]:
+            if query["state"] != self._state:
+                held.reset_state()
+                self._state = query["state"]
             return run_named(held, query["inputs"])
         given = query["inputs"]["x"]
         rows = given.reshape(self._row_shape) if self._row_shape else shaped(held.inputs[0], given)
@@ -212,6 +216,7 @@ def open_predictor(handle: int, request: dict[str, Any]) -> str:
     predictor: Predictor
     if isinstance(model, nn.Model):
         model.precision = request["precision"]
+        model.carry = json.loads(request["file"].get("carry", "{}"))
         predictor = ForPlaying(model) if request["name"] == "play" else ForNetwork(model)
     elif isinstance(model, rl.Policy):
         predictor = ForPolicy(model)
