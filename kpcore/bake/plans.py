@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -89,12 +90,16 @@ def add_kernel(baked: Baked, dispatch: Dispatch) -> bytes:
     Hundreds of kernels differ only in those constants. So the recipe names the `parts` of a module
     that they share, and lists `patches`: the index of a word, then its value.
     """
-    shared = frozen(dispatch.spirv, ())
-    own = frozen(dispatch.spirv, tuple(dispatch.constants.values()))
-    words = np.frombuffer(own[0], "<u4")
+    parts, patches = _parts_and_patches(dispatch.spirv, tuple(dispatch.constants.values()))
+    return as_json({"parts": list(map(baked.add_blob, parts)), "patches": patches})
+
+
+@functools.lru_cache(maxsize=512)
+def _parts_and_patches(spirv: bytes, constants: tuple[int, ...]) -> tuple[Sequence[bytes], Any]:
+    shared = frozen(spirv, ())
+    words = np.frombuffer(frozen(spirv, constants)[0], "<u4")
     changed = np.flatnonzero(words != np.frombuffer(shared[0], "<u4"))
-    patches = np.column_stack([changed, words[changed]]).ravel().tolist()
-    return as_json({"parts": list(map(baked.add_blob, shared)), "patches": patches})
+    return shared, np.column_stack([changed, words[changed]]).ravel().tolist()
 
 
 @contextlib.contextmanager
