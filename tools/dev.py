@@ -16,6 +16,7 @@ import argparse
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 if sys.version_info < (3, 11):  # noqa: UP036 (this file is what an old Python meets first)
@@ -31,6 +32,9 @@ LINTERS = (
     ("gdlint", "addons/kompute", "godot_demo", "tests", "benchmarks"),
     ("lint-imports",),
 )
+# The tests of one file share projects and exports, so they stay on one worker. tests/conftest.py
+# orders the files.
+WORKERS = ("--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder")
 
 
 def demo(arguments: "list[str]") -> int:
@@ -42,18 +46,20 @@ def test(arguments: "list[str]") -> int:
     setup.everything()
     if "--full" in arguments:
         setup.virtual_environment("peers")
-    is_whole = set(arguments) <= {"--full"}
-    # The tests of one file share projects and exports, so they stay on one worker.
-    workers = ("--numprocesses=2", "--dist=loadfile") if is_whole else ()
-    if is_whole:
-        # The workers fill the cores. Threads of their own would only fight over them.
-        os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
-    failed = []
+    if not set(arguments) <= {"--full"}:
+        return _in_venv(setup.PYTHON.with_name("pytest"), *arguments)
+    # The workers fill the cores. Threads of their own would only fight over them.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
     # A failure does not stop the rest, so that one run shows everything there is to mend.
-    for tool, *options in [*(LINTERS if is_whole else ()), ("pytest", *workers, *arguments)]:
-        say(" ".join([tool, *options]))
-        if _in_venv(setup.PYTHON.with_name(tool), *options):
-            failed.append(tool)
+    with ThreadPoolExecutor(1) as beside:
+        linting = beside.map(_lint, LINTERS)
+        say(" ".join(["pytest", *WORKERS, *arguments]))
+        code = _in_venv(setup.PYTHON.with_name("pytest"), *WORKERS, *arguments)
+    failed = ["pytest"] if code else []
+    for command, done in zip(LINTERS, linting, strict=True):
+        say(" ".join(command))
+        print(done.stdout, end="", flush=True)
+        failed += command[:1] if done.returncode else []
     say(f"Failed: {', '.join(failed)}" if failed else "All passed")
     return 1 if failed else 0
 
@@ -94,6 +100,14 @@ def export(arguments: "list[str]") -> int:
 def zip_addon(arguments: "list[str]") -> int:
     setup.everything()
     return subprocess.call([str(setup.PYTHON), str(ROOT / "tools" / "zip_addon.py"), *arguments])
+
+
+def _lint(command: "tuple[str, ...]") -> "subprocess.CompletedProcess[str]":
+    """Its output is kept, since pytest has the terminal meanwhile."""
+    words = [str(setup.PYTHON.with_name(command[0])), *command[1:]]
+    return subprocess.run(
+        words, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
 
 
 def _in_venv(program: Path, *arguments: str) -> int:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from devkit import debian, engine, loader
@@ -30,10 +31,12 @@ DEBIAN_PACKAGES = (
 def everything() -> Path:
     """Set the checkout up, and return the Godot to use."""
     system_packages()
-    virtual_environment("dev")
-    loader.build(PYTHON)
-    run(PYTHON, "-c", "from kpcore.godot_install import install; install('.')")
-    godot = engine.obtain()
+    with ThreadPoolExecutor(1) as beside:
+        fetching = beside.submit(engine.obtain)
+        virtual_environment("dev")
+        loader.build(PYTHON)
+        run(PYTHON, "-c", "from kpcore.godot_install import install; install('.')")
+    godot = fetching.result()
     _import_project(godot)
     return godot
 
