@@ -9,11 +9,20 @@ import pytest
 from kpcore.runtime import backends
 
 os.environ.setdefault("KPCORE_VALIDATE", "1")
+# Most of a software driver's time goes into compiling kernels that then run only briefly.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
+# The slowest folders go first, so that the workers end together.
+SLOWEST = ["godot", "faults", "onnx_io", "graph", "rl"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long suites whole")
     parser.addoption("--first-seed", type=int, default=0, help="fuzz with other seeds")
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {folder: rank for rank, folder in enumerate(SLOWEST)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
 
 @pytest.fixture

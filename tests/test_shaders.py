@@ -7,6 +7,8 @@ import build_shaders
 import numpy as np
 import pytest
 
+from kpcore.compiler.linking import instructions
+
 BUILDS = list(build_shaders.builds())
 OP_DECORATE, OP_TYPE_POINTER, ARRAY_STRIDE, WORKGROUP = 71, 32, 6, 4
 
@@ -30,9 +32,8 @@ def test_each_kernel_is_valid_for_vulkan_1_1(build):
 @pytest.mark.parametrize("build", BUILDS, ids=lambda build: build.name)
 def test_no_shared_array_has_a_buffers_stride(build):
     """glslang 12 lets this through and so does the spirv-val of its day, but it is invalid."""
-    words, strided, shared = np.fromfile(build.output, "<u4").tolist()[5:], set(), set()
-    while words:
-        (head, *operands), words = words[: words[0] >> 16], words[words[0] >> 16 :]
+    strided, shared = set(), set()
+    for head, *operands in instructions(np.fromfile(build.output, "<u4").tolist()):
         if head & 0xFFFF == OP_DECORATE and operands[1] == ARRAY_STRIDE:
             strided.add(operands[0])
         if head & 0xFFFF == OP_TYPE_POINTER and operands[1] == WORKGROUP:

@@ -14,6 +14,7 @@ from kpcore.vk.device import FOREVER
 LOST, FULL = "VK_ERROR_DEVICE_LOST", "VK_ERROR_OUT_OF_DEVICE_MEMORY"
 # However a device is lost, Vulkan tells only through these.
 TELLING = {"vkQueueSubmit", "vkWaitForFences", "vkGetFenceStatus", "vkGetQueryPoolResults"}
+SHORT_JOB = 150
 
 
 def fallible_functions():
@@ -24,11 +25,29 @@ def fallible_functions():
     return sorted(name for name in names if inspect.isfunction(getattr(vk, name)))
 
 
+class Call(str):
+    """A function's name, which knows the lines of kpcore that led to this call of it."""
+
+    def __new__(cls, name):
+        call = super().__new__(cls, name)
+        frame, call.site = inspect.currentframe(), (name,)
+        while frame := frame.f_back:
+            if frame.f_globals.get("__name__", "").startswith("kpcore."):
+                call.site += (frame.f_code.co_qualname, frame.f_lasti)
+        return call
+
+
 def places(calls, among, full, most=None):
-    """All, or else the last call of each function, or of `most` functions."""
+    """With `full` all, or of a long job the last call from each site, since most are in loops.
+
+    Without it, the last call of each function, or of `most` functions.
+    """
     every = [index for index, name in enumerate(calls) if among is None or name in among]
+    if full:
+        by_site = {calls[index].site: index for index in every}
+        return every if len(every) <= SHORT_JOB else sorted(by_site.values())
     last = list({calls[index]: index for index in every}.values())
-    return every if full else np.random.default_rng(len(calls)).permutation(last)[:most].tolist()
+    return np.random.default_rng(len(calls)).permutation(last)[:most].tolist()
 
 
 class Driver:
@@ -77,7 +96,7 @@ class Driver:
                     del self._dead[(place := self._dead.index(first)) : place + 2]
                 return real(first, *rest)
             now = len(self.calls) == self._at
-            self.calls.append(name)
+            self.calls.append(Call(name))
             self.struck |= now
             if now and self._result == LOST:
                 self.lose_devices()

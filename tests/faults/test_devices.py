@@ -1,4 +1,4 @@
-"""The device is lost, or out of memory, at each Vulkan call in turn."""
+"""The device is lost, or out of memory, at each place that calls Vulkan in turn."""
 
 import gc
 
@@ -85,7 +85,7 @@ def assert_alike(found, expected):
     np.testing.assert_allclose(found, expected, 2e-3, 2e-4)
 
 
-@pytest.mark.timeout(3600)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("result", [FULL, LOST], ids=["out of memory", "lost"])
 def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     job, result, driver, full

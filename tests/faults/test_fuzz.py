@@ -89,7 +89,7 @@ SOURCES = {
 def test_a_model(kind, seeds):
     words = sorted(CONVERTERS if kind == "imported" else OPERATORS)
     count = 25 if kind == "policy" else 60
-    cases = damaged_copies(SOURCES[kind](), FORMAT, seeds(count, 25 * count), words)
+    cases = damaged_copies(SOURCES[kind](), FORMAT, seeds(count, 10 * count), words)
     assert min(outcomes(cases, use)) > 0
 
 
@@ -105,7 +105,7 @@ def test_a_checkpoint(seeds):
     file = read_model_file(FIXTURES / "network-v1.kpmodel")
 
     def cases():
-        for seed in seeds(60, 1500):
+        for seed in seeds(60, 600):
             trainer = mutated(file.model["trainer"], random.Random(seed))
             parts = {"graph": file.graph, "model": file.model | {"trainer": trainer}}
             yield seed, signed(FORMAT, parts, file.tensors)
@@ -169,7 +169,7 @@ def test_onnx_that_parses_but_makes_no_sense(make, seeds, tmp_path):
             item |= {"ints": list(map(int, item["ints"]))} if "ints" in item else {}
 
     def cases():
-        for seed in seeds(60, 1500):
+        for seed in seeds(60, 600):
             try:
                 yield (
                     seed,

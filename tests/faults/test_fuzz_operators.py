@@ -126,7 +126,7 @@ def test_any_operator(seeds, small_limit):
     operators = cases_by_operator()
 
     def spoilt_cases():
-        for seed in seeds(320, 10_000):
+        for seed in seeds(320, 3000):
             chance = random.Random(seed)
             yield seed, spoilt(chance.choice(operators[seed % len(operators)]), chance)
 

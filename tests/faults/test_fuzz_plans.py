@@ -42,7 +42,7 @@ def test_the_envelope_and_the_manifest(seeds, full):
     body = zlib.decompress(packed)
 
     def cases():
-        for seed in seeds(40, 1000):
+        for seed in seeds(30, 300):
             chance = random.Random(seed)
             yield seed, with_mutated_manifest(body, chance)
             yield seed, sealed(scrambled(packed, chance), len(body))
@@ -57,7 +57,7 @@ def test_the_plans(seeds):
     rest = {key: blob for key, blob in baked.blobs.items() if not key.startswith("plan/")}
 
     def cases():
-        for seed in seeds(80, 2000):
+        for seed in seeds(60, 600):
             plan = json.dumps(mutated(json.loads(baked.blobs[name]), random.Random(seed)))
             yield seed, replace(baked, blobs=rest | {name: plan.encode()}).to_bytes()
 

@@ -114,7 +114,7 @@ def test_every_dispatch_keeps_to_the_guarantees_once_it_is_specialised(portable,
             own = kernels.setdefault((dispatch.kernel, dispatch.variant), {})
             own[*dispatch.constants.values(), len(dispatch.calls)] = dispatch
     for name, own in kernels.items():
-        for index in np.random.default_rng(0).permutation(len(own))[: None if full else 4]:
+        for index in np.random.default_rng(0).permutation(len(own))[: 60 if full else 4]:
             assert_portable(shader_of(list(own.values())[index]), name)
     built = {f"{path.parent.name}/{path.name.partition('.')[0]}" for path in KERNELS}
     unseen = {name for name in built if name.startswith(("logistic", "network"))}

@@ -1,8 +1,22 @@
+import functools
 import shutil
 
 import pytest
 from devkit import debian, engine
 from godot.harness import Project, require
+
+from kpcore.bake import project as baking
+
+
+@functools.lru_cache(maxsize=64)
+def baked(request, model, bake=baking.bake):
+    return bake(dict(request), model)
+
+
+@pytest.fixture(autouse=True)
+def shared_plans(monkeypatch):
+    """Many projects need the same plans, which take a second each to bake."""
+    monkeypatch.setattr(baking, "bake", lambda asked, model=b"": baked((*asked.items(),), model))
 
 
 @pytest.fixture(scope="session")

@@ -38,12 +38,8 @@ def export(project, platform, target, options=None, **preset):
     )
     target.parent.mkdir(exist_ok=True)
     mode = "--export-pack" if target.suffix == ".pck" else "--export-release"
-    home = {
-        f"XDG_{kind}_HOME": str(project.folder.parent / "home")
-        for kind in ("DATA", "CONFIG", "CACHE")
-    }
     command = [project.godot, "--headless", "--path", project.folder, mode, "Game", target]
-    return run_for_a_while(command, env=engine.environment(project.godot) | home)
+    return run_for_a_while(command, env=engine.environment(project.godot) | project.home())
 
 
 def unpack(pack):
@@ -79,6 +75,7 @@ def screen():
         try:
             yield {
                 "DISPLAY": f":{int(server.stdout.readline())}",
+                "GALLIVM_PERF": "nopt",
                 "VK_DRIVER_FILES": str(next(Path(DRIVERS).glob("lvp_icd*.json"))),
             }
         finally:

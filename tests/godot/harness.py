@@ -81,14 +81,22 @@ class Project:
         # The cases need no import, but an export template complains if this file is absent.
         (folder / ".godot" / "global_script_class_cache.cfg").write_text("list=[]\n")
 
+    def home(self):
+        """The variables that give Godot a home of its own, but for a cache that the tests share."""
+        own = str(self.folder.parent / "home")
+        shared = os.environ["KPCORE_CACHE"]
+        return {"XDG_DATA_HOME": own, "XDG_CONFIG_HOME": own, "XDG_CACHE_HOME": shared}
+
     def run(self, *arguments, window=False, tolerated=(), **variables):
         """Run Godot to a clean exit, and return its log."""
-        home = self.folder.parent / "home"
-        variables |= {f"XDG_{kind}_HOME": str(home) for kind in ("DATA", "CONFIG", "CACHE")}
+        variables |= self.home()
         # The software driver takes seconds to compile a plan, so the tests share what it compiled.
         variables["MESA_SHADER_CACHE_DIR"] = str(ROOT / ".cache" / "mesa")
+        # Waking its threads costs more than these small dispatches and windows do.
+        variables["LP_NUM_THREADS"] = "0"
         command = [self.godot, "--path", self.folder]
         if window:
+            self._share_shaders()
             screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1280x720x24"]
             drivers = ["--rendering-driver", "vulkan", "--audio-driver", "Dummy"]
             command = [*screen, *command, "--display-driver", "x11", *drivers]
@@ -106,6 +114,12 @@ class Project:
         assert re.search(r"^PASSED [1-9]\d* checks$", log, re.MULTILINE), log
         return log
 
+    def each(self, script, device, skipped="$"):
+        """Run a script's cases in one start of Godot, but for those that a pattern matches."""
+        log = self.case(script, "each", device, skipped)
+        wanted = [name for name in cases_in(script) if not re.match(skipped, name)]
+        assert re.findall(r"^CASE test_(\w+)$", log, re.MULTILINE) == wanted
+
     def extend_bridge(self):
         """Give the cases the operations in bridge/."""
         shutil.copytree(HERE / "bridge", self.addon / "python" / "bridge", dirs_exist_ok=True)
@@ -117,3 +131,13 @@ class Project:
     def load_extensions(self, *paths):
         listing = self.folder / ".godot" / "extension_list.cfg"
         listing.write_text("".join(f"res://{path}\n" for path in paths))
+
+    def _share_shaders(self):
+        """Godot takes a second to compile its own shaders, and keeps them in user://."""
+        name = re.search(r'config/name="(.*)"', (self.folder / "project.godot").read_text())[1]
+        cache = self.folder.parent / "home/godot/app_userdata" / name / "shader_cache"
+        shared = Path(os.environ["KPCORE_CACHE"], "godot_shaders")
+        if not cache.exists():
+            shared.mkdir(exist_ok=True)
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            cache.symlink_to(shared)

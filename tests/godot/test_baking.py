@@ -74,7 +74,9 @@ def test_the_editor_bakes_plans_of_version_1_again_as_it_opens(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_a_node_that_is_made_in_code_takes_other_samples_than_it_was_played_with(project):
+def test_a_node_that_is_made_in_code_takes_other_samples_than_it_was_played_with(project, full):
+    if not full:
+        pytest.skip("it bakes and compiles several variants of a model: use --full")
     on_screen = {"engine": SMALL_WINDOW, "window": True}
     project.case("baking", "in_code", 1, **on_screen)
     project.case("baking", "exporting")

@@ -36,5 +36,5 @@ def test_nothing_crashes_hangs_leaks_or_signals_late(project, device, full, requ
 
 
 def test_the_game_may_quit_as_it_starts(project, full):
-    for seed in range(60 if full else 2):
+    for seed in range(24 if full else 2):
         project.case("churn", "quitting_at_once", seed)

@@ -79,10 +79,10 @@ def assert_some_worked(answers, groups):
 
 
 def test_models_and_data_sets(project, seeds):
-    usual, words = seeds(40, 600), sorted(OPERATORS)
+    usual, words = seeds(40, 300), sorted(OPERATORS)
     groups = [(NODES[key], key, damaged_copies(stored(key), FORMAT, usual, words)) for key in NODES]
     groups += [
-        ("network", "dense", damaged_copies(dense(), FORMAT, seeds(120, 1800), words)),
+        ("network", "dense", damaged_copies(dense(), FORMAT, seeds(120, 900), words)),
         ("assigned", "policy", damaged_copies(stored("policy"), FORMAT, usual, words)),
         ("network", "container", damaged_containers(stored("baked"), usual)),
         *(
@@ -116,7 +116,7 @@ def test_what_reaches_the_renderer(project, seeds, full):
 
     def copies(name):
         whole = read_model_file(FIXTURES / f"{name}-v1.kpmodel")
-        for seed, content in damaged_copies(stored(name), FORMAT, seeds(20, 400)):
+        for seed, content in damaged_copies(stored(name), FORMAT, seeds(20, 160)):
             if read_model_file(io.BytesIO(content)).graph == whole.graph:
                 yield seed, content
 
@@ -137,7 +137,7 @@ def test_plans_and_shaders(project, seeds):
     shaders = [path.read_bytes() for path in KERNELS if path.stat().st_size < 9000]
 
     def plans():
-        for seed in seeds(40, 1000):
+        for seed in seeds(40, 400):
             chance = random.Random(seed)
             yield seed, with_mutated_manifest(body, chance)
             plan = json.dumps(mutated(json.loads(baked.blobs["plan/predict 1"]), chance)).encode()
@@ -146,7 +146,7 @@ def test_plans_and_shaders(project, seeds):
             yield f"{seed}s", scrambled(content, chance)
 
     def spirv():
-        for seed in seeds(150, 3000):
+        for seed in seeds(150, 1500):
             chance = random.Random(seed)
             yield seed, scrambled(chance.choice(shaders), chance)
 

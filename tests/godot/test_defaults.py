@@ -27,7 +27,7 @@ CLASSIFIERS = {
 }
 # A software driver takes seconds to compile each new plan, so a quick run has only these on it.
 QUICK = {
-    "scaling": "that_(raw|a_stray)",
+    "scaling": None,
     "meaning": "that_an_untrained",
     "named_rows": "that_samples_count",
 }
@@ -49,6 +49,8 @@ def test_on_the_cpu(project, script):
 @pytest.mark.usefixtures("xvfb")
 @pytest.mark.parametrize("script", QUICK)
 def test_on_the_renderer(project, script, full):
+    if not (full or QUICK[script]):
+        pytest.skip("test_renderer.py and test_baking.py scale there too: use --full")
     for chosen in ("that_[a-m]", "that_[n-z]") if full else (QUICK[script],):
         project.case(script, "on", "renderer", chosen, **ON_SCREEN)
 

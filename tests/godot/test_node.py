@@ -2,22 +2,19 @@
 
 import numpy as np
 import pytest
-from godot.harness import cases_in
 
 import kpcore
 
 ROWS = [[0, 0], [0, 1], [1, 0], [4, 4], [5, 4], [4, 5]]
 
 
-@pytest.mark.parametrize("device", ["cpu", "vulkan"])
-@pytest.mark.parametrize("name", cases_in("training"))
-def test_training(project, name, device):
-    project.case("training", name, device)
+def test_training(project, device):
+    project.each("training", device, "quitting")
+    project.case("training", "quitting_during_training", device)
 
 
-@pytest.mark.parametrize("name", cases_in("data"))
-def test_data(project, name):
-    project.case("data", name)
+def test_data(project):
+    project.each("data", "auto")
 
 
 def test_an_error_in_every_frame_is_logged_once(project):

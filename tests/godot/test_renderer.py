@@ -146,8 +146,9 @@ def test_the_logistic_node_behaves_as_it_does_with_python(project, full):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_the_network_node_behaves_as_it_does_with_python(project):
-    project.case("network", "all", "renderer", engine=SMALL_WINDOW, window=True)
+def test_the_network_node_behaves_as_it_does_with_python(project, full):
+    chosen = "that_" if full else "that_(?!the_loss|a_ring|labels_keep|patience)"
+    project.case("network", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
 
 
 @pytest.mark.usefixtures("xvfb")

@@ -11,12 +11,11 @@ import kpcore
 
 DEMO = "res://godot_demo/shaders/shaders.tscn"
 NO_GLSLANG = {"KPCORE_GLSLANG": "absent"}
-SPECIAL = ("spirv_needs_no_compiler", "without_vulkan")
 
 
-@pytest.mark.parametrize("name", [name for name in cases_in("shader") if name not in SPECIAL])
-def test_shader(project, name):
-    project.case("shader", name)
+def test_shader(project):
+    project.each("shader", "auto", "spirv_needs_no_compiler|without_vulkan|quitting")
+    project.case("shader", "quitting_while_a_shader_runs")
 
 
 def test_spirv_needs_no_compiler_and_a_spare_constant_warns_once(project):

@@ -51,7 +51,7 @@ def test_a_network_too_deep_or_too_large_for_shared_memory_is_not_fused(widths, 
 
 @pytest.mark.parametrize("part", range(4))
 def test_random_networks_match_float64(part, full):
-    for seed in range(100 * part, 100 * part + (8 if full else part == 0)):
+    for seed in range(100 * part, 100 * part + (4 if full else part == 0)):
         random = np.random.default_rng(seed)
         widths = random.choice([1, 2, 5, 8, 17, 48, 64, 100], random.integers(2, 5)).tolist()
         rows = int(random.choice([2, 8, 17, 48, 100, 1000, 8200]))

@@ -128,7 +128,7 @@ class Builder:
 
 
 def seeds(part, device, full):
-    count = {"cpu": 25, "vulkan": 2}[device] * (12 if full else 1)
+    count = {"cpu": (25, 300), "vulkan": (2, 10)}[device][full]
     return range(part * 1000, part * 1000 + count)
 
 

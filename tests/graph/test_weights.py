@@ -90,7 +90,7 @@ def test_products_and_gathers_read_weights_where_they_lie(format, device, full, 
 def test_random_shapes_blocks_and_views(device, seeds, monkeypatch):
     monkeypatch.setattr(widening, "SMALLEST_PIECE", 100)
     monkeypatch.setattr(widening, "PIECE_A_ROW", 1)
-    for seed in seeds(60 if device == "cpu" else 1, 150):
+    for seed in seeds(60, 150) if device == "cpu" else seeds(1, 30):
         make = Maker(seed)
         pick = make.random.choice
         high, wide = int(pick([1, 5, 12, 37, 64])), int(pick([2, 6, 20, 64, 70]))

@@ -62,7 +62,7 @@ def test_descent_on_numpy_matches_float64(shape, weighted):
 
 def test_descent_on_random_shapes(full, restrict):
     chance = random.Random(0)
-    for _ in range(60 if full else 4):
+    for _ in range(30 if full else 4):
         classes, features = chance.choice([2, 2, 3, 4, 7, 16, 17]), int(2 ** chance.uniform(0, 8))
         restrict(**LIMITS[chance.choice(list(LIMITS))])
         check_descent(

@@ -7,6 +7,12 @@ const SCALE := "layout(push_constant) uniform P { float x; };"
 var shader: ShaderNode
 
 
+func renew_model():
+	super()
+	if is_instance_valid(shader):
+		shader.free()
+
+
 func make(body: String, arrays := ["float a"], head := "") -> ShaderNode:
 	shader = ShaderNode.new()
 	shader.name = "Shader"
