@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytest
 from devkit.shell import CACHE
 
@@ -18,6 +19,13 @@ def fetched(repository, name):
         return hub.hf_hub_download(repository, name)
     except OSError as error:
         pytest.skip(f"{repository} could not be fetched: {error}")
+
+
+def sentences(rows, length):
+    """MiniLM's inputs, with random tokens. Each row is one token shorter than the one before."""
+    ids = np.random.default_rng(length).integers(1000, 9000, (rows, length))
+    mask = np.arange(length) < length - np.arange(rows)[:, None]
+    return {"input_ids": ids, "attention_mask": np.int64(mask), "token_type_ids": 0 * ids}
 
 
 def exported_with_cache(repository):

@@ -3,11 +3,15 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
+from godot import harness
 from godot.renderer import SMALL_WINDOW, without_python
 from onnx_kit import by_runtime, loaded, model_of, normal
+from pretrained import MINILM, fetched, sentences
 from sequence_models import CACHE, COUNTER, attention, recurrent_policy
 
+import kpcore
 from kpcore.bake import bake, bake_project
 from kpcore.bake.project import FOLDER, name_of
 from kpcore.bake.source import architecture
@@ -92,3 +96,24 @@ def test_on_the_renderer_and_in_plain_gdscript(project):
         (project.folder / FOLDER / name_of(request)).write_bytes(bake(request, path.read_bytes()))
     without_python(project).case("lengths", "all", "auto")
     project.case("lengths", "all", "renderer", engine=SMALL_WINDOW, window=True)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("xvfb")
+@pytest.mark.parametrize("name", ["model", "model_quantized"])
+def test_minilm_on_the_renderer(project, name, full, monkeypatch):
+    if not full:
+        pytest.skip("Only with --full")
+    monkeypatch.setattr(harness, "TIME_LIMIT", 600)
+    path, calls = fetched(MINILM, f"onnx/{name}.onnx"), []
+    bounds = {"batch_size": 1, "sequence_length": 128}
+    kpcore.onnx.load(path, "cpu", max_lengths=bounds).save(project.folder / "minilm.kpmodel")
+    bake_project(project.folder, [project.folder / "minilm.kpmodel"])
+    for inputs in (sentences(1, length) for length in (1, 16, 17, 45, 128)):
+        (y,) = onnxruntime.InferenceSession(path).run(None, inputs)
+        calls.append(
+            {"inputs": {k: x.tolist() for k, x in inputs.items()}, "y": y.ravel().tolist()}
+        )
+    (project.folder / "calls.json").write_text(json.dumps(calls))
+    least = 0.995 if "quantized" in name else 0.99999
+    without_python(project).case("lengths", "minilm", least, engine=SMALL_WINDOW, window=True)

@@ -14,6 +14,21 @@ func test_all(chosen):
 	await _that_awaited_calls_keep_their_order()
 
 
+func test_minilm(least_cosine):
+	device = "renderer"
+	renew()
+	check_equal(network.load_model("res://minilm.kpmodel"), OK)
+	for call in JSON.parse_string(FileAccess.get_file_as_string("res://calls.json")):
+		var found: PackedFloat32Array = network.run(call.inputs).last_hidden_state
+		check_equal(found.size(), call.y.size())
+		var sums := PackedFloat64Array([0, 0, 0])
+		for index in found.size():
+			sums[0] += found[index] * call.y[index]
+			sums[1] += found[index] ** 2
+			sums[2] += call.y[index] ** 2
+		check(sums[0] / sqrt(sums[1] * sums[2]) > float(least_cosine), sums)
+
+
 func _make(call: Dictionary):
 	if "reset" in call:
 		network.reset_state()
