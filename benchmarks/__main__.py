@@ -4,7 +4,7 @@ import importlib
 import sys
 
 SUITES = (
-    *("logistic", "networks", "inference", "onnx_models", "shapes", "auto"),
+    *("logistic", "networks", "inference", "onnx_models", "pretrained", "shapes", "auto"),
     *("rl", "game", "renderer", "window", "sequences"),
 )
 

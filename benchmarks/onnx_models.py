@@ -23,8 +23,6 @@ from benchmarks.torch_models import IMAGE, fold_norms, resnet18, resnet18_onnx
 
 LANDER = Path(__file__).resolve().parents[2] / "shared" / "onnx" / "lander.onnx"
 AGENTS = 1024
-CALL_SECONDS = 0.01
-"""About how long each timed run of calls takes."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -101,15 +99,7 @@ def _column(
 
 def _seconds(name: str, predict: Predict, x: Floats, expected: NDArray[np.float64]) -> float:
     timing.check(name, predict(x), expected)
-
-    def run() -> int:
-        calls, end = 0, time.perf_counter() + CALL_SECONDS
-        while not calls or time.perf_counter() < end:
-            predict(x)
-            calls += 1
-        return calls
-
-    return timing.step_seconds(run)
+    return timing.call_seconds(lambda: predict(x))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ WARM_SECONDS = 1.0
 """A card that idled while something compiled runs several times slower at first."""
 SAMPLES = 15
 SLICE_MS = 100
+CALL_SECONDS = 0.01
+"""About how long each timed run of short calls takes."""
 Floats = NDArray[np.float32]
 
 
@@ -41,16 +43,37 @@ def in_slices(fit: Fit) -> Callable[[], int]:
 
 
 def step_seconds(run: Callable[[], int]) -> float:
-    run()
-    warm_until = time.perf_counter() + WARM_SECONDS
-    while time.perf_counter() < warm_until:
-        run()
-    samples = []
-    for _ in range(SAMPLES):
+    def seconds() -> float:
         began = time.perf_counter()
         steps = run()
-        samples.append((time.perf_counter() - began) / steps)
-    return statistics.median(samples)
+        return (time.perf_counter() - began) / steps
+
+    return median_of(seconds)
+
+
+def call_seconds(call: Callable[[], object]) -> float:
+    return step_seconds(lambda: keep_busy(call))
+
+
+def median_of(seconds: Callable[[], float]) -> float:
+    seconds()
+    keep_busy(seconds, WARM_SECONDS)
+    return statistics.median(seconds() for _ in range(SAMPLES))
+
+
+def keep_busy(call: Callable[[], object], seconds: float = CALL_SECONDS) -> int:
+    """Repeat a call for this long, and return how often."""
+    calls, end = 0, time.perf_counter() + seconds
+    while not calls or time.perf_counter() < end:
+        call()
+        calls += 1
+    return calls
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
 
 
 def check(name: str, found: Floats, expected: NDArray[np.float64], tolerance: float = 1e-4) -> None:

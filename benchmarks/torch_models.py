@@ -17,16 +17,16 @@ class _Residual(nn.Module):  # type: ignore[misc]
     def __init__(self, given: int, width: int, stride: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            _normalized(given, width, 3, stride), nn.ReLU(), _normalized(width, width, 3, 1)
+            normalized(given, width, 3, stride), nn.ReLU(), normalized(width, width, 3, 1)
         )
-        self.skip = nn.Identity() if stride == 1 else _normalized(given, width, 1, stride)
+        self.skip = nn.Identity() if stride == 1 else normalized(given, width, 1, stride)
 
     def forward(self, x: Any) -> Any:
         return torch.relu(self.body(x) + self.skip(x))
 
 
-def _normalized(given: int, width: int, size: int, stride: int) -> Any:
-    convolution = nn.Conv2d(given, width, size, stride, size // 2, bias=False)
+def normalized(given: int, width: int, size: int, stride: int, groups: int = 1) -> Any:
+    convolution = nn.Conv2d(given, width, size, stride, size // 2, groups=groups, bias=False)
     nn.init.kaiming_normal_(convolution.weight)
     norm = nn.BatchNorm2d(width)
     for vector, middle in ((norm.weight, 1), (norm.running_var, 1.5), (norm.running_mean, 0)):
@@ -38,7 +38,7 @@ def _normalized(given: int, width: int, size: int, stride: int) -> Any:
 def resnet18() -> Any:
     """With seeded random weights and statistics."""
     torch.manual_seed(0)
-    layers = [_normalized(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
+    layers = [normalized(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
     for given, width in ((64, 64), (64, 128), (128, 256), (256, 512)):
         layers += [_Residual(given, width, width // given), _Residual(width, width, 1)]
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)

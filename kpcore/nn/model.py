@@ -27,6 +27,7 @@ from kpcore.nn.runner import Runner
 from kpcore.nn.tracing import Layer, trace
 from kpcore.onnx.operators.program import Port, Program
 from kpcore.runtime import backends
+from kpcore.runtime.padded import Where
 from kpcore.runtime.profile import Profile, gpu_for
 
 
@@ -93,10 +94,8 @@ class Model:
             return {OUTPUT: self.predict(inputs[INPUT])}
         if runner is None or runner.structure is not network.structure:
             runner = self._runner = Runner(network.structure, self._carry)
-        outputs, backend = runner.run(network, inputs, self.device)
+        outputs, backend = runner.run(network, inputs, Where(self.device, self._precision))
         self.device_, self.device_reason_ = backend.id, backend.reason
-        if self._precision != "float32":
-            self.device_reason_ += " An imported model with named inputs uses float32."
         self._latest = runner
         return outputs
 

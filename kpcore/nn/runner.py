@@ -20,7 +20,7 @@ from kpcore.onnx.operators.program import KEYS, Program
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.cache import MOST_ROUTES
 from kpcore.runtime.inference import Inference
-from kpcore.runtime.padded import State
+from kpcore.runtime.padded import State, Where
 
 _NO_STATE = State()
 
@@ -54,7 +54,7 @@ class Runner:
             self._state = None
 
     def run(
-        self, network: Network, given: Mapping[str, ArrayLike], device: object
+        self, network: Network, given: Mapping[str, ArrayLike], where: Where
     ) -> tuple[dict[str, Array], Backend]:
         if type(given) is not dict or not self._needed_names <= given.keys() <= self._ports.keys():
             feeds.require_names(given, self._program.inputs, self._needed)
@@ -66,13 +66,13 @@ class Runner:
             self._checked.add(shapes)
         if self._carry:
             with self._lock:
-                result = self._with_state(network, arrays, device)
+                result = self._with_state(network, arrays, where)
         else:
-            result = self._stage.run(network, self._filled(arrays, _NO_STATE), device, _NO_STATE)
+            result = self._stage.run(network, self._filled(arrays, _NO_STATE), where, _NO_STATE)
         self.inference = result.inference
         return result.outputs, result.backend
 
-    def _with_state(self, network: Network, arrays: dict[str, Array], device: object) -> Result:
+    def _with_state(self, network: Network, arrays: dict[str, Array], where: Where) -> Result:
         state = self._state or State.of(self._first_state(arrays))
         if given := {name: arrays.pop(name).copy() for name in state.shapes if name in arrays}:
             state = State.of({**state.fetch(), **given})
@@ -80,7 +80,7 @@ class Runner:
             self._require_same_lengths(arrays, state)
             for name, shape in state.shapes.items() if self._program.max_lengths else ():
                 feeds.require_within(shape, self._ports[name], self._program.max_lengths)
-        result = self._stage.run(network, self._filled(arrays, state), device, state)
+        result = self._stage.run(network, self._filled(arrays, state), where, state)
         self._state = result.state
         return result
 

@@ -25,7 +25,7 @@ from kpcore.onnx.operators.tensor import EXACT, FLOAT, is_exact, known
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.cache import MOST_ROUTES
 from kpcore.runtime.inference import Inference
-from kpcore.runtime.padded import Call, PaddedFunction, State
+from kpcore.runtime.padded import Call, PaddedFunction, State, Where
 
 MOST_FORMS = 24
 NO_WORK = Backend("cpu", "numpy, because none of the model's nodes is work for a GPU.")
@@ -80,7 +80,7 @@ class Stage:
         self._lock = threading.Lock()
 
     def run(
-        self, network: Network, arrays: Mapping[str, Array], device: object, state: State
+        self, network: Network, arrays: Mapping[str, Array], where: Where, state: State
     ) -> Result:
         """Between them, `arrays` and `state` have every input."""
         variant, lengths, call = self._route_for(arrays, state)
@@ -93,7 +93,7 @@ class Stage:
                 return self._in_numpy(network, arrays, state)
             given = {name: _floats(arrays[name]) for name in sent}
             own = state if variant.carries else State()
-            results, own, ready = variant.function(network.weights, given, call, device, own)
+            results, own, ready = variant.function(network.weights, given, call, where, own)
             state, backend = own if variant.carries else state, ready.backend
             inference = ready.runner if isinstance(ready.runner, Inference) else None
         if results is None:
@@ -103,7 +103,7 @@ class Stage:
             variant.rest = variant.rest or Stage(
                 split.program_for_rest(self._program, found), self._structure, {}
             )
-            later = variant.rest.run(network, found, device, State())
+            later = variant.rest.run(network, found, where, State())
             found |= later.outputs
             if later.inference or not inference:
                 backend, inference = later.backend, later.inference

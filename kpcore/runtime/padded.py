@@ -48,6 +48,11 @@ class State:
         return self.arrays
 
 
+class Where(NamedTuple):
+    device: object
+    precision: str
+
+
 class Result(NamedTuple):
     outputs: dict[str, Array] | None
     """None if they cannot be trusted."""
@@ -120,7 +125,7 @@ class PaddedFunction:
         parameters: Mapping[str, Array],
         inputs: Mapping[str, Array],
         call: Call,
-        device: object,
+        where: Where,
         state: State,
     ) -> Result:
         """`parameters` must not change: they are sent again only if they are another object."""
@@ -133,18 +138,21 @@ class PaddedFunction:
                 plan.ready.hold(parameters)
                 return self._on_gpu(plan, inputs, call.lengths, state)
 
-        route = str(device), call.family
-        return self._cache.run(route, use) or self._cache.start(
-            route, device, self._wanted(call), use
+        cache, route = self._cache, (str(where.device), where.precision, call.family)
+        return cache.run(route, use) or cache.start(
+            route, where.device, self._wanted(call, where), use
         )
 
-    def _wanted(self, call: Call) -> Wanted[_Family]:
+    def _wanted(self, call: Call, where: Where) -> Wanted[_Family]:
         graph = self._graph
         # One device serves all the buckets, so the choice is made for a middling one at least.
         sizes = self._sizes_for(call, call.rows, call.bucket and max(call.bucket, TYPICAL))
         cost = self._cost_at(sizes)
         is_timed = not (graph.carry or (graph.names and call.bucket))
-        return Wanted(lambda _: call.family, _Family, cost.gain, is_timed)
+        key = call.family, where.precision
+        return Wanted(
+            lambda _: key, lambda own: _Family(own.at(where.precision)), cost.gain, is_timed
+        )
 
     def _cost_at(self, sizes: Mapping[str, int]) -> Cost:
         return Cost(*Lengths(sizes).shape(self._cost))
