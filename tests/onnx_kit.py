@@ -1,6 +1,7 @@
 """Builds small ONNX models, and compares kpcore with ONNX Runtime."""
 
 import io
+import math
 
 import numpy as np
 import onnx
@@ -77,6 +78,20 @@ def quantized_files():
         tensors = {"w": codes(np.int8, 200, 170), "s": scales(*shape), "z": codes(np.int8, *shape)}
         return model_of(text, 21, **tensors), x
 
+    def nibbles(name, kind, *shape):
+        data = codes(np.uint8, (math.prod(shape) + 1) // 2).tobytes()
+        return onnx.helper.make_tensor(name, kind, shape, data, raw=True)
+
+    def narrow(kind, attributes, *shape):
+        text = f"{ends} {{ m = DequantizeLinear<{attributes}>(w, s, z) y = MatMul(x, m) }}"
+        model = model_of(text, 21, s=scales(*shape))
+        model.graph.initializer.extend([nibbles("w", kind, 200, 170), nibbles("z", kind, *shape)])
+        return model, x
+
+    lookup = "{ y = com.microsoft.GatherBlockQuantized<block_size = 32>(w, x, s) }"
+    lookup = model_of(f"(int64[n] x) => (float[n, 170] y) {lookup}", 21, s=scales(200, 6))
+    lookup.graph.initializer.append(nibbles("w", onnx.TensorProto.INT4, 200, 170))
+    lookup.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     dynamic = """(int64[n] x) => (float[n, 170] y) {
         rows = Gather(table, x)
         floats = DequantizeLinear(rows, table_scale, table_zero)
@@ -100,6 +115,10 @@ def quantized_files():
         "4 bits": n_bits(4, zeros=codes(np.uint8, 170 * 4)),
         "4 bits, symmetric": n_bits(4),
         "4 bits, float zeros": n_bits(4, zeros=scales(170 * 7) * 5000),
+        "int4 blocks": narrow(onnx.TensorProto.INT4, "axis = 0, block_size = 32", 7, 170),
+        "uint4 by row": narrow(onnx.TensorProto.UINT4, "axis = 0", 200),
+        "uint4 by column": narrow(onnx.TensorProto.UINT4, "axis = -1", 170),
+        "int4 table": (lookup, {"x": np.array([0, 199, 5])}),
         "8 bits": n_bits(8, zeros=codes(np.uint8, 170 * 7)),
     }
 

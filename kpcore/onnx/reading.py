@@ -25,6 +25,7 @@ from kpcore.onnx.assembly import assemble
 from kpcore.onnx.classifiers import STRINGS, gives_probabilities, without_dictionaries
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
 from kpcore.onnx.operators.limits import DEEPEST_LOOP, require_count
+from kpcore.onnx.nibbles import without_nibbles
 from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Body, Port, Program, Step, behind
 from kpcore.onnx.operators.table import (
     CONVERTERS,
@@ -80,7 +81,7 @@ def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
         raise _unreadable(name, "it is cut short, or is another kind of file")
     try:
         model, labels = without_dictionaries(upgraded(model))
-        model = expanded(model)
+        model = without_nibbles(expanded(model), Weights(folder))
         reader = _Reader(model, Weights(folder))
         program = reader.program(model.graph)
         if not reader.problems:

@@ -27,6 +27,8 @@ SOURCES = {
     "dynamic": None,
     "blocks across": None,
     "4 bits": None,
+    "int4 blocks": None,
+    "int4 table": None,
     "tied": "int4",
 }
 WORDS = [

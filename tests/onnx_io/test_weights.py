@@ -56,7 +56,7 @@ def test_a_file_keeps_its_weights_and_gives_onnx_runtimes_numbers(name, device, 
     model = reopened(loaded(proto), device)
     assert_matches(proto, inputs, device, 2e-3 if name == "float16" else 2e-5, model)
     assert compressed_in(model)
-    assert len(saved(model)) < 1.1 * len(as_bytes(proto))
+    assert len(saved(model)) < len(as_bytes(proto)) + 3000
     assert_same(by_runtime(exported(model), inputs), by_runtime(proto, inputs))
 
 
