@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
@@ -86,15 +87,16 @@ class _Rewriter:
         is_turned = scales.size > 1 and axis % 2 == (0 if size else 1)
         arrays = {key: data.T if is_turned else data for key, data in arrays.items()}
         codes = arrays["codes"]
-        settings = {"bits": 8 if codes.shape[1] % 2 else 4, "block_size": size or codes.shape[1]}
-        if settings["bits"] == 4:
+        bits = 8 if codes.shape[1] % 2 else 4
+        if bits == 4:
             arrays["codes"] = codes[:, ::2] | codes[:, 1::2] << 4
         names = [f"{output} {key}" for key in arrays]
         self.added += map(numpy_helper.from_array, arrays.values(), names)
         domain, op = domain_and_name(WIDEN)
         widened = f"{output} turned" if is_turned else output
-        settings["output_dtype"] = result_type or scale.data_type
-        node = helper.make_node(op, names, [widened], domain=domain, shape=codes.shape, **settings)
+        settings: dict[str, Any] = {"bits": bits, "block_size": size or codes.shape[1]}
+        settings |= {"shape": codes.shape, "output_dtype": result_type or scale.data_type}
+        node = helper.make_node(op, names, [widened], domain=domain, **settings)
         return [node, helper.make_node("Transpose", [widened], [output])] if is_turned else [node]
 
     def _codes(self, tensor: TensorProto) -> Array:

@@ -24,8 +24,8 @@ from kpcore.nn.storage import MEANINGS
 from kpcore.onnx.assembly import assemble
 from kpcore.onnx.classifiers import STRINGS, gives_probabilities, without_dictionaries
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
-from kpcore.onnx.operators.limits import DEEPEST_LOOP, require_count
 from kpcore.onnx.nibbles import without_nibbles
+from kpcore.onnx.operators.limits import DEEPEST_LOOP, require_count
 from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Body, Port, Program, Step, behind
 from kpcore.onnx.operators.table import (
     CONVERTERS,

@@ -50,7 +50,21 @@ def test_training_a_large_network_on_the_renderer(project, full):
     project.case("weights", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
 
 
-def test_the_import_dock_sets_the_format(editor, tmp_path, full):
+@pytest.mark.usefixtures("xvfb")
+def test_matrices_that_are_larger_than_a_buffer(project, full):
+    if not full:
+        pytest.skip("The model has 310 MB; --full runs it.")
+    model, path = loaded(tied(words=50_257, width=768)), project.folder / "vast.kpmodel"
+    model.save(path)
+    scores = model.run({"ids": [3, 50_256]})["scores"].ravel().tolist()
+    (project.folder / "answers.json").write_text(json.dumps({"vast": scores}))
+    bake_project(project.folder, [path])
+    without_python(project).case(
+        "weights", "all", "renderer", "when_vast", engine=SMALL_WINDOW, window=True
+    )
+
+
+def test_the_import_dock_sets_the_format_and_the_bounds(editor, tmp_path, full):
     if not full:
         pytest.skip("The editor takes seconds; --full runs it.")
     project = Project(editor, tmp_path / "game")
@@ -58,6 +72,7 @@ def test_the_import_dock_sets_the_format(editor, tmp_path, full):
     for name in ("float32", "int4"):
         (project.folder / f"{name}.onnx").write_bytes(as_bytes(tied()))
     settings = '[remap]\nimporter="kompute.onnx"\n\n[params]\nweights="int4"\n'
+    settings += 'max_lengths=Dictionary[String, int]({"batch": 4})\n'
     (project.folder / "int4.onnx.import").write_text(settings)
     project.run("--import")
     project.case("weights", "imported")

@@ -34,8 +34,21 @@ func _get_preset_count() -> int:
 
 
 func _get_import_options(_path: String, _preset: int) -> Array[Dictionary]:
-	var weights := {"name": "weights", "default_value": WEIGHTS[0]}
-	return [weights.merged({"property_hint": PROPERTY_HINT_ENUM, "hint_string": ",".join(WEIGHTS)})]
+	var no_bounds: Dictionary[String, int] = {}
+	return [
+		{
+			"name": "weights",
+			"default_value": WEIGHTS[0],
+			"property_hint": PROPERTY_HINT_ENUM,
+			"hint_string": ",".join(WEIGHTS),
+		},
+		{
+			"name": "max_lengths",
+			"default_value": no_bounds,
+			"property_hint": PROPERTY_HINT_DICTIONARY_TYPE,
+			"hint_string": "String;int",
+		},
+	]
 
 
 func _get_option_visibility(_path: String, _option: StringName, _options: Dictionary) -> bool:
@@ -57,7 +70,11 @@ func _import(
 ) -> Error:
 	if not _python:
 		_python = load(PYTHON).new()
-	var settings := {} if options.weights == WEIGHTS[0] else {"weights": options.weights}
+	var settings := {"max_lengths": {}}
+	for axis: Variant in options.max_lengths:
+		settings.max_lengths[str(axis)] = options.max_lengths[axis]
+	if options.weights != WEIGHTS[0]:
+		settings.weights = options.weights
 	var model: RefCounted = load(READER).convert_onnx(path, _python, settings)
 	if model.failed:
 		push_error("Kompute: %s Then import the file again." % model.error)

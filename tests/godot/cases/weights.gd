@@ -17,6 +17,8 @@ func test_imported():
 		network.model = load("res://%s.onnx" % format)
 		check_scores(format, 1)
 	check(network.model.content.size() < 90_000, "the import is small")
+	check_equal(network.run({"ids": range(5)}), {})
+	check_logged(network, "batch.* 4")
 
 
 func check_scores(model_name: String, rows: int):
@@ -52,6 +54,16 @@ func when_large_that_plans_share_one_copy():
 	var rd: RenderingDevice = load(SERVICE).shared().executors.renderer()._local.rd
 	var used := rd.get_memory_usage(RenderingDevice.MEMORY_BUFFERS)
 	check(used > 4 << 20 and used < 8 << 20, "%d bytes hold the weights once" % used)
+
+
+func when_vast_that_both_ends_of_the_table_are_read():
+	check_equal(network.load_model("res://vast.kpmodel"), OK)
+	var found: PackedFloat32Array = network.run({"ids": [3, 50256]}).scores
+	check_equal(found.size(), answers.vast.size())
+	var worst := 0.0
+	for index in found.size():
+		worst = maxf(worst, absf(found[index] - answers.vast[index]))
+	check(worst < 1e-2, "the scores differ by %s" % worst)
 
 
 func when_large_that_new_weights_reach_every_plan():
