@@ -59,6 +59,7 @@ class VulkanExecutor:
         for name, data in tensors.items():
             shared |= shared_buffers(self._stream, self._plan.ports[name], data)
         if is_new := shared != self._shared:
+            self._shared = {}  # If binding is interrupted, the next call does it again.
             self._buffers |= {name: item.buffer for name, item in shared.items()}
             self._bind_all()
             self._shared = shared

@@ -9,6 +9,8 @@ const Program := preload("program.gd")
 const Result := preload("../../values/result.gd")
 const Slice := preload("slice.gd")
 const PIECE_BYTES := 1 << 19
+## Godot keeps staging memory for all that one submission moves, and stalls once that is 128 MiB.
+const SLICE_BYTES := 32 << 20
 const BYTES_A_MICROSECOND := 2000.0
 ## Left over for costs that rise.
 const HEADROOM := 0.9
@@ -22,6 +24,7 @@ class Command:
 	var is_optional := false
 	## or a transfer, which takes the RenderingDevice and the slice.
 	var transfer: Callable
+	var bytes := 0
 	var cost := 0.0
 
 
@@ -62,6 +65,7 @@ func read(buffer: RID, offset: int, size: int, pieces: Array) -> void:
 func transfer(work: Callable, size: int) -> void:
 	_commands.append(Command.new())
 	_commands[-1].transfer = work
+	_commands[-1].bytes = size
 	_commands[-1].cost = 1.0 + size / BYTES_A_MICROSECOND
 
 
@@ -129,6 +133,7 @@ static func joined(pieces: Array) -> PackedByteArray:
 
 func _cut(budget: float) -> Slice:
 	var slice := Slice.new()
+	var moved := 0
 	if _pacer:
 		slice.on_measured = _pacer.learn_from.bind(_pacer)
 	while _next < _commands.size():
@@ -142,7 +147,10 @@ func _cut(budget: float) -> Slice:
 				break
 		elif slice.commands and slice.cost + command.cost > budget and command.cost > budget / 50.0:
 			break
+		elif moved >= SLICE_BYTES:
+			break
 		else:
+			moved += command.bytes
 			slice.commands.append(command.transfer)
 			slice.cost += command.cost
 		_next += 1

@@ -82,6 +82,12 @@ func _submit_and_wait() -> float:
 
 
 func _measure(slices: Array[Slice], waited: float, urgent: bool) -> void:
+	var wanted := 0
+	for slice: Slice in slices.slice(0, MOST_TIMED):
+		wanted += slice.timestamp_count()
+	# Godot forgets the earlier ones if it runs out of staging memory, and has to submit midway.
+	if _has_timestamps and rd.get_captured_timestamps_count() < wanted:
+		return
 	if _has_timestamps:
 		_has_timestamps = rd.get_captured_timestamp_gpu_time(1) != 0
 		var first := 0
