@@ -266,8 +266,8 @@ class _Reader:
     def _version(self, op: str) -> int:
         """An opset outside the range will do for an operator that is the same within it."""
         domain, _ = domain_and_name(op)
-        if domain:
-            return int(self._opsets.get(domain, 1))
+        if domain or (op in CONVERTERS and not onnx.defs.has(op)):
+            return int(self._opsets.get(domain, 1)) if domain else 1
         try:
             version = onnx.defs.get_schema(op, self._opset).since_version
             nearest = min(max(self._opset, OLDEST_OPSET), NEWEST_OPSET)

@@ -6,9 +6,11 @@ Importing a module of converters enters them in `table.CONVERTERS`.
 from kpcore.onnx.operators import (
     activations,
     arithmetic,
+    attention,
     boxes,
     compressed,
     convolution,
+    fused,
     grids,
     indexing,
     loops,
@@ -29,9 +31,11 @@ from kpcore.onnx.operators import (
 __all__ = [
     "activations",
     "arithmetic",
+    "attention",
     "boxes",
     "compressed",
     "convolution",
+    "fused",
     "grids",
     "indexing",
     "loops",
