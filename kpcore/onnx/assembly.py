@@ -27,6 +27,8 @@ _SETTINGS = {
     **dict.fromkeys(["QLinearConv", "QLinearMatMul", "com.microsoft.QGemm", "STFT"], 1),
     "BatchNormalization": 3,
     **FIRST_FACTOR,
+    "com.microsoft.RotaryEmbedding": 1,
+    "com.microsoft.GroupQueryAttention": 5,
 }
 """From which input on an operator takes settings or statistics, which training must not change."""
 _CODES = {

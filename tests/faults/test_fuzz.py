@@ -81,13 +81,14 @@ SOURCES = {
     "layers": lambda: saved(every_layer()),
     "dense": lambda: saved(nn.mlp([4, 4, 4], "gelu")),
     "imported": lambda: (FIXTURES / "imported-v1.kpmodel").read_bytes(),
+    "imported loops": lambda: (FIXTURES / "loops-and-trees-v1.kpmodel").read_bytes(),
     "policy": lambda: (FIXTURES / "policy-v1.kpmodel").read_bytes(),
 }
 
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_a_model(kind, seeds):
-    words = sorted(CONVERTERS if kind == "imported" else OPERATORS)
+    words = sorted(CONVERTERS if kind.startswith("imported") else OPERATORS)
     count = 25 if kind == "policy" else 60
     cases = damaged_copies(SOURCES[kind](), FORMAT, seeds(count, 10 * count), words)
     assert min(outcomes(cases, use)) > 0

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -9,8 +10,9 @@ import pytest
 from faults.fuzzing import NUMBERS, modest_memory, outcomes
 from faults.plans import assert_in_bounds
 from onnx import AttributeProto, helper
+from onnx_io import test_fused, test_quantized, test_scikit_learn
 from onnx_io.test_node_cases import as_array, cases
-from onnx_kit import loaded, reopened
+from onnx_kit import by_runtime, exported, loaded, normal, reopened
 
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.target import Target
@@ -53,7 +55,10 @@ def odd_numbers(numbers, chance, pool):
 
 
 def change_attribute(node, opset, chance):
-    if not (known := onnx.defs.get_schema(node.op_type, opset).attributes):
+    known = {item.name: item for item in node.attribute}
+    if not node.domain and onnx.defs.has(node.op_type, opset):
+        known = onnx.defs.get_schema(node.op_type, opset).attributes
+    if not known:
         return
     name = chance.choice(sorted(known))
     own = next((item for item in node.attribute if item.name == name), None)
@@ -131,3 +136,37 @@ def test_any_operator(seeds, small_limit):
             yield seed, spoilt(chance.choice(operators[seed % len(operators)]), chance)
 
     assert min(outcomes(spoilt_cases(), use)) > 50
+
+
+def alone(proto, inputs):
+    """A case for each node of another domain, with what it is given in this model."""
+    proto = copy.deepcopy(proto)
+    graph = proto.graph
+    made = {name for node in graph.node for name in node.output if name}
+    made -= {item.name for item in graph.output}
+    graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(made)))
+    arrays = inputs | by_runtime(proto, inputs) | {x.name: as_array(x) for x in graph.initializer}
+    for node in (node for node in graph.node if node.domain):
+        given = list(dict.fromkeys(filter(None, node.input)))
+        results = [helper.make_tensor_value_info(name, 1, None) for name in node.output if name]
+        ports = list(map(helper.make_empty_tensor_value_info, given))
+        model = helper.make_model(helper.make_graph([node], "alone", ports, results))
+        yield SimpleNamespace(model=model, data_sets=[([arrays[name] for name in given], [])])
+
+
+def test_any_operator_of_another_domain(seeds, small_limit, tmp_path):
+    rows, sk = {"X": normal(3, 4)}, test_scikit_learn
+    models = [
+        (test_quantized.statically_quantized(tmp_path, "QUInt8", True), {"x": normal(1, 3, 8, 8)})
+    ]
+    models += [case.values for case in test_fused.CASES]
+    fitted = [sk.classifier(kind, "two indices") for kind in ("boosted", "svm", "pipeline")]
+    fitted += [
+        sk.converted(sk.REGRESSORS[kind], sk.NUMBERS) for kind in ("boosted", "linear", "svm")
+    ]
+    models += [(onnx.load_from_string(exported(loaded(proto))), rows) for _, proto in fitted]
+    found = [case for model in models for case in alone(*model)]
+    spoilt_cases = (
+        (seed, spoilt(found[seed % len(found)], random.Random(seed))) for seed in seeds(120, 4000)
+    )
+    assert min(outcomes(spoilt_cases, use)) > 10

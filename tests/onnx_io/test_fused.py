@@ -4,9 +4,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnx_kit import assert_matches, assert_same, by_runtime, loaded, normal, reopened
+from onnx_kit import assert_matches, assert_same, by_runtime, loaded, model_of, normal, reopened
 
 import kpcore
+from kpcore.onnx.operators.forms import declared_shapes, general_form
 
 ANGLES = np.arange(12)[:, None] * 0.7 ** np.arange(8)
 COS, SIN = np.float32(np.cos(ANGLES)), np.float32(np.sin(ANGLES))
@@ -88,3 +89,37 @@ def test_on_each_device(device, full):
 
 def test_sequences_of_unequal_lengths():
     assert_matches(*grouped(1, 4, [4, 2], 5, COS, SIN, do_rotary=1).values, "cpu")
+
+
+LANGUAGE = """(int64[n, new] ids, int64[n, total] mask, float[n, 2, past, 16] keys,
+        float[n, 2, past, 16] values)
+    => (float[n, new, 64] y, float[n, 2, total, 16] all_keys, float[n, 2, total, 16] all_values)
+    <int64[1] ones = {1}, int64 one = {1}> {
+    counts = ReduceSum(mask, ones) less = Sub(counts, ones) last = Cast<to = 6>(less)
+    shape = Shape(mask) length = Gather(shape, one) longest = Cast<to = 6>(length)
+    x = Gather(embedding, ids)
+    a = SimplifiedLayerNormalization(x, gain)
+    packed = MatMul(a, projection)
+    b, all_keys, all_values = com.microsoft.GroupQueryAttention
+        <num_heads = 4, kv_num_heads = 2, do_rotary = 1>
+        (packed, "", "", keys, values, last, longest, cos, sin)
+    y = com.microsoft.SkipSimplifiedLayerNormalization(b, x, gain)
+}"""
+
+
+def test_a_language_model_keeps_its_lengths_free():
+    weights = {"embedding": normal(9, 64), "gain": normal(64), "projection": normal(64, 128) / 8}
+    proto = model_of(LANGUAGE, cos=COS, sin=SIN, **weights)
+    proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    model, ids = loaded(proto), np.int64([[3, 1, 4, 1, 5, 8, 2]])
+    model.carry = {"all_keys": "keys", "all_values": "values"}
+    empty = dict.fromkeys(["keys", "values"], np.zeros((1, 2, 0, 16), np.float32))
+    wanted = by_runtime(proto, {"ids": ids, "mask": np.ones_like(ids), **empty})["y"]
+    for start, stop in [(0, 4), (4, 5), (5, 7)]:
+        found = model.run({"ids": ids[:, start:stop], "mask": np.ones((1, stop))})["y"]
+        np.testing.assert_allclose(found, wanted[:, start:stop], atol=2e-5)
+        assert "overflowed" not in model.device_reason_
+    assert set(model.get_weights()) == set(weights)
+    program, tensors = model._network.structure.source, model._network.structure.tensors()
+    form = general_form(program, tensors, declared_shapes(program, ["keys", "values"]))
+    assert form.lowered.tail == {}

@@ -14,7 +14,9 @@ from onnx_kit import (
     normal,
     reopened,
 )
+from support import ROOT
 
+import kpcore
 from kpcore import nn
 from kpcore.errors import InputError, ModelFileError
 
@@ -111,6 +113,33 @@ def test_a_loop_that_never_ends_is_stopped(monkeypatch):
     for text in (GROWING, nested):
         with pytest.raises(InputError, match=r"limit of 1,000 nodes\. Check that it ends"):
             loaded(model_of(text)).run({"x": [0]})
+
+
+def loop_and_tree():
+    """What loops-and-trees-v1.kpmodel was made from."""
+    text = """(float[n, 2] x) => (float[n, 2] y)
+        <int64 three = {3}, float[2, 2] w = {1, 1, 0, 2}> {
+        z = Loop(three, "", x) <body = b (int64 i, bool c, v) => (d, u) {
+            d = Identity(c) u = MatMul(v, w)
+        }>
+        leaf = ai.onnx.ml.TreeEnsembleRegressor<
+            n_targets = 1, nodes_treeids = [0, 0, 0], nodes_nodeids = [0, 1, 2],
+            nodes_modes = ["BRANCH_LT", "LEAF", "LEAF"], nodes_featureids = [1, 0, 0],
+            nodes_values = [7.0, 0.0, 0.0], nodes_truenodeids = [1, 0, 0],
+            nodes_falsenodeids = [2, 0, 0], target_treeids = [0, 0], target_nodeids = [1, 2],
+            target_ids = [0, 0], target_weights = [100.0, 200.0]>(z)
+        y = Add(z, leaf)
+    }"""
+    proto = model_of(text)
+    proto.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 1))
+    return proto
+
+
+def test_a_version_1_file_with_a_body_and_tables_runs():
+    model = kpcore.load(ROOT / "tests" / "fixtures" / "loops-and-trees-v1.kpmodel", "cpu")
+    x = np.float32([[1, 0], [2, -1]])
+    assert model.predict(x).tolist() == [[201, 207], [102, 106]]
+    assert_matches(loop_and_tree(), {"x": x}, "cpu", model=model)
 
 
 def within(depth):

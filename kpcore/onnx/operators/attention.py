@@ -207,8 +207,13 @@ def _cached(past: Tensor | None, new: Tensor, start: Tensor, total: int) -> Tens
         # Only a batch of sequences of unequal lengths starts elsewhere, and numpy does that.
         return both.inexact_where(~start.equals(before))
     columns = places(max(total, before)) - start
-    if start.known and ((start.setting > before) | (start.setting + tokens > columns.shape[1])).any():
-        raise InputError("A sequence is longer than its past and its new tokens, or than the total.")
+    if (
+        start.known
+        and ((start.setting > before) | (start.setting + tokens > columns.shape[1])).any()
+    ):
+        raise InputError(
+            "A sequence is longer than its past and its new tokens, or than the total."
+        )
     sources = where(columns < 0, columns + start, op("minimum", columns, tokens - 1) + before)
     rows = sources.reshape(*sources.shape, 1)
     found = call("GatherND", both.transpose(0, 2, 1, 3), rows, batch_dims=1).transpose(0, 2, 1, 3)

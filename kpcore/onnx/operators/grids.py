@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from kpcore.errors import InputError
+from kpcore.graph.lengths import agree
 from kpcore.onnx.operators.arithmetic import cast, clip
 from kpcore.onnx.operators.table import call, converts
 from kpcore.onnx.operators.tensor import BOOL, DOUBLE, FLOAT, INDEX, Tensor, known, op, where
@@ -30,16 +31,21 @@ def _grid_sample(
     padding_mode: Padding = "zeros",
 ) -> Tensor:
     batch, channels, *sides = x.shape
-    if not sides or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (batch, len(sides)):
+    if (
+        not sides
+        or grid.rank != x.rank
+        or not agree(grid.shape[0], batch)
+        or not agree(grid.shape[-1], len(sides))
+    ):
         raise InputError("Its grid needs the same batch, and a coordinate for each axis of pixels.")
     count, dtype = math.prod(grid.shape[1:-1]), DOUBLE if x.dtype == DOUBLE else FLOAT
     points = cast(grid, dtype).reshape(batch, count, len(sides))
     # The last axis lists the pixels around each point. Each axis of the image multiplies them.
     places, weights = known([[[0]]], INDEX), known([[[1]]], dtype)
-    for axis, side in enumerate(map(int, sides)):
+    for axis, side in enumerate(sides):
         # A point has its coordinates in reverse: x before y.
         shifted = points.slice(2, len(sides) - 1 - axis, len(sides) - axis) + 1
-        position = shifted * ((side - 1) / 2) if align_corners else (shifted * side - 1) * 0.5
+        position = (shifted * (side - 1) if align_corners else shifted * side - 1) * 0.5
         pixels, shares = _taps(clip(position, -FARTHEST, FARTHEST), mode)
         if padding_mode == "zeros":
             shares = op("mask", shares, (pixels > -1) & (pixels < side))

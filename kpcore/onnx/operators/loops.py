@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.graph.lengths import Constrained
+from kpcore.graph.lengths import Constrained, agree
 from kpcore.graph.value import Value, apply
 from kpcore.onnx.operators.limits import MOST_NODES, require_size
 from kpcore.onnx.operators.lowering import converted, count_operators
@@ -124,7 +124,7 @@ def _scan(
     axes = [x.axis(axis) for x, axis in zip(sequences, scan_input_axes or zeros, strict=True)]
     columns = list(zip(sequences, axes, scan_input_directions or zeros, strict=True))
     count, *others = (x.shape[axis] for x, axis, _ in columns)
-    if any(other != count for other in others):
+    if not all(agree(other, count) for other in others):
         raise InputError("The sequences that it scans must be equally long.")
     with _turns_of(body, inputs[own:], carried, final) as turns:
         turns.require_room(count)
