@@ -77,6 +77,7 @@ def test_enough_pass_and_none_is_wrong(device, full):
     counts = outcomes([cases()[index] for index in order], device.upper())
     # On Vulkan, only those that the GPU took part in count here.
     assert counts[device] >= LEAST_PASSED * len(order) / len(cases())
+    assert not full or counts["cpu"] + counts["vulkan"] >= 1800
 
 
 def test_every_operator_has_a_case_that_is_not_refused():
