@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.inference import as_onnx
-from benchmarks.networks import NARROW
+from benchmarks.network_workloads import NARROW
 from kpcore import LogisticRegression, nn, onnx
 
 DEVICES = ("cpu", "vulkan", "auto")

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from benchmarks import timing
 from benchmarks.inference_peers import Predict, cuda_graph, one_thread_session
 from benchmarks.network_peers import torch_forward
-from benchmarks.networks import NARROW
+from benchmarks.network_workloads import NARROW
 from benchmarks.timing import Floats
 from kpcore import nn
 

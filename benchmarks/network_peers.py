@@ -7,26 +7,44 @@ shuffles and gathers the batch, records the loss and checks it at every step.
 from __future__ import annotations
 
 import importlib.util
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.timing import Contender, Floats
+from kpcore.graph.value import Shape
 
 RATE, BETAS, EPSILON = 1e-3, (0.9, 0.999), 1e-8
 
 
+class Convolution(NamedTuple):
+    """A square filter and ReLU, and perhaps the maximum of each 2 x 2 pixels."""
+
+    channels: int
+    size: int
+    stride: int = 1
+    padding: int = 0
+    pools: bool = False
+
+    def output_shape(self, image: Shape) -> Shape:
+        return self.channels, *(side // (1 + self.pools) for side in self._sides(image))
+
+    def work(self, image: Shape) -> int:
+        return image[0] * self.size**2 * self.channels * math.prod(self._sides(image))
+
+    def _sides(self, image: Shape) -> list[int]:
+        return [(side + 2 * self.padding - self.size) // self.stride + 1 for side in image[1:]]
+
+
 @dataclass(frozen=True)
 class Problem:
-    """A weight with four axes makes a convolution, ReLU and pooling. The rest use tanh.
-
-    Rows of steps and features go through a GRU first, which has the first four weights.
-    """
+    """Rows of steps and features go through a GRU first, which has the first four weights."""
 
     weights: Sequence[Floats]
     """Each layer's weight and then its bias."""
@@ -35,37 +53,54 @@ class Problem:
     """Whole numbers are labels for cross-entropy. Otherwise the loss is the mean square."""
     steps: int
     """In each timed call."""
-    mixed: bool = False
-    """Whether layers compute in bfloat16, which spares the peers a scaling of the loss."""
+    activation: str
+    """Between the dense layers."""
+    convolutions: Sequence[Convolution]
+    precision: str = "float32"
+    """Or "bfloat16", which needs no scaling of the loss, or "default" for a peer as installed:
+    PyTorch then uses TF32 in convolutions, and JAX in all products."""
 
 
-def peers() -> Iterator[tuple[str, Callable[[Problem], Contender]]]:
+def peers(problem: Problem, compiled: bool) -> Iterator[tuple[str, Callable[[], Contender]]]:
+    """`compiled` adds torch.compile and JAX, which take minutes to start."""
     import torch
 
-    yield "PyTorch eager", partial(torch_steps, graph=False, compiled=False)
-    if torch.cuda.is_available():
-        yield "PyTorch CUDA graph", partial(torch_steps, graph=True, compiled=False)
-        yield "torch.compile + graph", partial(torch_steps, graph=True, compiled=True)
-    if importlib.util.find_spec("jax"):
+    steps = partial(torch_steps, problem)
+    if problem.precision != "default" or problem.convolutions:
+        yield "PyTorch eager", partial(steps, graph=False, compiled=False)
+        layouts = {"": False, ", channels last": True} if problem.convolutions else {"": False}
+        for layout, is_last in layouts.items() if torch.cuda.is_available() else ():
+            graphed = partial(steps, graph=True, channels_last=is_last)
+            yield f"PyTorch CUDA graph{layout}", partial(graphed, compiled=False)
+            if compiled:
+                yield f"torch.compile + graph{layout}", partial(graphed, compiled=True)
+    if compiled and importlib.util.find_spec("jax"):
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        yield "JAX scan", _jax
+        yield "JAX scan", partial(_jax, problem)
 
 
 def flattened(weights: Sequence[Any]) -> Floats:
     return np.concatenate([np.asarray(weight).ravel() for weight in weights])
 
 
-def torch_forward(weights: Sequence[Any], x: Any) -> Any:
+def torch_forward(
+    weights: Sequence[Any],
+    x: Any,
+    activation: str = "tanh",
+    convolutions: Sequence[Convolution] = (),
+) -> Any:
     import torch
     from torch.nn import functional
 
     for index in range(0, len(weights), 2):
         weight, bias = weights[index : index + 2]
         if weight.ndim == 4:
-            x = functional.max_pool2d(functional.conv2d(x, weight, bias, padding=1).relu(), 2)
+            layer = convolutions[index // 2]
+            x = functional.conv2d(x, weight, bias, layer.stride, layer.padding).relu()
+            x = functional.max_pool2d(x, 2) if layer.pools else x
         else:
             x = torch.addmm(bias, x.flatten(1), weight)
-            x = x.tanh() if index + 2 < len(weights) else x
+            x = getattr(functional, activation)(x) if index + 2 < len(weights) else x
     return x
 
 
@@ -104,18 +139,28 @@ def _library_gru(weights: Sequence[Any]) -> tuple[Any, list[Any]]:
     return module, views
 
 
-def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = False) -> Contender:
+def torch_steps(
+    problem: Problem,
+    *,
+    graph: bool,
+    compiled: bool,
+    exact: bool = False,
+    channels_last: bool = False,
+) -> Contender:
     """`exact` computes in float64."""
     import torch
     from torch.nn import functional
 
     torch.set_float32_matmul_precision("highest")
-    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, not exact
+    torch.backends.cudnn.allow_tf32 = problem.precision != "float32"
+    torch.backends.cudnn.benchmark = not exact
     device = "cuda" if torch.cuda.is_available() else "cpu"
 
     def tensor(data: NDArray[Any]) -> Any:
         wider = exact and data.dtype == np.float32
-        return torch.tensor(data.astype(np.float64) if wider else data, device=device)
+        made = torch.tensor(data.astype(np.float64) if wider else data, device=device)
+        is_last = channels_last and data.ndim == 4
+        return made.to(memory_format=torch.channels_last) if is_last else made
 
     x, y, weights = tensor(problem.x), tensor(problem.y), [*map(tensor, problem.weights)]
     trained, gru = weights, None
@@ -127,15 +172,18 @@ def torch_steps(problem: Problem, *, graph: bool, compiled: bool, exact: bool = 
             module, views = _library_gru(weights[:4])
             trained, weights = [*module.parameters(), *weights[4:]], views + weights[4:]
             gru = lambda x: module(x)[1][0]  # noqa: E731
-    short = x.bfloat16() if problem.mixed else x
+    is_short = problem.precision == "bfloat16"
+    short, layers = x.bfloat16() if is_short else x, (problem.activation, problem.convolutions)
     measure = functional.mse_loss if y.is_floating_point() else functional.cross_entropy
 
     def loss(weights: Sequence[Any]) -> Any:
         if gru:
             return measure(torch_forward(weights[4:], gru(x)), y)
-        if problem.mixed:
-            return measure(torch_forward([w.bfloat16() for w in weights], short).float(), y)
-        return measure(torch_forward(weights, x), y)
+        if is_short:
+            return measure(
+                torch_forward([w.bfloat16() for w in weights], short, *layers).float(), y
+            )
+        return measure(torch_forward(weights, x, *layers), y)
 
     if compiled:
         state = [*weights, *(torch.zeros_like(w) for w in weights * 2), x.new_zeros(())]
@@ -211,9 +259,10 @@ def _adam(state: Sequence[Any], slopes: Sequence[Any]) -> list[Any]:
 def _jax(problem: Problem) -> Contender:
     import jax
 
-    jax.config.update("jax_default_matmul_precision", "default" if problem.mixed else "highest")
+    products = "highest" if problem.precision == "float32" else "default"
+    jax.config.update("jax_default_matmul_precision", products)
     x, y, weights = jax.device_put((problem.x, problem.y, list(problem.weights)))
-    x = x.astype("bfloat16" if problem.mixed else "float32")
+    x = x.astype("bfloat16" if problem.precision == "bfloat16" else "float32")
     state = [*weights, *map(jax.numpy.zeros_like, weights * 2), jax.numpy.zeros(())]
 
     def gru(weights: Sequence[Any], x: Any) -> Any:
@@ -231,12 +280,15 @@ def _jax(problem: Problem) -> Contender:
         for index in range(0, len(weights), 2):
             weight, bias = (own.astype(x.dtype) for own in weights[index : index + 2])
             if weight.ndim == 4:
-                x = jax.nn.relu(jax.lax.conv(x, weight, (1, 1), "SAME") + bias[:, None, None])
-                window = (1, 1, 2, 2)
-                x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, window, window, "VALID")
+                layer, window = problem.convolutions[index // 2], (1, 1, 2, 2)
+                strides, padding = [layer.stride] * 2, [(layer.padding, layer.padding)] * 2
+                x = jax.lax.conv_general_dilated(x, weight, strides, padding)
+                x = jax.nn.relu(x + bias[:, None, None])
+                if layer.pools:
+                    x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, window, window, "VALID")
             else:
                 x = x.reshape(len(x), -1) @ weight + bias
-                x = jax.numpy.tanh(x) if index + 2 < len(weights) else x
+                x = getattr(jax.nn, problem.activation)(x) if index + 2 < len(weights) else x
         if y.ndim == 1:
             return -(jax.nn.log_softmax(x) * jax.nn.one_hot(y, x.shape[1])).sum(1).mean()
         return ((x - y) ** 2).mean()

@@ -57,7 +57,10 @@ def _measure(
         if setting == workload.settings[0]:
             yield from _new_lengths(workload, model)
             if workload.bakes and "baked" not in without:
-                yield "P6: baked", _share(_baked_seconds(workload, model), ours[setting], P6_TARGET)
+                yield (
+                    "P6: baked",
+                    timing.share(_baked_seconds(workload, model), ours[setting], P6_TARGET),
+                )
     best = min(ours, key=ours.__getitem__)
     if "peers" not in without:
         theirs = {}
@@ -69,7 +72,10 @@ def _measure(
         other = make()
         other.start(model := _opened(other, device, *best))
         same_work = _seconds(other, model) * workload.work / other.work
-        yield f"For the same work, {other.name}", _share(same_work, ours[best], NEIGHBOUR_TARGET)
+        yield (
+            f"For the same work, {other.name}",
+            timing.share(same_work, ours[best], NEIGHBOUR_TARGET),
+        )
 
 
 def _opened(workload: Workload, device: str, precision: str, weights: str) -> nn.Model:
@@ -108,7 +114,7 @@ def _new_lengths(workload: Workload, model: nn.Model) -> Iterator[tuple[str, str
         shares.append(first / statistics.median(later))
     yield (
         "P5: a new length",
-        f"{_verdict(statistics.median(shares), P5_TARGET)}, {max(shares):.2f}x at worst",
+        f"{timing.verdict(statistics.median(shares), P5_TARGET)}, {max(shares):.2f}x at worst",
     )
 
 
@@ -126,11 +132,3 @@ def _check(found: Floats, workload: Workload) -> None:
 def _cosine(found: Floats, expected: Floats) -> float:
     a, b = (np.asarray(x, np.float64).ravel() for x in (found, expected))
     return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
-
-
-def _share(seconds: float, usual: float, target: float) -> str:
-    return f"{1e6 * seconds:.1f}: {_verdict(seconds / usual, target)}"
-
-
-def _verdict(share: float, target: float) -> str:
-    return f"{share:.2f}x (at most {target}x: {'met' if share <= target else 'MISSED'})"

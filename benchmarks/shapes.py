@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks import timing
-from benchmarks.networks import Workload
+from benchmarks.network_workloads import Workload
 from kpcore.compiler.network.inference import compile_inference, output_port
 from kpcore.graph.value import variable
 from kpcore.runtime.backends import choose
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
 def _neighbours(batch: int, device: str) -> dict[str, str]:
     def measure(width: int, rows: int) -> tuple[float, float]:
         widths = width, width, width, 8
-        seconds = Workload(widths, rows, 0).step_seconds(device)
+        seconds = Workload(widths, rows).step_seconds(device)
         return seconds, seconds / rows / sum(a * b for a, b in itertools.pairwise(widths))
 
     usual, cells = measure(USUAL_WIDTH, BATCHES[batch]), {}

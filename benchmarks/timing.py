@@ -92,6 +92,14 @@ def compared(ours: float, theirs: Mapping[str, float], target: float) -> dict[st
     return cells
 
 
+def share(seconds: float, usual: float, target: float) -> str:
+    return f"{1e6 * seconds:.1f}: {verdict(seconds / usual, target)}"
+
+
+def verdict(share: float, target: float) -> str:
+    return f"{share:.2f}x (at most {target}x: {'met' if share <= target else 'MISSED'})"
+
+
 def print_table(title: str, columns: Mapping[str, Mapping[str, str]]) -> None:
     print(f"\n{title}\n\n| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for row in next(iter(columns.values())):
