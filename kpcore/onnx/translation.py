@@ -10,7 +10,7 @@ import numpy as np
 
 from kpcore.data.features import Features, Limits
 from kpcore.errors import InputError
-from kpcore.graph.products import Steps
+from kpcore.graph.convolving import Steps
 from kpcore.graph.stored import Graph, Node
 from kpcore.graph.value import Array, Value, apply, variable
 from kpcore.linear.trained import Trained

@@ -25,7 +25,7 @@ from kpcore.compiler.network.views import View
 from kpcore.compiler.network.weights import Blocks, Weights
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
-from kpcore.graph.products import Steps
+from kpcore.graph.convolving import Steps
 from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
 
 

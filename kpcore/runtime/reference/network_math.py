@@ -12,7 +12,7 @@ import numpy as np
 from kpcore.compiler.format import Dispatch
 from kpcore.compiler.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, MOST_STEPS, UNARY
 from kpcore.compiler.network.products import GEOMETRY
-from kpcore.graph.products import Steps
+from kpcore.graph.convolving import Steps
 from kpcore.graph.value import OPERATORS, Array
 
 Work = Callable[[], object]
