@@ -14,6 +14,7 @@ const DEMOS := [
 		"Drive for a minute, and a ghost learns to drive like you."
 	],
 	["painter/painter.tscn", "The painter", "A network learns to paint a live viewport as you watch."],
+	["shopkeeper/shopkeeper.tscn", "The shopkeeper", "Teach her a new intent with three sentences."],
 	["shaders/shaders.tscn", "Your own shader", "A game of life in GLSL, and ports from Godot 3."],
 ]
 const FOLDER := "res://godot_demo/"

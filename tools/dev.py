@@ -5,6 +5,7 @@ usage: python tools/dev.py COMMAND
   demo [GODOT ARGS]            run the demo; without a display, print what it learns
   test [--full] [PYTEST ARGS]  run the linters and the tests; with pytest's arguments, only pytest
   setup                        make .venv, build the loader, fetch a Vulkan driver and Godot
+  fetch-model                  fetch the language model of the shopkeeper demo (24 MB)
   godot -- ARGS                run the engine with its environment set
   bench [ARGS]                 time kpcore beside its peers; `bench game` times the addon
   export --runtime none|python --out DIR
@@ -71,6 +72,13 @@ def set_up(arguments: "list[str]") -> int:
     return 0
 
 
+def fetch_model(arguments: "list[str]") -> int:
+    if arguments:
+        raise SetupError(f"fetch-model takes no arguments, but was given {' '.join(arguments)}.")
+    setup.everything()
+    return _in_venv(setup.PYTHON, str(ROOT / "tools" / "fetch_model.py"))
+
+
 def godot(arguments: "list[str]") -> int:
     program = setup.everything()
     return subprocess.call([str(program), *arguments], env=engine.environment(program))
@@ -117,7 +125,7 @@ def _in_venv(program: Path, *arguments: str) -> int:
 
 def main(words: "list[str]") -> int:
     commands = {"demo": demo, "test": test, "setup": set_up, "godot": godot, "bench": bench}
-    commands |= {"export": export, "zip": zip_addon}
+    commands |= {"export": export, "zip": zip_addon, "fetch-model": fetch_model}
     if words[:1] in (["-h"], ["--help"]):
         print(__doc__)
         return 0

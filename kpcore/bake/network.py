@@ -33,7 +33,7 @@ LEAST_WIDTH = 32
 
 def add_prediction(baked: Baked, model: bytes) -> None:
     """The plans behind `predict`, a brain's play and, for an imported model, `run`."""
-    structure = _open(baked, model)
+    structure = structure_of(baked, model)
     with noting_problems(baked, "predict"):
         prediction.add_predict(baked, structure)
     if isinstance(structure.source, Program):
@@ -47,7 +47,7 @@ def add_prediction(baked: Baked, model: bytes) -> None:
 
 def add_carrying(baked: Baked, model: bytes) -> None:
     """The plans behind `run` for a node that carries outputs over to the next call."""
-    structure = _open(baked, model)
+    structure = structure_of(baked, model)
     with noting_problems(baked, "run"):
         carry = as_carry(json.loads(baked.request["carry"]), structure.source)
         running.add_run(baked, structure, carry=carry)
@@ -55,7 +55,7 @@ def add_carrying(baked: Baked, model: bytes) -> None:
 
 def add_training(baked: Baked, model: bytes) -> None:
     """One plan for each loss and kind of optimiser."""
-    structure = _open(baked, model)
+    structure = structure_of(baked, model)
     for loss, optimizer in itertools.product(LOSSES, OPTIMIZERS):
         name = f"train {loss} {optimizer}"
         recipe = recipe_for(name, baked.request)
@@ -109,7 +109,7 @@ def normalized(structure: Structure) -> dict[str, Any]:
     }
 
 
-def _open(baked: Baked, model: bytes) -> Structure:
+def structure_of(baked: Baked, model: bytes) -> Structure:
     opened = source.keep(baked, model)
     if not isinstance(opened, Model):
         raise InputError(f"The model is a {type(opened).__name__}, not a network.")

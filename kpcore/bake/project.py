@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from kpcore import inputs
-from kpcore.bake import checks, network, policy, source
+from kpcore.bake import checks, network, policy, source, text
 from kpcore.bake.built_in import add_built_in
 from kpcore.bake.file import Baked
 from kpcore.errors import InputError, StorageError
@@ -29,6 +29,7 @@ _BAKERS: dict[str, Callable[[Baked, bytes], None]] = {
     "predict": network.add_prediction,
     "carry": network.add_carrying,
     "train": network.add_training,
+    "text": text.add_text,
     "act": policy.add_acting,
     "learn": policy.add_learning,
 }

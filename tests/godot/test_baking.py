@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from godot.renderer import FIXTURES, SMALL_WINDOW, without_python
+from onnx_kit import loaded, model_of
 
 from kpcore import nn
 from kpcore.bake import Replay, bake_project
@@ -88,3 +89,11 @@ def test_the_command_bakes_the_variants_that_a_game_makes(project):
     nn.mlp([2, 16, 3], "tanh").save(path := project.folder / "new.kpmodel")
     bake_project(without_python(project).folder, [path], batch_sizes=[64])
     project.case("baking", "named", "res://new.kpmodel", engine=SMALL_WINDOW, window=True)
+
+
+def test_the_inspector_finds_out_whether_a_model_can_ship(project):
+    nn.mlp([2, 2]).save(project.folder / "plain.kpmodel")
+    varying = model_of("(float[n, 4] x) => (int64[2, k] y) { y = NonZero(x) }")
+    loaded(varying).save(project.folder / "varying.kpmodel")
+    project.case("baking", "ship_check")
+    assert not (project.folder / FOLDER).exists()

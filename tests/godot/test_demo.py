@@ -4,17 +4,22 @@ import re
 import shutil
 import textwrap
 
+import fetch_model
+import pretrained
 import pytest
+import text_models
 from devkit.shell import ROOT
 from godot.harness import Project
 from support import samples
+
+FETCHED = shutil.ignore_patterns(fetch_model.FOLDER.name)
 
 
 @pytest.fixture(scope="module")
 def demo(editor, tmp_path_factory):
     """A project with the demo in it, after its first import, which must be clean."""
     project = Project(editor, tmp_path_factory.mktemp("demo") / "game")
-    shutil.copytree(ROOT / "godot_demo", project.folder / "godot_demo")
+    shutil.copytree(ROOT / "godot_demo", project.folder / "godot_demo", ignore=FETCHED)
     shutil.copy(ROOT / "project.godot", project.folder)
     project.run("--import")
     return project
@@ -34,8 +39,9 @@ def test_without_a_display_it_prints_what_it_learned(demo):
     assert re.findall(r"\) is (\w+)", log) == ["coral", "sky", "gold", "mint"]
 
 
-def play(demo, script, name, *engine, **options):
-    log = demo.run(*engine, "res://cases/runner.tscn", "--", script, f"test_{name}", **options)
+def play(demo, script, name, *engine, arguments=(), **options):
+    case = [script, f"test_{name}", *map(str, arguments)]
+    log = demo.run(*engine, "res://cases/runner.tscn", "--", *case, **options)
     assert "PASSED" in log
     return log
 
@@ -63,6 +69,44 @@ def test_the_arenas_robots_learn_through_their_rays(demo):
 def test_connect_four_is_played_and_remembered_at_the_next_start(demo):
     play(demo, "connect_four", "playing")
     play(demo, "connect_four", "remembering")
+
+
+@pytest.fixture
+def minilm(demo):
+    pretrained.fetched(fetch_model.REPOSITORY, fetch_model.FILES[0])
+    fetch_model.fetch(folder := demo.folder / fetch_model.FOLDER.relative_to(ROOT))
+    yield folder
+    shutil.rmtree(folder)
+
+
+def test_the_shopkeeper_says_that_her_model_is_missing(demo):
+    play(demo, "shopkeeper", "without_the_model")
+
+
+@pytest.mark.usefixtures("minilm")
+def test_the_shopkeeper_learns_intents_from_three_sentences(demo, full):
+    shutil.copy(ROOT / "tests/fixtures/shopkeeper-wordings.json", demo.folder / "wordings.json")
+    print(play(demo, "shopkeeper", "teaching", arguments=[10 if full else 2]))
+
+
+def test_the_text_manuals_samples_print_what_they_say(demo, minilm):
+    shutil.copytree(minilm, demo.folder / "minilm")
+    (folder := demo.folder / "gpt2").mkdir()
+    shutil.copy(pretrained.fetched(pretrained.DISTILGPT2, "tokenizer.json"), folder)
+    (folder / "model.onnx").write_bytes(text_models.decoder(50_257).SerializeToString())
+    (demo.folder / "manual").mkdir(exist_ok=True)
+    body = "".join(
+        f"func sample_{index}():\n" + textwrap.indent(code, "\t")
+        for index, code in enumerate(samples("godot-text.md", "gdscript"))
+    )
+    (demo.folder / "manual" / "text.gd").write_text(f"extends Node\n{body}")
+    log = play(demo, "manual", "the_text_samples")
+    for name in ("minilm", "gpt2"):
+        shutil.rmtree(demo.folder / name)
+    printed = re.findall(r"print\(.*\)  # (.*)", body)
+    assert len(printed) == 3
+    assert all(line in log for line in printed)
+    assert re.search("^(max_tokens|stop_string|end_token): ", log, re.MULTILINE)
 
 
 def write_scripts(demo, page, *names):

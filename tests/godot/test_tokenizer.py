@@ -5,12 +5,12 @@ import json
 import random
 import unicodedata
 
+import pretrained
 import pytest
 import unicode_tables
 from faults.fuzzing import mutated, scrambled
 from godot import harness, tokenizer_files
 from godot.tokenizer_files import TEXTS, random_text, reference
-from huggingface_hub import hf_hub_download
 from tokenizers import normalizers, pre_tokenizers
 
 PUBLISHED = [
@@ -76,7 +76,7 @@ def test_each_kind_gives_the_ids_and_texts_of_the_library(project, kinds, seeds)
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_tokenizers_give_the_same_ids(project, whole, seeds, name):
-    path = hf_hub_download(name, "tokenizer.json")
+    path = pretrained.fetched(name, "tokenizer.json")
     check_agreement(project, [path], TEXTS + list(map(random_text, seeds(0, 3000))))
 
 

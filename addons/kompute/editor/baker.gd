@@ -12,7 +12,9 @@ const Request := preload("../executors/request.gd")
 const Result := preload("../values/result.gd")
 const ScriptExecutor := preload("../executors/script/executor.gd")
 const Survey := preload("survey.gd")
+const TextRecipe := preload("../host/text/recipe.gd")
 const Variants := preload("../host/network/variants.gd")
+const NEED_A_GPU := ["shader", "text", "vision"]
 
 var _library := Library.new(Interpreter.new())
 var _script := ScriptExecutor.new(_library)
@@ -31,6 +33,8 @@ func bake_project() -> PackedStringArray:
 	for path in survey.model_files():
 		var model := ModelFile.from_content(survey.content_of(path), BrainRecipe.KINDS)
 		var plans := Result.of() if model.failed else _prediction_plans(model.value)
+		if plans.value and TextRecipe.is_language_model(model.value.architecture):
+			plans = _text_plans(model.value)
 		if plans.failed:
 			problems.append("%s: %s" % [path, plans.error])
 		elif model.value and not model.value.is_policy():
@@ -89,9 +93,15 @@ func _prediction_plans(model: ModelFile) -> Result:
 	return _library.find(Request.prediction(model.architecture))
 
 
+func _text_plans(model: ModelFile) -> Result:
+	return _library.find(Request.text(model.architecture, ""))
+
+
 func _bake_node(node: Node) -> String:
 	var found := _model_of(node)
 	var model: ModelFile = found.value
+	if model and node._family() == "text":
+		return _text_plans(model).error
 	var plans := _prediction_plans(model) if model else found
 	if plans.failed or not model:
 		return plans.error
@@ -178,7 +188,7 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 	var cause := _why_python_is_needed(node)
 	if cause:
 		return cause
-	if not has_renderer and (node.device == "renderer" or node._family() in ["shader", "vision"]):
+	if not has_renderer and (node.device == "renderer" or node._family() in NEED_A_GPU):
 		return "It needs a RenderingDevice, which this platform or renderer lacks."
 	var found := _model_of(node)
 	if found.value and node.get("carry"):
@@ -190,6 +200,8 @@ func _obstacle(node: Node, has_renderer: bool) -> String:
 # `found` gives the node's ModelFile, or null.
 func _obstacle_to_predicting(found: Result, node: Node, has_renderer: bool) -> String:
 	var model: ModelFile = found.value
+	if node._family() == "text":
+		return _text_obstacle(model) if model else found.error
 	var plans := _prediction_plans(model) if model else found
 	if plans.failed:
 		return plans.error
@@ -215,6 +227,13 @@ func _obstacle_to_carrying(request: Request, has_renderer: bool) -> String:
 		return plans.error if plans.failed else "Its model cannot be baked. " + plans.value.problems.run
 	var opened := Result.of() if has_renderer else _script.open_predictor(request)
 	return "Without a RenderingDevice it cannot run. " + opened.error if opened.failed else ""
+
+
+func _text_obstacle(model: ModelFile) -> String:
+	var plans := _text_plans(model)
+	if plans.failed or not plans.value.problems.has_all(TextRecipe.TASKS):
+		return plans.error
+	return "Its model cannot be baked. " + plans.value.problems[TextRecipe.task_of(model.architecture)]
 
 
 static func _why_python_is_needed(node: Node) -> String:

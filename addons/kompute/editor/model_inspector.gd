@@ -1,10 +1,23 @@
 @tool
 extends EditorInspectorPlugin
-## Shows a trained or imported [KomputeModel]'s inputs, outputs, size and layers in the inspector.
+## Shows a trained or imported [KomputeModel]'s inputs, outputs, size and layers in the inspector,
+## and whether it can ship without Python.
 
 const Model := preload("../nodes/model.gd")
+const ShipCheck := preload("ship_check.gd")
+const ShipNotice := preload("ship_notice.gd")
 const MOST_ROWS := 22
 const ROW_HEIGHT := 22.0
+
+var _ship_check: ShipCheck
+# A notice goes when the selection changes, which must not wait for its thread.
+var _threads: Array[Thread] = []
+
+
+func _notification(what: int) -> void:
+	if what == NOTIFICATION_PREDELETE:
+		for thread in _threads:
+			thread.wait_to_finish()
 
 
 func _can_handle(object: Object) -> bool:
@@ -14,6 +27,7 @@ func _can_handle(object: Object) -> bool:
 func _parse_begin(object: Object) -> void:
 	if object.content.is_empty():
 		return
+	add_custom_control(ShipNotice.new(object.content, _start_check))
 	var tree := Tree.new()
 	tree.columns = 2
 	tree.hide_root = true
@@ -23,6 +37,23 @@ func _parse_begin(object: Object) -> void:
 		tree.set_column_clip_content(column, true)
 	add_custom_control(tree)
 	_fill(tree, object)
+
+
+func _start_check(notice: ShipNotice, content: PackedByteArray, may_bake: bool) -> void:
+	_ship_check = _ship_check if _ship_check else ShipCheck.new()
+	for thread: Thread in _threads.duplicate():
+		if not thread.is_alive():
+			thread.wait_to_finish()
+			_threads.erase(thread)
+	_threads.append(Thread.new())
+	_threads[-1].start(_check.bind(_ship_check, content, may_bake, notice.show_answer))
+
+
+static func _check(
+	check: ShipCheck, content: PackedByteArray, may_bake: bool, tell: Callable
+) -> void:
+	# Godot drops a deferred call whose object is gone.
+	tell.call_deferred(check.obstacle(content, may_bake))
 
 
 static func _fill(tree: Tree, model: Model) -> void:

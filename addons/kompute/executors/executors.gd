@@ -19,6 +19,8 @@ var gpu := Scheduler.new(true)
 var cpu := Scheduler.new(false)
 var python := PythonExecutor.new(interpreter, gpu, cpu)
 var has_renderer := RenderingServer.get_rendering_device() != null
+## Whether the game is quitting.
+var is_interrupted := false
 
 var _errors := ErrorLog.new()
 # Going on without Python is worth one warning, and none if the game is quitting.
@@ -98,6 +100,7 @@ func tick() -> void:
 ## Call it at quit, once all work is cancelled, so that no thread goes on waiting.
 func interrupt() -> void:
 	_is_silent = true
+	is_interrupted = true
 	interpreter.abandon_start()
 	gpu.close()
 	cpu.close()

@@ -11,6 +11,8 @@ const BAD_ROWS := ERR_INVALID_DATA
 
 ## Their first axes say nothing, since any number of rows will do.
 var ports: Dictionary[String, Port]
+## A language model's, as kpcore/onnx/operators/text/wrapper.py lists them.
+var limits := {}
 
 
 ## Writes, runs and reads in one go. It gives a [Dictionary] with the flat values of each output,

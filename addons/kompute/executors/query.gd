@@ -26,6 +26,8 @@ var outputs: Dictionary[String, int] = {}
 var state := 0
 ## With none, the caller is blocked, and the work goes ahead of all other.
 var pace: Pace
+## Whether it is one of many in a row, and so keeps to its pace however short it is.
+var is_long_work := false
 
 
 ## Has it decode the model's outputs into "probabilities" or "classes". [param width] counts them,

@@ -48,6 +48,15 @@ static func running(of: Architecture, carry: Dictionary) -> Request:
 	return request
 
 
+## [param task] is "embed" or "generate".
+static func text(of: Architecture, task: String) -> Request:
+	var request := built_in(task)
+	request.architecture = of
+	request.file = {"kind": "text"}
+	request.purpose = "this language model"
+	return request
+
+
 static func training(
 	of: Architecture, plan: String, batch_size: int, frozen: PackedStringArray
 ) -> Request:

@@ -58,3 +58,13 @@ func test_named(file: String):
 	var rows := [{"gold": 900, "weapon": "bow"}, {"gold": 100, "weapon": "axe"}]
 	await learn(rows, ["rich", "poor"])
 	check_equal(network.predict_classes(rows), PackedStringArray(["rich", "poor"]))
+
+
+func test_ship_check():
+	var ship_check: RefCounted = load("res://addons/kompute/editor/ship_check.gd").new()
+	var plain := FileAccess.get_file_as_bytes("res://plain.kpmodel")
+	check_equal(ship_check.obstacle(plain, false).code, ERR_BUSY)
+	check_equal(ship_check.obstacle(plain, true).value, "")
+	check_equal(ship_check.obstacle(plain, false).value, "")
+	var varying := FileAccess.get_file_as_bytes("res://varying.kpmodel")
+	check("NonZero" in ship_check.obstacle(varying, true).value, "it names the node")

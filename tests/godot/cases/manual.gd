@@ -19,6 +19,15 @@ func test_the_first_samples():
 	await frames(1)
 
 
+func test_the_text_samples():
+	var samples: Node = load("res://manual/text.gd").new()
+	add_child(samples)
+	for index in 3:
+		await samples.call("sample_%d" % index)
+	for node in samples.get_children():
+		check_equal(node.get_last_error(), "")
+
+
 func test_the_network_examples():
 	for script in ["example", "moves"]:
 		var example: Node = load("res://manual/%s.gd" % script).new()

@@ -4,6 +4,7 @@ extends "../executor.gd"
 
 const Interpreter := preload("interpreter.gd")
 const Json := preload("../../files/json.gd")
+const PacedPredictor := preload("paced_predictor.gd")
 const PythonPredictor := preload("predictor.gd")
 const PythonSession := preload("session.gd")
 const PythonShader := preload("shader.gd")
@@ -31,11 +32,16 @@ func open_session(request: Request) -> Result:
 
 
 func open_predictor(request: Request) -> Result:
-	var predictor := PythonPredictor.new(_interpreter, request.architecture)
+	var is_text := request.file.kind == "text"
+	var kind: GDScript = PacedPredictor if is_text else PythonPredictor
+	var predictor: PythonPredictor = kind.new(_interpreter, request.architecture)
 	var opened := _interpreter.request("predictors.open", [predictor.handle, _encoded(request)])
 	if opened.failed:
 		return opened
 	predictor.ports = PythonPredictor.Port.all_from(JSON.parse_string(opened.value))
+	if is_text:
+		predictor.scheduler = _gpu
+		predictor.limits = _interpreter.request("predictors.limits", [predictor.handle]).value
 	return Result.of(predictor)
 
 

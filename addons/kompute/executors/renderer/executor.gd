@@ -16,6 +16,7 @@ const Runner := preload("runner.gd")
 const Scheduler := preload("../scheduler.gd")
 const SnapshotPredictor := preload("snapshot_predictor.gd")
 const Viewer := preload("viewer.gd")
+const LIMITS := {"vocabulary": [1, 1 << 24], "max_length": [1, 1 << 24], "per_call": [1, 1 << 24]}
 
 var _scheduler: Scheduler
 var _errors: ErrorLog
@@ -62,7 +63,15 @@ func open_predictor(request: Request) -> Result:
 		return _open_predictor(request, _local_device)
 	var forms := Form.all_in(file.value, request.name)
 	var device := forms if forms.failed else _local_device()
-	return device if device.failed else Result.of(Runner.new(device.value, file.value, forms.value))
+	if device.failed:
+		return device
+	var runner := Runner.new(device.value, file.value, forms.value)
+	if request.file.kind == "text":
+		var limits: Variant = file.value.json("limits/" + request.name)
+		if not Json.fits(limits, LIMITS):
+			return PlanFile.damaged("limits/" + request.name)
+		runner.limits = limits
+	return Result.of(runner)
 
 
 ## Gives a Viewer, which runs a model on textures.

@@ -101,7 +101,8 @@ static func _read(plan: LoadedPlan, job: Job, shapes: Dictionary, query: Query) 
 		if room.size() != maxi(shapes[port].size(), 1) or (shapes[port] + [1])[0] > room[0]:
 			return PlanFile.damaged(plan.key)
 		plan.read(job, port, (shapes[port] + [1])[0], pieces.get_or_add(port, []))
-	var done := job.perform(query.pace if job.cost() > RendererPredictor.SHORT_USEC else null)
+	var is_paced := query.is_long_work or job.cost() > RendererPredictor.SHORT_USEC
+	var done := job.perform(query.pace if is_paced else null)
 	if done.failed:
 		return done
 	var found := {}

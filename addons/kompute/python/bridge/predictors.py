@@ -9,6 +9,8 @@ import copy
 import functools
 import json
 import math
+import time
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -28,6 +30,7 @@ from kpcore.errors import InputError
 from kpcore.graph import decoding
 from kpcore.graph.value import Shape, variable
 from kpcore.linear import predictor as linear
+from kpcore.nn import text
 from kpcore.nn.network import Compressed, Network
 from kpcore.rl.state import State
 from kpcore.runtime import backends
@@ -133,6 +136,24 @@ class ForNetwork(Predictor):
         return {"y": held.predict(rows)}
 
 
+class ForText(ForNetwork):
+    """A language model, wrapped for one task. It also says how long the GPU took."""
+
+    def __init__(self, model: nn.Model, task: str) -> None:
+        wrapped, self.limits = text.model_for(model, task)
+        super().__init__(wrapped)
+        self._warm = weakref.WeakSet[object]()
+
+    def _run(self, held: nn.Model, query: dict[str, Any]) -> dict[str, Array]:
+        start = time.perf_counter()
+        found = super()._run(held, query)
+        seconds, plan = time.perf_counter() - start, held._latest and held._latest.inference
+        # A plan's first run is mostly compiling, which takes none of the GPU's time.
+        counts = plan is not None and plan in self._warm
+        self._warm.update([plan] if plan else [])
+        return found | {"gpu_ms": np.array([1000 * seconds * counts], np.float32)}
+
+
 class ForLogisticRegression(Predictor):
     def __init__(self, features: int, classes: int, device: str) -> None:
         outputs = output_count(classes)
@@ -214,7 +235,9 @@ def open_predictor(handle: int, request: dict[str, Any]) -> str:
     device = request["device"]
     model = opened(request["model"], device)
     predictor: Predictor
-    if isinstance(model, nn.Model):
+    if isinstance(model, nn.Model) and request["name"] in text.TASKS:
+        predictor = ForText(model, request["name"])
+    elif isinstance(model, nn.Model):
         model.precision = request["precision"]
         model.carry = json.loads(request["file"].get("carry", "{}"))
         predictor = ForPlaying(model) if request["name"] == "play" else ForNetwork(model)
@@ -230,6 +253,11 @@ def open_predictor(handle: int, request: dict[str, Any]) -> str:
 def predict(handle: int, *arguments: Any) -> dict[str, Array] | None:
     predictor: Predictor = objects[handle]
     return predictor.predict(*arguments)
+
+
+def limits(handle: int) -> dict[str, int]:
+    predictor: ForText = objects[handle]
+    return predictor.limits._asdict()
 
 
 def _port(role: Role, *shape: int) -> Port:
@@ -249,4 +277,4 @@ def _decoder(program: str) -> Direct:
     return Direct([decoding.programs(variable("y", (1, 1, 2)))[program][program]])
 
 
-OPERATIONS = {"open": open_predictor, "predict": predict}
+OPERATIONS = {"open": open_predictor, "predict": predict, "limits": limits}
