@@ -14,6 +14,7 @@ from kpcore.nn import storage as networks
 from kpcore.rl import storage as policies
 
 FIXTURES = ROOT / "tests" / "fixtures"
+FIRST_PLAN_VERSIONS = {"carry": 4, "text": 4}
 
 
 def test_the_public_names_and_signatures_are_those_listed():
@@ -35,7 +36,8 @@ def test_each_format_has_a_fixture_of_every_version():
     for version in range(1, baked.VERSION + 1):
         files = [path.read_bytes() for path in FIXTURES.glob(f"*-v{version}.kpplan")]
         requests = [baked.Baked.from_bytes(one, "", any_version=True).request for one in files]
-        assert {request["kind"] for request in requests} == _BAKERS.keys()
+        known = {kind for kind in _BAKERS if FIRST_PLAN_VERSIONS.get(kind, 1) <= version}
+        assert {request["kind"] for request in requests} == known
 
 
 def test_godot_and_python_agree_on_the_versions():
