@@ -154,7 +154,9 @@ def alone(proto, inputs):
         yield SimpleNamespace(model=model, data_sets=[([arrays[name] for name in given], [])])
 
 
-def test_any_operator_of_another_domain(seeds, small_limit, tmp_path):
+def test_any_operator_of_another_domain(seeds, small_limit, tmp_path, full):
+    if not full:
+        pytest.skip("It converts a dozen models first. It runs with --full.")
     rows, sk = {"X": normal(3, 4)}, test_scikit_learn
     models = [
         (test_quantized.statically_quantized(tmp_path, "QUInt8", True), {"x": normal(1, 3, 8, 8)})
@@ -167,6 +169,6 @@ def test_any_operator_of_another_domain(seeds, small_limit, tmp_path):
     models += [(onnx.load_from_string(exported(loaded(proto))), rows) for _, proto in fitted]
     found = [case for model in models for case in alone(*model)]
     spoilt_cases = (
-        (seed, spoilt(found[seed % len(found)], random.Random(seed))) for seed in seeds(120, 4000)
+        (seed, spoilt(found[seed % len(found)], random.Random(seed))) for seed in seeds(0, 4000)
     )
     assert min(outcomes(spoilt_cases, use)) > 10

@@ -56,6 +56,7 @@ CLASSIFIERS = {
     "mlp": neural_network.MLPClassifier((8,), max_iter=20, random_state=0),
     "pipeline": make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression()),
 }
+QUICK = dict.fromkeys(["extra", "histogram", "logistic", "ridge", "bayes"], "three integers")
 REGRESSORS = {
     "tree": tree.DecisionTreeRegressor(random_state=0),
     "stump": tree.DecisionTreeRegressor(min_samples_split=999),
@@ -123,13 +124,13 @@ def assert_kind_classifies(kind, targets, device):
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_a_classifier(kind, full):
-    for targets in list(TARGETS)[:4] if full else ("two strings", "three integers"):
+    for targets in list(TARGETS)[:4] if full else [QUICK.get(kind, "two strings")]:
         assert_kind_classifies(kind, targets, "cpu")
 
 
-def test_classifiers_on_each_device(device, full):
+def test_classifiers_on_each_device(quick_device, full):
     for kind in CLASSIFIERS if full else ["boosted"]:
-        assert_kind_classifies(kind, "three strings", device)
+        assert_kind_classifies(kind, "three strings", quick_device)
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
@@ -165,10 +166,10 @@ def with_gaps(rows):
     ],
     ids=["histogram", "imputer"],
 )
-def test_gaps_go_the_way_that_was_learned(estimator, device):
+def test_gaps_go_the_way_that_was_learned(estimator, quick_device):
     fitted, proto = converted(estimator, THREE, with_gaps(X))
-    assert_classifies(fitted, model := loaded(proto, device), with_gaps(UNSEEN))
-    assert model.device_.startswith(device)
+    assert_classifies(fitted, model := loaded(proto, quick_device), with_gaps(UNSEEN))
+    assert model.device_.startswith(quick_device)
 
 
 def attribute(proto, name):
