@@ -146,7 +146,7 @@ def _place(
 def _require_room(outputs: Sequence[Value], backend: Backend, weights: Collection[str]) -> None:
     """If the weights alone are too large, there is no need to try any plan."""
     values = ancestry(outputs)
-    apart = kept_apart(values, weights, backend.target)
+    apart = kept_apart(values, weights)
     sizes = {v.attributes["name"]: v.size for v in values if v.op == "variable"}
     needed = sum(sizes[name] * np.dtype(own.type).itemsize for name, own in apart.items())
     if needed > backend.room:

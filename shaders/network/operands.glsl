@@ -40,8 +40,11 @@ layout(constant_id = 65) const uint GAP_X = 1;
 
 #ifdef WEIGHTS
 // One operand lies in a buffer of its own: the left if this is 0, and the right if it is 1.
-layout(constant_id = 66) const uint STORED = 1;
-#define WEIGHT_ID 67
+#ifndef STORED_ID
+#define STORED_ID 66
+#endif
+layout(constant_id = STORED_ID) const uint STORED = 1;
+#define WEIGHT_ID STORED_ID + 1
 #define SCALES_AT words[4].z
 #define ZEROS_AT words[4].w
 #include "weights.glsl"

@@ -4,11 +4,14 @@
 //
 // variant: SUBGROUPS GROUP=256
 // variant short: SUBGROUPS GROUP=256 SHORT
+// variant weights: SUBGROUPS GROUP=256 WEIGHTS
+// variant weights_short: SUBGROUPS GROUP=256 WEIGHTS SHORT
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
 #define QUADS
+#define STORED_ID 68
 #include "matrices.glsl"
 #include "arena.glsl"
 #include "operands.glsl"

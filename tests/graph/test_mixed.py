@@ -85,6 +85,20 @@ def test_each_tile_sums_float16_operands_in_float32(tile, target, monkeypatch, f
         assert_plan_agrees([a @ b + bias], arrays, "vulkan", 2e-6, precision="mixed")
 
 
+def test_compressed_weights_keep_mixed_precision(target, monkeypatch):
+    monkeypatch.setattr(products, "TILINGS", ())
+    random = np.random.default_rng(0)
+    arrays = {
+        "x": halves(random, 70, 40),
+        "codes": random.integers(-128, 128, (40, 36)).astype(np.int8),
+        "scales": 2.0 ** random.integers(-8, -4, (1, 36)),
+    }
+    x, codes, scales = (variable(name, data.shape) for name, data in arrays.items())
+    outputs = [x @ apply("widen", codes, scales, format="int8", block=(40, 1))]
+    assert kernels(outputs, target) == ["network/product_mixed"]
+    assert_plan_agrees(outputs, arrays, "vulkan", 2e-6, precision="mixed")
+
+
 def test_a_convolution_and_its_gradients(target, monkeypatch):
     monkeypatch.setattr(products, "TILINGS", ())
     random, shapes = np.random.default_rng(0), {"x": (3, 6, 9, 8), "w": (10, 3, 3, 2)}

@@ -31,7 +31,7 @@ def compile_programs(
     values = ancestry(value for ports in programs.values() for value in ports.values())
     read = {value.attributes["name"]: value.shape for value in values if value.op == "variable"}
     fixed = {name for name in read if name.startswith(TENSOR) or name in weights} - written.keys()
-    apart = kept_apart(values, fixed, target)
+    apart = kept_apart(values, fixed)
     for name, shape in (read | written).items():
         if name in apart:
             arena.weights(name, shape, *apart[name])

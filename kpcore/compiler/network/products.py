@@ -138,7 +138,7 @@ def choose(product: Product, target: Target) -> tuple[Tiling, int]:
     """The tiling, and the depth of each part."""
     if not target.runs_shaders:
         return TILINGS[0], product.sizes[3]
-    found = choices(product, [*TILINGS, *(() if product.weights else mixed_tilings(target))])
+    found = choices(product, [*TILINGS, *mixed_tilings(target)])
     return min(found, key=lambda choice: _cost(product, choice[0], choice[1], target))
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from kpcore.compiler.format import Span
 from kpcore.compiler.network.views import View
-from kpcore.compiler.target import Target
 from kpcore.graph.value import Shape, Value
 from kpcore.graph.weights import FORMATS, LARGE, as_matrix
 
@@ -26,15 +25,12 @@ class Storage(NamedTuple):
     """The rows that must stay in one buffer, since they share their scales."""
 
 
-def kept_apart(
-    values: Sequence[Value], weights: Collection[str], target: Target
-) -> dict[str, Storage]:
+def kept_apart(values: Sequence[Value], weights: Collection[str]) -> dict[str, Storage]:
     """The variables that get buffers of their own: all codes, and the large ones of `weights`."""
     sizes = {v.attributes["name"]: v.size for v in values if v.op == "variable"}
     large = {name: size for name, size in sizes.items() if name in weights and size > LARGE}
     codes = [v for v in values if v.op == "widen" and v.inputs[0].op == "variable"]
-    # The kernels for mixed precision read only the arena.
-    shares = sum(large.values()) >= WORTH_SHARING and not target.matrix_side
+    shares = sum(large.values()) >= WORTH_SHARING
     found = dict.fromkeys(large if shares else (), Storage("float32"))
     for value in codes:
         name, rows = value.inputs[0].attributes["name"], value.attributes.get("block", (1, 1))[0]
