@@ -119,7 +119,9 @@ def test_random_shapes_blocks_and_views(device, seeds, monkeypatch):
 @pytest.mark.parametrize(
     ("format", "block"), [("float16", None), ("int8", (70, 1)), ("uint4", (1, 32))]
 )
-def test_a_table_larger_than_a_buffer_is_cut_by_rows(format, block, device):
+def test_a_table_larger_than_a_buffer_is_cut_by_rows(format, block, device, full):
+    if device != "cpu" and not full and format != "uint4":
+        pytest.skip("The software driver takes seconds; --full runs it.")
     make, limits = Maker(), {"buffer_bytes": 60_000}
     table = make.weights(format, (1201, 128), block)
     rows = apply("gather", table, make.given([0, 233, 234, 419, 420, 936, 937, 1200, -3, 2000]))
@@ -130,6 +132,16 @@ def test_a_table_larger_than_a_buffer_is_cut_by_rows(format, block, device):
     assert_plan_agrees(outputs, make.arrays, device, **limits)
     with pytest.raises(OutOfMemoryError, match="needs a buffer"):
         kernels([table + 1], **limits)
+
+
+def test_narrow_layers_between_large_ones_are_still_fused(full):
+    make, limits = Maker(), {"fused_bytes": 32 << 10}
+    y = apply("tanh", make.normal(24, 300) @ make.weights("int8", (300, 64)))
+    y = apply("tanh", y @ make.weights("float16", (64, 32)) / 8) @ make.normal(32, 16)
+    outputs = [y @ make.weights("uint4", (500, 16)).transpose(1, 0)]
+    assert "rows" in kernels(outputs, **limits)
+    if full:
+        assert_plan_agrees(outputs, make.arrays, "vulkan", 1e-4, **limits)
 
 
 def test_the_embedding_of_gpt2_compiles_for_any_device():

@@ -50,7 +50,7 @@ def error_of(found, expected):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_keeps_its_weights_and_gives_onnx_runtimes_numbers(name, device, full):
-    if device != "cpu" and not full and name not in ("dynamic", "4 bits"):
+    if device != "cpu" and not full and name != "dynamic":
         pytest.skip("The software driver takes seconds; --full runs it.")
     proto, inputs = FILES[name]
     model = reopened(loaded(proto), device)
@@ -78,7 +78,9 @@ def test_float32_makes_parameters_of_them(name):
 @pytest.mark.parametrize(
     ("weights", "bits", "error"), [("float16", 16, 1e-3), ("int8", 8.5, 0.02), ("int4", 5.25, 0.2)]
 )
-def test_import_quantises_on_request(weights, bits, error, device):
+def test_import_quantises_on_request(weights, bits, error, device, full):
+    if device != "cpu" and not full and weights != "int4":
+        pytest.skip("The software driver takes seconds; --full runs it.")
     model = reopened(loaded(tied(), weights=weights), device)
     found = model.run(IDS)
     assert 0 < error_of(found["scores"], by_runtime(tied(), IDS)["scores"]) < error
