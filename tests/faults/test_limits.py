@@ -10,6 +10,7 @@ import pytest
 from faults import work
 from faults.plans import assert_in_bounds, dispatches, shader_of
 from nn.kit import flat, normal
+from onnx_kit import loaded, tied
 from support import ROOT
 
 import kpcore
@@ -90,6 +91,8 @@ def plans_for(target):
         recipe = nn.Trainer(model, "cross_entropy", batch_size=batch, clip_norm=1)._recipe
         yield recipe.compile(model._network.structure, target, 3_000_000, ["validate", "check"])
         yield compile_inference([model._network.structure.output_for(batch)], target)
+    quantized = loaded(tied(), weights="int4")._network.structure
+    yield from (compile_inference([quantized.output_for(rows)], target) for rows in (4, 300))
     actions = {"a": rl.Discrete(5), "b": rl.Continuous(2)}
     seeing = rl.Policy({"view": rl.Image((3, 84, 84)), "speed": 1}, actions, memory=64)
     for policy, rows in ((rl.Policy(9, actions), 4096), (seeing, 64)):
