@@ -133,3 +133,15 @@ def test_a_model_without_a_mask_is_given_no_padding():
 def test_a_text_ends_where_the_table_of_positions_does(bounds):
     _, limits = for_task(text_models.encoder(VOCABULARY), "embed", **bounds)
     assert limits.max_length == text_models.POSITIONS
+
+
+@pytest.mark.parametrize("weights", ["float16", "int8", "int4"])
+def test_a_model_with_small_weights_draws_its_likeliest_token(weights):
+    content = io.BytesIO(as_bytes(text_models.decoder(20_000)))
+    model = kpcore.onnx.load(content, "cpu", weights=weights)
+    empty = np.zeros((1, text_models.HEADS, 0, 8), np.float32)
+    inputs = {"input_ids": [[3, 4]], "position_ids": [[0, 1]], "attention_mask": [[1, 1]]}
+    logits = model.run(inputs | {"past_key": empty, "past_value": empty})["logits"]
+    writer = Writer(model, "cpu")
+    assert writer.limits == (20_000, text_models.POSITIONS, 32)
+    assert writer.next([3, 4]) == logits[0, -1].argmax()

@@ -79,7 +79,7 @@ func warm_up() -> Result:
 
 func too_long(what: String, count: int) -> Result:
 	var message := "%s has %d tokens, but the model takes at most %d. Shorten it%s."
-	var cure := ", or raise the bound in the model's import options if the model allows"
+	var cure := ", or raise max_lengths in its import options if it has more positions"
 	return Result.failure(message % [what, count, max_length, cure])
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from kpcore.errors import InputError
 from kpcore.graph.value import Array, Shape
+from kpcore.onnx.operators.compressed import WIDEN
 from kpcore.onnx.operators.program import Port, Program, Step, behind
 from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES, DType
 
@@ -124,6 +125,8 @@ def _token_input(model: Program) -> Port:
 def _tables(model: Program, shapes: Mapping[str, Shape]) -> Iterator[tuple[str, Shape]]:
     """The shape of each table that is looked up, after the name that its indices come from."""
     origins: dict[str, str] = {}
+    widened = (step for step in model.steps if step.op == WIDEN)
+    shapes = {**shapes, **{step.outputs[0]: step.attributes["shape"] for step in widened}}
     for step in model.steps:
         sources = [origins.get(name, name) for name in step.inputs]
         if step.op in _KEEP_VALUES and sources:
