@@ -12,7 +12,7 @@ from benchmarks import timing
 from benchmarks.network_peers import RATE, Convolution, Problem
 from kpcore import nn
 from kpcore.graph.value import Shape
-from kpcore.nn.layers import Layer
+from kpcore.nn.tracing import Layer
 
 NARROW = (64, 64, 64, 8)
 

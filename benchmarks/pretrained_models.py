@@ -113,6 +113,32 @@ def style_transfer(width: int = 128) -> Any:
     return nn.Sequential(*layers, *layer(narrow, 3, 9)[:2])
 
 
+class SqueezeExcite(nn.Sequential):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        narrow = -(-width // 32) * 8
+        squeeze, excite = nn.Conv2d(width, narrow, 1), nn.Conv2d(narrow, width, 1)
+        super().__init__(nn.AdaptiveAvgPool2d(1), squeeze, nn.ReLU(), excite, nn.Hardsigmoid())
+
+    def forward(self, x: Any) -> Any:
+        return x * super().forward(x)
+
+
+def mobilenet_v3_small() -> Any:
+    given, layers = 16, [normalized(3, 16, 3, 2), nn.Hardswish()]
+    early = (3, 16, 16, 2), (3, 72, 24, 2), (3, 88, 24, 1)
+    middle = (5, 96, 40, 2), (5, 240, 40, 1), (5, 240, 40, 1), (5, 120, 48, 1), (5, 144, 48, 1)
+    late = (5, 288, 96, 2), (5, 576, 96, 1), (5, 576, 96, 1)
+    for size, wide, made, stride in (*early, *middle, *late):
+        bend = nn.ReLU if size == 3 else nn.Hardswish
+        block = [normalized(given, wide, 1, 1), bend()] * (wide > given)
+        block += [normalized(wide, wide, size, stride, wide), bend()]
+        block += [SqueezeExcite(wide)] * (made != 24) + [normalized(wide, made, 1, 1)]
+        layers.append((Residual if stride == 1 and given == made else nn.Sequential)(*block))
+        given = made
+    layers += [normalized(given, 576, 1, 1), nn.Hardswish(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    return nn.Sequential(*layers, nn.Linear(576, 1024), nn.Hardswish(), nn.Linear(1024, 1000))
+
+
 def mobilenet_v2(scale: float = 1.0) -> Any:
     def block(given: int, made: int, stride: int, times: int) -> Any:
         wide = given * times

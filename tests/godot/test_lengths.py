@@ -8,10 +8,11 @@ import pytest
 from godot import harness
 from godot.renderer import SMALL_WINDOW, without_python
 from onnx_kit import by_runtime, loaded, model_of, normal
-from pretrained import MINILM, fetched, sentences
+from pretrained import fetched
 from sequence_models import CACHE, COUNTER, attention, recurrent_policy
 
 import kpcore
+from benchmarks.downloads import MINILM, sentences
 from kpcore.bake import bake, bake_project
 from kpcore.bake.project import FOLDER, name_of
 from kpcore.bake.source import architecture

@@ -3,9 +3,10 @@
 import numpy as np
 import onnxruntime
 import pytest
-from pretrained import DISTILGPT2, MINILM, PIPER, SMOLLM2, exported_with_cache, fetched, sentences
+from pretrained import PIPER, SMOLLM2, exported_with_cache, fetched
 
 import kpcore
+from benchmarks.downloads import DISTILGPT2, MINILM, sentences
 
 PROMPT = [464, 3139, 286, 4881, 318]
 

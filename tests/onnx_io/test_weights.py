@@ -23,6 +23,7 @@ from onnx_kit import (
 )
 
 import kpcore
+from benchmarks.downloads import DISTILGPT2
 from kpcore import nn
 from kpcore.errors import InputError, ModelFileError
 from kpcore.graph.weights import widen
@@ -181,8 +182,8 @@ def test_a_sum_of_integers_stays_exact_unless_it_is_cast(device):
 def test_the_perplexity_of_distilgpt2_in_each_format(full):
     if not full:
         pytest.skip("It takes a minute, and a download; --full runs it.")
-    path = pretrained.exported_with_cache(pretrained.DISTILGPT2)
-    vocabulary = pretrained.fetched(pretrained.DISTILGPT2, "tokenizer.json")
+    path = pretrained.exported_with_cache(DISTILGPT2)
+    vocabulary = pretrained.fetched(DISTILGPT2, "tokenizer.json")
     tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(vocabulary)
     ids = np.array([tokenizer.encode(" ".join(topics["objects"].split())).ids[:512]])
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "position_ids": [range(ids.size)]}
