@@ -32,8 +32,8 @@ def _noise(key: Array, position: Array) -> Array:
 
 
 def _sigmoid(a: Array) -> Array:
-    small = np.exp(-np.abs(a))
-    return np.asarray(np.where(a < 0, small, 1) / (1 + small))
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-a)))
 
 
 # erf(x) is tanh(x * p(x * x)) to within 1e-7 of itself. These are p's, the highest power first.
@@ -47,10 +47,13 @@ def _erf(a: Array) -> Array:
     if a.dtype == np.float64:
         return np.asarray(np.frompyfunc(math.erf, 1, 1)(a), np.float64)
     square = np.square(np.clip(a, -5, 5))
-    factor = square * _ERF[0] + _ERF[1]
-    for coefficient in _ERF[2:]:
-        factor = factor * square + coefficient
-    return np.asarray(np.tanh(a * factor))
+    factor = square * _ERF[0]
+    for coefficient in _ERF[1:-1]:
+        factor += coefficient
+        factor *= square
+    factor += _ERF[-1]
+    factor *= a
+    return np.asarray(np.tanh(factor))
 
 
 def _divide_gradient(g: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:

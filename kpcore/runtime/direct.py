@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -11,16 +11,20 @@ import numpy as np
 
 from kpcore.graph.lengths import Lengths, has_free
 from kpcore.graph.value import OPERATORS, Array, Value, ancestry
+from kpcore.runtime.shortcuts import Clip, with_shortcuts
 from kpcore.runtime.widening import without_widening
 
 WIDE = 32
+"""Narrower rows are not worth the longer call that writing in place takes."""
+_FRESH = {"map", "product", "reduce", "gather", "concatenate"}
+"""The kinds of operator whose results share memory with nothing."""
 
 
 class Direct:
     """It does not check shapes, so a graph that fits any number of rows takes any number."""
 
     def __init__(self, outputs: Sequence[Value]) -> None:
-        outputs = without_widening(outputs)
+        outputs = with_shortcuts(without_widening(outputs))
         order = ancestry(outputs)
         last = {source: value for value in order for source in value.inputs}
         leaves = [value for value in order if not value.inputs]
@@ -33,7 +37,7 @@ class Direct:
         self._steps: list[tuple[Callable[..., Array], int | None, int | None, int]] = []
         # A result takes the place of one that is spent, which frees that one's memory.
         spent: list[int] = []
-        reusing = _reusing(order, outputs)
+        overwritten = _overwritten(order, outputs)
         for value in (value for value in order if value.inputs):
             done = {item for item in value.inputs if item.inputs and last[item] is value}
             spent += [places[item] for item in done.difference(outputs)]
@@ -42,7 +46,8 @@ class Direct:
                 self._start.append(None)
             places[value] = spent.pop()
             function, *operands = _call(value, [places[item] for item in value.inputs])
-            function = _in_place(function, len(value.inputs)) if value in reusing else function
+            if value in overwritten:
+                function = _in_place(function, len(value.inputs), overwritten[value])
             self._steps.append((function, operands[0], operands[1], places[value]))
         self._outputs = [places[value] for value in outputs]
 
@@ -79,27 +84,53 @@ def _biases(order: Sequence[Value], outputs: Sequence[Value]) -> set[Value]:
     return vectors
 
 
-def _reusing(order: Sequence[Value], outputs: Sequence[Value]) -> set[Value]:
-    """The biases and activations after a product, which can overwrite what only they read.
+def _overwritten(order: Sequence[Value], outputs: Sequence[Value]) -> dict[Value, int]:
+    """The elementwise operators that can write over an operand, each with that one's position.
 
-    For many rows, finding fresh memory takes as long as the arithmetic.
+    For a large tensor, finding fresh memory takes as long as the arithmetic.
     """
-    uses = Counter([*outputs, *(source for value in order for source in value.inputs)])
-    found: set[Value] = set()
+    # A view shares its owner's memory, which is needed until the last reader of any of them.
+    owners: dict[Value, Value] = {}
+    last_reader: dict[Value, Value | None] = {}
+    writable: set[Value] = set()
     for value in order:
-        if value.inputs and isinstance(OPERATORS[value.op].reference, np.ufunc):
-            first, *others = value.inputs
-            is_own = uses[first] == 1 and (first.op == "matmul" or first in found)
-            are_biases = all(o.shape == first.shape[-1:] and not o.inputs for o in others)
-            if is_own and are_biases and first.shape[-1] >= WIDE:
-                found.add(value)
-    return found
+        kind = OPERATORS[value.op].kernel if value.inputs else ""
+        owners[value] = owners[value.inputs[0]] if kind == "view" else value
+        last_reader |= {owners[source]: value for source in value.inputs}
+        is_whole_view = value.op in ("reshape", "transpose") and value.inputs[0] in writable
+        if value.shape and (kind in _FRESH or is_whole_view):
+            writable.add(value)
+    last_reader |= {owners[value]: None for value in outputs}
+    return {
+        value: position
+        for value in filter(_takes_out, order)
+        for position, source in reversed(list(enumerate(value.inputs)))
+        if source in writable
+        and last_reader[owners[source]] is value
+        and source.shape == value.shape
+    }
 
 
-def _in_place(function: Callable[..., Array], operands: int) -> Callable[..., Array]:
+def _takes_out(value: Value) -> bool:
+    if not value.inputs or OPERATORS[value.op].kernel != "map":
+        return False
+    function = value.attributes.get("function", OPERATORS[value.op].reference)
+    is_wide = has_free(value.shape[1:]) or math.prod(value.shape[1:]) >= WIDE
+    return is_wide and isinstance(function, np.ufunc | Clip)
+
+
+def _in_place(function: Callable[..., Array], operands: int, position: int) -> Callable[..., Array]:
     if operands == 1:
         return lambda a: function(a, out=a)
-    return lambda a, b: function(a, b, out=a)
+
+    def binary(a: Array, b: Array) -> Array:
+        try:
+            return function(a, b, out=b if position else a)
+        except ValueError:
+            # The graph was made for one row, and only the other operand has more.
+            return function(a, b)
+
+    return binary
 
 
 def _call(value: Value, places: list[int]) -> tuple[Callable[..., Array], int | None, int | None]:

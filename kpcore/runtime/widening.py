@@ -10,11 +10,13 @@ import numpy as np
 
 from kpcore.compiler.sizes import clamp
 from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
-from kpcore.graph.weights import as_matrix, block_counts, dequantized, unpacked
+from kpcore.graph.weights import FORMATS, as_matrix, block_counts, dequantized, unpacked
+from kpcore.runtime import row_products
 
-SMALLEST_PIECE, LARGEST_PIECE = 1 << 17, 1 << 21
+SMALLEST_PIECE, LARGEST_PIECE = 1 << 18, 1 << 21
 """Weights widened at once. The first stays in the cache. Many rows do better with more."""
 PIECE_A_ROW = 1 << 13
+SHORTEST_RUN = 8
 
 
 class _Matrix(NamedTuple):
@@ -27,6 +29,14 @@ class _Matrix(NamedTuple):
     def rows(self, chosen: Array | slice, codes: Array, factors: Sequence[Array]) -> Array:
         values = _as_floats(codes.reshape(len(codes), -1)[chosen], self.format)
         return dequantized(values, [self._grid(f, chosen) for f in factors], (1, self.block[1]))
+
+    def by_run(self, factors: Sequence[Array]) -> list[Array]:
+        """The factors as matrices, if the blocks cut each row into equal runs. Otherwise none."""
+        (rows, columns), (down, run) = self.shape, self.block
+        if down > 1 or not SHORTEST_RUN <= run < columns or columns % run or run % 2:
+            return []
+        grids = (factor.reshape(rows if factor.size > 1 else 1, -1) for factor in factors)
+        return [np.broadcast_to(grid, (rows, columns // run)) for grid in grids]
 
     def _grid(self, factor: Array, chosen: Array | slice) -> Array:
         down = block_counts(self.shape, self.block)[0] if factor.size > 1 else 1
@@ -88,6 +98,12 @@ def _product(matrix: _Matrix, is_turned: bool, x: Array, codes: Array, *factors:
     rows, columns = matrix.shape
     count = max(1, clamp(PIECE_A_ROW * len(x), SMALLEST_PIECE, LARGEST_PIECE) // columns)
     pieces = [slice(top, top + count) for top in range(0, rows, count)]
+    if len(x) == 1 and x.dtype == np.float32 and codes.flags.c_contiguous:
+        given = x[0], codes.reshape(rows, -1), pieces, is_turned
+        if codes.dtype == np.float16 and not factors and columns % 2 == 0:
+            return row_products.of_float16(*given)[None]
+        if codes.itemsize == 1 and (grids := matrix.by_run(factors)):
+            return row_products.of_runs(*given, FORMATS[matrix.format].packed, *grids)[None]
     if is_turned:
         turned = np.empty((rows, len(x)), np.float32)
         for piece in pieces:

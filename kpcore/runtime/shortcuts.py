@@ -1,0 +1,62 @@
+"""Rewrites a graph so that numpy computes the same numbers in fewer or quicker calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kpcore.graph.lengths import has_free
+from kpcore.graph.value import Array, Value, ancestry
+
+
+class Clip(NamedTuple):
+    """On a large tensor it is three times as fast as `maximum` or `minimum` with one number."""
+
+    low: np.float32
+    high: np.float32
+
+    def __call__(self, a: Array, out: Array | None = None) -> Array:
+        return a.clip(self.low, self.high, out)
+
+
+def with_shortcuts(outputs: Sequence[Value]) -> list[Value]:
+    """A value that has a `function` among its attributes is computed by that."""
+    copies: dict[Value, Value] = {}
+    for value in ancestry(outputs):
+        own = Value(value.op, value.shape, tuple(copies[i] for i in value.inputs), value.attributes)
+        if own.op == "reshape":
+            own = _reshape(own)
+        elif own.op in ("relu", "maximum", "minimum") and len(own.shape) > 2:
+            # Matrices are left alone, since for one agent's row the longer call would cost more.
+            own = _clipped(own)
+        copies[value] = own
+    return [copies[value] for value in outputs]
+
+
+def _reshape(value: Value) -> Value:
+    """Only the last of several in a row matters, and numpy can work out one free length itself."""
+    (source,), shape = value.inputs, value.attributes["shape"]
+    if sum(has_free(n) or n == -1 for n in shape) == 1:
+        shape = tuple(-1 if has_free(n) else n for n in shape)
+    inputs = source.inputs if source.op == "reshape" else value.inputs
+    return replace(value, inputs=inputs, attributes={"shape": shape})
+
+
+def _clipped(value: Value) -> Value:
+    source, *others = value.inputs
+    if any(other.op != "constant" or other.shape for other in others):
+        return value
+    bound = np.float32(others[0].attributes["data"] if others else 0)
+    clip = Clip(np.float32(-math.inf), np.float32(math.inf))
+    if value.op == "minimum":
+        earlier = source.attributes.get("function")
+        if isinstance(earlier, Clip) and source.op != "minimum":
+            source, clip = source.inputs[0], earlier
+        clip = clip._replace(high=bound)
+    else:
+        clip = clip._replace(low=bound)
+    return replace(value, inputs=(source,), attributes={"function": clip})
