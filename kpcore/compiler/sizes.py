@@ -22,9 +22,9 @@ def clamp(value: int, lowest: int, highest: int) -> int:
 
 
 def first_gap(taken: Iterable[tuple[int, int]], size: int, start: int, alignment: int = 1) -> int:
-    """The first place from `start` with room for `size`. `taken` are starts and sizes."""
+    """The first room for `size` from `start`. `taken` are starts and sizes, which may overlap."""
     for offset, length in sorted(taken):
         if offset - start >= size:
             break
-        start = round_up(offset + length, alignment)
+        start = max(start, round_up(offset + length, alignment))
     return start

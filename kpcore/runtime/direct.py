@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -136,6 +137,8 @@ def _in_place(function: Callable[..., Array], operands: int, position: int) -> C
 def _call(value: Value, places: list[int]) -> tuple[Callable[..., Array], int | None, int | None]:
     """A function and the places of its one or two arguments. With neither, it takes all places."""
     function = OPERATORS[value.op].reference
+    if value.op == "reshape" and has_free(shape := value.attributes["shape"]):
+        return lambda known: known[places[0]].reshape(known[-1].shape(shape)), None, None
     if has_free(*value.attributes.values()):
 
         def with_lengths(known: list[Any]) -> Array:
@@ -147,6 +150,8 @@ def _call(value: Value, places: list[int]) -> tuple[Callable[..., Array], int | 
         function = value.attributes["function"]
     elif value.op == "matmul" and len(value.shape) == 2:
         function = np.ndarray.dot  # It takes half as long to call.
+    elif value.op in ("reshape", "transpose"):
+        function = methodcaller(value.op, *value.attributes.values())
     elif value.attributes:
         function = partial(function, **value.attributes)
     if len(places) > 2:

@@ -12,6 +12,8 @@ import numpy as np
 from kpcore.graph.lengths import has_free
 from kpcore.graph.value import Array, Value, ancestry
 
+LARGE_ROW = 4096
+
 
 class Clip(NamedTuple):
     """On a large tensor it is three times as fast as `maximum` or `minimum` with one number."""
@@ -30,8 +32,7 @@ def with_shortcuts(outputs: Sequence[Value]) -> list[Value]:
         own = Value(value.op, value.shape, tuple(copies[i] for i in value.inputs), value.attributes)
         if own.op == "reshape":
             own = _reshape(own)
-        elif own.op in ("relu", "maximum", "minimum") and len(own.shape) > 2:
-            # Matrices are left alone, since for one agent's row the longer call would cost more.
+        elif own.op in ("relu", "maximum", "minimum") and _has_large_rows(own):
             own = _clipped(own)
         copies[value] = own
     return [copies[value] for value in outputs]
@@ -44,6 +45,11 @@ def _reshape(value: Value) -> Value:
         shape = tuple(-1 if has_free(n) else n for n in shape)
     inputs = source.inputs if source.op == "reshape" else value.inputs
     return replace(value, inputs=inputs, attributes={"shape": shape})
+
+
+def _has_large_rows(value: Value) -> bool:
+    """On a small tensor, the longer call of `clip` would cost more than it saves."""
+    return has_free(row := value.shape[1:]) or math.prod(row) >= LARGE_ROW
 
 
 def _clipped(value: Value) -> Value:

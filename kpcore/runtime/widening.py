@@ -15,7 +15,7 @@ from kpcore.runtime import row_products
 
 SMALLEST_PIECE, LARGEST_PIECE = 1 << 18, 1 << 21
 """Weights widened at once. The first stays in the cache. Many rows do better with more."""
-PIECE_A_ROW = 1 << 13
+PIECE_A_ROW = 1 << 17
 SHORTEST_RUN = 8
 
 

@@ -8,6 +8,7 @@ import pytest
 from kpcore.graph.convolving import convolve
 from kpcore.graph.lengths import Lengths, free
 from kpcore.graph.value import apply, evaluate, variable
+from kpcore.runtime import shortcuts
 from kpcore.runtime.direct import Direct
 
 
@@ -41,7 +42,8 @@ def test_convolutions_in_either_order_of_memory(filters, groups):
         np.testing.assert_allclose(found, by_definition(x, w, **steps), atol=1e-5)
 
 
-def test_writing_in_place_spoils_no_view_input_or_output():
+def test_writing_in_place_spoils_no_view_input_or_output(monkeypatch):
+    monkeypatch.setattr(shortcuts, "LARGE_ROW", 1)
     for seed in range(200):
         random = np.random.default_rng(seed)
         values = [variable("x", (2, 6, 6)), variable("row", (2, 1, 6)) * variable("x", (2, 6, 6))]

@@ -15,11 +15,12 @@ import numpy as np
 from kpcore.compiler.format import Contents, Dispatch
 from kpcore.compiler.network.kernels import ARENA, Launch
 from kpcore.compiler.network.lowering import lower
+from kpcore.compiler.network.scratch import end_of, packed
 from kpcore.compiler.network.splitting import split
 from kpcore.compiler.network.views import Block, View
 from kpcore.compiler.network.weights import Weights
 from kpcore.compiler.ports import TYPES, Place, Port, Role
-from kpcore.compiler.sizes import first_gap, round_up
+from kpcore.compiler.sizes import round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph.value import Array, Shape, Value, ancestry, variable
@@ -121,13 +122,15 @@ class Arena:
             for launch in wave
             for view in (*launch.sources, *launch.writes)
         }
-        live: list[Block] = []
+        lives: dict[Block, range] = {}
         for index, wave in enumerate(waves):
-            live = [block for block in live if last[block] >= index]
-            for view in (view for launch in wave for view in launch.writes):
-                if view.block.offset is None:
-                    view.block.offset = self._place(live, view.block.size)
-                    live.append(view.block)
+            for block in (view.block for launch in wave for view in launch.writes):
+                if block.offset is None:
+                    lives.setdefault(block, range(index, last[block] + 1))
+        offsets = packed(lives, ALIGNMENT)
+        self._grow(self._lasting + end_of(offsets))
+        for block, offset in offsets.items():
+            block.offset = self._lasting + offset
         return [launch for wave in waves for launch in wave]
 
     def _hold(self, data: Array) -> View:
@@ -135,12 +138,6 @@ class Arena:
         if key not in self._held:
             self._held[key] = self.reserve(data.shape).block
         return View.dense(data.shape, self._held[key])
-
-    def _place(self, live: Sequence[Block], size: int) -> int:
-        taken = [(block.offset or 0, block.size) for block in live]
-        start = first_gap(taken, size, self._lasting, ALIGNMENT)
-        self._grow(start + size)
-        return start
 
     def _grow(self, size: int) -> None:
         self._size = max(self._size, size)
