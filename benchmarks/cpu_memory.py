@@ -12,6 +12,7 @@ LENGTHS = range(12, 129, 4)
 
 def main(path: str) -> None:
     model = kpcore.onnx.load(path, "cpu") if path.endswith(".onnx") else kpcore.load(path, "cpu")
+    assert isinstance(model, kpcore.nn.Model)
     for length in LENGTHS:
         model.run(sentences(1, length))
     # getrusage would also count the process that started this one.

@@ -13,9 +13,9 @@ from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
 from kpcore.graph.weights import FORMATS, as_matrix, block_counts, dequantized, unpacked
 from kpcore.runtime import row_products
 
-SMALLEST_PIECE, LARGEST_PIECE = 1 << 18, 1 << 21
+SMALLEST_PIECE, LARGEST_PIECE = 1 << 17, 1 << 21
 """Weights widened at once. The first stays in the cache. Many rows do better with more."""
-PIECE_A_ROW = 1 << 17
+PIECE_A_ROW = 1 << 15
 SHORTEST_RUN = 8
 
 
@@ -29,6 +29,11 @@ class _Matrix(NamedTuple):
     def rows(self, chosen: Array | slice, codes: Array, factors: Sequence[Array]) -> Array:
         values = _as_floats(codes.reshape(len(codes), -1)[chosen], self.format)
         return dequantized(values, [self._grid(f, chosen) for f in factors], (1, self.block[1]))
+
+    def pieces(self, weights: int) -> list[slice]:
+        """Slices of its rows, each with about this many weights."""
+        count = max(1, weights // self.shape[1])
+        return [slice(top, top + count) for top in range(0, self.shape[0], count)]
 
     def by_run(self, factors: Sequence[Array]) -> list[Array]:
         """The factors as matrices, if the blocks cut each row into equal runs. Otherwise none."""
@@ -96,14 +101,14 @@ def _gather(matrix: _Matrix, row: Shape, indices: Array, codes: Array, *factors:
 
 def _product(matrix: _Matrix, is_turned: bool, x: Array, codes: Array, *factors: Array) -> Array:
     rows, columns = matrix.shape
-    count = max(1, clamp(PIECE_A_ROW * len(x), SMALLEST_PIECE, LARGEST_PIECE) // columns)
-    pieces = [slice(top, top + count) for top in range(0, rows, count)]
     if len(x) == 1 and x.dtype == np.float32 and codes.flags.c_contiguous:
-        given = x[0], codes.reshape(rows, -1), pieces, is_turned
+        # These make no other array of a piece's size, so twice as many weights fit the cache.
+        given = x[0], codes.reshape(rows, -1), matrix.pieces(2 * SMALLEST_PIECE), is_turned
         if codes.dtype == np.float16 and not factors and columns % 2 == 0:
             return row_products.of_float16(*given)[None]
         if codes.itemsize == 1 and (grids := matrix.by_run(factors)):
             return row_products.of_runs(*given, FORMATS[matrix.format].packed, *grids)[None]
+    pieces = matrix.pieces(clamp(PIECE_A_ROW * len(x), SMALLEST_PIECE, LARGEST_PIECE))
     if is_turned:
         turned = np.empty((rows, len(x)), np.float32)
         for piece in pieces:
