@@ -46,7 +46,8 @@ class BakedRun:
         ports, weights = session.plan.ports, model._network.weights
         padded = {f"in/{name}": _padded(x, ports[f"in/{name}"].shape) for name, x in inputs.items()}
         numbers = {name: np.float32(_value(own, lengths)) for name, own in form["lengths"].items()}
-        given = {**{TENSOR + name: data for name, data in weights.items()}, **padded, **numbers}
+        given: dict[str, Any] = {TENSOR + name: data for name, data in weights.items()}
+        given |= padded | numbers
         session.write({name: data for name, data in given.items() if name in ports})
         self._sent = [x for name, x in padded.items() if name[3:] not in carry.values()]
         names = [*(name for name in padded if name[3:] not in carry.values()), "out/y"]

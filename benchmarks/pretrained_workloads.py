@@ -49,7 +49,10 @@ class Workload:
 
     @cached_property
     def onnx(self) -> bytes:
-        names = {"input_names": [*self.profiled], "output_names": ["y", *self.carry]}
+        names: dict[str, Any] = {
+            "input_names": [*self.profiled],
+            "output_names": ["y", *self.carry],
+        }
         return to_onnx(
             self.network, self._tensors, dynamic_axes=self.free, opset_version=17, **names
         )

@@ -46,3 +46,14 @@ def recurrent_policy():
     }"""
     weights = {"w": normal(1, 12, 3), "r": normal(1, 12, 4), "head": normal(4, 2)}
     return model_of(text, zero=np.int64([0]), **weights)
+
+
+def self_attention():
+    text = """(float[n, 6, 8] x) => (float[n, 6, 8] y) {
+        turned = Transpose<perm = [0, 2, 1]>(x)
+        scores = MatMul(x, turned)
+        shares = Softmax(scores)
+        mixed = MatMul(shares, x)
+        y = LayerNormalization(mixed, weight)
+    }"""
+    return model_of(text, weight=normal(8))

@@ -124,13 +124,20 @@ class FreeGraph:
         outputs = dict(zip(self.outputs, padding.of([*self.outputs.values()]), strict=True))
         (inexact,) = padding.of([self.inexact]) if self.inexact else [None]
         state = {name: outputs.pop(output) for output, name in self.carry.items()}
-        for name, new in state.items() if inexact else ():
-            # A call that cannot be trusted leaves the state as it was.
-            flag, old = inexact.reshape(), variable(name, new.shape)  # type: ignore[union-attr]
-            state[name] = apply("mask", old, flag) + apply("mask", new, apply("equal", flag, 0))
+        for output, name in self.carry.items():
+            # A call that cannot be trusted leaves the state as it was. Appending to it does too.
+            if inexact and not _appends(self.outputs[output], name):
+                flag, old = inexact.reshape(), variable(name, state[name].shape)
+                state[name] = apply("mask", old, flag) + apply(
+                    "mask", state[name], apply("equal", flag, 0)
+                )
         inputs = {name: padding.shape(shape) for name, shape in self.inputs.items()}
         return PaddedGraph(inputs, outputs, inexact, state)
 
     @property
     def _lengths(self) -> list[int]:
         return list(dict.fromkeys(n for shape in self.inputs.values() for n in shape))
+
+
+def _appends(value: Value, name: str) -> bool:
+    return value.op == "concatenate" and value.inputs[0].attributes.get("name") == name

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from kpcore.compiler.format import Plan
-from kpcore.compiler.network.inference import compile_inference
+from kpcore.compiler.network.inference import compile_inference, output_port
 from kpcore.compiler.network.placement import Cutter, Stage, name_of
 from kpcore.compiler.network.weights import kept_apart
 from kpcore.compiler.target import Target
@@ -37,7 +37,6 @@ class Inference:
     ) -> None:
         names, count = tuple(map(name_of, outputs)), len(outputs) - len(carried)
         self._names = names[:count]
-        # Only a graph that is in one piece on a GPU can keep them there.
         self._passed = dict(zip(carried, names[count:], strict=True))
         self._state: dict[str, Array] = {}
         self._rows = outputs[0].shape[0] if outputs[0].shape else 1
@@ -46,15 +45,16 @@ class Inference:
         """The device that first needs each variable."""
         self.devices: list[str] = []
         """Where it runs, in order."""
-        for place, stage, plan in _place(outputs, backend, weights):
-            is_whole = not self._stages and {*stage.names} == {*names}
-            kept = self._passed if plan and is_whole and len(stage.names) == len(names) else {}
-            self._passed = {} if kept else self._passed
-            indices = {name: stage.names.index(source) for name, source in kept.items()}
-            runner = (
-                Resident(stage.outputs, plan, place, indices) if plan else Direct(stage.outputs)
-            )
-            self._stages.append((runner, tuple(n for n in stage.names if n not in kept.values())))
+        # Only a graph that is in one piece on a GPU can keep its state there.
+        kept = {source: name for name, source in self._passed.items()}
+        kept = kept if len({*names}) == len(names) else {}
+        for place, stage, plan in _place(outputs, backend, weights, kept):
+            runner = Resident(stage.outputs, plan, place) if plan else Direct(stage.outputs)
+            given = [
+                n for i, n in enumerate(stage.names) if not plan or output_port(i) in plan.ports
+            ]
+            self._passed = self._passed if len(given) == len(stage.names) else {}
+            self._stages.append((runner, tuple(given)))
             self.devices += [place.id] * (place.id not in self.devices)
             for value in ancestry(stage.outputs):
                 if value.op == "variable":
@@ -117,7 +117,7 @@ def _padded(rows: Array, count: int) -> Array:
 
 
 def _place(
-    outputs: Sequence[Value], backend: Backend, weights: Collection[str]
+    outputs: Sequence[Value], backend: Backend, weights: Collection[str], carried: Mapping[str, str]
 ) -> Iterator[tuple[Backend, Stage, Plan | None]]:
     """Fill each device in turn. One device takes several stages if it has more than one buffer."""
     if backend.adapter and not backend.overflow:
@@ -131,9 +131,12 @@ def _place(
         room = place.room
         while not cutter.done:
             target = replace(place.target, buffer_bytes=min(place.target.buffer_bytes, room))
-            if not (taken := cutter.take(partial(_plan_if_it_fits, target, room, weights))):
+            if not (
+                taken := cutter.take(partial(_plan_if_it_fits, target, room, weights, carried))
+            ):
                 break
             yield place, *taken
+            carried = {}
             room -= sum(taken[1].buffers.values())
     if not cutter.done:
         raise OutOfMemoryError(
@@ -158,10 +161,11 @@ def _require_room(outputs: Sequence[Value], backend: Backend, weights: Collectio
 
 
 def _plan_if_it_fits(
-    target: Target, room: int, weights: Collection[str], stage: Stage
+    target: Target, room: int, weights: Collection[str], carried: Mapping[str, str], stage: Stage
 ) -> Plan | None:
+    own = {index: carried[name] for index, name in enumerate(stage.names) if name in carried}
     try:
-        plan = compile_inference(stage.outputs, target, weights)
+        plan = compile_inference(stage.outputs, target, weights, own if stage.is_last else {})
     except OutOfMemoryError:
         return None
     return plan if sum(plan.buffers.values()) <= room else None

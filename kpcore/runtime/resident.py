@@ -40,19 +40,13 @@ class _Lane:
 
 
 class Resident:
-    """`carried` names variables, each with the index of the output that is its next value.
+    """It fetches the outputs that have ports of their own. The rest are carried."""
 
-    Those outputs stay on the device.
-    """
-
-    def __init__(
-        self, outputs: Sequence[Value], plan: Plan, backend: Backend, carried: Mapping[str, int]
-    ) -> None:
+    def __init__(self, outputs: Sequence[Value], plan: Plan, backend: Backend) -> None:
         self._plan = plan
         self._backend, self._executor = backend, backend.load_on_gpu(plan, shares=True)
-        self._fetched = [index for index in range(len(outputs)) if index not in carried.values()]
+        self._fetched = [index for index in range(len(outputs)) if output_port(index) in plan.ports]
         self._results = [outputs[index].shape for index in self._fetched]
-        self._carried = carried
         self._shapes = {
             value.attributes["name"]: value.shape
             for value in ancestry(outputs)
@@ -135,11 +129,6 @@ class Resident:
     def _offset(self, port: str) -> int:
         return self._plan.ports[port].places[0].offset
 
-    def _moves(self) -> Iterator[tuple[Span, int]]:
-        for name, index in self._carried.items():
-            start, size = self._offset(output_port(index)), 4 * math.prod(self._shapes[name])
-            yield Span(ARENA, start, start + size, writes=False), self._offset(name)
-
     def _lane(self, index: int, inputs: Collection[str]) -> _Lane:
         key = (index, *inputs)
         if key not in self._lanes:
@@ -150,7 +139,7 @@ class Resident:
                 Span(ARENA, offset, offset + 4 * math.prod(shape), writes=place < len(names))
                 for place, (offset, shape) in enumerate(zip(offsets, shapes, strict=True))
             ]
-            batch, windows = self._executor.round_trip("predict", spans, list(self._moves()))
+            batch, windows = self._executor.round_trip("predict", spans)
             views = list(map(_floats, windows, shapes))
             self._lanes[key] = _Lane(
                 batch, dict(zip(names, views, strict=False)), views[len(names) :]

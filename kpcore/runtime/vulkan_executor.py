@@ -80,12 +80,11 @@ class VulkanExecutor:
         self._repeat(program, index, repeats)
 
     def round_trip(
-        self, program: str, spans: Sequence[Span], moves: Sequence[tuple[Span, int]] = ()
+        self, program: str, spans: Sequence[Span]
     ) -> tuple[Batch, list[NDArray[np.uint8]]]:
         """One submission that sends the spans that it `writes`, runs, and fetches the rest.
 
-        It ends by copying each span of `moves` to another offset in its buffer. It also gives the
-        host's copy of each of `spans`, which is valid only while the batch lives.
+        Also gives the host's copy of each span, which is valid only while the batch lives.
         """
         # The host writes to the device's memory quickly, where it can, but reads its own faster.
         hosts = [
@@ -100,8 +99,6 @@ class VulkanExecutor:
         for span, host in zip(spans, hosts, strict=True):
             if not span.writes:
                 recording.copy(self._buffers[span.buffer], host, host.size, span.start, 0)
-        for (name, start, end, _), offset in moves:
-            recording.copy(self._buffers[name], self._buffers[name], end - start, start, offset)
         return self._stream.batch([recording.end()]), [host.mapped() for host in hosts]
 
     def _bind_all(self) -> None:

@@ -1,9 +1,8 @@
-// Multiplies a few rows by a matrix of weights, and applies a chain to the results. It reads each
-// weight once, with no tiles, so its pace is that of memory. operands.glsl says where all lies.
+// Multiplies a few rows by a matrix of weights, and applies a chain to the results. It has no tiles
+// in shared memory, so many loads are in flight at once. operands.glsl says where all lies.
 //
-// A workgroup has WIDE teams, whose HIGH lanes share out the depth. A team takes one column if the
-// weights run along the depth, and otherwise four. Neighbouring invocations read neighbouring
-// quads either way. There are DOWN rows.
+// A workgroup takes DOWN rows, and has WIDE teams that each take four columns. A team's HIGH lanes
+// share out the depth in blocks of 4 by 4 weights, and each asks for ALONG blocks at a time.
 //
 // variant:
 // variant short: SHORT
@@ -16,46 +15,55 @@
 #include "arena.glsl"
 #include "operands.glsl"
 
-#define MOST_ROWS 4
-// The loads that a lane has in flight.
-#define TOGETHER 4
+// The lanes' sums become one in two rounds, by way of PARTS for each quad of results.
+const uint CELLS = DOWN * WIDE, PARTS = GROUP / CELLS > 8 ? 8 : GROUP / CELLS;
 
-shared vec4 partials[MOST_ROWS * GROUP];
+shared vec4 partials[DOWN * GROUP];
 
 void main() {
+    // Neighbouring invocations read neighbouring weights.
     uint lane = RIGHT_ALONG_DEPTH ? LOCAL % HIGH : LOCAL / WIDE;
     uint team = RIGHT_ALONG_DEPTH ? LOCAL / HIGH : LOCAL % WIDE;
-    uint each = RIGHT_ALONG_DEPTH ? 1 : 4, stride = HIGH * 4 / each, side = WORKGROUP * WIDE * each;
-    vec4 sums[MOST_ROWS];
+    uint down = (rows + DOWN - 1) / DOWN, top = WORKGROUP % down * DOWN, side = WORKGROUP / down * 4 * WIDE;
+    vec4 sums[DOWN];
     [[unroll]] for (uint row = 0; row < DOWN; ++row) {
         sums[row] = vec4(0);
     }
-    for (uint first = lane * 4 / each; first < depth; first += TOGETHER * stride) {
-        vec4 loaded[TOGETHER];
-        [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
-            loaded[i] = right_quad(0, side + team * each, first + i * stride, depth);
+    for (uint first = 4 * lane; first < depth; first += 4 * ALONG * HIGH) {
+        mat4 blocks[ALONG];
+        [[unroll]] for (uint turn = 0; turn < ALONG; ++turn) {
+            uvec2 at = uvec2(side + 4 * team, first + 4 * turn * HIGH);
+            [[unroll]] for (uint i = 0; i < 4; ++i) {
+                uvec2 own = at + (RIGHT_ALONG_DEPTH ? uvec2(i, 0) : uvec2(0, i));
+                blocks[turn][i] = right_quad(0, own.x, own.y, depth);
+            }
         }
-        [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
-            uint k = first + i * stride;
+        [[unroll]] for (uint turn = 0; turn < ALONG; ++turn) {
+            mat4 block = RIGHT_ALONG_DEPTH ? transpose(blocks[turn]) : blocks[turn];
             [[unroll]] for (uint row = 0; row < DOWN; ++row) {
-                vec4 x = RIGHT_ALONG_DEPTH ? left_quad(0, row, k, depth)
-                                           : vec4(read_if(k < depth, left + left_index(0, row, k)));
-                sums[row] = fma(x, loaded[i], sums[row]);
+                sums[row] = add_products(sums[row], left_quad(0, top + row, first + 4 * turn * HIGH, depth), block);
             }
         }
     }
     [[unroll]] for (uint row = 0; row < DOWN; ++row) {
-        partials[(row * HIGH + lane) * WIDE + team] = sums[row];
+        partials[lane * CELLS + row * WIDE + team] = sums[row];
     }
     barrier();
-    uint row = LOCAL / (WIDE * each), place = LOCAL % (WIDE * each), column = side + place;
-    if (row < DOWN && column < columns) {
-        vec4 total = vec4(0);
-        for (uint other = 0; other < HIGH; ++other) {
-            total += partials[(row * HIGH + other) * WIDE + place / each];
+    if (LOCAL < CELLS * PARTS) {
+        vec4 sum = partials[LOCAL];
+        [[unroll]] for (uint other = 1; other < HIGH / PARTS; ++other) {
+            sum += partials[other * PARTS * CELLS + LOCAL];
         }
-        vec2 pair = RIGHT_ALONG_DEPTH ? total.xy + total.zw : place % 4 < 2 ? total.xy : total.zw;
-        float sum = RIGHT_ALONG_DEPTH ? pair.x + pair.y : place % 2 == 0 ? pair.x : pair.y;
-        arena[result + row * columns + column] = chain(row * columns + column, sum);
+        partials[LOCAL] = sum;
+    }
+    barrier();
+    uint cell = LOCAL / 4, row = top + cell / WIDE, column = side + LOCAL % (4 * WIDE);
+    if (all(bvec3(cell < CELLS, row < rows, column < columns))) {
+        vec4 total = partials[cell];
+        [[unroll]] for (uint part = 1; part < PARTS; ++part) {
+            total += partials[part * CELLS + cell];
+        }
+        vec2 pair = LOCAL % 4 < 2 ? total.xy : total.zw;
+        arena[result + row * columns + column] = chain(row * columns + column, LOCAL % 2 == 0 ? pair.x : pair.y);
     }
 }

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 from godot.harness import require
 from onnx_kit import loaded, tied
+from sequence_models import self_attention
 from support import ROOT
 
 from kpcore import nn, rl
@@ -44,6 +45,7 @@ def files():
     layers = nn.Conv2d(1, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 3)
     return [
         bake({"kind": "builtin"}),
+        *files_of(loaded(self_attention()), 2, "train"),
         *files_of(nn.Sequential(*layers, input_shape=(1, 8, 8)), 8),
         *files_of(nn.Sequential(nn.Embedding(5, 4), nn.GRU(4, 48), input_shape=3), 8, "predict"),
         *files_of(nn.mlp([64, 100, 64, 8], "gelu"), 4096),

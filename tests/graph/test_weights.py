@@ -66,14 +66,14 @@ def test_products_and_gathers_read_weights_where_they_lie(format, device, full, 
     table = make.weights(format, (36, 72))
     thin = [
         make.normal(1, 36) @ table + make.normal(72),
-        make.normal(3, 72) @ table.transpose(1, 0),
+        make.normal(11, 72) @ table.transpose(1, 0),
     ]
     rows = apply("gather", table, make.given([[35, 0], [-4, 99]]))
     assert sorted(kernels([*thin, rows])) == ["product_thin", "product_thin", "widen"]
     filters = make.weights(format, (6, 4, 3, 2))
     tiled = [
-        make.normal(9, 72) @ table.transpose(1, 0),
-        make.normal(9, 36) @ table,
+        make.normal(69, 72) @ table.transpose(1, 0),
+        make.normal(69, 36) @ table,
         table @ make.normal(72, 5),
         apply("conv2d", make.normal(2, 4, 5, 5), filters, **STEPS),
         apply("conv2d_images", make.normal(2, 6, 5, 6), filters, size=(5, 5), **STEPS),

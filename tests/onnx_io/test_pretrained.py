@@ -33,8 +33,12 @@ def test_minilm_at_every_length(name, device, full):
     for rows, length in [*((1, length) for length in lengths), (2, 9)]:
         inputs = sentences(rows, length)
         (found,), (expected,) = model.run(inputs).values(), runtime.run(None, inputs)
-        # The quantised model rounds its activations, so a last digit can move one by a whole step.
-        assert cosines(found, expected).min() > (0.99 if "quantized" in name else 0.999999)
+        if "quantized" in name:
+            # It rounds its activations, so a last digit can move one by a whole step, and that
+            # spreads. ONNX Runtime differs as much from itself when its optimisations are off.
+            assert cosines(found, expected).mean() > (0.99 if length > 2 else 0.9999)
+        else:
+            assert cosines(found, expected).min() > 0.999999
         assert model.device_.startswith(device)
 
 

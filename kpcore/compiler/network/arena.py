@@ -23,7 +23,7 @@ from kpcore.compiler.ports import TYPES, Place, Port, Role
 from kpcore.compiler.sizes import round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
-from kpcore.graph.value import Array, Shape, Value, ancestry, variable
+from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry, variable
 
 ALIGNMENT = 4
 QUAD_BYTES = 16
@@ -90,9 +90,11 @@ class Arena:
 
     def assign(self, values: Mapping[str, Value]) -> list[Launch]:
         """Compute each value into the port of its name, which the values may depend on."""
-        read = {v.attributes["name"] for v in ancestry(values.values()) if v.op == "variable"}
+        read = ancestry(values.values())
+        names = {value.attributes["name"] for value in read if value.op == "variable"}
         # A launch cannot write over what a later one reads, so such results wait in a place apart.
-        apart = {name: self.reserve(values[name].shape) for name in values if name in read}
+        waiting = (n for n in values if n in names and not _is_update(values, n, read))
+        apart = {name: self.reserve(values[name].shape) for name in waiting}
         places = self.views | apart
         launches = self.lower([(value, places[name]) for name, value in values.items()], self.views)
         copies = [(variable(name, view.shape), self.views[name]) for name, view in apart.items()]
@@ -149,6 +151,19 @@ class Arena:
             f"The network needs a buffer of at least {needed >> 20:,} MiB, and the device "
             f"allows {self._target.buffer_bytes >> 20:,}. Use smaller batches or layers."
         )
+
+
+def _is_update(values: Mapping[str, Value], name: str, order: Sequence[Value]) -> bool:
+    """Whether a variable is read only element by element, and only for its own next value."""
+    new = values[name]
+    old = {v for v in order if v.op == "variable" and v.attributes["name"] == name}
+    for value in order:
+        if value is not new and not old.isdisjoint(value.inputs):
+            old.add(value)
+    others = {value for key, value in values.items() if key != name}
+    steps = (value for value in (*old, new) if value.inputs)
+    is_elementwise = all(OPERATORS[v.op].kernel == "map" and v.shape == new.shape for v in steps)
+    return is_elementwise and others.isdisjoint({*old, new})
 
 
 def _waves(launches: Sequence[Launch]) -> list[list[Launch]]:

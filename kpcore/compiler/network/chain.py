@@ -22,8 +22,10 @@ LITERAL = 1
 UNARY = 255
 """Stands for the second register of a step that takes only one."""
 PUSH_WORDS = 32
-HEADER_WORDS = {"map": 5, "reduce": 4, "product": 12}
+HEADER_WORDS = {"map": 5, "reduce": 4, "product": 12, "rowwise": 4, "attention": 8}
 """The push constants that each kernel keeps for itself. The chain has the rest."""
+ROW_REDUCTIONS = {"sum": 30, "max": 31}
+"""The codes of steps that only rowwise.glsl can take."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,4 +141,5 @@ def with_views(term: Term, change: Callable[[View], View]) -> Term:
 
 @functools.cache
 def _map_names() -> dict[int, str]:
-    return {entry.code: name for name, entry in OPERATORS.items() if entry.kernel == "map"}
+    names = {entry.code: name for name, entry in OPERATORS.items() if entry.kernel == "map"}
+    return names | {code: name for name, code in ROW_REDUCTIONS.items()}

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from kpcore.compiler.format import Plan
 from kpcore.compiler.network.arena import Arena
 from kpcore.compiler.network.kernels import ARENA
+from kpcore.compiler.network.simplifying import simplified
 from kpcore.compiler.network.weights import kept_apart
 from kpcore.compiler.ports import TENSOR, Bounds, Role
 from kpcore.compiler.target import Target
@@ -27,6 +28,10 @@ def compile_programs(
     `weights` names those that are a model's tensors, if their names do not say so.
     """
     arena, inputs = Arena(target), inputs or {}
+    programs = {
+        name: dict(zip(ports, simplified([*ports.values()]), strict=True))
+        for name, ports in programs.items()
+    }
     written = {name: value.shape for ports in programs.values() for name, value in ports.items()}
     values = ancestry(value for ports in programs.values() for value in ports.values())
     read = {value.attributes["name"]: value.shape for value in values if value.op == "variable"}
@@ -50,10 +55,16 @@ def compile_programs(
 
 
 def compile_inference(
-    outputs: Sequence[Value], target: Target, weights: Collection[str] = ()
+    outputs: Sequence[Value],
+    target: Target,
+    weights: Collection[str] = (),
+    carried: Mapping[int, str] | None = None,
 ) -> Plan:
-    """A plan whose one program, "predict", writes the outputs to the ports of `output_port`."""
-    ports = {output_port(index): value for index, value in enumerate(outputs)}
+    """A plan whose one program, "predict", writes the outputs to the ports of `output_port`.
+
+    An output whose index is in `carried` is written over that variable instead.
+    """
+    ports = {(carried or {}).get(at, output_port(at)): value for at, value in enumerate(outputs)}
     return compile_programs({"predict": ports}, target, weights=weights)
 
 

@@ -2,7 +2,8 @@
 
 An elementwise value with one consumer is not stored: it stays a term, and becomes part of that
 consumer's chain. So does a product, whose chain is then its epilogue. Where the target allows, a
-whole region of narrow layers becomes one dispatch instead.
+whole region of narrow layers becomes one dispatch instead. groups.py finds further values that need
+no storing.
 
 Weights that have a buffer of their own stay there, through any views, for products and gathers to
 read. Any other consumer gets a copy in the arena.
@@ -17,8 +18,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kpcore.compiler.network import kernels, products, regions, scans, scatters
-from kpcore.compiler.network.chain import Chain, Product, Step, Term, with_views
+from kpcore.compiler.network import kernels, products, regions, rowwise, scans, scatters
+from kpcore.compiler.network.chain import ROW_REDUCTIONS, Chain, Product, Step, Term, with_views
+from kpcore.compiler.network.groups import ALIASES, Group, Grouping, long_axes, masked_rows
 from kpcore.compiler.network.kernels import Launch
 from kpcore.compiler.network.rows import LARGE_BATCH, Region
 from kpcore.compiler.network.views import View
@@ -45,13 +47,16 @@ def lower(
     phases = [_if_it_fits(phase, outputs, phases, target) for phase in phases]
     uses = _uses(outputs, phases)
     places = {_unshaped(value): place for value, place in outputs}
+    grouping = Grouping.of(phases, uses) if target.runs_shaders else Grouping()
     for phase in phases:
         if phase.members:
             lowering.fuse(phase, _uses(outputs, phases, without=phase), places)
             continue
         for value in phase.values:
-            if uses[value]:
-                lowering.add(value, shared=uses[value] > 1)
+            if value in grouping.launched:
+                lowering.add_group(grouping.launched[value])
+            elif uses[value] and value not in grouping.absorbed:
+                lowering.add(value, shared=uses[value] > 1 and value not in grouping.inlined)
     for value, place in outputs:
         lowering.deliver(value, place)
     return lowering.launches
@@ -164,6 +169,39 @@ class _Lowering:
         region = Region(phase, wanted, outside)
         self.launches += region.launches(places, self._target)
         self._terms |= region.results
+
+    def add_group(self, group: Group) -> None:
+        """One launch for a group that reduces along its rows."""
+        width, terms = group.root.shape[-1], dict[Value, Term]()
+        rows = max((value.shape[:-1] for value in group.members), key=long_axes)
+
+        def term(source: Value, consumer: Value) -> Term:
+            if source in terms:
+                return terms[source]
+            if source.size == 1 and isinstance(number := self._term(source), float):
+                return number
+            shape = (*(source if consumer.op in ALIASES else consumer).shape[:-1], width)
+            view = self._stored(source).expand(shape)
+            return view.reshape((*rows, width)) or _as(
+                self._emit(view, View.dense(shape)), (*rows, width)
+            )
+
+        if group.scores:
+            left, right = map(self._stored, group.scores.inputs)
+            terms[group.scores] = Product(0, left, right, (*group.scores.shape, left.shape[-1]))  # type: ignore[arg-type]
+        for value in sorted(group.members, key=lambda value: value.serial):
+            arguments = tuple(term(source, value) for source in value.inputs)
+            code = ROW_REDUCTIONS.get(value.op, OPERATORS[value.op].code)
+            terms[value] = arguments[0] if value.op in ALIASES else Step(code, arguments)
+        chain = Chain(terms[group.root], (*rows, width))
+        if group.mixing:
+            values, keep = masked_rows(group.mixing.inputs[1])
+            views = self._stored(values), self._dense(keep) if keep else None
+            launch = rowwise.attention(chain, *views, self._target)
+        else:
+            launch = rowwise.rowwise_into(chain, View.dense(group.root.shape), self._target)
+        self.launches.append(launch)
+        self._terms[group.mixing or group.root] = launch.writes[0]
 
     def deliver(self, value: Value, place: View) -> None:
         term = self._term(value)
@@ -288,13 +326,14 @@ class _Lowering:
         if source.shape == value.shape and value.op in regions.KEEP_ORDER:
             return self._term(source)
         term = self._terms.get(source)
-        if (
-            value.op == "reshape"
-            and isinstance(term, Step)
-            and not Chain(term, source.shape).products
-        ):
-            self._walks[value] = self._walks.get(source, source.shape)
-            return term
+        if value.op == "reshape" and isinstance(term, Step | Product):
+            if not Chain(term, source.shape).products:
+                self._walks[value] = self._walks.get(source, source.shape)
+                return term
+            # A product's results are numbered row by row, whatever their shape.
+            reshaped = _reshaped(term, source.shape, value.shape)
+            if reshaped and Chain(reshaped, value.shape).fits("product"):
+                return reshaped
         return _moved(self._stored(source), value) or _as(self._dense(source), value.shape)
 
     def _reduce(self, value: Value) -> Term:
@@ -410,7 +449,7 @@ def _reshaped(term: Term, shape: Shape, new: Shape) -> Term | None:
     """None if that needs a copy."""
     chain = Chain(term, shape)
     views = {view: view.reshape(new) for view in chain.operands}
-    if chain.products or None in views.values():
+    if None in views.values():
         return None
     return with_views(term, lambda view: views[view] or view)
 

@@ -18,6 +18,7 @@ class Stage:
     outputs: tuple[Value, ...]
     names: tuple[str, ...]
     """The variable that each output becomes in later stages."""
+    is_last: bool
 
 
 class Cutter:
@@ -54,7 +55,11 @@ class Cutter:
             copies[value] = Value(value.op, value.shape, sources, value.attributes)
         wanted = {*self._outputs, *(item for value in self._left[count:] for item in value.inputs)}
         given = [value for value in self._left[:count] if value in wanted]
-        return Stage(tuple(copies[value] for value in given), tuple(map(name_of, given)))
+        return Stage(
+            tuple(copies[value] for value in given),
+            tuple(map(name_of, given)),
+            count == len(self._left),
+        )
 
 
 def _is_work(value: Value) -> bool:

@@ -10,7 +10,7 @@ from kpcore.compiler.network import kernels
 from kpcore.compiler.network.chain import Chain, Product
 from kpcore.compiler.network.kernels import GROUP, Launch
 from kpcore.compiler.network.views import View
-from kpcore.compiler.sizes import divide_up, round_up
+from kpcore.compiler.sizes import clamp, divide_up, power_of_two_above, round_up
 from kpcore.compiler.target import GROUPS_A_UNIT, Target
 
 GEOMETRY = (
@@ -83,7 +83,7 @@ MIXED_TILES = (
 )
 """Rows, columns and depth."""
 MIXED_GROUP = 256
-THIN_ROWS, THIN_DEPTH = 4, 1 << 15
+THIN_ROWS, THIN_DEPTH = 64, 1 << 15
 """The most that product_thin.comp takes."""
 
 
@@ -92,7 +92,9 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     (product,) = chain.products
     stack, rows, columns, depth = product.sizes
     is_thin = _is_thin(product)
-    tiling, part_depth = (_thin_tiling(product), depth) if is_thin else choose(product, target)
+    tiling, part_depth = (
+        (thin_tiling(product, target), depth) if is_thin else choose(product, target)
+    )
     parts = divide_up(depth, part_depth)
     partials = View.dense((parts, out.size)) if parts > 1 else out
     operands, layout = _operands(product)
@@ -103,8 +105,8 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
         constants |= {"SIDE": tiling.side, "TEAM_SIZE": target.subgroup_size}
     kernel, groups = "product_mixed" if tiling.is_mixed else "product", _tiles(product, tiling)
     if is_thin:
-        each = 1 if is_turned(product.right) else 4
-        kernel, groups = "product_thin", divide_up(columns, each * tiling.wide)
+        kernel = "product_thin"
+        groups = divide_up(rows, tiling.down) * divide_up(columns, 4 * tiling.wide)
     reads = [product.left, product.right]
     if weights := product.weights:
         constants["STORED"] = reads.index(weights.view)
@@ -178,11 +180,14 @@ def _is_thin(product: Product) -> bool:
     return streams and is_plain and rows <= THIN_ROWS and depth <= THIN_DEPTH
 
 
-def _thin_tiling(product: Product) -> Tiling:
-    """Its rows, its lanes and its teams. Few columns take narrow teams, to fill the device."""
-    _, rows, columns, _ = product.sizes
-    teams = 4 if is_turned(product.right) or columns < 2048 else 8
-    return Tiling(rows, 1, GROUP // teams, teams, 16)
+def thin_tiling(product: Product, target: Target) -> Tiling:
+    """Its rows, the blocks that a lane asks for at once, its lanes and its teams."""
+    _, rows, columns, depth = product.sizes
+    down = min(power_of_two_above(rows), 8)
+    blocks = divide_up(rows, down) * divide_up(columns, 4)
+    # Narrow teams make enough workgroups to fill the device.
+    wide = clamp(power_of_two_above(2 * blocks // target.busy_groups + 1) // 2, 2, 4)
+    return Tiling(down, min(divide_up(depth, 4 * GROUP // wide), 3), GROUP // wide, wide, 16)
 
 
 def _tiles(product: Product, tiling: Tiling) -> int:

@@ -179,7 +179,7 @@ def _pad(
             x = padded(x, axis, min(before, 0), min(after, 0))
             added = max(before, 0), max(after, 0)
             require_size([x.shape[axis] + sum(added)])
-            x = take(x, _sources(x.shape[axis], *added, mode), axis)
+            x = take(x, _sources(x.shape[axis], *added, mode), axis) if any(added) else x
     return x
 
 

@@ -13,6 +13,7 @@ from kpcore.runtime.reference import (
     logistic_data,
     logistic_solvers,
     network_math,
+    network_rows,
     network_sequences,
     network_training,
     network_weights,
@@ -33,6 +34,7 @@ _PLAIN: dict[str, Callable[..., None]] = {
     "logistic/start": logistic_data.start,
 }
 _DECODING: dict[str, Callable[..., Work]] = {
+    "network/attention": network_rows.attention,
     "network/batch": network_training.batch,
     "network/decide": network_training.decide,
     "network/gather": network_math.gather,
@@ -40,6 +42,7 @@ _DECODING: dict[str, Callable[..., Work]] = {
     "network/product": network_weights.product,
     "network/product_thin": network_weights.product,
     "network/reduce": network_math.reduce,
+    "network/rowwise": network_rows.rowwise,
     "network/scan": network_sequences.scan,
     "network/scatter": network_sequences.scatter,
     "network/sort": network_sequences.sort,

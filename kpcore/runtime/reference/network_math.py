@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,12 +28,20 @@ def floats(arena: Array, offset: int, *shape: int) -> Array:
     return np.ndarray(shape, np.float32, arena, 4 * offset)
 
 
-def _strided(arena: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
+def strided(arena: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
     return np.ndarray(shape, np.float32, arena, 4 * offset, [4 * stride for stride in strides])
 
 
-class _Chain:
-    def __init__(self, dispatch: Dispatch, arena: Array, kernel: str, count: int) -> None:
+class Chain:
+    def __init__(
+        self,
+        dispatch: Dispatch,
+        arena: Array,
+        kernel: str,
+        count: int,
+        more: Mapping[int, Callable[..., Array]] | None = None,
+    ) -> None:
+        """`more` has the functions of any codes that are not elementwise."""
         rank, operands, self._result, *steps = dispatch.constants.values()
         words = dispatch.push[HEADER_WORDS[kernel] :]
         lengths = tuple(dispatch.constants[f"LENGTH{axis}"] for axis in range(1, rank))
@@ -41,16 +49,15 @@ class _Chain:
         self._registers: list[Any] = [None] * (FIRST_STEP + MOST_STEPS)
         for index in range(operands):
             offset, *strides = words[index * (rank + 1) :][: rank + 1]
-            self._registers[1 + index] = _strided(arena, offset, self.shape, strides or [0])
+            self._registers[1 + index] = strided(arena, offset, self.shape, strides or [0])
         self._steps: list[_Step] = []
         for index, place in enumerate(range(FIRST_STEP, self._result + 1)):
             step, literal = steps[2 * index : 2 * index + 2]
             if step == LITERAL:
                 self._registers[place] = np.array(literal, np.uint32).view(np.float32)
             else:
-                self._steps.append(
-                    (_REFERENCES["map", step & 255], step >> 8 & 255, step >> 16, place)
-                )
+                function = (more or {}).get(step & 255) or _REFERENCES["map", step & 255]
+                self._steps.append((function, step >> 8 & 255, step >> 16, place))
 
     def __call__(self, own: Array | None = None) -> Array:
         """It has `shape`, unless it is made of literals alone."""
@@ -84,9 +91,9 @@ class _Chain:
 
 def map_chain(dispatch: Dispatch, arena: Array) -> Work:
     count, result, run, pitch, offset = dispatch.push[:5]
-    chain, parts = _Chain(dispatch, arena, "map", count), dispatch.constants["PARTS"]
+    chain, parts = Chain(dispatch, arena, "map", count), dispatch.constants["PARTS"]
     partials = floats(arena, offset, parts, count)
-    out = _strided(arena, result, (count // run, run), (pitch, 1))
+    out = strided(arena, result, (count // run, run), (pitch, 1))
     if out.flags.c_contiguous and not parts:
         return partial(chain.writer(out.reshape(chain.shape)), None)
 
@@ -99,7 +106,7 @@ def map_chain(dispatch: Dispatch, arena: Array) -> Work:
 
 def reduce(dispatch: Dispatch, arena: Array) -> Work:
     count, result, span, parts = dispatch.push[:4]
-    chain, mode = _Chain(dispatch, arena, "reduce", count * span), dispatch.constants["MODE"]
+    chain, mode = Chain(dispatch, arena, "reduce", count * span), dispatch.constants["MODE"]
     out, reference = floats(arena, result, parts, count), _REFERENCES["reduce", mode]
 
     def work() -> None:
@@ -124,7 +131,7 @@ def product(dispatch: Dispatch, arena: Array, sides: Sequence[Array]) -> Work:
     stack, rows, columns, _, _, result = dispatch.push[:6]
     count, parts = stack * rows * columns, dispatch.groups[2]
     multiply = (_convolution if dispatch.constants["MODE"] else _matrices)(dispatch, sides)
-    chain = _Chain(dispatch, arena, "product", count)
+    chain = Chain(dispatch, arena, "product", count)
     first, rest = floats(arena, result, *chain.shape), floats(arena, result, parts, count)[1:]
 
     write = chain.writer(first)
@@ -143,7 +150,7 @@ def _matrices(dispatch: Dispatch, sides: Sequence[Array]) -> Callable[[], Array]
     def operand(side: str, words: Sequence[int], *shape: int) -> Array:
         offset, pitch, layer = words
         strides = (1, pitch) if dispatch.constants[f"{side}_TURNED"] else (pitch, 1)
-        return _strided(sides[side == "RIGHT"], offset, (stack, *shape), (layer, *strides))
+        return strided(sides[side == "RIGHT"], offset, (stack, *shape), (layer, *strides))
 
     left = operand("LEFT", dispatch.push[6:9], rows, depth)
     right = operand("RIGHT", dispatch.push[9:12], depth, columns)
