@@ -121,11 +121,13 @@ def test_an_update_matches_pytorch(device):
         chance, entropy = judged(standard(x))
         ratio, error = (chance - before).exp(), tower("critic", standard(x))[:, 0] - targets
         gain = torch.minimum(ratio * gains, ratio.clamp(0.8, 1.2) * gains)
+        fall = (before - chance - 0.4).relu()
         optimizer.zero_grad()
-        ((error**2 / 2 - gain - 0.1 * entropy)[live].sum() / size).backward()
+        ((error**2 / 2 + fall - gain - 0.1 * entropy)[live].sum() / size).backward()
         torch.nn.utils.clip_grad_norm_(own.values(), 0.5)
         optimizer.step()
     assert (abs(ratio - 1) > 0.2).any()
+    assert fall[live].any()
     finish(learner.begin_update())
     for name, expected in own.items():
         np.testing.assert_allclose(policy._state.tensors[name], expected.detach(), atol=1e-4)

@@ -22,6 +22,8 @@ from kpcore.graph.value import Value, apply
 MOST_WEIGHT = 2.0
 RETURN_ROLLOUTS = 8
 """The statistics of returns remember about this many rollouts."""
+LONGEST_FALL = 2.0
+"""How far an update may freely lower an action's log-probability, in multiples of "clip"."""
 SETBACK = 0.1
 """The rise in the actor's mean loss that counts as clearly worse. Sound updates lower it."""
 
@@ -64,10 +66,15 @@ class _Reinforcing(Update):
     def loss(self, tensors: Tensors, lesson: Lesson) -> Value:
         x = self.features(tensors, lesson)
         error = self.design.tower("critic", tensors, x) - lesson["target"]
-        return self._actor_loss(tensors, lesson, x) + 0.5 * lesson["live"] * error * error
+        own, log_ratio = self._actor_loss(tensors, lesson, x)
+        # Clipping stops a record's own pull, but not that of others on the weights that they share.
+        # Once a task is solved their advantages are noise, which could undo a rare, decisive choice
+        # in one update. So an action that has become far less likely is pulled back.
+        fall = apply("relu", -log_ratio - LONGEST_FALL * tensors["clip"])
+        return own + lesson["live"] * (fall + 0.5 * error * error)
 
     def score(self, tensors: Tensors, lesson: Lesson) -> Value:
-        losses = self._actor_loss(tensors, lesson, self.features(tensors, lesson))
+        losses, _ = self._actor_loss(tensors, lesson, self.features(tensors, lesson))
         # One record whose ratio has shot up must not decide for all.
         return apply("minimum", losses, 5.0).mean() / SETBACK
 
@@ -113,16 +120,18 @@ class _Reinforcing(Update):
         }
         return self.prepared(new, record["stored"], links, record | own)
 
-    def _actor_loss(self, tensors: Tensors, lesson: Lesson, x: Value) -> Value:
+    def _actor_loss(self, tensors: Tensors, lesson: Lesson, x: Value) -> tuple[Value, Value]:
+        """For each row: the loss, and how far the log-probability of its draws has risen."""
         outputs, gains = self.design.tower("actor", tensors, x), lesson["gain"]
         chance, entropy = self.design.judge(
             tensors, outputs, lesson["draws"], lesson.get("forbidden")
         )
-        ratio = apply("exp", apply("minimum", chance - lesson["chance"], 10.0))
+        log_ratio = chance - lesson["chance"]
+        ratio = apply("exp", apply("minimum", log_ratio, 10.0))
         # PPO's clipped objective: a record stops pulling once its ratio has moved by "clip" in
         # the direction of its advantage.
         gained = apply("minimum", (ratio - 1.0) * gains, tensors["clip"] * apply("abs", gains))
-        return -(lesson["live"] * tensors["entropy"] * entropy + gains + gained)
+        return -(lesson["live"] * tensors["entropy"] * entropy + gains + gained), log_ratio
 
 
 def _first(x: Value, rows: int) -> Value:
