@@ -362,6 +362,7 @@ func once_it_starts_by_itself_with_what_is_set_after_adding_it():
 
 
 func once_the_manuals_samples_run():
+	training.steps = 5120
 	doors(16)
 	var game: Node = load("res://sample.gd").new()
 	game.run = training
