@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,16 @@ from kpcore.graph.lengths import has_free
 from kpcore.graph.value import Array, Value, ancestry
 
 LARGE_ROW = 4096
+_ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "quotient": operator.truediv,
+    "equal": lambda a, b: a.dtype.type(a == b),
+    "mask": lambda a, keep: a if keep else a.dtype.type(0),
+}
+"""For two single numbers, as in dynamic quantisation, these take a tenth of a ufunc's time."""
 
 
 class Clip(NamedTuple):
@@ -32,6 +43,8 @@ def with_shortcuts(outputs: Sequence[Value]) -> list[Value]:
         own = Value(value.op, value.shape, tuple(copies[i] for i in value.inputs), value.attributes)
         if own.op == "reshape":
             own = _reshape(own)
+        elif own.op in _ON_NUMBERS and not own.shape:
+            own = _on_numbers(own)
         elif own.op in ("relu", "maximum", "minimum") and _has_large_rows(own):
             own = _clipped(own)
         copies[value] = own
@@ -45,6 +58,16 @@ def _reshape(value: Value) -> Value:
         shape = tuple(-1 if has_free(n) else n for n in shape)
     inputs = source.inputs if source.op == "reshape" else value.inputs
     return replace(value, inputs=inputs, attributes={"shape": shape})
+
+
+def _on_numbers(value: Value) -> Value:
+    inputs = tuple(
+        replace(own, attributes={"data": own.attributes["data"][()]})
+        if own.op == "constant"
+        else own
+        for own in value.inputs
+    )
+    return replace(value, inputs=inputs, attributes={"function": _ON_NUMBERS[value.op]})
 
 
 def _has_large_rows(value: Value) -> bool:

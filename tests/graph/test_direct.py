@@ -66,6 +66,19 @@ def test_writing_in_place_spoils_no_view_input_or_output(monkeypatch):
         np.testing.assert_array_equal(inputs["x"], x)
 
 
+@pytest.mark.parametrize("op", ["add", "subtract", "multiply", "quotient", "equal", "mask"])
+def test_single_numbers(op):
+    numbers = [0, -2.5, 3, np.inf, np.nan]
+    outputs = [apply(op, variable("x", ()), other) for other in numbers]
+    outputs += [apply(op, other, variable("x", ())).reshape(1, 1) for other in numbers]
+    for x in numbers:
+        inputs = {"x": np.array(x, np.float32)}
+        with np.errstate(all="ignore"):
+            expected = evaluate(outputs, inputs)
+        for found, own in zip(Direct(outputs).run(inputs), expected, strict=True):
+            np.testing.assert_array_equal(found, own, strict=True)
+
+
 def test_a_graph_for_one_row_takes_many():
     y = apply("exp", variable("w", (1, 64))) + variable("x", (1, 64))
     (found,) = Direct([y]).run({"w": np.zeros((1, 64), "f"), "x": np.ones((3, 64), "f")})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
 
 from kpcore.compiler.network.views import Block
@@ -30,11 +31,15 @@ def _first_fit(
     order: Iterable[Block], lives: Mapping[Block, range], alignment: int
 ) -> dict[Block, int]:
     waves = max((life.stop for life in lives.values()), default=0)
-    taken: list[list[tuple[int, int]]] = [[] for _ in range(waves)]
+    # For each wave, the offsets and sizes of the blocks that live in it, and that begin in it.
+    living: list[list[tuple[int, int]]] = [[] for _ in range(waves)]
+    beginning: list[list[tuple[int, int]]] = [[] for _ in range(waves)]
     offsets = {}
     for block in order:
-        during = taken[lives[block].start : lives[block].stop]
-        offsets[block] = first_gap(set().union(*during), block.size, 0, alignment)
-        for wave in during:
-            wave.append((offsets[block], block.size))
+        first, end = lives[block].start, lives[block].stop
+        taken = itertools.chain(living[first], *beginning[first + 1 : end])
+        offsets[block] = first_gap(taken, block.size, 0, alignment)
+        place = offsets[block], block.size
+        for wave in (beginning[first], *living[first:end]):
+            wave.append(place)
     return offsets
