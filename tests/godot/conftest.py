@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from devkit import debian, engine
+from godot import harness
 from godot.harness import Project, require
 
 from kpcore.bake import project as baking
@@ -17,6 +18,13 @@ def baked(request, model, bake=baking.bake):
 def shared_plans(monkeypatch):
     """Many projects need the same plans, which take a second each to bake."""
     monkeypatch.setattr(baking, "bake", lambda asked, model=b"": baked((*asked.items(),), model))
+
+
+@pytest.fixture(autouse=True)
+def time_limit(monkeypatch, full):
+    """The longest cases take over a minute on a software driver."""
+    if full:
+        monkeypatch.setattr(harness, "TIME_LIMIT", 240)
 
 
 @pytest.fixture(scope="session")
