@@ -39,9 +39,8 @@ def test_without_a_display_it_prints_what_it_learned(demo):
     assert re.findall(r"\) is (\w+)", log) == ["coral", "sky", "gold", "mint"]
 
 
-def play(demo, script, name, *engine, arguments=(), **options):
-    case = [script, f"test_{name}", *map(str, arguments)]
-    log = demo.run(*engine, "res://cases/runner.tscn", "--", *case, **options)
+def play(demo, script, name, *engine, **options):
+    log = demo.run(*engine, "res://cases/runner.tscn", "--", script, f"test_{name}", **options)
     assert "PASSED" in log
     return log
 
@@ -83,10 +82,12 @@ def test_the_shopkeeper_says_that_her_model_is_missing(demo):
     play(demo, "shopkeeper", "without_the_model")
 
 
-@pytest.mark.usefixtures("minilm")
-def test_the_shopkeeper_learns_intents_from_three_sentences(demo, full):
+def test_the_shopkeeper_learns_intents_from_three_sentences(demo, full, request):
+    if not full:
+        pytest.skip("needs --full")
+    request.getfixturevalue("minilm")
     shutil.copy(ROOT / "tests/fixtures/shopkeeper-wordings.json", demo.folder / "wordings.json")
-    print(play(demo, "shopkeeper", "teaching", arguments=[10 if full else 2]))
+    print(play(demo, "shopkeeper", "teaching"))
 
 
 def test_the_text_manuals_samples_print_what_they_say(demo, minilm):

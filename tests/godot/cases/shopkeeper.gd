@@ -13,8 +13,7 @@ func test_without_the_model():
 	check(not shop.get_node("%Sentence").editable, "she does not listen")
 
 
-## It tries this many wordings of each intent.
-func test_teaching(count: String):
+func test_teaching():
 	var given: Dictionary = JSON.parse_string(FileAccess.get_file_as_string("res://wordings.json"))
 	open()
 	await shop.listening
@@ -25,7 +24,7 @@ func test_teaching(count: String):
 			await say(sentence)
 	var scores := {"taught": [], "known": []}
 	for intent in given.wordings:
-		for sentence in given.wordings[intent].slice(0, int(count)):
+		for sentence in given.wordings[intent]:
 			var found := await say(sentence)
 			scores["taught" if intent in given.lessons else "known"].append(found == intent)
 			if found != intent:
