@@ -12,6 +12,8 @@ from devkit.shell import ROOT
 from godot.harness import Project
 from support import samples
 
+from benchmarks.downloads import DISTILGPT2
+
 FETCHED = shutil.ignore_patterns(fetch_model.FOLDER.name)
 
 
@@ -93,7 +95,7 @@ def test_the_shopkeeper_learns_intents_from_three_sentences(demo, full, request)
 def test_the_text_manuals_samples_print_what_they_say(demo, minilm):
     shutil.copytree(minilm, demo.folder / "minilm")
     (folder := demo.folder / "gpt2").mkdir()
-    shutil.copy(pretrained.fetched(pretrained.DISTILGPT2, "tokenizer.json"), folder)
+    shutil.copy(pretrained.fetched(DISTILGPT2, "tokenizer.json"), folder)
     (folder / "model.onnx").write_bytes(text_models.decoder(50_257).SerializeToString())
     (demo.folder / "manual").mkdir(exist_ok=True)
     body = "".join(

@@ -17,6 +17,7 @@ from onnx_kit import as_bytes
 from tokenizers import Tokenizer
 
 import kpcore
+from benchmarks.downloads import DISTILGPT2, MINILM
 from kpcore import nn
 
 SENTENCES = ["Hello, world!", "Crème brûlée 我想 👍🏽 or 1234567 coins", "a", "I don't think so."]
@@ -119,7 +120,7 @@ def slow(full, monkeypatch):
 
 @pytest.mark.timeout(3000)
 @pytest.mark.usefixtures("xvfb", "slow")
-@pytest.mark.parametrize("name", [pretrained.DISTILGPT2, pretrained.SMOLLM2])
+@pytest.mark.parametrize("name", [DISTILGPT2, pretrained.SMOLLM2])
 def test_a_published_model_writes_what_onnx_runtime_does_from_baked_plans(project, name):
     path, prompt = pretrained.exported_with_cache(name), "The dragon left its cave because"
     tokenizer = Tokenizer.from_file(pretrained.fetched(name, "tokenizer.json"))
@@ -137,8 +138,8 @@ def test_a_published_model_writes_what_onnx_runtime_does_from_baked_plans(projec
 @pytest.mark.timeout(3000)
 @pytest.mark.usefixtures("xvfb", "slow")
 def test_minilm_gives_the_vectors_of_onnx_runtime_from_baked_plans(project):
-    proto = onnx.load(pretrained.fetched(pretrained.MINILM, "onnx/model.onnx"))
-    path = pretrained.fetched(pretrained.MINILM, "tokenizer.json")
+    proto = onnx.load(pretrained.fetched(MINILM, "onnx/model.onnx"))
+    path = pretrained.fetched(MINILM, "tokenizer.json")
     shutil.copy(path, project.folder / "encoder_tokenizer.json")
     save(project.folder, "encoder", proto, sequence_length=32)
     encode, texts = tokenizer_files.reference(path).encode, [*SENTENCES, PROMPT]
