@@ -197,6 +197,14 @@ def name_of(length: int) -> str:
     return next((atom.name for atom in frees_in(length) if length == free(*atom)), "")
 
 
+def names_by_shape(shapes: Mapping[str, tuple[int, ...]]) -> dict[tuple[int, ...], list[str]]:
+    """A language model has dozens of inputs of one shape, which a call need look at only once."""
+    found: dict[tuple[int, ...], list[str]] = {}
+    for name, shape in shapes.items():
+        found.setdefault(shape, []).append(name)
+    return found
+
+
 def substituted(length: int, values: Mapping[str, int]) -> int:
     """With these free lengths replaced, by numbers or by other lengths."""
     if not isinstance(length, Length):

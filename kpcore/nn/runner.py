@@ -77,9 +77,7 @@ class Runner:
         if given := {name: arrays.pop(name).copy() for name in state.shapes if name in arrays}:
             state = State.of({**state.fetch(), **given})
         elif self._state:
-            self._require_same_lengths(arrays, state)
-            for name, shape in state.shapes.items() if self._program.max_lengths else ():
-                feeds.require_within(shape, self._ports[name], self._program.max_lengths)
+            self._require_fit(arrays, state)
         result = self._stage.run(network, self._filled(arrays, state), where, state)
         self._state = result.state
         return result
@@ -90,10 +88,12 @@ class Runner:
         lengths = dict.fromkeys(growing_names(self._program, carried), 0) | self._named(arrays)
         return {name: self._zeros(name, lengths, 1) for name in carried}
 
-    def _require_same_lengths(self, arrays: Mapping[str, Array], state: State) -> None:
-        lengths = self._named(arrays)
-        for name, shape in state.shapes.items():
-            for axis, size in zip(self._ports[name].shape or (), shape, strict=False):
+    def _require_fit(self, arrays: Mapping[str, Array], state: State) -> None:
+        lengths, shapes = self._named(arrays), reversed([*state.shapes.items()])
+        distinct = {(self._ports[name].shape, shape): name for name, shape in shapes}
+        for (declared, shape), name in distinct.items():
+            feeds.require_within(shape, self._ports[name], self._program.max_lengths)
+            for axis, size in zip(declared or (), shape, strict=False):
                 if isinstance(axis, str) and lengths.get(axis, size) != size:
                     raise InputError(
                         f"The inputs have {axis} = {lengths[axis]}, but the state {name!r} has "

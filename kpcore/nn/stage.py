@@ -216,7 +216,7 @@ def _spelt(lengths: Lengths) -> str:
 
 
 def _floats(array: Array) -> Array:
-    if array.dtype == FLOAT:
-        return array
+    if array.dtype != np.float64:
+        return array.astype(FLOAT, copy=False)
     with np.errstate(all="ignore"):
         return array.astype(FLOAT)

@@ -17,7 +17,7 @@ import numpy as np
 from kpcore.compiler.buckets import FreeGraph, PaddedGraph
 from kpcore.compiler.sizes import power_of_two_above
 from kpcore.errors import InputError, OutOfMemoryError
-from kpcore.graph.lengths import TYPICAL, Lengths, assuming
+from kpcore.graph.lengths import TYPICAL, Lengths, assuming, has_free, names_by_shape
 from kpcore.graph.value import Array, Shape, Value, ancestry, length_variables
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.cache import PlanCache, Wanted
@@ -95,8 +95,11 @@ class PaddedFunction:
     def __init__(self, graph: FreeGraph, weights: Collection[str]) -> None:
         self._graph, self._weights = graph, weights
         self._values = [*graph.outputs.values(), *filter(None, [graph.inexact])]
+        self._carried = names_by_shape({n: graph.outputs[y].shape for y, n in graph.carry.items()})
         self._variables = length_variables(self._values)
-        self._sizes = {value.size for value in ancestry(self._values)}
+        sizes = {value.size for value in ancestry(self._values)}
+        free = {size for size in sizes if has_free(size)}
+        self._sizes = [*free, max(sizes - free, default=0)]
         with assuming(None):
             self._cost = Cost.of(self._values, graph.inputs)
             self._direct = Direct(self._values)
@@ -252,7 +255,9 @@ class PaddedFunction:
             shapes = (own.shape(graph.outputs[name].shape) for name in padded.outputs)
             parts.append(dict(zip(padded.outputs, map(_cropped, found, shapes), strict=True)))
         if graph.carry:
-            carried = {n: lengths.shape(graph.outputs[out].shape) for out, n in graph.carry.items()}
+            carried: dict[str, Shape] = {}
+            for shape, names in self._carried.items():
+                carried |= dict.fromkeys(names, lengths.shape(shape))
             state = State(carried, holder=inference)
         return Result(self._joined(parts), state, ready)
 

@@ -20,6 +20,16 @@ const uint CELLS = DOWN * WIDE, PARTS = GROUP / CELLS > 8 ? 8 : GROUP / CELLS;
 
 shared vec4 partials[DOWN * GROUP];
 
+// As right_quad, but with no branch around the load, behind which the next would have to wait.
+vec4 streamed_quad(uint column, uint k) {
+    if (RIGHT_ALIGNED == 0) {
+        return right_quad(0, column, k, depth);
+    }
+    bool wanted = all(bvec2(column < columns, k < depth));
+    vec4 quad = weight_quad(right + right_index(0, column, k) * uint(wanted));
+    return mix(vec4(0), quad, bvec4(wanted));
+}
+
 void main() {
     // Neighbouring invocations read neighbouring weights.
     uint lane = RIGHT_ALONG_DEPTH ? LOCAL % HIGH : LOCAL / WIDE;
@@ -35,7 +45,7 @@ void main() {
             uvec2 at = uvec2(side + 4 * team, first + 4 * turn * HIGH);
             [[unroll]] for (uint i = 0; i < 4; ++i) {
                 uvec2 own = at + (RIGHT_ALONG_DEPTH ? uvec2(i, 0) : uvec2(0, i));
-                blocks[turn][i] = right_quad(0, own.x, own.y, depth);
+                blocks[turn][i] = streamed_quad(own.x, own.y);
             }
         }
         [[unroll]] for (uint turn = 0; turn < ALONG; ++turn) {

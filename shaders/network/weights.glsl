@@ -47,10 +47,13 @@ float decoded(uint format, uint word, uint index) {
     return format == INT8 ? float(bits ^ 128) - 128.0 : float(bits);
 }
 
-// The scale and the zero of the block that holds the weight at `index`.
-vec2 factors(uint index) {
+uint block_of(uint index) {
     uint across = (COLUMNS + BLOCK_COLUMNS - 1) / BLOCK_COLUMNS;
-    uint block = index / COLUMNS / BLOCK_ROWS * across + index % COLUMNS / BLOCK_COLUMNS;
+    return index / COLUMNS / BLOCK_ROWS * across + index % COLUMNS / BLOCK_COLUMNS;
+}
+
+// A block's scale and zero.
+vec2 factors(uint block) {
     uint scale = SCALES_AT + block * SCALE_STEP, zero = ZEROS_AT + block * ZERO_STEP;
     vec2 found = vec2(1, 0);
     if (SCALES != ABSENT) {
@@ -63,7 +66,7 @@ vec2 factors(uint index) {
 }
 
 float weight(uint index) {
-    vec2 own = factors(index);
+    vec2 own = factors(block_of(index));
     return (decoded(FORMAT, codes[word_of(FORMAT, index)], index) - own.y) * own.x;
 }
 
@@ -83,11 +86,11 @@ vec4 weight_quad(uint index) {
         quad = vec4(uvec4(codes[word]) >> uvec4(0, 8, 16, 24) & 255);
     }
     if ((COLUMNS | BLOCK_COLUMNS) % 4 == 0) {
-        vec2 own = factors(index);
+        vec2 own = factors(block_of(index));
         return (quad - own.y) * own.x;
     }
     [[unroll]] for (uint i = 0; i < 4; ++i) {
-        vec2 own = factors(index + i);
+        vec2 own = factors(COLUMNS % 4 == 0 && BLOCK_COLUMNS == 1 ? block_of(index) + i : block_of(index + i));
         quad[i] = (quad[i] - own.y) * own.x;
     }
     return quad;

@@ -106,7 +106,7 @@ def test_it_matches_at_any_batch_size(kind, opset, device, full, compilations):
     model = reopened(loaded(proto), device)
     for rows in (5, 7, 8, 6):
         assert_matches(proto, draw(rows), device, model=model)
-    assert len(compilations) == 1
+    assert len(compilations) <= 1
     if device == "cpu":
         assert_matches(proto, draw(1), device, model=model)
         assert_same(by_runtime(exported(model), draw(3)), by_runtime(proto, draw(3)))

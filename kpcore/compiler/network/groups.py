@@ -46,7 +46,7 @@ class Group:
     def admits(self, value: Value) -> bool:
         """Whether it has an element for each of the root's, or one for each of the root's rows."""
         width = self.root.shape[-1]
-        sizes = {(width,): self.root.size, (1,): self.root.size // width}
+        sizes: dict[Shape, int] = {(width,): self.root.size, (1,): self.root.size // width}
         if not value.inputs or sizes.get(value.shape[-1:]) != value.size:
             return False
         kernel, source = OPERATORS[value.op].kernel, value.inputs[0]

@@ -83,8 +83,8 @@ MIXED_TILES = (
 )
 """Rows, columns and depth."""
 MIXED_GROUP = 256
-THIN_ROWS, THIN_DEPTH = 64, 1 << 15
-"""The most that product_thin.comp takes."""
+THIN_ROWS, THIN_DEPTH, THIN_FLOATS = 4, 1 << 15, 1 << 14
+"""product_thin.comp takes this many rows of this depth, or more if they have few floats in all."""
 
 
 def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
@@ -177,17 +177,22 @@ def _is_thin(product: Product) -> bool:
     stack, rows, _, depth = product.sizes
     streams = product.weights is not None and product.weights.view is product.right
     is_plain = stack == 1 and not product.code and not is_turned(product.left)
-    return streams and is_plain and rows <= THIN_ROWS and depth <= THIN_DEPTH
+    is_small = (rows <= THIN_ROWS and depth <= THIN_DEPTH) or (
+        rows <= 8 * THIN_ROWS and rows * depth <= THIN_FLOATS
+    )
+    return streams and is_plain and is_small
 
 
 def thin_tiling(product: Product, target: Target) -> Tiling:
     """Its rows, the blocks that a lane asks for at once, its lanes and its teams."""
     _, rows, columns, depth = product.sizes
-    down = min(power_of_two_above(rows), 8)
+    down = 2 if rows > THIN_ROWS else power_of_two_above(rows)
     blocks = divide_up(rows, down) * divide_up(columns, 4)
-    # Narrow teams make enough workgroups to fill the device.
-    wide = clamp(power_of_two_above(2 * blocks // target.busy_groups + 1) // 2, 2, 4)
-    return Tiling(down, min(divide_up(depth, 4 * GROUP // wide), 3), GROUP // wide, wide, 16)
+    # Narrow teams make enough workgroups to fill the device. If even they cannot, each lane keeps
+    # more loads in flight.
+    wide = clamp(power_of_two_above(blocks // target.busy_groups + 1), 2, 4)
+    along = min(divide_up(depth, 4 * GROUP // wide), 6 if blocks < 2 * target.busy_groups else 2)
+    return Tiling(down, 1 if rows > THIN_ROWS else along, GROUP // wide, wide, 16)
 
 
 def _tiles(product: Product, tiling: Tiling) -> int:

@@ -9,18 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from kpcore.errors import InputError
 from kpcore.graph.lengths import (
     Constrained,
+    Free,
     Length,
     Lengths,
     assuming,
     free,
     frees_in,
     name_of,
+    names_by_shape,
     spelt_condition,
 )
 from kpcore.graph.value import Array, Shape
@@ -41,12 +44,14 @@ class Form:
 
     def lengths_of(self, shapes: Mapping[str, Shape]) -> Lengths | None:
         """None if these shapes do not fit, whatever the conditions."""
-        if any(len(shapes[name]) != len(own) for name, own in self.inputs.items()):
-            return None
-        axes = [pair for n, own in self.inputs.items() for pair in zip(own, shapes[n], strict=True)]
-        lengths = Lengths({name: size for length, size in axes if (name := name_of(length))})
-        frees = frees_in(*(length for length, _ in axes))
-        if any(lengths.by_name[name] < least for name, least in frees):
+        axes: list[tuple[int, int]] = []
+        for own, names in self._alike.items():
+            shape, *others = {shapes[name] for name in names}
+            if others or len(shape) != len(own):
+                return None
+            axes += zip(own, shape, strict=True)
+        lengths = Lengths({self._names[n]: size for n, size in axes if n in self._names})
+        if any(lengths.by_name[name] < least for name, least in self._frees):
             return None
         return lengths if all(lengths[length] == size for length, size in axes) else None
 
@@ -56,6 +61,18 @@ class Form:
 
     def has_settings(self, arrays: Mapping[str, Array]) -> bool:
         return all(np.array_equal(arrays[name], own) for name, own in self.settings.items())
+
+    @cached_property
+    def _alike(self) -> dict[Shape, list[str]]:
+        return names_by_shape(self.inputs)
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        return {n: name for shape in self._alike for n in shape if (name := name_of(n))}
+
+    @cached_property
+    def _frees(self) -> list[Free]:
+        return frees_in(*self._names)
 
 
 def declared_shapes(program: Program, carried: Collection[str] = ()) -> dict[str, Shape]:
