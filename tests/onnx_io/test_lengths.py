@@ -44,6 +44,21 @@ def test_related_lengths_in_a_batch_and_with_no_past(device):
         model.run(step(4, 3) | {"mask": np.ones((1, 9))})
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        *(f'y = Pad<mode = "{mode}">(x, pads)' for mode in ("reflect", "edge", "wrap")),
+        "y, indices = MaxPool<kernel_shape = [2]>(x)",
+    ],
+)
+def test_an_operator_that_leaves_the_batch_alone_keeps_the_rows_apart(node):
+    text = f"(float[n, 2, 5] x) => (float[n, 2, width] y) {{ {node} }}"
+    proto, x = model_of(text, pads=[0, 0, 1] * 2), normal(3, 2, 5)
+    model = loaded(proto)
+    assert model.input_shape == (2, 5)
+    np.testing.assert_array_equal(model.predict(x), by_runtime(proto, {"x": x})["y"])
+
+
 def test_a_length_beyond_its_bound():
     model = reopened(loaded(attention(), max_lengths={"new": 8}))
     with pytest.raises(InputError, match="'ids' has new = 9, beyond its bound of 8"):

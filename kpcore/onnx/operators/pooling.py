@@ -12,7 +12,7 @@ from kpcore.onnx.operators.arithmetic import power
 from kpcore.onnx.operators.limits import counting
 from kpcore.onnx.operators.reductions import largest, limit
 from kpcore.onnx.operators.table import CONVERTERS, converts
-from kpcore.onnx.operators.tensor import INDEX, Tensor, known, op, padded, where
+from kpcore.onnx.operators.tensor import INDEX, Tensor, known, op, padded, places, where
 from kpcore.onnx.operators.windows import (
     AutoPad,
     Ints,
@@ -71,13 +71,13 @@ def _max_pool(
     area, found = math.prod(x.shape[2:]), known(0, INDEX)
     require_narrow(math.prod(kernel_shape))
     grid = counting(area).reshape(x.shape[2:], order="F" if storage_order else "C")
-    places, _ = _framed(known(grid[None, None]), windows, ceil_mode, -1)
+    spots, _ = _framed(known(grid[None, None]), windows, ceil_mode, -1)
     for offsets in reversed(list(np.ndindex(*kernel_shape))):
-        number, place = framed, places
+        number, place = framed, spots
         for axis, step in enumerate(zip(counts, windows, offsets, strict=True), 2):
             number, place = tap(number, axis, *step), tap(place, axis, *step)
         found = where(number.equals(y) & (place > -1), place, found)
-    starts = area * counting(math.prod(x.shape[:2]))
+    starts = op("multiply", places(math.prod(x.shape[:2])), area)
     return [y, found + starts.reshape(*x.shape[:2], *(1,) * len(windows))]
 
 
