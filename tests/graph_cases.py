@@ -63,6 +63,13 @@ CONVOLUTIONS = [
     ((2, 3, 8, 8), (3, 1, 2, 2), {**PLAIN, "dilation": (2, 4), "groups": 3}),
     ((3, 4, 6, 6), (8, 4, 3, 3), PLAIN),
 ]
+STAGED = [
+    ((2, 3, 13, 14), (20, 3, 3, 5), {"stride": (2, 2), "padding": (1, 2)}),
+    ((2, 19, 9, 8), (5, 19, 3, 2), {"stride": (1, 1), "padding": (1, 2), "dilation": (2, 3)}),
+    ((3, 3, 21, 22), (9, 3, 8, 8), {"stride": (4, 4), "padding": (0, 0)}),
+    ((1, 3, 12, 13), (33, 3, 9, 9), PLAIN),
+    *(case for case in CONVOLUTIONS if "groups" not in case[2]),
+]
 
 
 def convolved(x, w, attributes):

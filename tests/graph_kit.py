@@ -45,6 +45,38 @@ def network(rows, widths, loss="mse", activation="tanh", seed=0):
     return [y, total, *gradients(total, parameters)], arrays
 
 
+def halves(random, *shape):
+    """Numbers that float16 holds exactly."""
+    return random.normal(size=shape).astype(np.float16).astype(np.float32)
+
+
+def convolved_thrice(images, filters, steps, random=None):
+    """A convolution with a bias and its two gradients, and an array for each variable."""
+    x, w = variable("x", images), variable("w", filters)
+    y = apply("conv2d", x, w, **steps)
+    g, bias = variable("g", y.shape), variable("bias", (filters[0], 1, 1))
+    random = random or np.random.default_rng(0)
+    arrays = {own.attributes["name"]: halves(random, *own.shape) for own in (x, w, g, bias)}
+    slopes = [
+        apply("conv2d_images", g, w, size=images[2:], **steps),
+        apply("conv2d_filters", g, x, size=filters[2:], **steps),
+    ]
+    return [y + bias, *slopes], arrays
+
+
+def resampled():
+    """A convolution after a ReLU, upsampling, and reflection padding as ONNX's is lowered."""
+    x, w = variable("x", (2, 5, 4, 3)), variable("w", (6, 5, 3, 3))
+    pixels = apply("relu", x).reshape(2, 5, 4, 1, 3, 1)
+    y = apply("expand", pixels, shape=(2, 5, 4, 2, 3, 3))
+    for shape, ends in (((10, 8, 9), (1, 2)), ((110, 9, 1), (2, 1))):
+        places = np.pad(np.arange(shape[1]), ends, "reflect")
+        y = apply("gather", y.reshape(*shape).transpose(1, 0, 2), places).transpose(1, 0, 2)
+    random = np.random.default_rng(0)
+    arrays = {"x": halves(random, *x.shape), "w": halves(random, *w.shape)}
+    return apply("conv2d", y.reshape(2, 5, 11, 12), w, stride=(1, 1), padding=(1, 0)), arrays
+
+
 def exact(outputs, arrays):
     with np.errstate(all="ignore"):
         return evaluate(outputs, {name: np.float64(data) for name, data in arrays.items()})

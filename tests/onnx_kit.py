@@ -54,6 +54,18 @@ def tied(words=200, width=128):
     )
 
 
+def stylizing(sides="24, 23"):
+    """A layer of a style-transfer network: upsampling, reflection padding and instance norm."""
+    text = f"""(float[n, 2, {sides}] x) => (float[n, 3, ?, ?] y) {{
+        large = Resize <mode = "nearest"> (x, , scales)
+        padded = Pad <mode = "reflect"> (large, pads)
+        made = Conv (padded, w)
+        y = InstanceNormalization (made, gain, bias)
+    }}"""
+    settings = {"scales": np.float32([1, 1, 2, 2]), "pads": np.array([0, 0, 1, 1] * 2)}
+    return model_of(text, w=normal(3, 2, 3, 3), gain=normal(3), bias=normal(3), **settings)
+
+
 def quantized_files():
     """By name: a model with large weights as other tools compress them, and inputs for it."""
     random, x = np.random.default_rng(0), {"x": normal(3, 200)}

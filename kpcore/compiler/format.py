@@ -51,7 +51,7 @@ class Dispatch:
 
     @property
     def uses_subgroups(self) -> bool:
-        return "subgroups" in self.variant or "mixed" in self.kernel
+        return "subgroups" in self.variant or "mixed" in self.kernel + self.variant
 
     @property
     def spirv(self) -> bytes:

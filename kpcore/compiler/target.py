@@ -30,5 +30,7 @@ class Target:
     specialisation constant sizes that memory, which only its Vulkan back end allows."""
     matrix_side: int = 0
     """If it is not zero, products may take float16 operands, in cooperative matrices this wide."""
+    spares_memory: bool = False
+    """Rules out the copies that make convolutions faster."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""

@@ -2,7 +2,8 @@
 // PARTS partial results.
 //
 // The output is `count` floats in runs of `run`, which lie `pitch` apart, so that it can be one
-// piece of a concatenation. One invocation takes one element.
+// piece of a concatenation. One invocation takes EACH elements, since a GPU starts workgroups
+// more slowly than it can move a float for each of their invocations.
 //
 // variant:
 // variant short: SHORT
@@ -22,15 +23,27 @@ layout(push_constant) uniform Push {
 #include "chain.glsl"
 
 layout(constant_id = 42) const uint PARTS = 0;
+layout(constant_id = 43) const uint EACH = 1;
 
 void main() {
-    uint index = GLOBAL;
-    if (index >= count) {
+    uint first = WORKGROUP * GROUP * EACH + LOCAL;
+    if (first >= count) {
         return;
     }
-    float sum = 0.0;
-    [[unroll]] for (uint part = 0; part < PARTS; ++part) {
-        sum += arena[PARTIALS + part * count + index];
+    // A store would hold up the loads after it, so all the chains run before any is stored.
+    float results[EACH];
+    [[unroll]] for (uint i = 0; i < EACH; ++i) {
+        uint index = min(first + i * GROUP, count - 1);
+        float sum = 0.0;
+        [[unroll]] for (uint part = 0; part < PARTS; ++part) {
+            sum += arena[PARTIALS + part * count + index];
+        }
+        results[i] = chain(index, sum);
     }
-    arena[result + (run == pitch ? index : index / run * pitch + index % run)] = chain(index, sum);
+    [[unroll]] for (uint i = 0; i < EACH; ++i) {
+        uint index = first + i * GROUP;
+        if (index < count) {
+            arena[result + (run == pitch ? index : index / run * pitch + index % run)] = results[i];
+        }
+    }
 }

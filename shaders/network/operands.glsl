@@ -75,23 +75,27 @@ uvec2 spot(uint quad, uint across, bool along_depth) {
 }
 
 // Coordinates in the padding wrap around, and so fail the same test as those past the far edge.
+// The index is a sum of the place's part and the weight's, so that each can be worked out once.
 float pixel(uint layer, uint weight, uint place, bool wanted) {
-    uint y = place % OUT_AREA / OUT_WIDTH * STRIDE_Y + weight % TAPS / FILTER_WIDTH * GAP_Y - PAD_Y;
-    uint x = place % OUT_WIDTH * STRIDE_X + weight % FILTER_WIDTH * GAP_X - PAD_X;
-    uint plane = (place / OUT_AREA * stack + layer) * CHANNELS + weight / TAPS;
-    return read_if(all(bvec3(wanted, y < HEIGHT, x < WIDTH)), right + plane * AREA + y * WIDTH + x);
+    uint y = place % OUT_AREA / OUT_WIDTH * STRIDE_Y - PAD_Y, x = place % OUT_WIDTH * STRIDE_X - PAD_X;
+    uint down = weight % TAPS / FILTER_WIDTH * GAP_Y, along = weight % FILTER_WIDTH * GAP_X;
+    uint corner = right + (place / OUT_AREA * stack + layer) * CHANNELS * AREA + y * WIDTH + x;
+    wanted = all(bvec3(wanted, PAD_Y == 0 || y + down < HEIGHT, PAD_X == 0 || x + along < WIDTH));
+    return read_if(wanted, corner + (weight / TAPS * AREA + down * WIDTH + along));
 }
 
 // The output that one tap of one filter made from the pixel at `place`.
 float reached(uint layer, uint tap, uint place, bool wanted) {
-    uint y = place % AREA / WIDTH + PAD_Y - tap % TAPS / FILTER_WIDTH * GAP_Y;
-    uint x = place % WIDTH + PAD_X - tap % FILTER_WIDTH * GAP_X;
-    bool hit = (y % STRIDE_Y | x % STRIDE_X) == 0;
-    y /= STRIDE_Y;
-    x /= STRIDE_X;
-    uint plane = (place / AREA * stack + layer) * FILTERS + tap / TAPS;
-    wanted = all(bvec4(wanted, hit, y < OUT_HEIGHT, x < OUT_WIDTH));
-    return read_if(wanted, right + plane * OUT_AREA + y * OUT_WIDTH + x);
+    uint y = place % AREA / WIDTH + PAD_Y, up = tap % TAPS / FILTER_WIDTH * GAP_Y;
+    uint x = place % WIDTH + PAD_X, back = tap % FILTER_WIDTH * GAP_X;
+    uvec2 found = uvec2(y - up, x - back) / uvec2(STRIDE_Y, STRIDE_X);
+    bool hit = ((y - up) % STRIDE_Y | (x - back) % STRIDE_X) == 0;
+    wanted = all(bvec4(wanted, hit, found.x < OUT_HEIGHT, found.y < OUT_WIDTH));
+    uint image = right + (place / AREA * stack + layer) * FILTERS * OUT_AREA, plane = tap / TAPS * OUT_AREA;
+    if (STRIDE_Y * STRIDE_X == 1) {
+        return read_if(wanted, image + y * OUT_WIDTH + x + (plane - up * OUT_WIDTH - back));
+    }
+    return read_if(wanted, image + plane + found.x * OUT_WIDTH + found.y);
 }
 
 uint left_index(uint layer, uint row, uint k) {
@@ -104,7 +108,11 @@ uint left_index(uint layer, uint row, uint k) {
     return ((k / OUT_AREA * stack + layer) * FILTERS + row) * OUT_AREA + k % OUT_AREA;
 }
 
+// Of the convolutions, only one with filters of 1 by 1 has its right operand in memory.
 uint right_index(uint layer, uint column, uint k) {
+    if (MODE != 0) {
+        return ((column / AREA * stack + layer) * CHANNELS + k) * AREA + column % AREA;
+    }
     return layer * right_layer + (RIGHT_TURNED != 0 ? column * right_pitch + k : k * right_pitch + column);
 }
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 from godot.harness import require
-from onnx_kit import loaded, tied
+from onnx_kit import loaded, stylizing, tied
 from sequence_models import self_attention
 from support import ROOT
 
@@ -42,11 +42,12 @@ def files_of(model, batch_size, skipped=None):
 
 @pytest.fixture(scope="module")
 def files():
-    layers = nn.Conv2d(1, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 3)
+    layers = nn.Conv2d(1, 32, 3), nn.Conv2d(32, 32, 3, padding=1), nn.MaxPool2d(6), nn.Flatten()
     return [
         bake({"kind": "builtin"}),
         *files_of(loaded(self_attention()), 2, "train"),
-        *files_of(nn.Sequential(*layers, input_shape=(1, 8, 8)), 8),
+        *files_of(loaded(stylizing()), 2, "train"),
+        *files_of(nn.Sequential(*layers, input_shape=(1, 14, 14)), 32),
         *files_of(nn.Sequential(nn.Embedding(5, 4), nn.GRU(4, 48), input_shape=3), 8, "predict"),
         *files_of(nn.mlp([64, 100, 64, 8], "gelu"), 4096),
         *files_of(rl.Policy(5, {"a": rl.Discrete(3), "b": rl.Continuous(2)}), 64),

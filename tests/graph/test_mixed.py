@@ -8,11 +8,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from devkit import debian
-from graph_kit import assert_plan_agrees, compiled, exact, network
+from graph_cases import STAGED
+from graph_kit import (
+    assert_plan_agrees,
+    compiled,
+    convolved_thrice,
+    exact,
+    halves,
+    network,
+    resampled,
+)
 from support import ROOT
 
 from kpcore import nn
-from kpcore.compiler.network import products
+from kpcore.compiler.network import direct, products, staging
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.errors import DivergenceError, InputError
 from kpcore.graph.autodiff import gradients
@@ -56,10 +65,6 @@ def slow(full):
         pytest.skip("A software driver takes long to compile it; --full runs it.")
 
 
-def halves(random, *shape):
-    return random.normal(size=shape).astype(np.float16).astype(np.float32)
-
-
 def kernels(outputs, target):
     return [step.kernel for step in compile_inference(outputs, target).programs["predict"]]
 
@@ -99,8 +104,39 @@ def test_compressed_weights_keep_mixed_precision(target, monkeypatch):
     assert_plan_agrees(outputs, arrays, "vulkan", 2e-6, precision="mixed")
 
 
+@pytest.fixture
+def always_staged(monkeypatch):
+    monkeypatch.setattr(staging, "cost", lambda *_: 0)
+
+
+def test_convolutions_of_float16_copies(target, always_staged, monkeypatch, seeds):
+    for seed in seeds(1, 3 * len(STAGED)):
+        random = np.random.default_rng(seed)
+
+        def any_choice(layout, target, random=random):
+            found = list(staging.choices(layout, target))
+            return found[random.integers(len(found))]
+
+        monkeypatch.setattr(staging, "choose", any_choice)
+        outputs, arrays = convolved_thrice(*STAGED[seed % len(STAGED)], random)
+        wanted = {"network/product_staged", "network/product_filters_mixed"}
+        assert wanted <= set(kernels(outputs, target))
+        assert_plan_agrees(outputs, arrays, "vulkan", 1e-5, precision="mixed")
+
+
+def test_the_copies_resample_images_and_widen_filters(target, always_staged):
+    y, arrays = resampled()
+    filters = apply("widen", y.inputs[1], format="float16")
+    y = apply("conv2d", y.inputs[0], filters, **y.attributes)
+    assert len(kernels([y], target)) == 3
+    arrays["w"] = arrays["w"].astype(np.float16)
+    assert_plan_agrees([y], arrays, "vulkan", 2e-6, precision="mixed")
+
+
 def test_a_convolution_and_its_gradients(target, monkeypatch):
     monkeypatch.setattr(products, "TILINGS", ())
+    monkeypatch.setattr(direct, "choices", lambda _: ())
+    monkeypatch.setattr(staging, "layout_for", lambda *_: None)
     random, shapes = np.random.default_rng(0), {"x": (3, 6, 9, 8), "w": (10, 3, 3, 2)}
     x, w = (variable(name, shape) for name, shape in shapes.items())
     y = apply("conv2d", x, w, stride=(2, 1), padding=(1, 0), groups=2)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from kpcore import nn
+from kpcore.compiler.network import staging
 from kpcore.compiler.network.control import CONTROL
 from kpcore.compiler.network.kernels import ARENA
 from kpcore.runtime import backends
@@ -35,10 +36,17 @@ def narrow():
     return nn.mlp([6, 9, 2], "tanh")
 
 
-@pytest.mark.parametrize("make", [convolutional, recurrent, narrow])
-def test_each_dispatch_of_a_step_keeps_to_the_bytes_that_it_declares(make, full):
-    if make is recurrent and not full:
+def staged():
+    layers = nn.Conv2d(2, 5, 3, padding=1), nn.Conv2d(5, 3, 3, stride=2), nn.Flatten()
+    return nn.Sequential(*layers, input_shape=(2, 6, 7))
+
+
+@pytest.mark.parametrize("make", [convolutional, staged, recurrent, narrow])
+def test_each_dispatch_of_a_step_keeps_to_the_bytes_that_it_declares(make, full, monkeypatch):
+    if make in (staged, recurrent) and not full:
         pytest.skip("The software driver takes seconds; --full runs it.")
+    if make is staged:
+        monkeypatch.setattr(staging, "cost", lambda *_: 0)
     fused = make is narrow
     plan = step_plan(make(), "mse", fused_bytes=fused << 14, busy_groups=512)
     executor, random = backends.choose("vulkan", 0).load(plan), np.random.default_rng(0)

@@ -78,7 +78,7 @@ def test_products_and_gathers_read_weights_where_they_lie(format, device, full, 
         apply("conv2d", make.normal(2, 4, 5, 5), filters, **STEPS),
         apply("conv2d_images", make.normal(2, 6, 5, 6), filters, size=(5, 5), **STEPS),
     ]
-    assert kernels(tiled) == ["product"] * 5
+    assert kernels(tiled) == ["product"] * 3 + ["product_direct"] * 2
     # Each tiled kernel takes the software driver a while to compile.
     chosen = tiled if full or device == "cpu" else [tiled[FORMATS[format].code]]
     assert_plan_agrees([*thin, rows, *chosen], make.arrays, device)

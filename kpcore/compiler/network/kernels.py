@@ -17,6 +17,8 @@ ARENA = "arena"
 GROUP = 128
 GRID_WIDTH = 4096
 """As in shaders/network/arena.glsl."""
+LARGE_MAP = 1 << 18
+"""From this many elements, an invocation of map.comp takes four."""
 MOST_TURNS = 64
 """Bounds an invocation's loops, and the rounding error of its running sum."""
 
@@ -102,10 +104,12 @@ def map_into(chain: Chain, out: View, axis: int = 0, partials: View | None = Non
     pitch = out.strides[axis - 1] if axis else run
     reads = [partials] if partials else []
     header: list[int | View] = [out.size, out, run, pitch, partials or 0]
-    constants = {"PARTS": partials.shape[0] if partials else 0}
+    each = 4 if out.size >= LARGE_MAP else 1
+    constants = {"PARTS": partials.shape[0] if partials else 0, "EACH": each}
     note = chain.describe() if chain.has_steps or not partials else "sum of the parts"
     note = f"{note}, {spelt(out.shape)}"
-    return Launch("map", spread(out.size), header, reads, [out], chain, constants, note=note)
+    groups = spread(divide_up(out.size, each * GROUP) * GROUP)
+    return Launch("map", groups, header, reads, [out], chain, constants, note=note)
 
 
 def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Launch]:

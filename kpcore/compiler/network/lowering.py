@@ -20,14 +20,16 @@ import numpy as np
 
 from kpcore.compiler.network import kernels, products, regions, rowwise, scans, scatters
 from kpcore.compiler.network.chain import ROW_REDUCTIONS, Chain, Product, Step, Term, with_views
+from kpcore.compiler.network.convolutions import Convolutions
 from kpcore.compiler.network.groups import ALIASES, Group, Grouping, long_axes, masked_rows
 from kpcore.compiler.network.kernels import Launch
+from kpcore.compiler.network.moments import moments_into
+from kpcore.compiler.network.rewriting import rewritten
 from kpcore.compiler.network.rows import LARGE_BATCH, Region
 from kpcore.compiler.network.views import View
 from kpcore.compiler.network.weights import Blocks, Weights
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError
-from kpcore.graph.convolving import Steps
 from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
 
 
@@ -41,6 +43,9 @@ def lower(
 
     `hold` finds a constant a lasting place.
     """
+    if target.runs_shaders:
+        values = rewritten([value for value, _ in outputs])
+        outputs = [(value, place) for value, (_, place) in zip(values, outputs, strict=True)]
     order = ancestry(value for value, _ in outputs)
     lowering = _Lowering(variables, hold, target, scans.tapes_for(order))
     phases = regions.phases(order) if target.fused_bytes else [regions.Phase(order, 0, {})]
@@ -117,6 +122,9 @@ class _Lowering:
         self._tapes = tapes
         self._scanned: set[tuple[Value, ...]] = set()
         """The inputs of each recurrence that has its launch, which fills its tape."""
+        self._convolutions = Convolutions(
+            target, self.launches.append, hold, self._term, self._dense, self._in_place
+        )
 
     def add(self, value: Value, shared: bool) -> None:
         if value in self._terms:
@@ -340,6 +348,9 @@ class _Lowering:
         (source,) = value.inputs
         if source.shape == value.shape:
             return self._term(source)
+        if "moments" in value.attributes:
+            self.launches += moments_into(self._dense(source), out := View.dense(value.shape))
+            return out
         order = sorted(range(len(source.shape)), key=lambda axis: value.shape[axis] == 1)
         shape = tuple(source.shape[axis] for axis in order)
         chain = Chain(with_views(self._term(source), lambda view: view.transpose(order)), shape)
@@ -359,22 +370,7 @@ class _Lowering:
             *stack, rows, columns = value.shape
             whole = math.prod(stack), rows, columns, left.shape[-1]
             return Product(code, left, right, whole, weights=on_right or on_left)
-        stored = None if value.op == "conv2d_filters" else self._in_place(second)
-        a, b = self._dense(first), stored.view if stored else self._dense(second)
-        x, w, y, left, right = {
-            "conv2d": (a.shape, b.shape, value.shape, b, a),
-            "conv2d_images": (value.shape, b.shape, a.shape, b, a),
-            "conv2d_filters": (b.shape, value.shape, a.shape, a, b),
-        }[value.op]
-        stride, padding, dilation, groups = Steps.of(**value.attributes)
-        filters, weights, places = w[0] // groups, math.prod(w[1:]), math.prod(y) // w[0]
-        sizes = {
-            "conv2d": (filters, places, weights),
-            "conv2d_images": (w[1], math.prod(x) // x[1], filters * weights // w[1]),
-            "conv2d_filters": (filters, weights, places),
-        }[value.op]
-        geometry = (w[1], *x[2:], filters, *y[2:], *w[2:], *stride, *padding, *dilation)
-        return Product(code, left, right, (groups, *sizes), geometry, stored)
+        return self._convolutions.product(value)
 
     def _in_place(
         self, value: Value, suits: Callable[[View], bool] = lambda view: view.is_dense

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kpcore.compiler.network import kernels
+from kpcore.compiler.network import direct, kernels, staging
 from kpcore.compiler.network.chain import Chain, Product
 from kpcore.compiler.network.kernels import GROUP, Launch
 from kpcore.compiler.network.views import View
@@ -17,6 +17,8 @@ GEOMETRY = (
     *("CHANNELS", "HEIGHT", "WIDTH", "FILTERS", "OUT_HEIGHT", "OUT_WIDTH"),
     *("FILTER_HEIGHT", "FILTER_WIDTH", "STRIDE_Y", "STRIDE_X", "PAD_Y", "PAD_X", "GAP_Y", "GAP_X"),
 )
+POINTWISE = (1, 1, 1, 1, 0, 0)
+"""The size, stride and padding of a convolution whose right operand is just its images."""
 KINDS = ("matrices", "convolution", "convolution's input gradient", "convolution's filter gradient")
 DEEPEST_PART = 4096
 """Bounds an invocation's loops, and the rounding error of its running sum."""
@@ -30,6 +32,8 @@ MOST_PARTS_IN_A_CHAIN = 16
 LOAD_LATENCY = 250
 DISPATCH = 7000
 STRIDED_LOAD, GATHERED_LOAD, STORE, PARTIAL_SUM = 0.16, 0.47, 0.48, 0.08
+RIGHT_LOADS = (STRIDED_LOAD, GATHERED_LOAD, GATHERED_LOAD, 1.3 * GATHERED_LOAD)
+"""For each of KINDS. A filter's gradient finds its pixels anew in every turn."""
 STARTING_GROUPS = 0.4
 MIXED_SHARE = 0.15
 """Of the time that the same multiplications take in float32."""
@@ -44,7 +48,7 @@ class Tiling(NamedTuple):
     wide: int
     depth: int
     side: int = 4
-    """More than 4 means cooperative matrices."""
+    """More than 4 means cooperative matrices, and 1 means product_direct.comp."""
 
     @property
     def rows(self) -> int:
@@ -57,6 +61,10 @@ class Tiling(NamedTuple):
     @property
     def is_mixed(self) -> bool:
         return self.side > 4
+
+    @property
+    def is_direct(self) -> bool:
+        return self.side == 1
 
 
 TILINGS = (
@@ -90,6 +98,26 @@ THIN_ROWS, THIN_DEPTH, THIN_FLOATS = 4, 1 << 15, 1 << 14
 def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     """The chain holds one product, and is its epilogue."""
     (product,) = chain.products
+    _, rows, columns, depth = product.sizes
+    note = f"{KINDS[product.code]}, {rows:,} x {depth:,} by {depth:,} x {columns:,}"
+    if isinstance(product, staging.Staged):
+        first = staging.multiply(product, chain, out, target, note)
+    else:
+        first = _multiply(product, chain, out, target, note)
+    (partials,) = first.writes
+    if partials is out:
+        return [first]
+    if partials.shape[0] <= MOST_PARTS_IN_A_CHAIN:
+        return [first, kernels.map_into(chain, out, partials=partials)]
+    if not chain.has_steps:
+        return [first, *kernels.sum_into(partials, out, target)]
+    summed = View.dense((1, out.size))
+    ending = kernels.map_into(chain, out, partials=summed)
+    return [first, *kernels.sum_into(partials, summed, target), ending]
+
+
+def _multiply(product: Product, chain: Chain, out: View, target: Target, note: str) -> Launch:
+    """If it splits the sum, it leaves out the chain and writes a row for each part instead."""
     stack, rows, columns, depth = product.sizes
     is_thin = _is_thin(product)
     tiling, part_depth = (
@@ -107,11 +135,13 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     if is_thin:
         kernel = "product_thin"
         groups = divide_up(rows, tiling.down) * divide_up(columns, 4 * tiling.wide)
+    elif tiling.is_direct:
+        kernel, groups = "product_direct", direct.Blocks(*tiling[:5]).groups(product)
     reads = [product.left, product.right]
     if weights := product.weights:
         constants["STORED"] = reads.index(weights.view)
         reads.remove(weights.view)
-    first = Launch(
+    return Launch(
         kernel,
         kernels.grid(groups, parts),
         [stack, rows, columns, depth, part_depth, partials, *operands],
@@ -121,27 +151,22 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
         constants,
         variant="weights" if weights and not is_thin else "",
         weights=weights,
-        note=f"{KINDS[product.code]}, {rows:,} x {depth:,} by {depth:,} x {columns:,}"
-        + f", then {chain.describe()}" * (chain.has_steps and parts == 1),
+        note=note + f", then {chain.describe()}" * (chain.has_steps and parts == 1),
         work=math.prod(product.sizes),
     )
-    if parts == 1:
-        return [first]
-    if parts <= MOST_PARTS_IN_A_CHAIN:
-        return [first, kernels.map_into(chain, out, partials=partials)]
-    if not chain.has_steps:
-        return [first, *kernels.sum_into(partials, out, target)]
-    summed = View.dense((1, out.size))
-    ending = kernels.map_into(chain, out, partials=summed)
-    return [first, *kernels.sum_into(partials, summed, target), ending]
 
 
 def choose(product: Product, target: Target) -> tuple[Tiling, int]:
     """The tiling, and the depth of each part."""
     if not target.runs_shaders:
         return TILINGS[0], product.sizes[3]
-    found = choices(product, [*TILINGS, *mixed_tilings(target)])
+    found = [*choices(product, [*TILINGS, *mixed_tilings(target)])]
+    found += [(Tiling(*blocks, side=1), product.sizes[3]) for blocks in direct.choices(product)]
     return min(found, key=lambda choice: _cost(product, choice[0], choice[1], target))
+
+
+def cost(product: Product, target: Target) -> float:
+    return _cost(product, *choose(product, target), target)
 
 
 def mixed_tilings(target: Target) -> Iterator[Tiling]:
@@ -201,10 +226,12 @@ def _tiles(product: Product, tiling: Tiling) -> int:
 
 
 def _cost(product: Product, tiling: Tiling, part_depth: int, target: Target) -> float:
+    if tiling.is_direct:
+        return direct.cost(product, direct.Blocks(*tiling[:5]), target)
     units = max(1, target.busy_groups // GROUPS_A_UNIT)
     parts = divide_up(product.sizes[3], part_depth)
     each = divide_up(_tiles(product, tiling) * parts, units)
-    area, right = tiling.rows * tiling.columns, GATHERED_LOAD if product.code else STRIDED_LOAD
+    area, right = tiling.rows * tiling.columns, RIGHT_LOADS[product.code]
     multiplying = area / GROUP * (MIXED_SHARE if tiling.is_mixed else 1)
     work = part_depth * (multiplying + STRIDED_LOAD * tiling.rows + right * tiling.columns)
     cost = (each + STARTING_GROUPS) * (work + STORE * area)
@@ -226,6 +253,8 @@ def _operands(product: Product) -> tuple[list[int | View], dict[str, int]]:
         words, turned = [(depth, rows * depth), (0, 0)], [False, product.code == 3]
         # Only the filters, and a gradient's planes, lie in runs along the depth.
         runs = [{1: depth, 2: 1, 3: math.prod(left.shape[2:])}[product.code], 1]
+        if product.code == 1 and product.geometry[6:12] == POINTWISE:
+            runs[1] = math.prod(right.shape[2:])
     aligned = [
         not any(number % 4 for number in (view.start, view.block.offset or 0, run, *own))
         for view, run, own in zip((left, right), runs, words, strict=True)

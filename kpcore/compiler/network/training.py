@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
@@ -17,10 +19,12 @@ from kpcore.compiler.network.views import View
 from kpcore.compiler.ports import TENSOR, Bounds, Place, Port, Role
 from kpcore.compiler.sizes import divide_up
 from kpcore.compiler.target import Target
+from kpcore.errors import OutOfMemoryError
 from kpcore.graph import checks
 from kpcore.graph.autodiff import gradients
 from kpcore.graph.value import Shape, Value, apply, variable
 
+P = ParamSpec("P")
 FLOATS_EACH = 8
 """What one invocation of batch.comp copies."""
 STEP, CLIPPED_STEP, VALIDATE, CHECK = "step", "clipped_step", "validate", "check"
@@ -42,6 +46,21 @@ class Objective:
     settings: Mapping[str, Shape] = field(default_factory=dict)
 
 
+def _sparing_memory_if_need_be(
+    compile: Callable[Concatenate[Objective, Target, P], Plan],
+) -> Callable[Concatenate[Objective, Target, P], Plan]:
+    """Each convolution's copy of its images lasts until the way back, so the copies add up."""
+
+    @functools.wraps(compile)
+    def either(objective: Objective, target: Target, /, *more: P.args, **named: P.kwargs) -> Plan:
+        with contextlib.suppress(OutOfMemoryError):
+            return compile(objective, target, *more, **named)
+        return compile(objective, replace(target, spares_memory=True), *more, **named)
+
+    return either
+
+
+@_sparing_memory_if_need_be
 def compile_training(
     objective: Objective,
     target: Target,

@@ -18,7 +18,7 @@ def _decoded(buffer: Array, code: int) -> Array:
     return unpacked(buffer.view(FORMATS[_NAMES[code]].type), _NAMES[code])
 
 
-def _widened(dispatch: Dispatch, arena: Array, codes: Array, *factors: Array) -> Array:
+def widened(dispatch: Dispatch, arena: Array, codes: Array, *factors: Array) -> Array:
     """All the weights of a buffer. Those in the padding at its end mean nothing."""
     given = dispatch.constants
     values = _decoded(codes, given["FORMAT"])
@@ -37,7 +37,7 @@ def widen(dispatch: Dispatch, arena: Array, *buffers: Array) -> Work:
     count, result, first, rows, width, indices = dispatch.push[:6]
 
     def work() -> None:
-        values = _widened(dispatch, arena, *buffers)[first:]
+        values = widened(dispatch, arena, *buffers)[first:]
         if dispatch.constants["GATHERS"]:
             table = values[: rows * width].reshape(rows, width)
             values = OPERATORS["gather"].reference(table, floats(arena, indices, count // width))
@@ -52,7 +52,7 @@ def product(dispatch: Dispatch, arena: Array, *buffers: Array) -> Work:
 
     def work() -> None:
         sides = [arena, arena]
-        sides[dispatch.constants["STORED"]] = _widened(dispatch, arena, *buffers)
+        sides[dispatch.constants["STORED"]] = widened(dispatch, arena, *buffers)
         network_math.product(dispatch, arena, sides)()
 
     return work

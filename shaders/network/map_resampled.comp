@@ -1,0 +1,30 @@
+// Evaluates a chain for each pixel of resampled images, of HEIGHT by WIDTH. An invocation takes one.
+//
+// variant:
+// variant short: SHORT
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+#include "arena.glsl"
+
+layout(push_constant) uniform Push {
+    uint count, result, table, unused;
+    uvec4 words[7];
+};
+#define FIRST_WORD 1
+
+#include "chain.glsl"
+
+layout(constant_id = 42) const uint HEIGHT = 1;
+layout(constant_id = 43) const uint WIDTH = 1;
+#define RESAMPLING_ID 44
+#include "resampling.glsl"
+
+void main() {
+    uint index = GLOBAL;
+    if (index < count) {
+        uvec3 pixel = uvec3(index / WIDTH % HEIGHT, index % WIDTH, index / WIDTH / HEIGHT);
+        arena[result + index] = chain(source_of(pixel, table), 0.0);
+    }
+}
