@@ -25,7 +25,7 @@ from kpcore.runtime.passes import Cost
 
 INPUT = "x"
 _CURE = "Keep the first axis for the batch, and write it as -1 in a reshape."
-ONE_BATCH = f"The model fits only one size of batch. {_CURE}"
+ONE_BATCH = f"The model mixes the rows of a batch, or fits only one size of batch. {_CURE}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from faults import work
 from faults.plans import assert_in_bounds, dispatches, shader_of
 from nn.kit import flat, normal
 from onnx_kit import loaded, tied
+from sequence_models import self_attention
 from support import ROOT
 
 import kpcore
@@ -93,6 +94,7 @@ def plans_for(target):
         yield compile_inference([model._network.structure.output_for(batch)], target)
     quantized = loaded(tied(), weights="int4")._network.structure
     yield from (compile_inference([quantized.output_for(rows)], target) for rows in (4, 300))
+    yield compile_inference([loaded(self_attention())._network.structure.output_for(3)], target)
     actions = {"a": rl.Discrete(5), "b": rl.Continuous(2)}
     seeing = rl.Policy({"view": rl.Image((3, 84, 84)), "speed": 1}, actions, memory=64)
     for policy, rows in ((rl.Policy(9, actions), 4096), (seeing, 64)):

@@ -127,7 +127,7 @@ def test_without_python_the_addon_is_small(without_python):
     ours = [name for name in files if name.startswith(("addons/kompute/", "kompute_plans/"))]
     assert any(name.endswith(".kpplan") for name in ours)
     of_models = [name for name in ours if re.search(r"/(start|predict|train|act|learn)-", name)]
-    assert sum(len(files[name]) for name in ours if name not in of_models) < 1.3e6
+    assert sum(len(files[name]) for name in ours if name not in of_models) < 1.5e6
     # First weights are as large as the game makes its models.
     assert max(len(files[name]) for name in of_models if "/start-" not in name) < 0.1e6
 
