@@ -49,7 +49,8 @@ func test_the_ghost_learns():
 	for action in ["ui_left", "ui_right", "ui_up", "ui_down"]:
 		Input.action_release(action)
 	# The game ran faster than real time, in which a minute gives several times as many passes.
-	while updates[0] < 100:
+	var enough: int = updates[0] + 100
+	while updates[0] < enough:
 		await brain.progress
 	demo.get_node("%Learn").button_pressed = false
 	var ghosts_pace := await pace(ghost, false)
