@@ -17,7 +17,7 @@ from kpcore.nn.stage import Result, Stage
 from kpcore.onnx.operators.forms import growing_names
 from kpcore.onnx.operators.limits import require_size
 from kpcore.onnx.operators.program import KEYS, Program
-from kpcore.runtime.backends import Backend
+from kpcore.runtime.backends import OUT_OF_RANGE, Backend
 from kpcore.runtime.cache import MOST_ROUTES
 from kpcore.runtime.inference import Inference
 from kpcore.runtime.padded import State, Where
@@ -70,6 +70,8 @@ class Runner:
         else:
             result = self._stage.run(network, self._filled(arrays, _NO_STATE), where, _NO_STATE)
         self.inference = result.inference
+        if result.backend.mixed and _has_nan(result.outputs) and not _has_nan(arrays):
+            raise InputError(f"The model's outputs are not numbers.{OUT_OF_RANGE}")
         return result.outputs, result.backend
 
     def _with_state(self, network: Network, arrays: dict[str, Array], where: Where) -> Result:
@@ -129,3 +131,7 @@ class Runner:
             size = count if isinstance(count, int) else rows
             arrays[KEYS] = np.random.default_rng().random(size, np.float32)
         return arrays
+
+
+def _has_nan(arrays: Mapping[str, Array]) -> bool:
+    return any(x.dtype.kind == "f" and np.isnan(x.max(initial=0)) for x in arrays.values())

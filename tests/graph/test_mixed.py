@@ -18,6 +18,7 @@ from graph_kit import (
     network,
     resampled,
 )
+from onnx_kit import loaded, model_of
 from support import ROOT
 
 from kpcore import nn
@@ -229,6 +230,16 @@ def test_predicting_follows_the_setting_and_says_what_overflowed(target, restric
         nn.Trainer(model, "mse", normalize=False).fit(1e6 * x, plain)
     model.precision = "float32"
     np.testing.assert_array_equal(model.predict(x), plain)
+
+
+def test_an_imported_model_says_what_overflowed(target, monkeypatch):
+    monkeypatch.setattr(products, "TILINGS", ())
+    w = halves(np.random.default_rng(0), 16, 16)
+    model = loaded(model_of("(float[16, 16] x) => (float[16, 16] y) { y = MatMul(x, w) }", w=w))
+    model.device, model.precision = "vulkan", "mixed"
+    np.testing.assert_allclose(model.run({"x": w})["y"], w @ w, atol=1e-4)
+    with pytest.raises(InputError, match="65,504"):
+        model.run({"x": 1e6 * w})
 
 
 def test_a_device_without_the_means_uses_float32_and_says_so():
