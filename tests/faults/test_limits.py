@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from faults import work
 from faults.plans import assert_in_bounds, dispatches, shader_of
+from graph_kit import resampled
 from nn.kit import flat, normal
-from onnx_kit import loaded, tied
+from onnx_kit import loaded, stylizing, tied
 from sequence_models import self_attention
 from support import ROOT
 
@@ -30,7 +31,9 @@ from kpcore.vk.reflect import reflect
 KERNELS = sorted((ROOT / "kpcore" / "spirv").rglob("*.spv"))
 SHADER, SUBGROUPS, MATRICES = 1, {61, 65}, {9, 5345, 6022}
 """SPIR-V's capabilities."""
-MIXED_KERNELS = {"network/pack", "network/product_mixed", "network/rows_mixed"}
+MIXED_KERNELS = {
+    f"network/{name}" for name in ("pack", "product_mixed", "product_filters_mixed", "rows_mixed")
+}
 LEAST = {
     "buffer_range": 1 << 27,
     "allocation_size": 1 << 30,
@@ -94,7 +97,9 @@ def plans_for(target):
         yield compile_inference([model._network.structure.output_for(batch)], target)
     quantized = loaded(tied(), weights="int4")._network.structure
     yield from (compile_inference([quantized.output_for(rows)], target) for rows in (4, 300))
-    yield compile_inference([loaded(self_attention())._network.structure.output_for(3)], target)
+    for proto in (self_attention(), stylizing()):
+        yield compile_inference([loaded(proto)._network.structure.output_for(2)], target)
+    yield compile_inference([resampled()[0]], target)
     actions = {"a": rl.Discrete(5), "b": rl.Continuous(2)}
     seeing = rl.Policy({"view": rl.Image((3, 84, 84)), "speed": 1}, actions, memory=64)
     for policy, rows in ((rl.Policy(9, actions), 4096), (seeing, 64)):

@@ -17,12 +17,14 @@ from kpcore.graph.value import evaluate, length_variables
 from kpcore.onnx.operators.forms import form_for
 from kpcore.onnx.operators.lowering import computed, stored
 from kpcore.onnx.operators.split import Split
-from kpcore.onnx.operators.tensor import known
+from kpcore.onnx.operators.tensor import is_exact, known
 
 
 def by_padding(program, form, weights, arrays, lengths):
     """With room to spare on each axis, which is filled with NaN."""
     split = Split.of(program, form)
+    if not all(is_exact(arrays[name]) for name in split.sent):
+        return None  # A model gives such a call to numpy.
     graph = FreeGraph(form.inputs, split.values, split.inexact)
     padded = graph.padded({name: size + 3 for name, size in lengths.by_name.items()})
     given = dict(weights)

@@ -21,7 +21,10 @@ func test_learning():
 	check(untrained < 3.0 and rates.x > 6.0 * rates.y, "meals for a collision were %s" % untrained)
 	check(brain.get_mean_reward() >= 2.0, brain.get_mean_reward())
 
-	var wanted: Node = demo.foragers[7]
+	# One near the middle, since the panels at the sides would take the click.
+	var others: Array = demo.foragers.filter(func(own): return not own.rays.debug_draw)
+	others.sort_custom(func(a, b): return a.body.position.length() < b.body.position.length())
+	var wanted: Node = others[0]
 	var click := InputEventMouseButton.new()
 	click.button_index = MOUSE_BUTTON_LEFT
 	click.pressed = true
