@@ -13,6 +13,23 @@ os.environ.setdefault("KPCORE_VALIDATE", "1")
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 # The slowest folders go first, so that the workers end together.
 SLOWEST = ["godot", "faults", "onnx_io", "graph", "rl"]
+# Slow cases that the short suite leaves out, to stay within a quarter of an hour.
+ONLY_WITH_FULL = (
+    "within_a_point_of_scikit_learn[vulkan-digits]",
+    "outgrows_its_first_samples[vulkan]",
+    "software_drivers_limit[(3000, 8, 1500)]",
+    "test_plans_keep_to_what_every_device_offers",
+    "test_the_kernels_as_they_are_baked",
+    "test_a_variant_states_what_it_needs",
+    "test_its_export_holds_python_and_the_models",
+    "test_the_fused_kernel_learns_the_same",
+    "test_the_editor_bakes_plans_of_version_1_again",
+    "signals_late[renderer]",
+    "holds_the_latest_weights[renderer]",
+    "test_on_the_renderer[named_rows]",
+    "test_data_and_files_from_baked_plans",
+    "whole_past_the_devices_ring[vulkan]",
+)
 
 
 def pytest_addoption(parser):
@@ -20,7 +37,10 @@ def pytest_addoption(parser):
     parser.addoption("--first-seed", type=int, default=0, help="fuzz with other seeds")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    for item in () if config.getoption("--full") else items:
+        if any(part in item.name for part in ONLY_WITH_FULL):
+            item.add_marker(pytest.mark.skip("It is slow; --full runs it."))
     ranks = {folder: rank for rank, folder in enumerate(SLOWEST)}
     items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
