@@ -1,5 +1,6 @@
 """Every test runs under the validation layer, and fails if the layer says anything."""
 
+import inspect
 import logging
 import os
 from dataclasses import replace
@@ -13,23 +14,6 @@ os.environ.setdefault("KPCORE_VALIDATE", "1")
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 # The slowest folders go first, so that the workers end together.
 SLOWEST = ["godot", "faults", "onnx_io", "graph", "rl"]
-# Slow cases that the short suite leaves out, to stay within a quarter of an hour.
-ONLY_WITH_FULL = (
-    "within_a_point_of_scikit_learn[vulkan-digits]",
-    "outgrows_its_first_samples[vulkan]",
-    "software_drivers_limit[(3000, 8, 1500)]",
-    "test_plans_keep_to_what_every_device_offers",
-    "test_the_kernels_as_they_are_baked",
-    "test_a_variant_states_what_it_needs",
-    "test_its_export_holds_python_and_the_models",
-    "test_the_fused_kernel_learns_the_same",
-    "test_the_editor_bakes_plans_of_version_1_again",
-    "signals_late[renderer]",
-    "holds_the_latest_weights[renderer]",
-    "test_on_the_renderer[named_rows]",
-    "test_data_and_files_from_baked_plans",
-    "whole_past_the_devices_ring[vulkan]",
-)
 
 
 def pytest_addoption(parser):
@@ -37,9 +21,18 @@ def pytest_addoption(parser):
     parser.addoption("--first-seed", type=int, default=0, help="fuzz with other seeds")
 
 
+def is_slow(item):
+    """Whether it is marked so. A marker's `when` takes some of the test's parameters by name."""
+    conditions = (marker.kwargs.get("when", lambda: True) for marker in item.iter_markers("slow"))
+    return any(
+        when(*(item.callspec.params[name] for name in inspect.signature(when).parameters))
+        for when in conditions
+    )
+
+
 def pytest_collection_modifyitems(config, items):
-    for item in () if config.getoption("--full") else items:
-        if any(part in item.name for part in ONLY_WITH_FULL):
+    for item in items:
+        if not config.getoption("--full") and is_slow(item):
             item.add_marker(pytest.mark.skip("It is slow; --full runs it."))
     ranks = {folder: rank for rank, folder in enumerate(SLOWEST)}
     items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
@@ -77,6 +70,12 @@ def validation_messages():
 
 @pytest.fixture(params=["cpu", "vulkan"])
 def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.slow)])
+def slow_device(request):
+    """As `device`, for a test whose many kernels take a software driver seconds to compile."""
     return request.param
 
 

@@ -61,9 +61,8 @@ def test_the_wheel_holds_shaders_and_addon_and_nothing_of_this_machine(wheel):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_package_trains_in_godot(origin, wheel, repository, tmp_path, full):
-    if origin == "git" and not full:
-        pytest.skip("It builds the same wheel again; --full runs it.")
+@pytest.mark.slow(when=lambda origin: origin == "git")
+def test_an_installed_package_trains_in_godot(origin, wheel, repository, tmp_path):
     godot = engine.find()
     require(godot, "Godot 4.6 was not found")
     home = tmp_path / "vënv"

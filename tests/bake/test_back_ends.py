@@ -120,6 +120,7 @@ def test_the_checks_catch_what_they_are_for():
     assert "a specialisation constant" in faults((SPIRV / "network" / "map.spv").read_bytes())
 
 
+@pytest.mark.slow
 def test_the_kernels_as_they_are_baked(kernels, tmp_path, full):
     assert set(kernels.values()) == {name.partition(".")[0] for name in BAKEABLE}
     for spirv in list(kernels)[:: 1 if full else 7]:
@@ -129,6 +130,7 @@ def test_the_kernels_as_they_are_baked(kernels, tmp_path, full):
         translate(spirv, tmp_path)
 
 
+@pytest.mark.slow
 def test_plans_keep_to_what_every_device_offers(plans):
     dispatches = [d for plan in plans for program in plan.programs.values() for d in program]
     assert max(size for plan in plans for size in plan.buffers.values()) <= 128 << 20
@@ -140,6 +142,7 @@ def test_plans_keep_to_what_every_device_offers(plans):
         assert 4 * len(dispatch.push) == (push.size if push else 0), dispatch.kernel
 
 
+@pytest.mark.slow
 def test_a_variant_states_what_it_needs_and_a_portable_plan_follows_it(files):
     for content in files[1:]:
         entries, plans = Baked.from_bytes(content, "").plans, Replay(content).plans

@@ -37,10 +37,11 @@ for place in itertools.count():
 """
 
 
-@pytest.fixture(params=work.JOBS + work.VARIANTS)
-def job(request, full):
-    if request.param in work.VARIANTS and not full:
-        pytest.skip("--full runs it.")
+SLOW_JOBS = [pytest.param(job, marks=pytest.mark.slow) for job in work.VARIANTS]
+
+
+@pytest.fixture(params=[*work.JOBS, *SLOW_JOBS])
+def job(request):
     return request.param
 
 
@@ -120,9 +121,8 @@ def test_a_fault_at_any_call_is_clear_leaks_nothing_and_can_be_recovered_from(
     assert raised >= len(walk) / 4
 
 
-def test_work_goes_on_with_a_new_device_and_the_lost_one_is_closed(job, driver, own_devices, full):
-    if job not in (work.logistic_fit, work.network_predict) and not full:
-        pytest.skip("A new device compiles everything again; --full runs it.")
+@pytest.mark.slow(when=lambda job: job not in (work.logistic_fit, work.network_predict))
+def test_work_goes_on_with_a_new_device_and_the_lost_one_is_closed(job, driver, own_devices):
     run, bystander = job("vulkan"), work.logistic_predict("vulkan")
     expected = bystander()
     driver.lose_devices()

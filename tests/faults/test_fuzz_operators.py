@@ -154,9 +154,8 @@ def alone(proto, inputs):
         yield SimpleNamespace(model=model, data_sets=[([arrays[name] for name in given], [])])
 
 
-def test_any_operator_of_another_domain(seeds, small_limit, tmp_path, full):
-    if not full:
-        pytest.skip("It converts a dozen models first. It runs with --full.")
+@pytest.mark.slow
+def test_any_operator_of_another_domain(seeds, small_limit, tmp_path):
     rows, sk = {"X": normal(3, 4)}, test_scikit_learn
     models = [
         (test_quantized.statically_quantized(tmp_path, "QUInt8", True), {"x": normal(1, 3, 8, 8)})

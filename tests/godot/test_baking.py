@@ -63,6 +63,7 @@ def test_what_the_editor_baked_and_imported_works_without_python(project):
 
 
 @pytest.mark.usefixtures("xvfb", "editor")
+@pytest.mark.slow
 def test_the_editor_bakes_plans_of_version_1_again_as_it_opens(project):
     shutil.copytree(FIXTURES, project.folder / "fixtures", ignore=shutil.ignore_patterns("*.t*"))
     (folder := project.folder / FOLDER).mkdir()
@@ -75,9 +76,8 @@ def test_the_editor_bakes_plans_of_version_1_again_as_it_opens(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_a_node_that_is_made_in_code_takes_other_samples_than_it_was_played_with(project, full):
-    if not full:
-        pytest.skip("it bakes and compiles several variants of a model: use --full")
+@pytest.mark.slow
+def test_a_node_that_is_made_in_code_takes_other_samples_than_it_was_played_with(project):
     on_screen = {"engine": SMALL_WINDOW, "window": True}
     project.case("baking", "in_code", 1, **on_screen)
     project.case("baking", "exporting")

@@ -10,9 +10,8 @@ import kpcore
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
-def test_learning(project, device, full):
-    if device == "vulkan" and not full:
-        pytest.skip("it takes most of a minute on a software driver: use --full")
+@pytest.mark.slow(when=lambda device: device == "vulkan")
+def test_learning(project, device):
     project.case("brain", "learning", device, "learns_")
     policy = kpcore.load(next(project.folder.parent.rglob("doors.kpmodel")))
     assert policy.observations == {"cue": 1, "place": 2}
@@ -51,9 +50,8 @@ def test_policies(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_memory_images_growth_and_self_play_without_python(project, full):
-    if not full:
-        pytest.skip("it takes minutes on a software driver: use --full")
+@pytest.mark.slow
+def test_memory_images_growth_and_self_play_without_python(project):
     project.case("brain_policies", "baking")
     without_python(project)
     for pattern in ("learns_and", "learns_a_cue", "learns_against"):

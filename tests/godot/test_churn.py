@@ -24,6 +24,7 @@ SUBSET = {
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("device", WHOLE)
+@pytest.mark.slow(when=lambda device: device == "renderer")
 def test_nothing_crashes_hangs_leaks_or_signals_late(project, device, full, request):
     options = {}
     if device == "renderer":

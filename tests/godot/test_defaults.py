@@ -48,9 +48,8 @@ def test_on_the_cpu(project, script):
 
 @pytest.mark.usefixtures("xvfb")
 @pytest.mark.parametrize("script", QUICK)
+@pytest.mark.slow(when=lambda script: not QUICK[script] or script == "named_rows")
 def test_on_the_renderer(project, script, full):
-    if not (full or QUICK[script]):
-        pytest.skip("test_renderer.py and test_baking.py scale there too: use --full")
     for chosen in ("that_[a-m]", "that_[n-z]") if full else (QUICK[script],):
         project.case(script, "on", "renderer", chosen, **ON_SCREEN)
 
@@ -102,9 +101,8 @@ def test_a_game_without_python_reads_the_columns_that_python_saved(project):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", "diabetes"])
-def test_unscaled_tables_are_learned_as_well_as_by_a_scaled_scikit_learn(project, name, full):
-    if name == "digits" and not full:
-        pytest.skip("it is the slowest by far: use --full")
+@pytest.mark.slow(when=lambda name: name == "digits")
+def test_unscaled_tables_are_learned_as_well_as_by_a_scaled_scikit_learn(project, name):
     is_regression = name == "diabetes"
     options = {"scaled": False} if is_regression else {}
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True, **options)

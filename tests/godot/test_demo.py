@@ -84,9 +84,8 @@ def test_the_shopkeeper_says_that_her_model_is_missing(demo):
     play(demo, "shopkeeper", "without_the_model")
 
 
-def test_the_shopkeeper_learns_intents_from_three_sentences(demo, full, request):
-    if not full:
-        pytest.skip("needs --full")
+@pytest.mark.slow
+def test_the_shopkeeper_learns_intents_from_three_sentences(demo, request):
     request.getfixturevalue("minilm")
     shutil.copy(ROOT / "tests/fixtures/shopkeeper-wordings.json", demo.folder / "wordings.json")
     print(play(demo, "shopkeeper", "teaching"))

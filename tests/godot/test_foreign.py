@@ -21,9 +21,8 @@ def prepared(project, names):
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
-def test_with_python(project, device, full):
-    if device == "vulkan" and not full:
-        pytest.skip("a software driver takes long to compile its plans: use --full")
+@pytest.mark.slow(when=lambda device: device == "vulkan")
+def test_with_python(project, device):
     prepared(project, files.LAYOUTS)
     project.case("foreign", "all", device, "that_|once_")
 

@@ -20,6 +20,7 @@ def options(device, request):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow(when=lambda device: device == "renderer")
 def test_a_model_holds_the_latest_weights(project, device, options, full):
     # A software driver takes seconds to compile the plans of the other learners.
     chosen = "that_" if full or device == "cpu" else "that_(?!a_brain|.*logistic|a_change)"

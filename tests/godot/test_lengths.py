@@ -102,9 +102,8 @@ def test_on_the_renderer_and_in_plain_gdscript(project):
 @pytest.mark.timeout(900)
 @pytest.mark.usefixtures("xvfb")
 @pytest.mark.parametrize("name", ["model", "model_quantized"])
-def test_minilm_on_the_renderer(project, name, full, monkeypatch):
-    if not full:
-        pytest.skip("Only with --full")
+@pytest.mark.slow
+def test_minilm_on_the_renderer(project, name, monkeypatch):
     monkeypatch.setattr(harness, "TIME_LIMIT", 600)
     path, calls = fetched(MINILM, f"onnx/{name}.onnx"), []
     bounds = {"batch_size": 1, "sequence_length": 128}

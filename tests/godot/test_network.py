@@ -41,6 +41,7 @@ def test_training(project, device, full):
 
 
 @pytest.mark.usefixtures("xvfb")
+@pytest.mark.slow
 def test_data_and_files_from_baked_plans(stocked, full):
     # A software driver takes a quarter of a minute to compile every kind of layer.
     chosen = "that_" if full else "that_(?!every_kind)"

@@ -48,6 +48,7 @@ def test_a_refused_pipeline_or_a_dropped_dispatch_fails_with_its_cause(faulty):
     faulty.case("back_ends", "faults", engine=SMALL_WINDOW, window=True, tolerated=COMPLAINTS)
 
 
+@pytest.mark.slow
 def test_the_fused_kernel_learns_the_same_and_gives_way_if_it_is_refused(faulty):
     faulty.case(
         "back_ends", "the_fused_kernel", engine=VALIDATED, window=True, tolerated=COMPLAINTS

@@ -58,9 +58,8 @@ def check_the_addon_is_whole(game, files):
 
 
 @pytest.mark.parametrize("platform", ["Android", "iOS", "Web"])
-def test_other_presets_get_baked_plans_and_no_extension(game, tmp_path, platform, full):
-    if platform == "iOS" and not full:
-        pytest.skip("it gets what Android does: use --full")
+@pytest.mark.slow(when=lambda platform: platform == "iOS")
+def test_other_presets_get_baked_plans_and_no_extension(game, tmp_path, platform):
     # The option is not theirs, but a preset's file may hold anything.
     files, problems = packed(game, tmp_path / "game.pck", platform, {"kompute/runtime": 1})
     check_the_addon_is_whole(game, files)

@@ -20,9 +20,8 @@ def test_with_python(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_without_python_after_playing_once_on_the_renderer(editor, tmp_path, full):
-    if not full:
-        pytest.skip("a software driver takes long to compile its plans: use --full")
+@pytest.mark.slow
+def test_without_python_after_playing_once_on_the_renderer(editor, tmp_path):
     project, shown = Project(editor, tmp_path / "game"), {"engine": SMALL_WINDOW, "window": True}
     with_policies(project).run("--import")
     project.case("rl_sync", "all", "renderer", "plays_|learns_", **shown)

@@ -21,9 +21,8 @@ def test_headless(project, name):
 
 @pytest.mark.usefixtures("xvfb")
 @pytest.mark.parametrize("device", ["cpu", "vulkan", "renderer"])
-def test_many_nodes_all_advance(project, device, full):
-    if device == "vulkan" and not full:
-        pytest.skip("the renderer's turns are shared in the same way: use --full")
+@pytest.mark.slow(when=lambda device: device == "vulkan")
+def test_many_nodes_all_advance(project, device):
     window = {"engine": SMALL_WINDOW, "window": True} if device == "renderer" else {}
     project.case("scheduling", "many_nodes_all_advance", device, **window)
 

@@ -24,9 +24,8 @@ def save_models(folder):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_classifiers_on_each_executor(project, full):
-    if not full:
-        pytest.skip("It bakes three models. It runs with --full.")
+@pytest.mark.slow
+def test_classifiers_on_each_executor(project):
     bake_project(project.folder, save_models(project.folder))
     project.case("scikit_learn", "answers", "cpu")
     without_python(project).case("scikit_learn", "answers", "auto")

@@ -64,9 +64,8 @@ func _initialize():
 
 
 @pytest.mark.usefixtures("editor")
-def test_a_brain_that_spawns_its_agents_plays_without_python(project, full):
-    if not full:
-        pytest.skip("it starts the editor: use --full")
+@pytest.mark.slow
+def test_a_brain_that_spawns_its_agents_plays_without_python(project):
     for name, text in FILES.items():
         (project.folder / name).write_text(text)
     # A script that quits the editor leaves the editor's own nodes behind.

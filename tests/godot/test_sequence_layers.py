@@ -10,9 +10,8 @@ def test_with_python_and_then_in_plain_gdscript(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_from_baked_plans_without_python(project, full):
-    if not full:
-        pytest.skip("Baking and the software driver take a minute; --full runs it.")
+@pytest.mark.slow
+def test_from_baked_plans_without_python(project):
     # A game that has Python bakes the plans that it asks for.
     chosen = "that_(a_gru|steps)"
     project.case("sequences", "on", "renderer", chosen, engine=SMALL_WINDOW, window=True)

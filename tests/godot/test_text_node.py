@@ -90,12 +90,14 @@ def test_briefly_on_the_renderer(game):
     game.case("text", "briefly", "renderer", **ON_SCREEN)
 
 
-@pytest.mark.usefixtures("slow")
+@pytest.mark.slow
+@pytest.mark.usefixtures("patience")
 def test_on_vulkan(game):
     game.case("text", "on_a_gpu", "vulkan")
 
 
-@pytest.mark.usefixtures("xvfb", "compiler", "slow")
+@pytest.mark.slow
+@pytest.mark.usefixtures("xvfb", "compiler", "patience")
 def test_on_the_renderer_in_an_export_without_python(game, template, tmp_path):
     for name in ("short", "ending", "bytes", "broken", "larger", "layers"):
         (game.folder / f"{name}.kpmodel").rename(game.folder / f"{name}.unused")
@@ -112,14 +114,13 @@ def test_on_the_renderer_in_an_export_without_python(game, template, tmp_path):
 
 
 @pytest.fixture
-def slow(full, monkeypatch):
-    if not full:
-        pytest.skip("needs --full")
+def patience(monkeypatch):
     monkeypatch.setattr(harness, "TIME_LIMIT", 1500)
 
 
 @pytest.mark.timeout(3000)
-@pytest.mark.usefixtures("xvfb", "slow")
+@pytest.mark.slow
+@pytest.mark.usefixtures("xvfb", "patience")
 @pytest.mark.parametrize("name", [DISTILGPT2, pretrained.SMOLLM2])
 def test_a_published_model_writes_what_onnx_runtime_does_from_baked_plans(project, name):
     path, prompt = pretrained.exported_with_cache(name), "The dragon left its cave because"
@@ -136,7 +137,8 @@ def test_a_published_model_writes_what_onnx_runtime_does_from_baked_plans(projec
 
 
 @pytest.mark.timeout(3000)
-@pytest.mark.usefixtures("xvfb", "slow")
+@pytest.mark.slow
+@pytest.mark.usefixtures("xvfb", "patience")
 def test_minilm_gives_the_vectors_of_onnx_runtime_from_baked_plans(project):
     proto = onnx.load(pretrained.fetched(MINILM, "onnx/model.onnx"))
     path = pretrained.fetched(MINILM, "tokenizer.json")

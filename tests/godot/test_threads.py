@@ -26,7 +26,6 @@ def test_in_plain_gdscript(stocked):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_on_the_renderer(stocked, full):
-    if not full:
-        pytest.skip("it bakes and compiles its plans first: pass --full")
+@pytest.mark.slow
+def test_on_the_renderer(stocked):
     stocked.case("threads", "all", "renderer", engine=SMALL_WINDOW, window=True)

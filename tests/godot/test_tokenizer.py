@@ -31,9 +31,7 @@ def kinds():
 
 
 @pytest.fixture
-def whole(full, monkeypatch):
-    if not full:
-        pytest.skip("needs --full")
+def patience(monkeypatch):
     monkeypatch.setattr(harness, "TIME_LIMIT", 280)
 
 
@@ -75,13 +73,15 @@ def test_each_kind_gives_the_ids_and_texts_of_the_library(project, kinds, seeds)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_published_tokenizers_give_the_same_ids(project, whole, seeds, name):
+@pytest.mark.slow
+def test_published_tokenizers_give_the_same_ids(project, patience, seeds, name):
     path = pretrained.fetched(name, "tokenizer.json")
     check_agreement(project, [path], TEXTS + list(map(random_text, seeds(0, 3000))))
 
 
 @pytest.mark.parametrize("kind", ["minilm", "stripped", "smollm", "llama"])
-def test_every_character_is_normalized_and_cut_alike(project, whole, kinds, kind):
+@pytest.mark.slow
+def test_every_character_is_normalized_and_cut_alike(project, patience, kinds, kind):
     path = written(project, kind, kinds[kind])
     theirs = reference(path)
     normalizer = theirs.normalizer or normalizers.Sequence([])
@@ -100,7 +100,8 @@ def test_every_character_is_normalized_and_cut_alike(project, whole, kinds, kind
         assert words == [word for word, _ in cut], f"from U+{ord(text[1]):04X}"
 
 
-def test_every_pair_of_marks_and_every_composition(project, whole, kinds):
+@pytest.mark.slow
+def test_every_pair_of_marks_and_every_composition(project, patience, kinds):
     marks = [it for it in unicode_tables.CHARACTERS if unicodedata.combining(it)]
     texts = ["".join(f"o{first}{second}" for second in marks) for first in marks]
     texts.append(unicodedata.normalize("NFD", "".join(unicode_tables.CHARACTERS[:0x20000])))
@@ -117,11 +118,13 @@ COMPOSING = {
 }
 
 
-def test_the_tables_are_up_to_date(whole):
+@pytest.mark.slow
+def test_the_tables_are_up_to_date(patience):
     assert unicode_tables.PATH.read_text("utf-8") == unicode_tables.text()
 
 
-def test_very_long_words_and_runs(project, whole, kinds):
+@pytest.mark.slow
+def test_very_long_words_and_runs(project, patience, kinds):
     """Any step that took quadratic time would overrun Godot's time limit many times over."""
     kinds = copy.deepcopy(kinds)
     kinds["minilm"]["model"]["max_input_chars_per_word"] = 10**9

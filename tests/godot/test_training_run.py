@@ -35,9 +35,8 @@ def test_runs(project):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_runs_with_fixed_fps_on_vulkan_and_without_python(project, full):
-    if not full:
-        pytest.skip("it takes a minute on a software driver: use --full")
+@pytest.mark.slow
+def test_runs_with_fixed_fps_on_vulkan_and_without_python(project):
     project.case("training_run", "runs", "cpu", "everywhere_time", engine=["--fixed-fps", "60"])
     project.case("training_run", "runs", "vulkan", "everywhere_a_(tight|run_resumes)")
     window = {"engine": SMALL_WINDOW, "window": True}
@@ -151,9 +150,8 @@ def test_the_command_says_what_is_missing(project, template, command, capfd):
 
 
 @pytest.mark.usefixtures("editor")
-def test_the_command_imports_a_project_that_the_editor_has_not_seen(project, command, full):
-    if not full:
-        pytest.skip("importing takes seconds: use --full")
+@pytest.mark.slow
+def test_the_command_imports_a_project_that_the_editor_has_not_seen(project, command):
     shutil.rmtree(project.folder / "cases")
     by_name = GUESSER.replace('"res://addons/kompute/nodes/agent.gd"', "KomputeAgent")
     assert (

@@ -50,9 +50,8 @@ def test_without_a_rendering_device_it_says_so_once(project):
 
 
 @pytest.mark.usefixtures("xvfb", "editor")
-def test_the_painter_demo(project, full):
-    if not full:
-        pytest.skip("a software driver takes a minute over it: pass --full")
+@pytest.mark.slow
+def test_the_painter_demo(project):
     shutil.copytree(ROOT / "godot_demo", project.folder / "godot_demo")
     project.run("--import")
     project.case("painter", "painting", engine=SMALL_WINDOW, window=True)

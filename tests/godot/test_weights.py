@@ -42,18 +42,16 @@ def test_on_the_renderer_and_in_plain_gdscript(project, full):
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_training_a_large_network_on_the_renderer(project, full):
-    if not full:
-        pytest.skip("The software driver takes seconds; --full runs it.")
+@pytest.mark.slow
+def test_training_a_large_network_on_the_renderer(project):
     save_models(project.folder)
     chosen = "when_large_that_new"
     project.case("weights", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
 
 
 @pytest.mark.usefixtures("xvfb")
-def test_matrices_that_are_larger_than_a_buffer(project, full):
-    if not full:
-        pytest.skip("The model has 310 MB; --full runs it.")
+@pytest.mark.slow
+def test_matrices_that_are_larger_than_a_buffer(project):
     model, path = loaded(tied(words=50_257, width=768)), project.folder / "vast.kpmodel"
     model.save(path)
     scores = model.run({"ids": [3, 50_256]})["scores"].ravel().tolist()
@@ -64,9 +62,8 @@ def test_matrices_that_are_larger_than_a_buffer(project, full):
     )
 
 
-def test_the_import_dock_sets_the_format_and_the_bounds(editor, tmp_path, full):
-    if not full:
-        pytest.skip("The editor takes seconds; --full runs it.")
+@pytest.mark.slow
+def test_the_import_dock_sets_the_format_and_the_bounds(editor, tmp_path):
     project = Project(editor, tmp_path / "game")
     save_models(project.folder)
     for name in ("float32", "int4"):

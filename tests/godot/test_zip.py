@@ -92,6 +92,7 @@ def test_it_trains_with_its_own_python(project):
     assert all(path.is_relative_to(engine) and "python" not in path.name for path in borrowed)
 
 
+@pytest.mark.slow
 def test_its_export_holds_python_and_the_models(game):
     session = play(game, "--verbose", "--", "shipped", "test_all_that_it_uses_is_there")
     assert (session.code, session.errors) == (0, []), session.log

@@ -127,9 +127,8 @@ def test_an_imported_layer_of_style_transfer():
     )
 
 
-def test_copies_of_images_that_are_padded_to_a_plans_size(monkeypatch, full):
-    if not full:
-        pytest.skip("The software driver takes seconds; --full runs it.")
+@pytest.mark.slow
+def test_copies_of_images_that_are_padded_to_a_plans_size(monkeypatch):
     monkeypatch.setattr(staging, "cost", lambda *_: 0)
     proto = stylizing("high, wide")
     model = loaded(proto, "vulkan", max_lengths={"n": 2, "high": 16, "wide": 16})

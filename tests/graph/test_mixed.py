@@ -60,21 +60,14 @@ def test_the_rest_pass_on_a_newer_driver(full):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.fixture
-def slow(full):
-    if not full:
-        pytest.skip("A software driver takes long to compile it; --full runs it.")
-
-
 def kernels(outputs, target):
     return [step.kernel for step in compile_inference(outputs, target).programs["predict"]]
 
 
 @pytest.mark.parametrize("tile", range(len(products.MIXED_TILES)))
+@pytest.mark.slow(when=lambda tile: tile % 3)
 def test_each_tile_sums_float16_operands_in_float32(tile, target, monkeypatch, full):
     """Operands that float16 holds exactly leave only the error of the sums."""
-    if tile % 3 and not full:
-        pytest.skip("--full runs it.")
     tiling, random = list(products.mixed_tilings(target))[tile], np.random.default_rng(tile)
     monkeypatch.setattr(products, "TILINGS", ())
     monkeypatch.setattr(products, "mixed_tilings", lambda _: [tiling])
@@ -156,9 +149,8 @@ def test_a_convolution_and_its_gradients(target, monkeypatch):
         (21, (20, 100, 10), "cross_entropy"),
     ],
 )
-def test_a_fused_step_is_as_near_float64_as_its_operands_allow(rows, widths, loss, target, request):
-    if len(widths) > 2:
-        request.getfixturevalue("slow")
+@pytest.mark.slow(when=lambda widths: len(widths) > 2)
+def test_a_fused_step_is_as_near_float64_as_its_operands_allow(rows, widths, loss, target):
     outputs, arrays = network(rows, widths, loss)
     assert kernels(outputs, replace(target, **FUSING)).count("network/rows_mixed") == 1
     found = compiled(outputs, arrays, "vulkan", "mixed", **FUSING)
@@ -167,7 +159,8 @@ def test_a_fused_step_is_as_near_float64_as_its_operands_allow(rows, widths, los
     assert 2e-5 < max(errors) < 3e-3
 
 
-def test_random_networks(target, slow):
+@pytest.mark.slow
+def test_random_networks(target):
     for seed in range(8):
         random = np.random.default_rng(seed)
         widths = random.choice([1, 2, 5, 8, 17, 48, 64, 100], random.integers(2, 5)).tolist()
@@ -205,7 +198,8 @@ def trained(device, precision, x, y, rate):
     return model, model.get_weights()["linear_1.weight"] - before
 
 
-def test_steps_too_small_for_float16_still_move_the_weights(target, restrict, slow):
+@pytest.mark.slow
+def test_steps_too_small_for_float16_still_move_the_weights(target, restrict):
     """Errors of 0.01 over 2,047 rows would vanish too, if the mean were taken first."""
     restrict(**FUSING)
     random = np.random.default_rng(0)
@@ -218,7 +212,8 @@ def test_steps_too_small_for_float16_still_move_the_weights(target, restrict, sl
     assert np.linalg.norm(moved - expected) < 0.05 * np.linalg.norm(expected)
 
 
-def test_predicting_follows_the_setting_and_says_what_overflowed(target, restrict, slow):
+@pytest.mark.slow
+def test_predicting_follows_the_setting_and_says_what_overflowed(target, restrict):
     restrict(**FUSING)
     model, x = nn.mlp([16, 32, 4], device="vulkan"), halves(np.random.default_rng(0), 64, 16)
     plain = model.predict(x)

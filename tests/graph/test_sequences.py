@@ -65,9 +65,8 @@ def test_a_gru_is_its_steps_one_after_another_for_any_number_of_rows(given):
 
 
 @pytest.mark.parametrize("op", GATES)
-def test_a_sequence_goes_on_across_dispatches(op, device, monkeypatch, full):
-    if op == "gru" and not full:
-        pytest.skip("An LSTM carries more from step to step; --full runs both.")
+@pytest.mark.slow(when=lambda op: op == "gru")
+def test_a_sequence_goes_on_across_dispatches(op, device, monkeypatch):
     monkeypatch.setattr(scans, "MOST_LOOP_TURNS", 15)
     inputs, arrays = drawn(op, 3, 7, 4, resets=op == "gru")
     outputs = with_gradients(op, inputs)
@@ -88,9 +87,8 @@ def test_a_sequence_goes_on_across_dispatches(op, device, monkeypatch, full):
         ("gru", (1, 700, 260), None, {}),
     ],
 )
-def test_wide_and_long_recurrences(op, sizes, variant, limits, full):
-    if not full:
-        pytest.skip("Each takes the software driver seconds; --full runs them.")
+@pytest.mark.slow
+def test_wide_and_long_recurrences(op, sizes, variant, limits):
     inputs, arrays = drawn(op, *sizes)
     outputs = with_gradients(op, inputs)
     assert variant is None or {d.variant for d in scans_of(outputs, **limits)} == {variant}

@@ -42,9 +42,8 @@ def staged():
 
 
 @pytest.mark.parametrize("make", [convolutional, staged, recurrent, narrow])
-def test_each_dispatch_of_a_step_keeps_to_the_bytes_that_it_declares(make, full, monkeypatch):
-    if make in (staged, recurrent) and not full:
-        pytest.skip("The software driver takes seconds; --full runs it.")
+@pytest.mark.slow(when=lambda make: make in (staged, recurrent))
+def test_each_dispatch_of_a_step_keeps_to_the_bytes_that_it_declares(make, monkeypatch):
     if make is staged:
         monkeypatch.setattr(staging, "cost", lambda *_: 0)
     fused = make is narrow

@@ -59,9 +59,8 @@ def assert_numpy_agrees(outputs, arrays):
 
 
 @pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.slow(when=lambda format, device: device != "cpu" and format in ("float32", "uint8"))
 def test_products_and_gathers_read_weights_where_they_lie(format, device, full, monkeypatch):
-    if device != "cpu" and not full and format in ("float32", "uint8"):
-        pytest.skip("The software driver takes seconds; --full runs it.")
     make = Maker()
     table = make.weights(format, (36, 72))
     thin = [
@@ -119,9 +118,8 @@ def test_random_shapes_blocks_and_views(device, seeds, monkeypatch):
 @pytest.mark.parametrize(
     ("format", "block"), [("float16", None), ("int8", (70, 1)), ("uint4", (1, 32))]
 )
-def test_a_table_larger_than_a_buffer_is_cut_by_rows(format, block, device, full):
-    if device != "cpu" and not full and format != "uint4":
-        pytest.skip("The software driver takes seconds; --full runs it.")
+@pytest.mark.slow(when=lambda format, device: device != "cpu" and format != "uint4")
+def test_a_table_larger_than_a_buffer_is_cut_by_rows(format, block, device):
     make, limits = Maker(), {"buffer_bytes": 60_000}
     table = make.weights(format, (1201, 128), block)
     rows = apply("gather", table, make.given([0, 233, 234, 419, 420, 936, 937, 1200, -3, 2000]))

@@ -89,6 +89,7 @@ def test_the_default_solver_reaches_the_optimum_under_lowered_limits(shape, limi
 
 
 @pytest.mark.parametrize("shape", [(12, 200_000, 2), (3000, 8, 1500), (1_200_000, 2, 2)], ids=str)
+@pytest.mark.slow(when=lambda shape: shape == (3000, 8, 1500))
 def test_long_loops_are_cut_short_of_the_software_drivers_limit(shape, restrict):
     restrict(busy_groups=1, products_per_second=1e12)
     x, y = blobs(*shape)
@@ -99,9 +100,8 @@ def test_long_loops_are_cut_short_of_the_software_drivers_limit(shape, restrict)
     np.testing.assert_allclose(weights_of(on["vulkan"]), weights_of(on["cpu"]), atol=2e-3)
 
 
-def test_data_beyond_the_guaranteed_buffer_range_is_split(full, restrict):
-    if not full:
-        pytest.skip("runs with --full; the small-buffers cases split smaller data")
+@pytest.mark.slow
+def test_data_beyond_the_guaranteed_buffer_range_is_split(restrict):
     restrict(buffer_bytes=128 << 20, products_per_second=1e12)
     check_descent(600_000, 64, 2, False, "vulkan")
 

@@ -33,6 +33,7 @@ def test_raw_game_features_reach_the_regularised_optimum(device, classes, noise)
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+@pytest.mark.slow(when=lambda device, name: (device, name) == ("vulkan", "digits"))
 def test_unscaled_bundled_data_is_within_a_point_of_scikit_learn(device, name):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     model = LogisticRegression(device=device).fit(x, y)
@@ -71,6 +72,7 @@ def test_descent_gives_kompute_example_weights(device):
     np.testing.assert_allclose(weights_of(model), [[0.00033, 1.58746, -0.79401]], atol=1e-3)
 
 
+@pytest.mark.slow(when=lambda device: device == "vulkan")
 def test_the_loss_history_is_whole_past_the_devices_ring(device):
     x, y = blobs(40)
     model = LogisticRegression("gd", 0.01, 4200, device=device).fit(x, y)

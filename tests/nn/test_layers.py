@@ -110,12 +110,14 @@ def check(model, x, forward, device):
     assert_gradient(slopes, weights, lambda own: ((forward(*own.values()) - y) ** 2).mean())
 
 
+def shares_its_kernels(name):
+    return LAYERS[name][1] in ((5,), SEQUENCE) or name in ("conv", "gapped_pool")
+
+
 @pytest.mark.parametrize("name", LAYERS)
-def test_a_layer_computes_and_passes_gradients(name, device, full):
+@pytest.mark.slow(when=lambda name, device: device == "vulkan" and shares_its_kernels(name))
+def test_a_layer_computes_and_passes_gradients(name, device):
     layer, shape, reference = LAYERS[name]
-    is_repeat = shape in ((5,), SEQUENCE) or name in ("conv", "gapped_pool")
-    if device == "vulkan" and not full and is_repeat:
-        pytest.skip("Other tests compile the same kernels; --full runs it.")
     # The layer in front makes the gradient flow through the one under test.
     model = nn.Sequential(nn.Linear(shape[-1], shape[-1]), layer, input_shape=shape, device=device)
     x = 2 * normal(3, *shape)

@@ -74,9 +74,8 @@ def test_vulkan_and_numpy_agree_after_a_hundred_steps(layers, shape):
     assert distance(flat(vulkan.model), flat(cpu.model)) < 1e-3
 
 
-def test_a_convolutional_network_reads_97_percent_of_held_out_digits(device, full):
-    if device == "vulkan" and not full:
-        pytest.skip("It is slow on software Vulkan; --full runs it.")
+@pytest.mark.slow(when=lambda device: device == "vulkan")
+def test_a_convolutional_network_reads_97_percent_of_held_out_digits(device):
     x, unseen, y, answers = train_test_split(IMAGES.reshape(-1, 1, 8, 8), DIGITS, random_state=0)
     model = nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d()),

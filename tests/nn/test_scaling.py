@@ -151,6 +151,7 @@ def test_evening_the_layers_out_changes_no_prediction():
     np.testing.assert_allclose(model.predict(X), before, atol=1e-3)
 
 
+@pytest.mark.slow(when=lambda device: device == "vulkan")
 def test_a_run_follows_a_data_set_that_outgrows_its_first_samples(device):
     data, model = nn.Dataset(1000), mlp(3, 32, 2, device=device)
     data.add([[500, 1, 0], [501, 1, 0]], [0, 1])

@@ -23,9 +23,8 @@ def rounds(count, seed):
 
 
 @pytest.mark.parametrize("kind", READERS)
-def test_it_learns_a_players_next_move(kind, device, full, tmp_path):
-    if device == "vulkan" and not full:
-        pytest.skip("The software driver takes seconds; --full runs it.")
+@pytest.mark.slow(when=lambda device: device == "vulkan")
+def test_it_learns_a_players_next_move(kind, device, tmp_path):
     layers = nn.Embedding(3, 8), *READERS[kind](8), nn.Linear(32, 3)
     model = nn.Sequential(*layers, input_shape=6, device=device)
     nn.Trainer(model, "cross_entropy", nn.Adam(0.01)).fit(*rounds(256, 0), epochs=20)
@@ -64,9 +63,8 @@ def test_a_misfit_says_what_to_change(layers, shape, words):
         nn.Sequential(*layers, input_shape=shape)
 
 
-def test_outputs_and_gradients_are_pytorchs(device, full):
-    if not full:
-        pytest.skip("--full compares with PyTorch.")
+@pytest.mark.slow
+def test_outputs_and_gradients_are_pytorchs(device):
     torch = pytest.importorskip("torch")
     layers = nn.Conv1d(5, 6, 3, 2, 1), nn.GRU(6, 20, return_sequences=True), nn.LSTM(20, 9)
     model = nn.Sequential(*layers, input_shape=(17, 5), device=device)

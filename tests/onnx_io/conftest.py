@@ -14,11 +14,3 @@ def compilations(monkeypatch):
 
     monkeypatch.setattr(passes, "Inference", noting)
     return seen
-
-
-@pytest.fixture
-def quick_device(device, full):
-    """For a test whose many kernels take the driver seconds to compile."""
-    if device != "cpu" and not full:
-        pytest.skip("On Vulkan it runs with --full.")
-    return device

@@ -160,9 +160,12 @@ each_case = pytest.mark.parametrize(("proto", "inputs"), OLDER_FORMS + GEOMETRY)
 
 
 @each_case
-def test_it_matches_onnx_runtime(proto, inputs, device, full):
-    if device == "vulkan" and not full and proto.graph.name not in ("Conv", "ConvTranspose"):
-        pytest.skip("Only with --full")
+@pytest.mark.slow(
+    when=lambda proto, device: (
+        device == "vulkan" and proto.graph.name not in ("Conv", "ConvTranspose")
+    )
+)
+def test_it_matches_onnx_runtime(proto, inputs, device):
     model = loaded(proto, device)
     only_repeats = proto.graph.name == "Dropout"
     assert_matches(proto, inputs, "cpu" if only_repeats else device, model=model)

@@ -82,9 +82,9 @@ def test_it_matches_and_survives_both_files(proto, inputs, tmp_path):
     assert_same(by_runtime(onnx.load(tmp_path / "again.onnx"), inputs), by_runtime(proto, inputs))
 
 
-def test_on_each_device(quick_device):
+def test_on_each_device(slow_device):
     for case in CASES:
-        assert_matches(*case.values, quick_device)
+        assert_matches(*case.values, slow_device)
 
 
 def test_sequences_of_unequal_lengths():

@@ -59,10 +59,10 @@ GROWING = """(float[1] x) => (float[k, 1] all) <float top = {50}> {
 
 
 @pytest.mark.parametrize("text", [RECURRENT, NESTED], ids=["scan", "nested"])
-def test_a_known_number_of_turns_runs_on_the_device_and_survives_both_files(text, quick_device):
+def test_a_known_number_of_turns_runs_on_the_device_and_survives_both_files(text, slow_device):
     proto = model_of(text, w=normal(3, 3))
     inputs = {"x": normal(6, 5, 3), "h": normal(6, 3)} if text is RECURRENT else {"x": normal(6, 3)}
-    model = assert_matches(proto, inputs, quick_device, model=reopened(loaded(proto), quick_device))
+    model = assert_matches(proto, inputs, slow_device, model=reopened(loaded(proto), slow_device))
     assert first_output(model, 4)  # Only what needs no numpy can be baked.
     again = exported(model)
     assert_same(by_runtime(again, inputs), by_runtime(proto, inputs))
@@ -80,12 +80,12 @@ def test_weights_in_a_loop_are_trained_but_settings_are_not():
     assert loaded(model_of(text, scales=np.float32([1, 1, 2, 2]))).get_weights() == {}
 
 
-def test_a_condition_on_the_data_is_masked_if_the_turns_are_few(quick_device):
+def test_a_condition_on_the_data_is_masked_if_the_turns_are_few(slow_device):
     """After the end, the index would be beyond the table."""
     proto = model_of(DOUBLING, most=np.int64(5), table=normal(50))
-    model = loaded(proto, quick_device)
+    model = loaded(proto, slow_device)
     for start in (60, 30, 7, 0):
-        assert_matches(proto, {"x": np.float32([start])}, quick_device, model=model)
+        assert_matches(proto, {"x": np.float32([start])}, slow_device, model=model)
         assert "overflowed" not in model.device_reason_
     assert first_output(model, 1)
     with pytest.raises(InputError, match="Index -80 is outside"):

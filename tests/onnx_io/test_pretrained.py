@@ -11,21 +11,14 @@ from benchmarks.downloads import DISTILGPT2, MINILM, sentences
 PROMPT = [464, 3139, 286, 4881, 318]
 
 
-@pytest.fixture
-def only_full(full):
-    if not full:
-        pytest.skip("Only with --full")
-
-
 def cosines(a, b):
     return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", ["model", "model_quantized"])
+@pytest.mark.slow(when=lambda name, device: (name, device) != ("model_quantized", "cpu"))
 def test_minilm_at_every_length(name, device, full):
-    if not full and (name, device) != ("model_quantized", "cpu"):
-        pytest.skip("Only with --full")
     path = fetched(MINILM, f"onnx/{name}.onnx")
     model = kpcore.onnx.load(path, device, max_lengths={"sequence_length": 128})
     runtime = onnxruntime.InferenceSession(path)
@@ -56,7 +49,7 @@ def greedy(run, count):
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.usefixtures("only_full")
+@pytest.mark.slow
 @pytest.mark.parametrize("repository", [DISTILGPT2, SMOLLM2])
 def test_a_language_model_gives_the_same_greedy_tokens(repository, device):
     path = exported_with_cache(repository)
@@ -77,7 +70,7 @@ def test_a_language_model_gives_the_same_greedy_tokens(repository, device):
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.usefixtures("only_full")
+@pytest.mark.slow
 def test_a_piper_voice(device):
     path = fetched(*PIPER)
     model, runtime = kpcore.onnx.load(path, device), onnxruntime.InferenceSession(path)

@@ -99,9 +99,10 @@ def content(kind, opset, rows=None):
 
 @pytest.mark.parametrize("opset", [14, 17, 20, 23])
 @pytest.mark.parametrize("kind", NETWORKS)
-def test_it_matches_at_any_batch_size(kind, opset, device, full, compilations):
-    if not full and opset != 17 and (kind, opset, device) != ("encoder", 23, "cpu"):
-        pytest.skip("Only with --full")
+@pytest.mark.slow(
+    when=lambda kind, opset, device: opset != 17 and (kind, opset, device) != ("encoder", 23, "cpu")
+)
+def test_it_matches_at_any_batch_size(kind, opset, device, compilations):
     proto, draw = content(kind, opset), NETWORKS[kind][1]
     model = reopened(loaded(proto), device)
     for rows in (5, 7, 8, 6):
@@ -114,10 +115,9 @@ def test_it_matches_at_any_batch_size(kind, opset, device, full, compilations):
 
 @pytest.mark.parametrize("rows", [None, 1])
 @pytest.mark.parametrize("kind", NETWORKS)
-def test_its_gradients_are_pytorchs(kind, rows, device, full):
+@pytest.mark.slow(when=lambda device: device == "vulkan")
+def test_its_gradients_are_pytorchs(kind, rows, device):
     """One step of plain descent, from a file whose batch is free or is fixed at one."""
-    if device == "vulkan" and not full:
-        pytest.skip("Only with --full")
     make, draw, _ = NETWORKS[kind]
     model, inputs = loaded(content(kind, 17, rows), device), draw(6)
     targets, before = normal(6, *model.output_shape), model.get_weights()

@@ -95,18 +95,18 @@ def test_each_node_is_within_one_step_of_onnx_runtime(kind, per_channel, tmp_pat
     assert seen >= {op for op in CONVERTERS if "QLinear" in op or "QGemm" in op}
 
 
-def test_a_whole_model_runs_on_the_device_and_survives_both_files(quick_device, tmp_path):
+def test_a_whole_model_runs_on_the_device_and_survives_both_files(slow_device, tmp_path):
     proto, inputs = statically_quantized(tmp_path, "QUInt8", True), {"x": normal(5, 3, 8, 8)}
-    model = assert_matches(proto, inputs, quick_device, 0.02, reopened(loaded(proto), quick_device))
+    model = assert_matches(proto, inputs, slow_device, 0.02, reopened(loaded(proto), slow_device))
     assert first_output(model, 2)
     assert not any("scale" in name for name in model.get_weights())
     assert (by_runtime(exported(model), inputs)["y"] == by_runtime(proto, inputs)["y"]).all()
 
 
-def test_a_sum_of_integers_beyond_float32_is_still_exact(quick_device):
+def test_a_sum_of_integers_beyond_float32_is_still_exact(slow_device):
     text = "(uint8[n, 301, 1, 2] x) => (int32[n, 1, 1, 2] y) { y = ConvInteger(x, w) }"
-    model = loaded(model_of(text, w=np.full((1, 301, 1, 1), 255, np.uint8)), quick_device)
+    model = loaded(model_of(text, w=np.full((1, 301, 1, 1), 255, np.uint8)), slow_device)
     for value in (3, 255):
         found = model.run({"x": np.full((1, 301, 1, 2), value)})["y"]
         assert found.ravel().tolist() == [301 * 255 * value] * 2
-        assert model.device_.startswith("cpu" if value == 255 else quick_device)
+        assert model.device_.startswith("cpu" if value == 255 else slow_device)

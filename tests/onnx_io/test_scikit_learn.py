@@ -128,9 +128,9 @@ def test_a_classifier(kind, full):
         assert_kind_classifies(kind, targets, "cpu")
 
 
-def test_classifiers_on_each_device(quick_device, full):
+def test_classifiers_on_each_device(slow_device, full):
     for kind in CLASSIFIERS if full else ["boosted"]:
-        assert_kind_classifies(kind, "three strings", quick_device)
+        assert_kind_classifies(kind, "three strings", slow_device)
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
@@ -166,10 +166,10 @@ def with_gaps(rows):
     ],
     ids=["histogram", "imputer"],
 )
-def test_gaps_go_the_way_that_was_learned(estimator, quick_device):
+def test_gaps_go_the_way_that_was_learned(estimator, slow_device):
     fitted, proto = converted(estimator, THREE, with_gaps(X))
-    assert_classifies(fitted, model := loaded(proto, quick_device), with_gaps(UNSEEN))
-    assert model.device_.startswith(quick_device)
+    assert_classifies(fitted, model := loaded(proto, slow_device), with_gaps(UNSEEN))
+    assert model.device_.startswith(slow_device)
 
 
 def attribute(proto, name):

@@ -10,17 +10,17 @@ from kpcore.errors import InputError
 
 
 @pytest.mark.parametrize(("size", "parts"), [(100, 2), (4096, 1)])
-def test_a_spectrogram(size, parts, quick_device):
+def test_a_spectrogram(size, parts, slow_device):
     text = f"""(float[n, t, {parts}] x) => (float[n, frames, bins, 2] y) <int64 step = {{160}}> {{
         y = STFT<onesided = {2 - parts}>(x, step, window)
     }}"""
     window, x = np.float32(np.hanning(size)), normal(2, 4500, parts)
-    model = loaded(model_of(text, window=window), quick_device)
+    model = loaded(model_of(text, window=window), slow_device)
     signal = x @ np.array([1, 1j][:parts])
     frames = np.stack([signal[:, at : at + size] for at in range(0, 4501 - size, 160)], 1)
     wanted = np.fft.fft(frames * window)[..., : size // 2 + 1 if parts == 1 else size]
     assert_same(model.run({"x": x}), {"y": np.float32(np.stack([wanted.real, wanted.imag], -1))})
-    assert model.device_.startswith("cpu" if size == 4096 else quick_device)
+    assert model.device_.startswith("cpu" if size == 4096 else slow_device)
     assert model.get_weights() == {}
     with pytest.raises(InputError, match="must fit the signal"):
         model.run({"x": x[:, :20]})
@@ -56,12 +56,12 @@ def test_sampling_inside_and_far_outside_an_image(mode):
             assert_matches(sampler(3, mode, padding, corners), volumes, "cpu")
 
 
-def test_a_point_at_infinity_or_nowhere_spoils_no_other(quick_device):
+def test_a_point_at_infinity_or_nowhere_spoils_no_other(slow_device):
     grid = np.float32([[[[0, 0], [np.inf, 0], [np.nan, 0], [-1e30, 1e30]]]])
-    model = loaded(sampler(2, "linear"), quick_device)
+    model = loaded(sampler(2, "linear"), slow_device)
     y = model.run({"x": np.full((1, 3, 4, 4), 2), "grid": grid})["y"]
     assert y[0, 0, 0, [0, 1, 3]].tolist() == [2, 0, 0]
-    assert model.device_.startswith(quick_device)
+    assert model.device_.startswith(slow_device)
 
 
 @pytest.mark.parametrize("centred", [0, 1])

@@ -35,10 +35,8 @@ class Writer:
 
 
 @pytest.fixture
-def device(device, full):
-    if device == "vulkan" and not full:
-        pytest.skip("compiling these plans for a software driver needs --full")
-    return device
+def device(slow_device):
+    return slow_device
 
 
 @pytest.mark.parametrize("pooled", [False, True])

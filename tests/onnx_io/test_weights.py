@@ -50,9 +50,8 @@ def error_of(found, expected):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_file_keeps_its_weights_and_gives_onnx_runtimes_numbers(name, device, full):
-    if device != "cpu" and not full and name != "dynamic":
-        pytest.skip("The software driver takes seconds; --full runs it.")
+@pytest.mark.slow(when=lambda name, device: device != "cpu" and name != "dynamic")
+def test_a_file_keeps_its_weights_and_gives_onnx_runtimes_numbers(name, device):
     proto, inputs = FILES[name]
     model = reopened(loaded(proto), device)
     assert_matches(proto, inputs, device, 2e-3 if name == "float16" else 2e-5, model)
@@ -79,9 +78,8 @@ def test_float32_makes_parameters_of_them(name):
 @pytest.mark.parametrize(
     ("weights", "bits", "error"), [("float16", 16, 1e-3), ("int8", 8.5, 0.02), ("int4", 5.25, 0.2)]
 )
-def test_import_quantises_on_request(weights, bits, error, device, full):
-    if device != "cpu" and not full and weights != "int4":
-        pytest.skip("The software driver takes seconds; --full runs it.")
+@pytest.mark.slow(when=lambda weights, device: device != "cpu" and weights != "int4")
+def test_import_quantises_on_request(weights, bits, error, device):
     model = reopened(loaded(tied(), weights=weights), device)
     found = model.run(IDS)
     assert 0 < error_of(found["scores"], by_runtime(tied(), IDS)["scores"]) < error
@@ -179,9 +177,8 @@ def test_a_sum_of_integers_stays_exact_unless_it_is_cast(device):
     assert loaded(proto, device).run({"x": x})["y"][0, 0] == 600 * 255 * 255 - 255
 
 
-def test_the_perplexity_of_distilgpt2_in_each_format(full):
-    if not full:
-        pytest.skip("It takes a minute, and a download; --full runs it.")
+@pytest.mark.slow
+def test_the_perplexity_of_distilgpt2_in_each_format():
     path = pretrained.exported_with_cache(DISTILGPT2)
     vocabulary = pretrained.fetched(DISTILGPT2, "tokenizer.json")
     tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(vocabulary)

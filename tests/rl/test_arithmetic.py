@@ -56,9 +56,8 @@ def test_statistics_cover_all_rows_so_far_and_a_constant_keeps_its_units(device)
 @pytest.mark.parametrize(
     "action", [None, rl.Discrete(3), rl.Continuous(2)], ids=["mixed", "discrete", "continuous"]
 )
-def test_the_fused_kernels_of_real_gpus_agree_with_numpy(action, restrict, full):
-    if not full:
-        pytest.skip("It is slow on software Vulkan; --full runs it.")
+@pytest.mark.slow
+def test_the_fused_kernels_of_real_gpus_agree_with_numpy(action, restrict):
     restrict(fused_bytes=32 << 10, busy_groups=4)
     found, rollout, x = [], None, normal(90, 2)
     for device in ("cpu", "vulkan"):

@@ -154,9 +154,8 @@ def test_the_defaults_solve_cartpole():
     assert mean_return(ppo, "CartPole-v1", 20) >= 475
 
 
-def test_the_defaults_swing_the_pendulum_up(full):
-    if not full:
-        pytest.skip("It is a long run; --full has it.")
+@pytest.mark.slow
+def test_the_defaults_swing_the_pendulum_up():
     ppo = rl.PPO(gym.make_vec("Pendulum-v1", 8), seed=0).learn(100_000)
     assert mean_return(ppo, "Pendulum-v1", 20) >= -250
 

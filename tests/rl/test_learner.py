@@ -231,9 +231,8 @@ def test_updates_that_stay_finite_but_do_harm_are_dropped_and_then_reported():
     assert policy._state is before
 
 
-def test_learning_goes_on_after_a_lost_device(monkeypatch, full):
-    if not full:
-        pytest.skip("A new device compiles everything again; --full runs it.")
+@pytest.mark.slow
+def test_learning_goes_on_after_a_lost_device(monkeypatch):
     learner = rl.Learner(mixed("vulkan"), **QUICK)
     play(learner, 8, agents=64)
     update, before = learner.begin_update(None), learner.policy._state

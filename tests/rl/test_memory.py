@@ -91,10 +91,9 @@ def test_a_cue_that_vanished_20_decisions_before_needs_memory(memory, low, high)
     assert low <= mean_return(ppo.learn(24_000 if memory else 4096), CUE) <= high
 
 
-def test_a_solved_task_stays_solved(full):
+@pytest.mark.slow
+def test_a_solved_task_stays_solved():
     """Twenty of its 21 choices do not matter. Their advantages are noise, which must do no harm."""
-    if not full:
-        pytest.skip("It is a long run; --full has it.")
     ppo = rl.PPO(gym.make_vec(CUE, 8), device="cpu", memory=32).learn(70_000)
     later = np.reshape(ppo.episode_returns_[-2400:], (-1, 200))
     assert later.mean(1).min() > 0.8
