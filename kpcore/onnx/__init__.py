@@ -81,5 +81,5 @@ def _require_onnx() -> None:
         import onnx  # noqa: F401
     except ImportError as error:
         raise MissingPackageError(
-            f'ONNX files need the onnx package ({error}). Run: pip install "kpcore[onnx]"'
+            f"ONNX files need the onnx package ({error}). Run: pip install onnx"
         ) from error

@@ -59,7 +59,7 @@ except ImportError as error: print(error)
 """
     result = run_python("-c", program)
     assert result.stdout.startswith("(7, 3)\nONNX files need the onnx package"), result.stderr
-    assert 'pip install "kpcore[onnx]"' in result.stdout
+    assert "Run: pip install onnx" in result.stdout
 
 
 def test_the_saved_graph_is_strict_json():
