@@ -1,6 +1,6 @@
 """The `.kpplan` container: a manifest and named blobs, compressed, with a version and a digest.
 
-docs/renderer.md specifies it, and addons/kompute/executors/baked/plan_file.gd reads it.
+docs/formats.md specifies it, and addons/kompute/executors/baked/plan_file.gd reads it.
 """
 
 from __future__ import annotations

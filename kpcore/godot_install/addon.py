@@ -68,7 +68,8 @@ def _addon_source() -> Path:
     if not any((source / "bin").glob("kompute.*")):
         raise MissingFileError(
             f"The addon's loader is not in {source / 'bin'}. "
-            "In a checkout, run `python tools/dev.py setup`; otherwise install kpcore again."
+            "In a clone of Kompute for Godot, run `python tools/dev.py setup`, or `pip install .` "
+            "to install it again."
         )
     return source
 

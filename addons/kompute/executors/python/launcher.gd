@@ -12,7 +12,7 @@ const HOST := &"KomputeHost"
 ## over: it aborts a command-line import that finds a new extension.
 const EXTENSIONS: Array[String] = [ADDON + "/kompute.gdextension", ADDON + "/kompute.host"]
 const CURE := (
-	"Install kpcore into Python 3.11 or later, "
+	'Run `pip install ".[onnx]"` in a clone of Kompute for Godot, with Python 3.11 or later, '
 	+ "then run `kpcore godot install` with this project's folder."
 )
 const CURE_IN_A_GAME := "Install the game again, and keep all its files together."
