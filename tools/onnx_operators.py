@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -22,31 +23,47 @@ from kpcore.onnx.reading import READ_ATTRIBUTES
 from kpcore.onnx.upgrading import UPGRADED_ATTRIBUTES
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "onnx-operators.md"
-OPENING = """# ONNX operators
+TEMPLATE = """# ONNX operators
 
-`python tools/onnx_operators.py` writes this page from the code. [onnx.md](onnx.md) is the manual.
+[`kpcore.onnx.load`](onnx.md) reads these {count} operators, in opsets {oldest} to {newest}.
+`python tools/onnx_operators.py` writes this page from the code.
 
-kpcore runs these {count} operators, in opsets {oldest} to {newest}.
-One of another domain has that before its name.
+Tensors may be {types}.
+Sequences, bfloat16, 8-bit floats and strings are refused, except for a classifier's labels.
 
-Types: {types}.
+## Without attributes
 
-| Operator | Attributes, with the only values allowed | Refused attributes |
+{plain}.
+
+## Expanded into other operators
+
+These are replaced by ONNX's own definitions of them:
+
+{expanded}.
+
+## With attributes
+
+Where values are in brackets, only those are supported.
+
+| Operator | Supported attributes | Refused attributes |
 |---|---|---|
-"""
+{rows}"""
 
 
 def page() -> str:
     defined = _attributes()
     names = sorted({*CONVERTERS, *EXPANDED, *READ_ATTRIBUTES})
     names = [name for name in names if not name.startswith("kpcore.")]
-    opening = OPENING.format(
+    converted = [name for name in names if name not in EXPANDED]
+    return TEMPLATE.format(
         count=len(names),
         oldest=OLDEST_OPSET,
         newest=NEWEST_OPSET,
         types=", ".join(dtype.name for dtype in TYPES.values()),
+        plain=textwrap.fill(", ".join(name for name in converted if not defined[name]), 100),
+        expanded=textwrap.fill(", ".join(sorted(EXPANDED)), 100),
+        rows="".join(_row(name, sorted(defined[name])) for name in converted if defined[name]),
     )
-    return opening + "".join(_row(name, sorted(defined[name])) for name in names)
 
 
 def _attributes() -> dict[str, set[str]]:
@@ -65,8 +82,6 @@ def _attributes() -> dict[str, set[str]]:
 
 
 def _row(op: str, attributes: list[str]) -> str:
-    if op in EXPANDED:
-        return f"| {op} | Replaced by ONNX's definition of it | |\n"
     taken = dict.fromkeys(READ_ATTRIBUTES.get(op, ()), tuple[object, ...]())
     taken |= UPGRADED_ATTRIBUTES.get(op, {})
     taken |= parameters_of(op) if op in CONVERTERS else {}

@@ -1,24 +1,48 @@
-"""Lists what users may rely on. Run it to rewrite tests/fixtures/public-names.txt."""
+"""Lists what users may rely on. Run it to rewrite tests/fixtures/public-names.txt.
+
+tests/test_manual.py checks that the manual shows every name in the list.
+"""
 
 from __future__ import annotations
 
 import argparse
 import enum
-import importlib
 import inspect
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kpcore import cli
+import kpcore
+from kpcore import cli, nn
+from kpcore.bake import Replay
+from kpcore.nn.datafile import Samples
+from kpcore.nn.tracing import Layer
+from kpcore.onnx import backend
+from kpcore.runtime.backends import DeviceInfo
+from kpcore.runtime.fit import Fit
+from kpcore.runtime.session import Session
 
 ROOT = Path(__file__).parents[1]
 LISTING = ROOT / "tests" / "fixtures" / "public-names.txt"
-MODULES = ("", ".bake", ".errors", ".godot_install", ".nn", ".onnx", ".onnx.backend", ".rl")
-RETURNED = (("runtime.fit", "Fit"), ("runtime.backends", "DeviceInfo"), ("nn.datafile", "Samples"))
+MODULES = (kpcore, kpcore.errors, nn, kpcore.onnx, backend, kpcore.rl)
+RETURNED = (DeviceInfo, Fit, Samples)
 """Users are handed these, and never import them."""
-HOOKS = ("_observe", "_act", "_demonstrate")
+MADE_BY_KPCORE = (
+    kpcore.Algorithm,
+    kpcore.Commands,
+    kpcore.Memory,
+    kpcore.Sequence,
+    nn.KernelTime,
+    nn.Profile,
+    backend.Prepared,
+)
+"""Their members are public, and their constructors are not."""
+ONLY_CONSTRUCTED = (Layer, nn.SGD, nn.Adam, nn.CosineDecay, nn.StepDecay)
+"""Their constructors are public, and their members are not."""
+INTERNAL = {"Port.spelt", "Prepared.model", "Profile.joined", "Profile.of"}
+"""Classes and members, in either language, that only our own code uses."""
+HOOKS = ("_observe", "_act", "_demonstrate", "_mask")
 """A game's scripts override these."""
 _MEMBER = re.compile(r"(?:@\w+(?:\(.*?\))? )*(?:static )?(func|var|const|signal|enum) (\w+)")
 
@@ -29,7 +53,7 @@ def listing() -> str:
 
 
 def python_names() -> Iterator[str]:
-    for module in (importlib.import_module(f"kpcore{suffix}") for suffix in MODULES):
+    for module in MODULES:
         own = [
             name
             for name, item in vars(module).items()
@@ -37,8 +61,12 @@ def python_names() -> Iterator[str]:
         ]
         for name in getattr(module, "__all__", own):
             yield from _described(f"{module.__name__}.{name}", getattr(module, name))
-    for place, name in RETURNED:
-        yield from _members(name, getattr(importlib.import_module(f"kpcore.{place}"), name))
+    for kind in RETURNED:
+        yield from _members(kind.__name__, kind)
+    yield from (f"kpcore.{key}" for key, own in vars(kpcore).items() if isinstance(own, enum.Enum))
+    yield from _described("kpcore.bake.Replay", Replay)
+    for method in (Session.write, Session.run, Session.read):
+        yield method.__qualname__ + _signature(method)
 
 
 def _described(name: str, item: Any) -> Iterator[str]:
@@ -49,8 +77,9 @@ def _described(name: str, item: Any) -> Iterator[str]:
     elif issubclass(item, enum.Enum):
         yield from (f"{name}.{key} = {own.value}" for key, own in item.__members__.items())
     else:
-        yield name + _signature(item)
-        yield from _members(name, item)
+        yield name + ("" if issubclass(item, MADE_BY_KPCORE) else _signature(item))
+        if not issubclass(item, ONLY_CONSTRUCTED):
+            yield from _members(name, item)
 
 
 def _members(name: str, kind: type) -> Iterator[str]:
@@ -59,9 +88,10 @@ def _members(name: str, kind: type) -> Iterator[str]:
         names |= {*vars(base), *inspect.get_annotations(base)}
         for targets in re.findall(r"^ +(self\.[^=(\n]*) = ", inspect.getsource(base), re.MULTILINE):
             names.update(re.findall(r"self\.(\w+)", targets))
-    for key in (key for key in names if not key.startswith("_")):
-        item = getattr(kind, key, None)
-        yield f"{name}.{key}" + (_signature(item) if inspect.isroutine(item) else "")
+    for key in names:
+        if not key.startswith("_") and f"{kind.__name__}.{key}" not in INTERNAL:
+            item = getattr(kind, key, None)
+            yield f"{name}.{key}" + (_signature(item) if inspect.isroutine(item) else "")
 
 
 def _signature(function: Callable[..., Any]) -> str:
@@ -87,7 +117,9 @@ def commands(parser: argparse.ArgumentParser) -> Iterator[str]:
 def gdscript_names() -> Iterator[str]:
     for path in (ROOT / "addons" / "kompute").rglob("*.gd"):
         if named := re.search(r"(?m)^(?:@abstract )?class_name (\w+)", path.read_text("utf-8")):
-            yield from (f"{named[1]}: {line}" for line in _declarations(path).values())
+            for member, line in _declarations(path).items():
+                if INTERNAL.isdisjoint({named[1], f"{named[1]}.{member}"}):
+                    yield f"{named[1]}: {line}"
 
 
 def _declarations(path: Path) -> dict[str, str]:

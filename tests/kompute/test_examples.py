@@ -1,11 +1,9 @@
-"""The example, the manual's code and the benchmark all run."""
+"""The example and the benchmark run."""
 
 import runpy
 from pathlib import Path
 
 import numpy as np
-import pytest
-from support import samples
 
 from benchmarks import sequences
 
@@ -22,13 +20,6 @@ def test_closest_pairs_agrees_with_numpy(capsys):
     np.testing.assert_array_equal(pairs["index"], gaps.argmin(axis=1))
     np.testing.assert_array_equal(pairs["closest"][:, :3], targets[pairs["index"]])
     np.testing.assert_allclose(pairs["closest"][:, 3], gaps.min(axis=1), rtol=1e-5)
-
-
-@pytest.mark.parametrize("page", ["kompute.md", "porting.md"])
-def test_the_manuals_python_runs(page):
-    code = "\n".join(samples(page, "python"))
-    assert "assert " in code
-    exec(code, {})
 
 
 def test_the_benchmark_checks_its_results_and_reports(capsys):

@@ -5,7 +5,6 @@ import pytest
 from nn.kit import LABELS, X, flat, normal, small
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
-from support import samples
 
 import kpcore
 from kpcore import nn
@@ -125,9 +124,3 @@ def test_dropout_draws_the_same_masks_on_every_device():
         return trainer.fit(X, LABELS, 100).loss_history_
 
     np.testing.assert_allclose(trained("vulkan"), trained("cpu"), 1e-3)
-
-
-def test_the_manuals_python_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(samples("networks.md", "python")), {})
-    assert kpcore.load("shapes.kpmodel").input_shape == (2,)

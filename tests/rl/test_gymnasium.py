@@ -10,7 +10,6 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from rl.kit import mixed, transitions
-from support import samples
 
 import kpcore
 from benchmarks.rl_tasks import mean_return
@@ -233,13 +232,6 @@ MISTAKES = [
 def test_a_mistake_is_named(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake()
-
-
-def test_the_manuals_python_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(samples("rl.md", "python"))
-    exec(code.replace("50_000", "2_100"), {})
-    assert list(kpcore.load("chaser.kpmodel").actions) == ["move", "shout"]
 
 
 def test_a_run_whose_updates_all_do_harm_is_an_error():
