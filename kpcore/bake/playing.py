@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 from kpcore.bake.file import Baked
@@ -24,7 +23,7 @@ from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.graph import checks, decoding
 from kpcore.graph.batching import stacked
-from kpcore.graph.value import Value, ancestry, apply, variable
+from kpcore.graph.value import Value, apply, variable, variables_in
 from kpcore.nn.network import INPUT, VALUE, Structure
 from kpcore.onnx.operators.policy import Observation, PolicyForm, policy_form
 from kpcore.onnx.operators.program import KEYS, Program
@@ -45,7 +44,9 @@ class Playing:
         """Of the values of "x"."""
         self.one = self.outputs(1)
         self.inputs = {
-            n: v.shape for n, v in _variables(self.one).items() if not n.startswith(TENSOR)
+            n: v.shape
+            for n, v in variables_in(self.one.values()).items()
+            if not n.startswith(TENSOR)
         }
         """The ports that have a row for each agent, with the shape of one."""
         self.cost = Cost.of(list(self.one.values()), self.inputs)
@@ -81,7 +82,7 @@ def add_play(baked: Baked, structure: Structure) -> None:
     def compile_for(rows: int, target: Target) -> Plan:
         outputs = playing.outputs(rows)
         flags = [checks.non_finite(value) for value in outputs.values()]
-        flags.append(checks.outside(_variables(outputs)[INPUT], *playing.bounds[1:]))
+        flags.append(checks.outside(variables_in(outputs.values())[INPUT], *playing.bounds[1:]))
         faults = sum(map(checks.by_row, flags[1:]), checks.by_row(flags[0]))
         programs = {"play": outputs | {"faults": faults}, "actions": decoder(rows, width)}
         inputs = dict.fromkeys((*playing.inputs, "forbidden", "keys")) | {INPUT: playing.bounds}
@@ -99,11 +100,6 @@ def decoder(rows: int, width: int) -> dict[str, Value]:
     return decoding.actions(y, forbidden, variable("keys", (rows, 1)).reshape(-1, 1, 1))
 
 
-def _variables(outputs: Mapping[str, Value]) -> dict[str, Value]:
-    values = ancestry(outputs.values())
-    return {item.attributes["name"]: item for item in values if item.op == "variable"}
-
-
 def _imported(form: PolicyForm, rows: int) -> dict[str, Value]:
     own = form.variables
     seen = _split(INPUT, rows, [own[item.name].size for item in form.observations])
@@ -114,10 +110,8 @@ def _imported(form: PolicyForm, rows: int) -> dict[str, Value]:
         given[own[KEYS]] = variable("keys", (rows, 1))
     # The model's own variables get their ports' names here, so none can clash with the plan's.
     inputs = {item.attributes["name"] for item in own.values()}
-    row = renamed({"": form.row}, lambda name: f"in/{name}" if name in inputs else TENSOR + name)[
-        ""
-    ]
-    found = _variables({"": row})
+    (row,) = renamed({"y": form.row}, lambda n: f"in/{n}" if n in inputs else TENSOR + n).values()
+    found = variables_in([row])
     given = {found.get(f"in/{old.attributes['name']}", old): new for old, new in given.items()}
     whole, width = stacked(row, given).reshape(-1, row.size), sum(n for _, n in form.parts)
     outputs = {"y": _columns(whole, 0, width)}

@@ -16,15 +16,14 @@ from kpcore.compiler.ports import TENSOR, Bounds
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph import checks, decoding
-from kpcore.graph.value import Value, ancestry, variable
+from kpcore.graph.value import Value, rebuilt, variable
 from kpcore.nn.network import INPUT, Structure
 from kpcore.onnx.operators.lowering import unknown
 from kpcore.onnx.operators.program import Program
 from kpcore.onnx.operators.tensor import Tensor
+from kpcore.runtime.passes import WIDEST_FLOATS
 
 BATCH_BUCKETS = (1, 16, 64, 256, 1024, 4096, 16384, 65536)
-WIDEST_FLOATS = 1 << 22
-"""Bounds the largest tensor of a pass."""
 
 
 def add_predict(baked: Baked, structure: Structure) -> None:
@@ -88,12 +87,12 @@ def add_graph(baked: Baked, name: str, outputs: Mapping[str, Value]) -> None:
 
 
 def renamed(outputs: Mapping[str, Value], rename: Callable[[str], str]) -> dict[str, Value]:
-    copies: dict[Value, Value] = {}
-    for value in ancestry(outputs.values()):
-        if value.op == "variable":
-            named = {**value.attributes, "name": rename(value.attributes["name"])}
-            copies[value] = Value(value.op, value.shape, (), named)
-        else:
-            inputs = tuple(copies[source] for source in value.inputs)
-            copies[value] = Value(value.op, value.shape, inputs, value.attributes)
-    return {name: copies[value] for name, value in outputs.items()}
+    """The same graph, with each variable's name changed."""
+
+    def rule(value: Value, _: object) -> Value | None:
+        if value.op != "variable":
+            return None
+        named = {**value.attributes, "name": rename(value.attributes["name"])}
+        return Value(value.op, value.shape, (), named)
+
+    return dict(zip(outputs, rebuilt([*outputs.values()], rule), strict=True))

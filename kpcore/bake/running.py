@@ -18,7 +18,7 @@ import numpy as np
 
 from kpcore.bake.file import Baked, as_json
 from kpcore.bake.plans import FAST, PORTABLE, add_plan, add_variants
-from kpcore.bake.prediction import BATCH_BUCKETS, WIDEST_FLOATS, add_graph, renamed, tensors_of
+from kpcore.bake.prediction import BATCH_BUCKETS, add_graph, renamed, tensors_of
 from kpcore.compiler.buckets import FreeGraph
 from kpcore.compiler.network.inference import compile_programs
 from kpcore.compiler.ports import TENSOR, Bounds
@@ -32,7 +32,7 @@ from kpcore.onnx.operators.program import KEYS, Program
 from kpcore.onnx.operators.rows import inexact_flag
 from kpcore.onnx.operators.split import Split
 from kpcore.onnx.operators.tensor import NeedsNumpy, Tensor
-from kpcore.runtime.passes import Cost
+from kpcore.runtime.passes import WIDEST_FLOATS, Cost
 
 SEQUENCE_BATCHES = (1, 8, 64)
 """The batch's buckets where there are other free lengths, each of which multiplies the plans."""

@@ -34,3 +34,7 @@ class Target:
     """Rules out the copies that make convolutions faster."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""
+
+    @property
+    def compute_units(self) -> int:
+        return max(1, self.busy_groups // GROUPS_A_UNIT)

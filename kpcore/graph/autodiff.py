@@ -6,15 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kpcore.graph.value import OPERATORS, Shape, Value, ancestry, apply, constant
+from kpcore.graph.value import OPERATORS, Shape, Value, ancestry, apply, constant, descendants
 
 
 def gradients(total: Value, sources: Sequence[Value]) -> list[Value]:
     """The gradient of the sum of `total`'s elements, for each source."""
-    order, affected = ancestry([total]), set(sources)
-    for value in order:
-        if affected.intersection(value.inputs):
-            affected.add(value)
+    order = ancestry([total])
+    affected = descendants(sources, order)
     found = {total: _filled(1.0, total.shape)}
     for value in reversed(order):
         if value not in found or not affected.intersection(value.inputs):

@@ -60,6 +60,10 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def remade(self, new: Mapping[Value, Value]) -> Value:
+        """A new value: the same operator, on the values that `new` gives for its inputs."""
+        return Value(self.op, self.shape, tuple(new[x] for x in self.inputs), self.attributes)
+
     def reshape(self, *shape: int | Sequence[int]) -> Value:
         lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
         plain = tuple(int(n) if isinstance(n, np.integer) else n for n in lengths)
@@ -140,8 +144,8 @@ def positions(length: int) -> Value:
 
 def length_variables(outputs: Iterable[Value]) -> dict[str, Value]:
     """What `live` and `positions` made, by name."""
-    found = (value for value in ancestry(outputs) if "length" in value.attributes)
-    return {value.attributes["name"]: value for value in found}
+    found = variables_in(outputs).items()
+    return {name: value for name, value in found if "length" in value.attributes}
 
 
 def apply(op: str, /, *operands: Operand, **attributes: Any) -> Value:
@@ -166,6 +170,34 @@ def ancestry(outputs: Iterable[Value]) -> list[Value]:
             found.add(value)
             waiting.extend(value.inputs)
     return sorted(found, key=lambda value: value.serial)
+
+
+def descendants(sources: Iterable[Value], order: Iterable[Value]) -> set[Value]:
+    """The sources and all that depends on them. `order` has each value after its inputs."""
+    found = set(sources)
+    for value in order:
+        if not found.isdisjoint(value.inputs):
+            found.add(value)
+    return found
+
+
+def variables_in(values: Iterable[Value]) -> dict[str, Value]:
+    """The variables that these values depend on, by name."""
+    return {value.attributes["name"]: value for value in ancestry(values) if value.op == "variable"}
+
+
+def rebuilt(
+    outputs: Sequence[Value], rule: Callable[[Value, Mapping[Value, Value]], Value | None]
+) -> list[Value]:
+    """A copy of a graph, in which `rule` may replace any value.
+
+    The rule gets each value in turn, with what has become of the earlier ones. It returns the
+    replacement, or None to keep the operator.
+    """
+    new: dict[Value, Value] = {}
+    for value in ancestry(outputs):
+        new[value] = rule(value, new) or value.remade(new)
+    return [new[value] for value in outputs]
 
 
 def evaluate(outputs: Sequence[Value], variables: Mapping[str, Array]) -> list[Array]:

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from kpcore.errors import InputError
-from kpcore.graph.value import Array, Value, ancestry, apply
+from kpcore.graph.value import Array, Value, apply, variables_in
 from kpcore.inputs import MAX_FEATURE_VALUE
 from kpcore.nn.network import INPUT, Network, Rows, Structure
+from kpcore.onnx.operators.tensor import FLOAT
 from kpcore.runtime import backends
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.function import RowFunction
 from kpcore.runtime.inference import Inference
 
 SQUARES = MAX_FEATURE_VALUE**2
-FLOAT = np.dtype(np.float32)
 
 
 class Predictor:
@@ -65,7 +65,7 @@ def _outputs(structure: Structure, rows: int | None) -> list[Value]:
     output = structure.output_for(rows or 1)
     if rows is None:
         return [output]
-    (x,) = {v for v in ancestry([output]) if v.op == "variable" and v.attributes["name"] == INPUT}
+    x = variables_in([output])[INPUT]
     flat = x if len(x.shape) == 2 else x.reshape(x.shape[0], -1)
     sound = apply("greater", SQUARES, (flat * flat).sum(1))
     return [output / sound.reshape(-1, *[1] * (len(output.shape) - 1))]

@@ -26,7 +26,7 @@ OUT_OF_RANGE = ' With mixed precision, layers take numbers up to 65,504: try pre
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 # For each kind of device: its compute units if it does not say, and a low guess at its speed.
 _STRENGTH = {"discrete": (64, 4e10), "software": (4, 1e8)}
-_MODEST = Target.busy_groups // GROUPS_A_UNIT, Target.products_per_second
+_MODEST = Target().compute_units, Target.products_per_second
 # Small chunks stay in the CPU's cache between the two products of a pass.
 _NUMPY = Target(1 << 30, products_per_second=1e9, longest_dispatch=1e-3, runs_shaders=False)
 

@@ -14,7 +14,7 @@ from kpcore.compiler.network.placement import Cutter, Stage, name_of
 from kpcore.compiler.network.weights import kept_apart
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
-from kpcore.graph.value import Array, Value, ancestry
+from kpcore.graph.value import Array, Value, ancestry, variables_in
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.profile import Profile
@@ -56,9 +56,8 @@ class Inference:
             self._passed = self._passed if len(given) == len(stage.names) else {}
             self._stages.append((runner, tuple(given)))
             self.devices += [place.id] * (place.id not in self.devices)
-            for value in ancestry(stage.outputs):
-                if value.op == "variable":
-                    self.placement.setdefault(value.attributes["name"], place.id)
+            for name in variables_in(stage.outputs):
+                self.placement.setdefault(name, place.id)
 
     def set(self, tensors: Mapping[str, Array]) -> None:
         """Give the variables that stay from run to run. Those that it does not use are ignored."""
@@ -148,10 +147,8 @@ def _place(
 
 def _require_room(outputs: Sequence[Value], backend: Backend, weights: Collection[str]) -> None:
     """If the weights alone are too large, there is no need to try any plan."""
-    values = ancestry(outputs)
-    apart = kept_apart(values, weights)
-    sizes = {v.attributes["name"]: v.size for v in values if v.op == "variable"}
-    needed = sum(sizes[name] * np.dtype(own.type).itemsize for name, own in apart.items())
+    variables, apart = variables_in(outputs), kept_apart(ancestry(outputs), weights)
+    needed = sum(variables[n].size * np.dtype(own.type).itemsize for n, own in apart.items())
     if needed > backend.room:
         raise OutOfMemoryError(
             f"The network does not fit on {backend.id}: its weights take {needed >> 20:,} MiB, and "

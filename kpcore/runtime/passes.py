@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kpcore.compiler.sizes import clamp, power_of_two_above
 from kpcore.errors import OutOfMemoryError
-from kpcore.graph.value import Array, Value, ancestry
+from kpcore.graph.value import Array, Value, ancestry, descendants
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.inference import Inference
@@ -36,11 +36,9 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(cls, outputs: Sequence[Value], inputs: Collection[str], rows: int = 1) -> Cost:
-        flowing: set[Value] = set()
-        for value in ancestry(outputs):
-            is_input = value.op == "variable" and value.attributes["name"] in inputs
-            if is_input or flowing.intersection(value.inputs):
-                flowing.add(value)
+        order = ancestry(outputs)
+        given = (v for v in order if v.op == "variable" and v.attributes["name"] in inputs)
+        flowing = descendants(given, order)
         totals = (
             sum(map(_products, flowing)),
             max((value.size for value in flowing), default=1),

@@ -18,7 +18,7 @@ from kpcore.compiler.format import Plan, Span
 from kpcore.compiler.network.inference import output_port
 from kpcore.compiler.network.kernels import ARENA
 from kpcore.compiler.sizes import divide_up
-from kpcore.graph.value import Array, Shape, Value, ancestry
+from kpcore.graph.value import Array, Shape, Value, variables_in
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.profile import Profile
 from kpcore.vk.device import Batch
@@ -47,11 +47,7 @@ class Resident:
         self._backend, self._executor = backend, backend.load_on_gpu(plan, shares=True)
         self._fetched = [index for index in range(len(outputs)) if output_port(index) in plan.ports]
         self._results = [outputs[index].shape for index in self._fetched]
-        self._shapes = {
-            value.attributes["name"]: value.shape
-            for value in ancestry(outputs)
-            if value.op == "variable"
-        }
+        self._shapes = {name: value.shape for name, value in variables_in(outputs).items()}
         self._lanes: dict[tuple[object, ...], _Lane] = {}
 
     def set(self, tensors: Mapping[str, Array]) -> None:

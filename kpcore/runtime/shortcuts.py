@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kpcore.graph.lengths import has_free
-from kpcore.graph.value import Array, Value, ancestry
+from kpcore.graph.value import Array, Value, rebuilt
 
 LARGE_ROW = 4096
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
@@ -38,17 +38,17 @@ class Clip(NamedTuple):
 
 def with_shortcuts(outputs: Sequence[Value]) -> list[Value]:
     """A value that has a `function` among its attributes is computed by that."""
-    copies: dict[Value, Value] = {}
-    for value in ancestry(outputs):
-        own = Value(value.op, value.shape, tuple(copies[i] for i in value.inputs), value.attributes)
-        if own.op == "reshape":
-            own = _reshape(own)
-        elif own.op in _ON_NUMBERS and not own.shape:
-            own = _on_numbers(own)
-        elif own.op in ("relu", "maximum", "minimum") and _has_large_rows(own):
-            own = _clipped(own)
-        copies[value] = own
-    return [copies[value] for value in outputs]
+    return rebuilt(outputs, lambda value, new: _shortcut(value.remade(new)))
+
+
+def _shortcut(value: Value) -> Value:
+    if value.op == "reshape":
+        return _reshape(value)
+    if value.op in _ON_NUMBERS and not value.shape:
+        return _on_numbers(value)
+    if value.op in ("relu", "maximum", "minimum") and _has_large_rows(value):
+        return _clipped(value)
+    return value
 
 
 def _reshape(value: Value) -> Value:

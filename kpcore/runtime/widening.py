@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from kpcore.compiler.sizes import clamp
-from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry
+from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry, rebuilt
 from kpcore.graph.weights import FORMATS, as_matrix, block_counts, dequantized, unpacked
-from kpcore.runtime import row_products
+from kpcore.runtime import single_row
 
 SMALLEST_PIECE, LARGEST_PIECE = 1 << 17, 1 << 21
 """Weights widened at once. The first stays in the cache. Many rows do better with more."""
@@ -65,21 +65,24 @@ def _as_floats(codes: Array, format: str) -> Array:
 
 def without_widening(outputs: Sequence[Value]) -> Sequence[Value]:
     """The same graph, in which products and gathers read codes, through a `function` of theirs."""
-    order, copies = ancestry(outputs), dict[Value, Value]()
-    if not any(value.op == "widen" for value in order):
-        return outputs
-    for value in order:
-        inputs, attributes = value.inputs, value.attributes
-        if value.op == "matmul" and len(value.shape) == 2:
-            is_turned = inputs[1].op == "transpose" and inputs[1].attributes["axes"] == (1, 0)
-            if source := _source(inputs[1].inputs[0] if is_turned else inputs[1]):
-                attributes = {"function": partial(_product, _matrix(source), is_turned)}
-                inputs = (inputs[0], *source.inputs)
-        elif value.op == "gather" and (source := _source(inputs[0])):
-            attributes = {"function": partial(_gather, _matrix(source), inputs[0].shape[1:])}
-            inputs = (inputs[1], *source.inputs)
-        copies[value] = Value(value.op, value.shape, tuple(copies[i] for i in inputs), attributes)
-    return [copies[value] for value in outputs]
+    is_widening = any(value.op == "widen" for value in ancestry(outputs))
+    return rebuilt(outputs, _reading_codes) if is_widening else outputs
+
+
+def _reading_codes(value: Value, new: Mapping[Value, Value]) -> Value | None:
+    if value.op == "matmul" and len(value.shape) == 2:
+        x, weights = value.inputs
+        is_turned = weights.op == "transpose" and weights.attributes["axes"] == (1, 0)
+        if not (source := _source(weights.inputs[0] if is_turned else weights)):
+            return None
+        function = partial(_product, _matrix(source), is_turned)
+    elif value.op == "gather" and (source := _source(value.inputs[0])):
+        table, x = value.inputs
+        function = partial(_gather, _matrix(source), table.shape[1:])
+    else:
+        return None
+    inputs = tuple(new[item] for item in (x, *source.inputs))
+    return Value(value.op, value.shape, inputs, {"function": function})
 
 
 def _source(value: Value) -> Value | None:
@@ -105,9 +108,9 @@ def _product(matrix: _Matrix, is_turned: bool, x: Array, codes: Array, *factors:
         # These make no other array of a piece's size, so twice as many weights fit the cache.
         given = x[0], codes.reshape(rows, -1), matrix.pieces(2 * SMALLEST_PIECE), is_turned
         if codes.dtype == np.float16 and not factors and columns % 2 == 0:
-            return row_products.of_float16(*given)[None]
+            return single_row.of_float16(*given)[None]
         if codes.itemsize == 1 and (grids := matrix.by_run(factors)):
-            return row_products.of_runs(*given, FORMATS[matrix.format].packed, *grids)[None]
+            return single_row.of_runs(*given, FORMATS[matrix.format].packed, *grids)[None]
     pieces = matrix.pieces(clamp(PIECE_A_ROW * len(x), SMALLEST_PIECE, LARGEST_PIECE))
     if is_turned:
         turned = np.empty((rows, len(x)), np.float32)

@@ -23,7 +23,7 @@ from kpcore.compiler.ports import TYPES, Place, Port, Role
 from kpcore.compiler.sizes import round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
-from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry, variable
+from kpcore.graph.value import OPERATORS, Array, Shape, Value, ancestry, variable, variables_in
 
 ALIGNMENT = 4
 QUAD_BYTES = 16
@@ -91,7 +91,7 @@ class Arena:
     def assign(self, values: Mapping[str, Value]) -> list[Launch]:
         """Compute each value into the port of its name, which the values may depend on."""
         read = ancestry(values.values())
-        names = {value.attributes["name"] for value in read if value.op == "variable"}
+        names = variables_in(read)
         # A launch cannot write over what a later one reads, so such results wait in a place apart.
         waiting = (n for n in values if n in names and not _is_update(values, n, read))
         apart = {name: self.reserve(values[name].shape) for name in waiting}

@@ -9,7 +9,7 @@ from kpcore.compiler.network.chain import Product
 from kpcore.compiler.network.geometry import FORWARD, TO_IMAGES
 from kpcore.compiler.network.kernels import GROUP
 from kpcore.compiler.sizes import divide_up
-from kpcore.compiler.target import GROUPS_A_UNIT, Target
+from kpcore.compiler.target import Target
 
 SHAPES = ((1, 1), (1, 2), (1, 4), (4, 1), (4, 2), (4, 4), (8, 2))
 """The rows and columns that an invocation may take."""
@@ -57,7 +57,7 @@ def choices(product: Product) -> Iterator[Blocks]:
 
 def cost(product: Product, blocks: Blocks, target: Target) -> float:
     down, along, _, wide, quads = blocks
-    each = divide_up(blocks.groups(product), max(1, target.busy_groups // GROUPS_A_UNIT))
+    each = divide_up(blocks.groups(product), target.compute_units)
     turns = divide_up(product.sizes[3], 4 * GROUP // wide * quads)
     left = (LEFT_LOAD + NARROW_LEFT / wide) * (1 if product.code == FORWARD else STRIDED_FILTERS)
     loads = left * down + (RIGHT_LOAD + NARROW_RIGHT / wide) * along

@@ -28,7 +28,7 @@ class Convolution(NamedTuple):
 
     @classmethod
     def of(cls, value: Value) -> Convolution:
-        """A conv2d that `rewriting` gave a `Resampling` has its source in place of its images."""
+        """A conv2d with a `Resampling` has that one's source in place of its images."""
         (a, b), attributes = (item.shape for item in value.inputs), dict(value.attributes)
         if resampling := attributes.pop("resampling", None):
             a = (*a[:2], *map(len, resampling))

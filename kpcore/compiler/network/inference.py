@@ -11,7 +11,7 @@ from kpcore.compiler.network.simplifying import simplified
 from kpcore.compiler.network.weights import kept_apart
 from kpcore.compiler.ports import TENSOR, Bounds, Role
 from kpcore.compiler.target import Target
-from kpcore.graph.value import Value, ancestry
+from kpcore.graph.value import Value, ancestry, variables_in
 
 Programs = Mapping[str, Mapping[str, Value]]
 """For each program, what it writes to each port. A variable reads the port of its name."""
@@ -34,7 +34,7 @@ def compile_programs(
     }
     written = {name: value.shape for ports in programs.values() for name, value in ports.items()}
     values = ancestry(value for ports in programs.values() for value in ports.values())
-    read = {value.attributes["name"]: value.shape for value in values if value.op == "variable"}
+    read = {name: value.shape for name, value in variables_in(values).items()}
     fixed = {name for name in read if name.startswith(TENSOR) or name in weights} - written.keys()
     apart = kept_apart(values, fixed)
     for name, shape in (read | written).items():
@@ -74,9 +74,4 @@ def output_port(index: int) -> str:
 
 def _is_carried(name: str, programs: Programs) -> bool:
     """Whether a program reads this port as well as writing it."""
-    return any(
-        value.op == "variable" and value.attributes["name"] == name
-        for ports in programs.values()
-        if name in ports
-        for value in ancestry(ports.values())
-    )
+    return any(name in own and name in variables_in(own.values()) for own in programs.values())

@@ -51,8 +51,7 @@ class Cutter:
                 if source not in copies:
                     sent = _is_work(source)
                     copies[source] = variable(name_of(source), source.shape) if sent else source
-            sources = tuple(copies[source] for source in value.inputs)
-            copies[value] = Value(value.op, value.shape, sources, value.attributes)
+            copies[value] = value.remade(copies)
         wanted = {*self._outputs, *(item for value in self._left[count:] for item in value.inputs)}
         given = [value for value in self._left[:count] if value in wanted]
         return Stage(

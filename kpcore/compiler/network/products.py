@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from kpcore.compiler.network import direct, kernels, staging
 from kpcore.compiler.network.chain import Chain, Product
+from kpcore.compiler.network.geometry import FORWARD, TO_FILTERS, TO_IMAGES
 from kpcore.compiler.network.kernels import GROUP, Launch
 from kpcore.compiler.network.views import View
 from kpcore.compiler.sizes import clamp, divide_up, power_of_two_above, round_up
-from kpcore.compiler.target import GROUPS_A_UNIT, Target
+from kpcore.compiler.target import Target
 
 GEOMETRY = (
     *("CHANNELS", "HEIGHT", "WIDTH", "FILTERS", "OUT_HEIGHT", "OUT_WIDTH"),
@@ -228,7 +229,7 @@ def _tiles(product: Product, tiling: Tiling) -> int:
 def _cost(product: Product, tiling: Tiling, part_depth: int, target: Target) -> float:
     if tiling.is_direct:
         return direct.cost(product, direct.Blocks(*tiling[:5]), target)
-    units = max(1, target.busy_groups // GROUPS_A_UNIT)
+    units = target.compute_units
     parts = divide_up(product.sizes[3], part_depth)
     each = divide_up(_tiles(product, tiling) * parts, units)
     area, right = tiling.rows * tiling.columns, RIGHT_LOADS[product.code]
@@ -250,13 +251,14 @@ def _operands(product: Product) -> tuple[list[int | View], dict[str, int]]:
         runs = [view.shape[-1 - own] for view, own in zip((left, right), turned, strict=True)]
     else:
         _, rows, _, depth = product.sizes
-        words, turned = [(depth, rows * depth), (0, 0)], [False, product.code == 3]
+        words, turned = [(depth, rows * depth), (0, 0)], [False, product.code == TO_FILTERS]
         # Only the filters, and a gradient's planes, lie in runs along the depth.
-        runs = [{1: depth, 2: 1, 3: math.prod(left.shape[2:])}[product.code], 1]
-        if product.code == 1 and product.geometry[6:12] == POINTWISE:
+        along_depth = {FORWARD: depth, TO_IMAGES: 1, TO_FILTERS: math.prod(left.shape[2:])}
+        runs = [along_depth[product.code], 1]
+        if product.code == FORWARD and product.geometry[6:12] == POINTWISE:
             runs[1] = math.prod(right.shape[2:])
     aligned = [
-        not any(number % 4 for number in (view.start, view.block.offset or 0, run, *own))
+        view.is_aligned(run, *own)
         for view, run, own in zip((left, right), runs, words, strict=True)
     ]
     names = ("LEFT_TURNED", "RIGHT_TURNED", "LEFT_ALIGNED", "RIGHT_ALIGNED")

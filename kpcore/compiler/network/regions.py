@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from kpcore.graph.value import OPERATORS, Value
+from kpcore.graph.value import OPERATORS, Value, descendants
 from kpcore.graph.weights import is_widened
 
 WIDEST = 512
@@ -54,10 +54,7 @@ class Phase(NamedTuple):
 
 
 def phases(order: Sequence[Value]) -> list[Phase]:
-    varying: set[Value] = set()
-    for value in order:
-        if value.op == "variable" or not varying.isdisjoint(value.inputs):
-            varying.add(value)
+    varying = descendants((value for value in order if value.op == "variable"), order)
     computed = [v for v in order if v in varying and v.inputs and not is_widened(v)]
     heights = Counter(v.shape[0] for v in computed if len(v.shape) == 2 and v.op != "transpose")
     rows = max((height for height in heights if height > 1), key=heights.__getitem__, default=0)

@@ -40,7 +40,10 @@ def attention(chain: Chain, values: View, keep: View | None, target: Target) -> 
     operands = {"QUERY": scores.left, "KEY": scores.right.transpose((0, 2, 1)), "VALUE": values}
     for name, view in operands.items():
         constants |= {f"{name}_{axis}": stride for axis, stride in enumerate(view.strides)}
-    constants |= {"IN_QUADS": int(all(map(has_quads, operands.values()))), "KEEPS": int(bool(keep))}
+    constants |= {
+        "IN_QUADS": int(all(map(_has_quads, operands.values()))),
+        "KEEPS": int(bool(keep)),
+    }
     return Launch(
         "attention",
         kernels.grid(divide_up(heads * queries, GROUP // constants["LANES"])),
@@ -54,11 +57,10 @@ def attention(chain: Chain, values: View, keep: View | None, target: Target) -> 
     )
 
 
-def has_quads(view: View) -> bool:
+def _has_quads(view: View) -> bool:
     """Whether its rows are whole vec4s of the arena."""
     strides = (stride for n, stride in zip(view.shape, view.strides[:-1], strict=False) if n > 1)
-    numbers = view.start, view.block.offset or 0, view.shape[-1], *strides
-    return view.strides[-1] == 1 and not any(number % 4 for number in numbers)
+    return view.strides[-1] == 1 and view.is_aligned(view.shape[-1], *strides)
 
 
 def _sharing(rows: int, width: int, target: Target, fewest_lanes: int = 1) -> dict[str, int]:

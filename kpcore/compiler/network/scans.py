@@ -9,7 +9,7 @@ from kpcore.compiler.network.chain import Chain
 from kpcore.compiler.network.kernels import GROUP, Launch, grid, map_into, spelt
 from kpcore.compiler.network.views import View
 from kpcore.compiler.sizes import divide_up
-from kpcore.compiler.target import GROUPS_A_UNIT, MOST_LOOP_TURNS, Target
+from kpcore.compiler.target import MOST_LOOP_TURNS, Target
 from kpcore.graph.cells import TAPE_PLANES
 from kpcore.graph.value import OPERATORS, Value
 
@@ -79,7 +79,7 @@ def tiling(batch: int, depth: int, width: int, target: Target) -> Tiling:
                 yield Tiling(depth, width, group, rows, columns, slices)
 
     # Steps cannot overlap, so rows share a workgroup only once every compute unit has one.
-    wanted = divide_up(batch, target.busy_groups // GROUPS_A_UNIT)
+    wanted = divide_up(batch, target.compute_units)
     group = 256 if target.subgroup_size and target.fused_bytes and depth * width > 4096 else GROUP
     for rows in range(min(wanted, 4), 0, -1):
         if fitting := [option for option in options(group, rows) if not option.spills]:
@@ -108,8 +108,8 @@ def scan_into(
     matrix = inputs[1].transpose((1, 0)) if op in FORWARD_OF else inputs[1]
     (batch, steps, _), (depth, width) = out.shape, matrix.shape
     hidden, tiles = min(depth, width), tiling(batch, depth, width, target)
-    copies, is_aligned = [], not (matrix.start % 4 or (matrix.block.offset or 0) % 4)
-    if not matrix.is_dense or (tiles.in_quads and not is_aligned):
+    copies = []
+    if not matrix.is_dense or (tiles.in_quads and not matrix.is_aligned()):
         chain, matrix = Chain(matrix, matrix.shape), View.dense(matrix.shape)
         copies = [map_into(chain, matrix)]
     inputs, groups = [inputs[0], matrix, *inputs[2:]], divide_up(batch, tiles.rows)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
-from kpcore.graph.value import Value, ancestry, apply
+from kpcore.graph.value import Value, apply, rebuilt
 
 SMALL_CONSTANT = 4096
 """Larger constants are not compared with each other."""
@@ -12,35 +12,37 @@ SMALL_CONSTANT = 4096
 
 def simplified(outputs: Sequence[Value]) -> list[Value]:
     """Equal values become one, and scales move out of stacked products."""
-    done, seen = dict[Value, Value](), dict[Hashable, Value]()
-    for value in ancestry(outputs):
-        inputs = tuple(done[source] for source in value.inputs)
-        if (key := _key(value, inputs)) not in seen:
-            seen[key] = _rewritten(value, inputs)
-        done[value] = seen[key]
-    return [done[value] for value in outputs]
+    seen: dict[Hashable, Value] = {}
+
+    def rule(value: Value, new: Mapping[Value, Value]) -> Value:
+        own = value if all(new[source] is source for source in value.inputs) else value.remade(new)
+        if (key := _key(own)) not in seen:
+            seen[key] = _simpler(own)
+        return seen[key]
+
+    return rebuilt(outputs, rule)
 
 
-def _key(value: Value, inputs: tuple[Value, ...]) -> Hashable:
+def _key(value: Value) -> Hashable:
     if value.op == "constant":
         data = value.attributes["data"]
         return (data.shape, data.tobytes()) if data.size <= SMALL_CONSTANT else value
-    return value.op, value.shape, inputs, repr(sorted(value.attributes.items()))
+    return value.op, value.shape, value.inputs, repr(sorted(value.attributes.items()))
 
 
-def _rewritten(value: Value, inputs: tuple[Value, ...]) -> Value:
-    if value.op == "reshape" and inputs[0].op == "reshape":
-        inputs = inputs[0].inputs
-    if value.op == "reshape" and inputs[0].shape == value.shape:
-        return inputs[0]
+def _simpler(value: Value) -> Value:
+    if value.op == "reshape":
+        (source,) = value.inputs
+        first = source.inputs[0] if source.op == "reshape" else source
+        if first.shape == value.shape:
+            return first
+        return value if first is source else value.remade({source: first})
     if value.op == "matmul" and len(value.shape) == 3:
         # Attention scales its queries or its keys, which would each take a dispatch.
-        (left, first), (right, second) = map(_unscaled, inputs)
-        if first * second != 1:
-            return (left @ right) * (first * second)
-    return (
-        value if inputs == value.inputs else Value(value.op, value.shape, inputs, value.attributes)
-    )
+        (left, left_scale), (right, right_scale) = map(_unscaled, value.inputs)
+        if left_scale * right_scale != 1:
+            return (left @ right) * (left_scale * right_scale)
+    return value
 
 
 def _unscaled(value: Value) -> tuple[Value, float]:

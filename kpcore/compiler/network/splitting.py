@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kpcore.graph.value import Value, ancestry, apply, variable
+from kpcore.graph.value import Value, apply, rebuilt, variable
 from kpcore.graph.weights import block_counts
 
 
@@ -28,8 +28,8 @@ def split(outputs: Sequence[Value], rows: Mapping[str, Mapping[str, int]]) -> li
     Products and gathers work on the pieces in turn. Any other reader gets them joined again.
     """
     cut: dict[Value, _Pieces] = {}
-    whole: dict[Value, Value] = {}
-    for value in ancestry(outputs):
+
+    def rule(value: Value, whole: Mapping[Value, Value]) -> Value | None:
         inputs = tuple(whole[source] for source in value.inputs)
         first = cut.get(value.inputs[0]) if inputs else None
         if value.op == "variable" and value.attributes["name"] in rows:
@@ -38,14 +38,14 @@ def split(outputs: Sequence[Value], rows: Mapping[str, Mapping[str, int]]) -> li
         elif first and (pieces := _piecewise(value, first, inputs[1:])):
             cut[value] = pieces
         if value in cut:
-            whole[value] = apply("concatenate", *cut[value].values, axis=cut[value].axis)
-        elif value.op == "gather" and first and not first.axis:
-            whole[value] = _gathered(first, inputs[1])
-        elif value.op == "matmul" and len(value.shape) == 2 and value.inputs[1] in cut:
-            whole[value] = _multiplied(inputs[0], cut[value.inputs[1]])
-        else:
-            whole[value] = Value(value.op, value.shape, inputs, value.attributes)
-    return [whole[value] for value in outputs]
+            return apply("concatenate", *cut[value].values, axis=cut[value].axis)
+        if value.op == "gather" and first and not first.axis:
+            return _gathered(first, inputs[1])
+        if value.op == "matmul" and len(value.shape) == 2 and value.inputs[1] in cut:
+            return _multiplied(inputs[0], cut[value.inputs[1]])
+        return None
+
+    return rebuilt(outputs, rule)
 
 
 def _piecewise(value: Value, source: _Pieces, others: Sequence[Value]) -> _Pieces | None:

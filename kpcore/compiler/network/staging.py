@@ -1,4 +1,4 @@
-"""Convolutions of the copies that shaders/network/staged.glsl describes."""
+"""Staged convolutions: the launches that copy their operands and multiply them, and their cost."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kpcore.compiler.network import kernels
-from kpcore.compiler.network.cells import CELL_BLOCKS, QUAD, Layout
 from kpcore.compiler.network.chain import Chain, Product
 from kpcore.compiler.network.geometry import TO_FILTERS, Convolution
 from kpcore.compiler.network.kernels import GROUP, Launch
+from kpcore.compiler.network.staged_layout import CELL_BLOCKS, QUAD, StagedLayout
 from kpcore.compiler.network.views import View
 from kpcore.compiler.network.weights import Weights
 from kpcore.compiler.sizes import clamp, divide_up, round_up
-from kpcore.compiler.target import GROUPS_A_UNIT, MOST_GROUPS, Target
+from kpcore.compiler.target import MOST_GROUPS, Target
 
 CACHE_LINE = 32
 """In floats. A copy has this much to spare, so that it can start on one."""
@@ -86,10 +86,10 @@ class Choice(NamedTuple):
 class Staged(Product):
     """A product whose `left` and `right` are copies."""
 
-    layout: Layout = field(kw_only=True)
+    layout: StagedLayout = field(kw_only=True)
 
 
-def copy_images(chain: Chain, layout: Layout, table: View | None) -> Launch:
+def copy_images(chain: Chain, layout: StagedLayout, table: View | None) -> Launch:
     """With a table, the chain gives the source of resampled images."""
     out = View.dense((4 * layout.image_chunks + CACHE_LINE,))
     source = chain.shape[2:] if table else (0, 0)
@@ -106,7 +106,7 @@ def copy_images(chain: Chain, layout: Layout, table: View | None) -> Launch:
     )
 
 
-def copy_filters(filters: View | Weights, layout: Layout, beside: Sequence[View]) -> Launch:
+def copy_filters(filters: View | Weights, layout: StagedLayout, beside: Sequence[View]) -> Launch:
     """It waits for the views `beside`, or else all layers' copies would take memory at once."""
     rows, _, depth = layout.blocks
     chunks = rows * depth * layout.taps * layout.side * layout.row_chunks
@@ -148,12 +148,12 @@ def multiply(product: Staged, chain: Chain, out: View, target: Target, note: str
     )
 
 
-def layout_for(convolution: Convolution, target: Target) -> Layout | None:
+def layout_for(convolution: Convolution, target: Target) -> StagedLayout | None:
     """If the target can take the convolution this way."""
     if target.spares_memory or not target.runs_shaders:
         return None
     is_mixed = target.matrix_side > 0 and target.matrix_side % 8 == 0
-    layout = Layout.of(convolution, target.matrix_side if is_mixed else QUAD)
+    layout = StagedLayout.of(convolution, target.matrix_side if is_mixed else QUAD)
     if not layout or layout.taps * layout.side > DEEPEST_PART:
         return None
     copies = layout, layout.of_outputs
@@ -165,7 +165,7 @@ def layout_for(convolution: Convolution, target: Target) -> Layout | None:
     return layout if fits and any(choices(layout, target)) else None
 
 
-def cost(layout: Layout, target: Target) -> float:
+def cost(layout: StagedLayout, target: Target) -> float:
     """With the copies."""
     rows, _, depth = layout.blocks
     copied = depth * layout.side * (layout.pitch + rows * layout.side * layout.taps)
@@ -174,15 +174,15 @@ def cost(layout: Layout, target: Target) -> float:
             return math.inf
         # It shares the copies with the other two convolutions of a training step.
         copied = (rows + layout.channel_blocks) * layout.side * layout.pitch // 4
-    units = max(1, target.busy_groups // GROUPS_A_UNIT)
+    units = target.compute_units
     return DISPATCH + COPIED_FLOAT * copied / units + _cost(layout, choose(layout, target), target)
 
 
-def choose(layout: Layout, target: Target) -> Choice:
+def choose(layout: StagedLayout, target: Target) -> Choice:
     return min(choices(layout, target), key=lambda choice: _cost(layout, choice, target))
 
 
-def choices(layout: Layout, target: Target) -> Iterator[Choice]:
+def choices(layout: StagedLayout, target: Target) -> Iterator[Choice]:
     rows, columns, depth = layout.blocks
     is_filters = layout.mode == TO_FILTERS
     # The parts may take as much memory as the operands do.
@@ -205,26 +205,26 @@ def choices(layout: Layout, target: Target) -> Iterator[Choice]:
             yield Choice(down, along, math.gcd(divide_up(rows, down), 4), CELL_BLOCKS, part_depth)
 
 
-def _kernel(layout: Layout) -> Kernel:
+def _kernel(layout: StagedLayout) -> Kernel:
     if layout.mode == TO_FILTERS:
         return MIXED_FILTERS if layout.is_mixed else FLOAT32_FILTERS
     return MIXED if layout.is_mixed else FLOAT32
 
 
-def _teams(layout: Layout, target: Target) -> int:
+def _teams(layout: StagedLayout, target: Target) -> int:
     if layout.is_mixed:
         return MIXED_GROUP // target.subgroup_size
     return GROUP // FILTERS_SLICES if layout.mode == TO_FILTERS else GROUP
 
 
-def _run_rows(layout: Layout, choice: Choice, target: Target) -> int:
+def _run_rows(layout: StagedLayout, choice: Choice, target: Target) -> int:
     """The rows that product_staged.comp loads for a run."""
     cells = _teams(layout, target) // choice.high * choice.along * layout.block_columns
     filters = layout.taps_along * choice.high * choice.down * layout.side
     return filters + cells + (layout.taps_along - 1) * layout.gap_x
 
 
-def _runs(layout: Layout, choice: Choice, target: Target) -> int:
+def _runs(layout: StagedLayout, choice: Choice, target: Target) -> int:
     """For a turn. It is zero if shared memory does not hold even one."""
     run_bytes = _run_rows(layout, choice, target) * 16 * (layout.row_chunks | 1)
     fitting = min((MIXED_SHARED_BYTES if layout.is_mixed else SHARED_BYTES) // run_bytes, MOST_RUNS)
@@ -232,7 +232,7 @@ def _runs(layout: Layout, choice: Choice, target: Target) -> int:
     return fitting and divide_up(count, divide_up(count, fitting))
 
 
-def _grid(layout: Layout, choice: Choice, target: Target) -> tuple[int, int]:
+def _grid(layout: StagedLayout, choice: Choice, target: Target) -> tuple[int, int]:
     """The workgroups of a layer, and the layers."""
     (rows, columns, depth), teams = layout.blocks, _teams(layout, target)
     down, along = divide_up(rows, choice.down), divide_up(columns, choice.along)
@@ -242,9 +242,9 @@ def _grid(layout: Layout, choice: Choice, target: Target) -> tuple[int, int]:
     return divide_up(down, choice.high) * divide_up(along, teams // choice.high), parts
 
 
-def _cost(layout: Layout, choice: Choice, target: Target) -> float:
+def _cost(layout: StagedLayout, choice: Choice, target: Target) -> float:
     (rows, columns, depth), (down, along, _, runs, part_depth) = layout.blocks, choice
-    units, parts = max(1, target.busy_groups // GROUPS_A_UNIT), divide_up(depth, part_depth)
+    units, parts = target.compute_units, divide_up(depth, part_depth)
     costs, steps = _kernel(layout).costs, part_depth * layout.steps
     count = steps if layout.mode == TO_FILTERS else steps // layout.taps_along
     step = costs.left * down + costs.right * along + costs.multiplying * down * along

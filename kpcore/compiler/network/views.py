@@ -48,6 +48,10 @@ class View:
     def is_dense(self) -> bool:
         return collapse(self.shape, [self])[1][0] in ((), (1,))
 
+    def is_aligned(self, *steps: int) -> bool:
+        """Whether its start and all these steps fall on vec4s, so a kernel can load four floats."""
+        return not any(number % 4 for number in (self.start, self.block.offset or 0, *steps))
+
     def split(self, shapes: Mapping[str, Shape]) -> dict[str, View]:
         """Tensors that lie one after another in this vector, which must have its place."""
         views, offset = {}, self.offset
@@ -70,6 +74,10 @@ class View:
         strides[axis] *= step if shape[axis] > 1 else 1
         first = self.start + start * self.strides[axis]
         return View(self.block, tuple(shape), tuple(strides), first)
+
+    def as_shape(self, shape: Shape) -> View:
+        """The same floats in another shape. The view must be dense."""
+        return View.dense(shape, self.block, self.start)
 
     def reshape(self, shape: Shape) -> View | None:
         """None if that needs a copy."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kpcore.compiler.format import Span
 from kpcore.compiler.network.views import View
-from kpcore.graph.value import Shape, Value
+from kpcore.graph.value import Shape, Value, variables_in
 from kpcore.graph.weights import FORMATS, LARGE, as_matrix
 
 IN_ARENA, ABSENT = len(FORMATS), len(FORMATS) + 1
@@ -27,8 +27,8 @@ class Storage(NamedTuple):
 
 def kept_apart(values: Sequence[Value], weights: Collection[str]) -> dict[str, Storage]:
     """The variables that get buffers of their own: all codes, and the large ones of `weights`."""
-    sizes = {v.attributes["name"]: v.size for v in values if v.op == "variable"}
-    large = {name: size for name, size in sizes.items() if name in weights and size > LARGE}
+    variables = variables_in(values).items()
+    large = {name: own.size for name, own in variables if name in weights and own.size > LARGE}
     codes = [v for v in values if v.op == "widen" and v.inputs[0].op == "variable"]
     shares = sum(large.values()) >= WORTH_SHARING
     found = dict.fromkeys(large if shares else (), Storage("float32"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kpcore.graph.lengths import Lengths
-from kpcore.graph.value import Array, Shape, Value, ancestry
+from kpcore.graph.value import Array, Shape, Value, variables_in
 from kpcore.onnx.operators.forms import Form
 from kpcore.onnx.operators.lowering import FOLLOWS, evaluated
 from kpcore.onnx.operators.program import Port, Program, Step, behind
@@ -60,8 +60,7 @@ class Split:
                 values[name] = value
                 flags |= tensor.inexact_flags
         inexact = worst(flags) if flags else None
-        behind_all = ancestry([*values.values(), *filter(None, [inexact])])
-        read = {value.attributes["name"] for value in behind_all if value.op == "variable"}
+        read = variables_in([*values.values(), *filter(None, [inexact])])
         sent = tuple(name for name in form.inputs if name in read)
         types = {name: tensor.dtype for name, tensor in needed.items()}
         constants = {n: x for n, x in needed.items() if not isinstance(x.data, Value)}

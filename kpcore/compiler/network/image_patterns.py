@@ -1,60 +1,46 @@
-"""Rewrites the parts of a graph that work on images, for kernels that do several steps at once.
+"""Finds two patterns in a graph of images, each of which one kernel can do whole.
 
-Two of the results are for the lowering alone, and have no reference: a conv2d with the attribute
-"resampling", and a sum with the attribute "moments".
+Upsampling and reflection padding before a convolution become that conv2d's attribute "resampling".
+The mean and the variance of an instance normalisation become one sum with the attribute "moments".
+Only the lowering understands those attributes, so such a graph cannot be evaluated in numpy.
 """
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from kpcore.compiler.network.geometry import Resampling
-from kpcore.graph.value import Array, Value, ancestry, apply
+from kpcore.graph.value import Array, Value, ancestry, apply, descendants, rebuilt
 
 LONG_RUN = 2048
 """A mean and a variance of more than this many elements take moments.comp."""
 TURN = (1, 0, 2)
 
 
-def rewritten(outputs: Sequence[Value]) -> list[Value]:
-    order, varying = ancestry(outputs), set[Value]()
-    for value in order:
-        if value.op == "variable" or not varying.isdisjoint(value.inputs):
-            varying.add(value)
+def with_image_patterns(outputs: Sequence[Value]) -> list[Value]:
+    order = ancestry(outputs)
+    varying = descendants((value for value in order if value.op == "variable"), order)
     uses = Counter([*outputs, *(source for value in order for source in set(value.inputs))])
     totals = {value: total for value in varying if (total := _total_behind(value))}
-    done: dict[Value, Value] = {}
-    moments: dict[Value, Value] = {}
+    sums, moments = set(totals.values()), dict[Value, Value]()
 
-    def new(value: Value) -> Value:
-        return done.get(value) or _remade(value, new)
-
-    def moment(total: Value, index: int) -> Value:
-        if total not in moments:
-            shape, x = (2, total.size, 1), done[total.inputs[0]]
-            moments[total] = Value("sum", shape, (x,), {"moments": True})
-        own = apply("slice", moments[total], axis=0, start=index, stop=index + 1)
-        return own.reshape(*total.shape)
-
-    sums, is_changed = set(totals.values()), False
-    for value in order:
-        found = None
+    def rule(value: Value, new: Mapping[Value, Value]) -> Value | None:
         if value in sums or value in totals:
-            found = moment(totals.get(value, value), int(value in totals))
-        elif value.op == "conv2d" and value.inputs[0] in varying:
-            found = _resampling(value, uses, new)
-        # All that follows a change is made anew, since values are lowered in the order of making.
-        is_changed |= found is not None
-        done[value] = found or (_remade(value, new) if is_changed and value.inputs else value)
-    return [done[value] for value in outputs]
+            total, row = totals.get(value, value), int(value in totals)
+            if total not in moments:
+                shape, x = (2, total.size, 1), new[total.inputs[0]]
+                moments[total] = Value("sum", shape, (x,), {"moments": True})
+            own = apply("slice", moments[total], axis=0, start=row, stop=row + 1)
+            return own.reshape(*total.shape)
+        if value.op == "conv2d" and value.inputs[0] in varying:
+            return _resampling(value, uses, new)
+        return None
 
-
-def _remade(value: Value, new: Callable[[Value], Value]) -> Value:
-    return Value(value.op, value.shape, tuple(map(new, value.inputs)), value.attributes)
+    return rebuilt(outputs, rule)
 
 
 def _total_behind(value: Value) -> Value | None:
@@ -74,7 +60,7 @@ def _total_behind(value: Value) -> Value | None:
     return total if is_mean and are_runs and span > LONG_RUN else None
 
 
-def _resampling(value: Value, uses: Counter[Value], new: Callable[[Value], Value]) -> Value | None:
+def _resampling(value: Value, uses: Counter[Value], new: Mapping[Value, Value]) -> Value | None:
     """Have a convolution read through the gathers and repeats of rows and columns before it."""
     images, filters = value.inputs
     source, sides = images, list(images.shape[2:])
@@ -87,10 +73,12 @@ def _resampling(value: Value, uses: Counter[Value], new: Callable[[Value], Value
     shape = (*images.shape[:2], *sides)
     while source.shape != shape and source.op == "reshape":
         (source,) = source.inputs
-    found = new(source) if source.shape == shape else new(source).reshape(*shape)
+    # The source may be an expand that `_picked` has only just made.
+    found = new.get(source) or source.remade(new)
+    found = found if found.shape == shape else found.reshape(*shape)
     resampling = Resampling(*(tuple(own.tolist()) for own in picks))
     attributes = {**value.attributes, "resampling": resampling}
-    return Value(value.op, value.shape, (found, new(filters)), attributes)
+    return Value(value.op, value.shape, (found, new[filters]), attributes)
 
 
 def _unshaped(value: Value, uses: Counter[Value]) -> Value:
@@ -102,8 +90,11 @@ def _unshaped(value: Value, uses: Counter[Value]) -> Value:
 def _picked(
     value: Value, sides: Sequence[int], uses: Counter[Value]
 ) -> tuple[Value, int, int, Array] | None:
-    """If images with these sides are rows (axis 0) or columns (1) of others, it gives those others,
-    the axis, their length along it, and the indices."""
+    """Recognises images with these sides that pick or repeat the rows or columns of others.
+
+    It returns the other images, the axis (0 for rows and 1 for columns), their length along that
+    axis, and the index that each row or column is taken from.
+    """
     pitches = sides[1], 1
     if uses[value] > 1:
         return None

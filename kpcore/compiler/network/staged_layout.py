@@ -1,4 +1,4 @@
-"""The layout of the copies that shaders/network/staged.glsl describes."""
+"""How a staged convolution's operands lie in memory. shaders/network/staged.glsl explains it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ CELL_BLOCKS = 4
 """The cells come to a multiple of this many blocks, which a filter's gradient takes in one turn."""
 
 
-class Layout(NamedTuple):
+class StagedLayout(NamedTuple):
     """The constants of staged.glsl, in order, and then the number of images."""
 
     side: int
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     batch: int
 
     @classmethod
-    def of(cls, convolution: Convolution, side: int) -> Layout | None:
+    def of(cls, convolution: Convolution, side: int) -> StagedLayout | None:
         """None for the few kinds that cannot be staged."""
         mode, images, (filters, channels, *size), outputs, steps = convolution
         stride, padding, dilation, groups = steps
@@ -88,11 +88,11 @@ class Layout(NamedTuple):
         return self.channel_blocks * self.pitch * self.row_chunks
 
     @property
-    def of_images(self) -> Layout:
+    def of_images(self) -> StagedLayout:
         return self._replace(mode=0)
 
     @property
-    def of_outputs(self) -> Layout:
+    def of_outputs(self) -> StagedLayout:
         """For copying the outputs' gradient to the same cells, with one pixel in each."""
         plain = self._replace(stride_y=1, stride_x=1, pad_y=0, pad_x=0, phases_y=1, phases_x=1)
         return plain._replace(
