@@ -6,12 +6,14 @@ lengths share one, except those that are 1, as a single new token beside a long 
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from kpcore.compiler.sizes import power_of_two_above, round_up
+from kpcore.errors import InputError
 from kpcore.graph.batching import row_axes
 from kpcore.graph.lengths import Lengths, free, frees_in, has_free, name_of, names_in
 from kpcore.graph.padding import Padding
@@ -100,17 +102,28 @@ class FreeGraph:
         powers = (SHORTEST_BUCKET << step for step in range(top.bit_length()))
         return [*(size for size in powers if size < top), top]
 
+    def require_room(self, lengths: Lengths) -> None:
+        """A state grows in its own place, which is only as long as the bound of its length."""
+        for grown, name in self.growing.items():
+            if name in self.bounds and lengths[grown] > self.bounds[name]:
+                raise InputError(
+                    f"The carried state would grow to {name} = {lengths[grown]:,}, beyond its "
+                    f"bound of {self.bounds[name]:,}. Call reset_state(), or import the model "
+                    "with larger max_lengths."
+                )
+
     def ones_in(self, lengths: Lengths) -> frozenset[str]:
         """The lengths that get no padding. One that is alone is padded even from 1."""
-        ones = {name for name in self.names if lengths.by_name[name] == 1 and self.names[1:]}
-        return frozenset(ones.difference(self.growing.values()))
+        ones = [name for name in self.names if lengths.by_name[name] == 1]
+        return frozenset(ones if len(self.names) > 1 else ()).difference(self.growing.values())
 
     def bucket_for(self, lengths: Lengths) -> int:
-        own = (*map(lengths.by_name.get, self.names), *lengths.shape(self.growing))
-        longest = max(filter(None, own), default=0)
+        own = [*map(lengths.by_name.__getitem__, self.names), *lengths.shape(self.growing)]
+        longest = max(own, default=0)
+        if longest <= self.buckets[-1]:
+            return self.buckets[bisect.bisect_left(self.buckets, longest)]
         # Beyond the default bound, sizes are at most a quarter too large.
-        beyond = round_up(longest, max(power_of_two_above(longest) // 8, 1))
-        return next((size for size in self.buckets if size >= longest), beyond)
+        return round_up(longest, max(power_of_two_above(longest) // 8, 1))
 
     def sizes(self, rows: int, ones: Collection[str], bucket: int) -> dict[str, int]:
         found = {n: 1 if n in ones else min(bucket, self.bounds.get(n, bucket)) for n in self.names}

@@ -12,7 +12,7 @@ import functools
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
@@ -159,7 +159,7 @@ class Lengths(dict[int, int]):
         return found
 
     def shape(self, shape: Iterable[int]) -> tuple[int, ...]:
-        return tuple([self[length] for length in shape])
+        return tuple([self[n] if type(n) is Length else n for n in shape])
 
     def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         found = dict(attributes)
@@ -209,9 +209,15 @@ def substituted(length: int, values: Mapping[str, int]) -> int:
     """With these free lengths replaced, by numbers or by other lengths."""
     if not isinstance(length, Length):
         return length
-    return _evaluated(
-        length, lambda atom: values[atom.name] if atom.name in values else free(*atom)
-    )
+    total = 0
+    for monomial, product in length.terms.items():
+        for atom in monomial:
+            if isinstance(atom, Floor):
+                product *= substituted(atom.numerator, values) // atom.divisor
+            else:
+                product *= values[atom.name] if atom.name in values else free(*atom)
+        total += product
+    return total
 
 
 def divided(length: int, divisor: int) -> int | None:
@@ -321,18 +327,6 @@ def _settled(difference: int, is_expected: bool) -> bool:
     if isinstance(condition, Length) and condition not in conditions:
         conditions.append(condition)
     return holds
-
-
-def _evaluated(length: Length, value_of: Callable[[Free], int]) -> int:
-    total = 0
-    for monomial, product in length.terms.items():
-        for atom in monomial:
-            if isinstance(atom, Free):
-                product *= value_of(atom)
-            else:
-                product *= _evaluated(atom.numerator, value_of) // atom.divisor
-        total += product
-    return total
 
 
 def _terms(length: int) -> Mapping[Monomial, int]:

@@ -42,6 +42,9 @@ class Runner:
         self._ports = {port.name: port for port in self._program.inputs}
         self._needed = [p for p in self._program.real_inputs if p.name not in carry.values()]
         self._needed_names = {port.name for port in self._needed}
+        carried = [port for port in self._program.inputs if port.name in carry.values()]
+        self._distinct_states = [*{port.shape: port for port in reversed(carried)}.values()]
+        """The first state of each declared shape. A language model has dozens that are alike."""
         self._checked: set[Hashable] = set()
         self._state: State | None = None
         self._lock = threading.Lock()
@@ -76,7 +79,7 @@ class Runner:
 
     def _with_state(self, network: Network, arrays: dict[str, Array], where: Where) -> Result:
         state = self._state or State.of(self._first_state(arrays))
-        if given := {name: arrays.pop(name).copy() for name in state.shapes if name in arrays}:
+        if given := {name: arrays.pop(name).copy() for name in [*arrays] if name in state.shapes}:
             state = State.of({**state.fetch(), **given})
         elif self._state:
             self._require_fit(arrays, state)
@@ -91,11 +94,11 @@ class Runner:
         return {name: self._zeros(name, lengths, 1) for name in carried}
 
     def _require_fit(self, arrays: Mapping[str, Array], state: State) -> None:
-        lengths, shapes = self._named(arrays), reversed([*state.shapes.items()])
-        distinct = {(self._ports[name].shape, shape): name for name, shape in shapes}
-        for (declared, shape), name in distinct.items():
-            feeds.require_within(shape, self._ports[name], self._program.max_lengths)
-            for axis, size in zip(declared or (), shape, strict=False):
+        lengths = self._named(arrays)
+        for port in self._distinct_states:
+            name, shape = port.name, state.shapes[port.name]
+            feeds.require_within(shape, port, self._program.max_lengths)
+            for axis, size in zip(port.shape or (), shape, strict=False):
                 if isinstance(axis, str) and lengths.get(axis, size) != size:
                     raise InputError(
                         f"The inputs have {axis} = {lengths[axis]}, but the state {name!r} has "

@@ -17,7 +17,7 @@ from kpcore.graph.lengths import Lengths, name_of
 from kpcore.graph.value import Array, Shape
 from kpcore.nn.network import Network, Structure
 from kpcore.onnx.operators.forms import Form, declared_shapes, form_for, general_form
-from kpcore.onnx.operators.limits import require_size
+from kpcore.onnx.operators.limits import MOST_ELEMENTS, require_size
 from kpcore.onnx.operators.lowering import FOLLOWS, computed, stored
 from kpcore.onnx.operators.program import Program
 from kpcore.onnx.operators.split import Split
@@ -77,6 +77,7 @@ class Stage:
         self._settings: tuple[str, ...] = ()
         """The inputs whose numbers decide shapes."""
         self._routes: dict[Hashable, _Route] = {}
+        self._returned = [port for port in program.outputs if port.name not in carry]
         self._lock = threading.Lock()
 
     def run(
@@ -116,8 +117,11 @@ class Stage:
     ) -> Result:
         """The carried outputs that came back to the host become the state."""
         carried = {name: found.pop(out) for out, name in self._carry.items() if out in found}
-        ports = (port for port in self._program.outputs if port.name in found)
-        outputs = {name: found[name].astype(dtype, copy=False) for name, dtype, _ in ports}
+        outputs = {
+            name: found[name].astype(dtype, copy=False)
+            for name, dtype, _ in self._returned
+            if name in found
+        }
         return Result(outputs, backend, State.of(carried) if carried else state, inference)
 
     def _with_state(self, arrays: Mapping[str, Array], state: State) -> Mapping[str, Array]:
@@ -140,16 +144,18 @@ class Stage:
         return *arrays, *[x.shape for x in arrays.values()], *state.shapes.values(), *numbers
 
     def _route_for(self, arrays: Mapping[str, Array], state: State) -> _Route:
-        if route := self._routes.get(self._key(arrays, state)):
+        if route := self._routes.get(key := self._key(arrays, state)):
             return route
         with self._lock:
             variant, lengths = self._variant_for(arrays, state)
-            if function := variant.function:
+            function = variant.function
+            if function and function.tensor_bound(lengths) > MOST_ELEMENTS:
                 require_size([function.largest_tensor(lengths)])
             route = _Route(variant, lengths, function.call_for(lengths) if function else None)
             if len(self._routes) >= MOST_ROUTES:
                 self._routes = {}
-            self._routes[self._key(arrays, state)] = route
+            # Lowering may have found inputs whose numbers must be part of the key.
+            self._routes[self._key(arrays, state) if self._settings else key] = route
         return route
 
     def _variant_for(self, arrays: Mapping[str, Array], state: State) -> tuple[_Variant, Lengths]:

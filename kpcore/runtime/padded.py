@@ -17,7 +17,7 @@ import numpy as np
 from kpcore.compiler.buckets import FreeGraph, PaddedGraph
 from kpcore.compiler.sizes import power_of_two_above
 from kpcore.errors import InputError, OutOfMemoryError
-from kpcore.graph.lengths import TYPICAL, Lengths, assuming, has_free, names_by_shape
+from kpcore.graph.lengths import TYPICAL, Lengths, assuming, extremes, has_free, names_by_shape
 from kpcore.graph.value import Array, Shape, Value, ancestry, length_variables
 from kpcore.runtime.backends import Backend
 from kpcore.runtime.cache import PlanCache, Wanted
@@ -106,20 +106,31 @@ class PaddedFunction:
         self._in_numpy = Ready(self._direct, Backend("cpu", ""), 0)
         self._cache = PlanCache[_Family](MOST_FAMILIES)
         self._first_size: list[int] = []
+        self._tensor_bounds: dict[tuple[int, ...], int] = {}
 
     def largest_tensor(self, lengths: Lengths) -> int:
         """Its elements, for one row if rows can go in passes."""
-        one_row = {self._graph.rows.name: 1} if self._graph.rows else {}
-        return max(Lengths({**lengths.by_name, **one_row}).shape(self._sizes))
+        return max(Lengths(self._for_one_row(lengths.by_name)).shape(self._sizes))
+
+    def tensor_bound(self, lengths: Lengths) -> int:
+        """At least `largest_tensor`, and far quicker: it is kept for each power of two."""
+        key = tuple([size.bit_length() for size in lengths.by_name.values()])
+        if key not in self._tensor_bounds:
+            longest = {name: 1 << size.bit_length() for name, size in lengths.by_name.items()}
+            longest = self._for_one_row(longest)
+            self._tensor_bounds[key] = max(extremes(size, longest)[1] for size in self._sizes)
+        return self._tensor_bounds[key]
 
     def call_for(self, lengths: Lengths) -> Call:
         graph = self._graph
+        graph.require_room(lengths)
         rows = power_of_two_above(lengths.by_name.get(graph.batch, 1))
-        own = [lengths.by_name[name] for name in graph.names]
-        # A game keeps to one size of picture, which should not pay for padding.
-        self._first_size = self._first_size or own
-        if graph.takes_images and own == self._first_size and not graph.carry:
-            return Call(lengths, rows, frozenset(), 0, (rows, *own))
+        if graph.takes_images and not graph.carry:
+            # A game keeps to one size of picture, which should not pay for padding.
+            own = [lengths.by_name[name] for name in graph.names]
+            self._first_size = self._first_size or own
+            if own == self._first_size:
+                return Call(lengths, rows, frozenset(), 0, (rows, *own))
         ones = graph.ones_in(lengths)
         return Call(lengths, rows, ones, graph.bucket_for(lengths), (rows, ones))
 
@@ -145,6 +156,9 @@ class PaddedFunction:
         return cache.run(route, use) or cache.start(
             route, where.device, self._wanted(call, where), use
         )
+
+    def _for_one_row(self, lengths: Mapping[str, int]) -> dict[str, int]:
+        return {**lengths, self._graph.rows.name: 1} if self._graph.rows else dict(lengths)
 
     def _wanted(self, call: Call, where: Where) -> Wanted[_Family]:
         graph = self._graph

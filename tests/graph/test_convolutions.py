@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from faults.plans import assert_in_bounds
 from graph_cases import CONVOLUTIONS, PLAIN, STAGED
-from graph_kit import assert_plan_agrees, convolved_thrice, resampled
+from graph_kit import assert_close, assert_plan_agrees, compiled, convolved_thrice, exact, resampled
 from onnx_kit import assert_matches, loaded, normal, stylizing
 
 from kpcore import nn
@@ -83,6 +83,18 @@ def test_convolutions_of_copies(device, monkeypatch, seeds):
         found = kernels(outputs)
         assert (found.count("product_staged"), found.count("product_filters")) == (2, 1)
         assert_plan_agrees(outputs, arrays, device, runs_shaders=True)
+
+
+def test_a_nan_in_a_copy_spoils_no_other_image_and_leaves_no_wrong_number(monkeypatch):
+    monkeypatch.setattr(staging, "cost", lambda *_: 0)
+    outputs, arrays = convolved_thrice(*STAGED[0])
+    assert "product_staged" in kernels(outputs[:1])
+    arrays["x"][0, 1, 6, 7], arrays["x"][0, 2, -1, -1] = np.nan, np.inf
+    (found,), (expected,) = compiled(outputs[:1], arrays, "vulkan"), exact(outputs[:1], arrays)
+    is_finite = np.isfinite(found)
+    assert is_finite[1].all()
+    assert is_finite[0].mean() > 0.5
+    assert_close(found[is_finite], expected[is_finite])
 
 
 def test_the_copies_resample_images_and_widen_filters(device, monkeypatch):

@@ -122,6 +122,21 @@ def test_a_cache_that_is_carried_gives_what_a_passed_one_does(device):
         model.run({"ids": np.ones((1, 10)), "mask": np.ones((1, 33))})
 
 
+def test_a_state_cannot_grow_beyond_its_bound(device):
+    text = """(float[1, new] x, float[1, past] before) => (float[1, 1] y, float[1, total] after) {
+        after = Concat<axis = 1>(before, x)
+        y = ReduceSum(after)
+    }"""
+    model = loaded(model_of(text), device, max_lengths={"past": 4, "new": 4})
+    model.carry = {"after": "before"}
+    assert model.run({"x": [[1, 2, 3]]})["y"] == 6
+    with pytest.raises(InputError, match="would grow to past = 5, beyond its bound of 4"):
+        model.run({"x": [[10, 20]]})
+    assert model.run({"x": [[10]]})["y"] == 16
+    with pytest.raises(InputError, match="would grow to past = 5"):
+        model.run({"x": [[10]], "before": np.ones((1, 4))})
+
+
 def test_a_state_starts_at_zero_and_can_be_set_and_reset(device):
     model, x = loaded(model_of(COUNTER), device), np.float32([[1], [2], [3]])
     model.carry = {"after": "before"}

@@ -44,16 +44,17 @@ class Form:
 
     def lengths_of(self, shapes: Mapping[str, Shape]) -> Lengths | None:
         """None if these shapes do not fit, whatever the conditions."""
-        axes: list[tuple[int, int]] = []
+        given: list[Shape] = []
         for own, names in self._alike.items():
-            shape, *others = {shapes[name] for name in names}
+            shape, *others = set(map(shapes.__getitem__, names))
             if others or len(shape) != len(own):
                 return None
-            axes += zip(own, shape, strict=True)
-        lengths = Lengths({self._names[n]: size for n, size in axes if n in self._names})
-        if any(lengths.by_name[name] < least for name, least in self._frees):
+            given.append(shape)
+        sizes = [size for shape in given for size in shape]
+        lengths = Lengths({own.name: sizes[place] for place, own in self._frees})
+        if any(sizes[place] < own.least for place, own in self._frees):
             return None
-        return lengths if all(lengths[length] == size for length, size in axes) else None
+        return lengths if list(map(lengths.shape, self._alike)) == given else None
 
     def broken_condition(self, lengths: Lengths) -> str:
         """The first that these lengths break, in words, or nothing."""
@@ -67,12 +68,10 @@ class Form:
         return names_by_shape(self.inputs)
 
     @cached_property
-    def _names(self) -> dict[int, str]:
-        return {n: name for shape in self._alike for n in shape if (name := name_of(n))}
-
-    @cached_property
-    def _frees(self) -> list[Free]:
-        return frees_in(*self._names)
+    def _frees(self) -> list[tuple[int, Free]]:
+        """Each length that is a whole axis, with its place among all the axes of `_alike`."""
+        axes = enumerate(length for shape in self._alike for length in shape)
+        return [(place, frees_in(length)[0]) for place, length in axes if name_of(length)]
 
 
 def declared_shapes(program: Program, carried: Collection[str] = ()) -> dict[str, Shape]:

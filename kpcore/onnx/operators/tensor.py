@@ -384,6 +384,8 @@ def is_exact(array: Array) -> bool:
     """Whether the device holds these integers exactly. Floats always pass."""
     if array.dtype.kind not in "iu" or not array.size:
         return True
+    if array.size == 1:  # As for each token. numpy takes microseconds to find a minimum.
+        return abs(int(array.item())) <= EXACT
     return int(array.min()) >= -EXACT and int(array.max()) <= EXACT
 
 
