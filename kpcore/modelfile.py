@@ -126,6 +126,17 @@ def damaged(name: str, cause: str) -> ModelFileError:
 
 
 @contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file is that file's fault."""
+    try:
+        yield
+    except KeyError as error:
+        raise damaged(name, f"it lacks {error}") from error
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        raise damaged(name, str(error).rstrip(".")) from error
+
+
+@contextlib.contextmanager
 def _in_use(file: object, action: str, mode: str) -> Iterator[None]:
     try:
         yield

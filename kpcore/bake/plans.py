@@ -1,22 +1,20 @@
-"""Turns plans into the blobs of a baked file, and back."""
+"""Turns plans into the blobs of a baked file. reading.py turns them back."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from kpcore.bake import checks
 from kpcore.bake.file import Baked, as_json
-from kpcore.compiler.format import Contents, Dispatch, Plan, Span
+from kpcore.compiler.format import Dispatch, Plan, Span
 from kpcore.compiler.freezing import frozen
 from kpcore.compiler.network.kernels import ARENA
-from kpcore.compiler.ports import Bounds, Place, Port, Role
+from kpcore.compiler.ports import Port
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError, OutOfMemoryError
 from kpcore.graph.value import Value, ancestry
@@ -31,17 +29,6 @@ MODEST_SHARED_BYTES = 32 << 10
 DISPATCH_MICROSECONDS = 4.0
 BYTES_A_MICROSECOND = 20e3
 PRODUCTS_A_MICROSECOND = 50e3
-
-
-@dataclass(frozen=True)
-class BakedDispatch(Dispatch):
-    """It runs the file's own SPIR-V, whatever this version's kernel of that name does."""
-
-    code: bytes = b""
-
-    @property
-    def spirv(self) -> bytes:
-        return self.code
 
 
 def add_variants(
@@ -85,7 +72,7 @@ def add_plan(baked: Baked, name: str, plan: Plan, variant: str = "", **sizes: in
 
 
 def add_kernel(baked: Baked, dispatch: Dispatch) -> bytes:
-    """Store a dispatch's SPIR-V, with its constants fixed. It returns a recipe for `kernel_of`.
+    """Store a dispatch's SPIR-V, with its constants fixed. It returns a recipe for the module.
 
     Hundreds of kernels differ only in those constants. So the recipe names the `parts` of a module
     that they share, and lists `patches`: the index of a word, then its value.
@@ -129,31 +116,6 @@ def graph_json(outputs: Mapping[str, Value], store: Callable[[Any], Any]) -> dic
     return {"variables": variables, "constants": constants, "nodes": nodes, "outputs": written}
 
 
-class Plans(Mapping[str, Plan]):
-    """A file's plans by key. Each is read and checked when asked for, since there are hundreds."""
-
-    def __init__(self, baked: Baked, file_name: str) -> None:
-        self._baked, self._file_name = baked, file_name
-        self._texts = {
-            name.removeprefix("plan/"): blob
-            for name, blob in baked.blobs.items()
-            if name.startswith("plan/")
-        }
-
-    def __getitem__(self, key: str) -> Plan:
-        text = self._texts[key]
-        with checks.reading(self._file_name):
-            plan = _plan(self._baked, json.loads(text))
-            checks.require_in_bounds(plan)
-        return plan
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._texts)
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-
 def ports_json(ports: Mapping[str, Port]) -> dict[str, Any]:
     """A field that has its default is left out, except for the type."""
     usual = {field.name: field.default for field in fields(Port)} | {"type": None}
@@ -161,13 +123,6 @@ def ports_json(ports: Mapping[str, Port]) -> dict[str, Any]:
         name: {key: value for key, value in vars(port).items() if value != usual[key]}
         for name, port in ports.items()
     }
-
-
-def kernel_of(baked: Baked, blob: str) -> bytes:
-    recipe = json.loads(baked.blobs[blob])
-    words = np.frombuffer(b"".join(baked.blobs[part] for part in recipe["parts"]), "<u4").copy()
-    words[recipe["patches"][::2]] = recipe["patches"][1::2]
-    return words.tobytes()
 
 
 def _needs(plan: Plan) -> dict[str, int]:
@@ -216,37 +171,3 @@ def _barriers(plan: Plan, program: Sequence[Dispatch]) -> Iterator[bool]:
         waits = hazards.needs_barrier(accesses) or differs or index == 0
         declared = usage if waits else declared | usage
         yield waits
-
-
-def _plan(baked: Baked, data: Mapping[str, Any]) -> Plan:
-    return Plan(
-        data["buffers"],
-        frozenset(data["inputs"]),
-        {
-            name: tuple(_dispatch(baked, step) for step in program)
-            for name, program in data["programs"].items()
-        },
-        {name: _port(**port) for name, port in data["ports"].items()},
-        tuple(Contents(name, offset, baked.blobs[blob]) for name, offset, blob in data["contents"]),
-        data["sizes"],
-        frozenset(data["shared"]),
-    )
-
-
-def _port(role: str, shape: Any, places: Any, bounds: Any = None, **rest: Any) -> Port:
-    placed = tuple(Place(*place) for place in places)
-    return Port(Role(role), tuple(shape), placed, bounds=bounds and Bounds(*bounds), **rest)
-
-
-def _dispatch(baked: Baked, step: Mapping[str, Any]) -> BakedDispatch:
-    return BakedDispatch(
-        step["name"],
-        "",
-        tuple(step["buffers"]),
-        tuple(step["writes"]),
-        tuple(step["groups"]),
-        {},
-        tuple(step["push"]),
-        tuple(Span(*span) for span in step["spans"]),
-        code=kernel_of(baked, step["kernel"]),
-    )

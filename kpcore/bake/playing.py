@@ -23,6 +23,7 @@ from kpcore.compiler.target import Target
 from kpcore.errors import InputError
 from kpcore.graph import checks, decoding
 from kpcore.graph.batching import stacked
+from kpcore.graph.functions import columns
 from kpcore.graph.value import Value, apply, variable, variables_in
 from kpcore.nn.network import INPUT, VALUE, Structure
 from kpcore.onnx.operators.policy import Observation, PolicyForm, policy_form
@@ -114,8 +115,8 @@ def _imported(form: PolicyForm, rows: int) -> dict[str, Value]:
     found = variables_in([row])
     given = {found.get(f"in/{old.attributes['name']}", old): new for old, new in given.items()}
     whole, width = stacked(row, given).reshape(-1, row.size), sum(n for _, n in form.parts)
-    outputs = {"y": _columns(whole, 0, width)}
-    return outputs | {"next_memory": _columns(whole, width, row.size)} if states else outputs
+    outputs = {"y": columns(whole, 0, width)}
+    return outputs | {"next_memory": columns(whole, width, row.size - width)} if states else outputs
 
 
 def _as_taken(observation: Observation, x: Value) -> Value:
@@ -134,8 +135,4 @@ def _as_taken(observation: Observation, x: Value) -> Value:
 def _split(port: str, rows: int, widths: list[int]) -> list[Value]:
     whole = variable(port, (rows, sum(widths)))
     edges = itertools.pairwise(itertools.accumulate(widths, initial=0))
-    return [_columns(whole, start, stop) for start, stop in edges]
-
-
-def _columns(x: Value, start: int, stop: int) -> Value:
-    return x if stop - start == x.shape[1] else apply("slice", x, axis=1, start=start, stop=stop)
+    return [columns(whole, start, stop - start) for start, stop in edges]

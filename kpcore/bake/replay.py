@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from kpcore.bake.file import Baked
-from kpcore.bake.plans import Plans
+from kpcore.bake.reading import Plans
 from kpcore.errors import InputError
 from kpcore.files import read_file
 from kpcore.runtime import backends

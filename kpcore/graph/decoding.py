@@ -12,6 +12,7 @@ from enum import IntEnum
 import numpy as np
 
 from kpcore.graph.checks import MAX_FLOAT
+from kpcore.graph.functions import exponential
 from kpcore.graph.value import Array, Value, apply, variable
 
 
@@ -59,9 +60,8 @@ def actions(outputs: Value, forbidden: Value, keys: Value) -> dict[str, Value]:
     logarithms = apply("log", apply("maximum", outputs, 1e-30))
     outputs = apply("mask", logarithms, logs) + apply("mask", outputs, 1.0 - logs)
     allowed = apply("mask", ranks, 1.0 - forbidden)
-    # A GPU's logarithm may have the wrong sign near 1.
-    waits = apply("maximum", -apply("log", apply("noise", keys, columns) + 2.0**-25), 1e-7)
-    noisy = outputs - temperatures * apply("log", waits)
+    # The largest of the logits with Gumbel noise is a draw from their softmax.
+    noisy = outputs - temperatures * apply("log", exponential(apply("noise", keys, columns)))
     largest = _largest(noisy, allowed)
     number = apply("minimum", apply("maximum", largest, low.reshape(-1, 1)), high.reshape(-1, 1))
     is_choice = apply("greater", apply("max", ranks, axes=(1,)), 0.0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from kpcore.graph.checks import MAX_FLOAT
+from kpcore.graph.functions import where
 from kpcore.graph.value import Value, apply
 
 STRAY_DISTANCE = 30.0
@@ -58,11 +59,6 @@ class Moments(NamedTuple):
         return apply(
             "greater", noise * apply("abs", self.mean) + least, apply("sqrt", self.variance)
         )
-
-
-def where(condition: Value, chosen: Value | float, otherwise: Value | float) -> Value:
-    """`condition` is 1 or 0. A NaN or an infinity on the side that is not taken does no harm."""
-    return apply("mask", chosen, condition) + apply("mask", otherwise, 1.0 - condition)
 
 
 def typical_size(sizes: Value, live: Value, prior: Value) -> Value:

@@ -10,7 +10,7 @@ from kpcore.kompute.arguments import whole_number
 from kpcore.kompute.commands import Commands
 from kpcore.kompute.context import Context, Owned
 from kpcore.kompute.operations import OpBase
-from kpcore.kompute.program import RecordedOps
+from kpcore.kompute.recorded import RecordedOps
 from kpcore.vk.device import FOREVER, Batch
 from kpcore.vk.recording import Recording
 from kpcore.vk.timestamps import Timestamps
@@ -48,7 +48,7 @@ class Sequence(Owned):
         self._batch = Batch(device, self._queue)
         self._lock = threading.RLock()
         self._entries: list[tuple[OpBase, Commands]] = []
-        self._program: RecordedOps | None = None
+        self._recorded: RecordedOps | None = None
         self._open = self._running = self._replayable = self._timed = False
         super().__init__(context)
 
@@ -59,7 +59,7 @@ class Sequence(Owned):
             if not self._open:
                 self._reset([], recording=True)
             self._entries.append(entry)
-            self._program = None
+            self._recorded = None
         return self
 
     def eval(self, op: OpBase | None = None) -> Self:
@@ -148,38 +148,38 @@ class Sequence(Owned):
         return op, commands
 
     def _reset(self, entries: list[tuple[OpBase, Commands]], recording: bool) -> None:
-        if self._program is not None:
+        if self._recorded is not None:
             self._batch.load([])
             self._recording.uses.clear()
-        self._entries, self._open, self._program = entries, recording, None
+        self._entries, self._open, self._recorded = entries, recording, None
         self._replayable = self._timed = False
 
     def _start(self, op: OpBase | None) -> None:
         if op is not None:
             self._reset([self._prepare(op, 0)], recording=True)
-        program = self._program
-        if self._running or program is None:
+        recorded = self._recorded
+        if self._running or recorded is None:
             self._require_idle()
             with self._context.device.lock:
-                program = self._program = RecordedOps(self._entries, self._recording, self._clock)
-        for step in program.before:
+                recorded = self._recorded = RecordedOps(self._entries, self._recording, self._clock)
+        for step in recorded.before:
             step()
         try:
             if self._replayable:
                 self._batch.start()
             else:
-                self._start_first(program)
+                self._start_first(recorded)
         except InputError:
-            program.require_usable()  # This can name the object, which the batch cannot.
+            recorded.require_usable()  # This can name the object, which the batch cannot.
             raise
         self._running = True
 
-    def _start_first(self, program: RecordedOps) -> None:
+    def _start_first(self, recorded: RecordedOps) -> None:
         """Start a run that may be the first use of some memory, which is then zeroed first."""
         device = self._context.device
         with device.lock:
-            program.require_usable()
-            blank = [storage for storage in program.storages if storage.blank]
+            recorded.require_usable()
+            blank = [storage for storage in recorded.storages if storage.blank]
             recordings = [self._recording]
             if blank:
                 zeroing = Recording(device, self._queue).begin()
@@ -200,7 +200,7 @@ class Sequence(Owned):
             raise
         if finished:
             self._running = False
-            for step in self._program.after if self._program else ():
+            for step in self._recorded.after if self._recorded else ():
                 step()
 
     def _require_idle(self) -> None:

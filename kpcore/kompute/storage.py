@@ -30,7 +30,8 @@ class Storage:
         self.host: Buffer | None = None
         """What the host sees. It may be the resource itself."""
         if direct and picture is None:
-            self.resource = self.host = _direct_buffer(device, padded, memory_type)
+            memory = Memory.SHARED if memory_type is MemoryTypes.deviceAndHost else Memory.HOST
+            self.resource = self.host = Buffer(device, padded, memory)
         else:
             self.resource = Image(device, *picture) if picture else Buffer(device, padded)
             if memory_type is not MemoryTypes.storage:
@@ -75,8 +76,3 @@ class Storage:
         self.resource.destroy()
         if self.host is not None:
             self.host.destroy()
-
-
-def _direct_buffer(device: Device, size: int, memory_type: MemoryTypes) -> Buffer:
-    is_shared = memory_type is MemoryTypes.deviceAndHost
-    return Buffer(device, size, Memory.SHARED if is_shared else Memory.HOST)

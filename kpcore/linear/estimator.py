@@ -16,7 +16,7 @@ from kpcore.linear import encoding, storage
 from kpcore.linear.encoding import Rows
 from kpcore.linear.fit import begin
 from kpcore.linear.predictor import Predictor
-from kpcore.linear.problem import Problem, Settings, pose
+from kpcore.linear.problem import Problem, Settings, problem_for
 from kpcore.linear.trained import Trained
 from kpcore.modelfile import ModelFile
 from kpcore.runtime import backends
@@ -80,7 +80,7 @@ class LogisticRegression:
 
         `X` must not change until then. Only the latest run changes the model.
         """
-        return self._begin(pose(self._settings(), X, y, sample_weight), budget_ms)
+        return self._begin(problem_for(self._settings(), X, y, sample_weight), budget_ms)
 
     def partial_fit(
         self,
@@ -93,7 +93,7 @@ class LogisticRegression:
 
         The first call must name every class in `classes`, unless its labels hold them all.
         """
-        problem = pose(
+        problem = problem_for(
             self._settings(),
             X,
             y,

@@ -19,7 +19,7 @@ UNHINDERED = 0.05
 """The usual penalty does no harm to a difference of this variance."""
 
 
-def relief(rows: Array, targets: Array) -> float:
+def penalty_share(rows: Array, targets: Array) -> float:
     """The share of the penalty to apply, which is nearly always 1.
 
     The class may hang on a small difference between two features, as between two positions that

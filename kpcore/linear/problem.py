@@ -14,7 +14,7 @@ from kpcore.data.weights import ClassWeight, as_class_weight, class_weights
 from kpcore.errors import InputError
 from kpcore.linear import encoding
 from kpcore.linear.encoding import Rows
-from kpcore.linear.penalty import PRIOR, relief
+from kpcore.linear.penalty import PRIOR, penalty_share
 from kpcore.linear.trained import Trained
 
 # What `partial_fit` has seen holds the weights in place as firmly as this times its square root.
@@ -68,7 +68,7 @@ class Problem:
         if self.settings.solver != "auto":
             return 0.0
         usual = min(PRIOR / (self.start.seen + self.total_weight), 1e9)
-        return usual * relief(self.rows, self.targets)
+        return usual * penalty_share(self.rows, self.targets)
 
     @property
     def pull(self) -> float:
@@ -77,7 +77,7 @@ class Problem:
         return min(firmness / self.total_weight, 1e9) if self.continues else 0.0
 
 
-def pose(
+def problem_for(
     settings: Settings,
     x: Rows,
     y: ArrayLike,

@@ -16,7 +16,7 @@ from kpcore.data.weights import class_weight_json
 from kpcore.errors import ModelFileError
 from kpcore.linear.problem import Settings
 from kpcore.linear.trained import Trained
-from kpcore.modelfile import ModelFile, damaged
+from kpcore.modelfile import ModelFile, reading
 
 KIND = "logistic_regression"
 MOST_LETTERS = 1 << 26
@@ -45,7 +45,7 @@ def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
         raise ModelFileError(
             f"{name} holds a model of kind {kind!r}, which this kpcore cannot run."
         )
-    try:
+    with reading(name):
         model, tensors = file.model, file.tensors
         settings = Settings.checked(**model["settings"])
         trained = Trained(
@@ -64,10 +64,6 @@ def from_file(file: ModelFile, name: str) -> tuple[Settings, Trained]:
             if len(features.names) not in (0, trained.width):
                 raise ValueError("its features are not those of its weights")
             trained = replace(trained, features=features)
-    except KeyError as error:
-        raise damaged(name, f"it lacks {error}") from error
-    except (TypeError, ValueError, OverflowError) as error:
-        raise damaged(name, str(error).rstrip(".")) from error
     return settings, trained
 
 

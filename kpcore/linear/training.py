@@ -109,9 +109,8 @@ class Training:
             )
         if passes > len(self._losses):
             self._losses = np.resize(self._losses, 2 * passes)
-        self._losses[self.passes : passes] = found["losses"][
-            np.arange(self.passes, passes) % LOSSES
-        ]
+        slots = np.arange(self.passes, passes) % LOSSES
+        self._losses[self.passes : passes] = found["losses"][slots]
         self.passes, self.loss = passes, loss
         # The first pass only measures the start, and a loss over the ceiling may yet diverge.
         ended = self._status != Status.RUNNING

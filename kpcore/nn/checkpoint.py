@@ -12,7 +12,7 @@ from kpcore.compiler.network.control import STATE, Phase
 from kpcore.data.weights import class_weight_json
 from kpcore.errors import ModelFileError
 from kpcore.graph.value import Array
-from kpcore.modelfile import ModelFile
+from kpcore.modelfile import ModelFile, reading
 from kpcore.nn import optimizers, storage
 from kpcore.nn.checks import as_whole
 from kpcore.nn.model import Model, model_in
@@ -64,7 +64,7 @@ def from_file(file: ModelFile, name: str, device: str) -> tuple[Model, Recipe, P
             "file that save_checkpoint wrote."
         )
     model = model_in(file, name, device)
-    with storage.reading(name), np.errstate(over="ignore"):
+    with reading(name), np.errstate(over="ignore"):
         trainer = file.model["trainer"]
         settings = dict(trainer["recipe"])
         recipe = Recipe(**settings | {"optimizer": optimizers.from_json(settings["optimizer"])})

@@ -8,12 +8,10 @@ from kpcore.graph.stored import Graph, Node
 from kpcore.graph.value import Value
 from kpcore.nn.network import INPUT, MEAN, TARGET_MEAN, Structure
 
-BOUNDED = ("sigmoid", "softmax", "tanh")
-
 
 class Head(NamedTuple):
     kind: str
-    """One of `BOUNDED`, or empty."""
+    """The function that bounds the outputs: "sigmoid", "softmax" or "tanh". It may be empty."""
     logits: Value
 
 

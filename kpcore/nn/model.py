@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Shape, Value
-from kpcore.modelfile import ModelFile
+from kpcore.modelfile import ModelFile, reading
 from kpcore.nn import arrays, storage
 from kpcore.nn.activations import ACTIVATIONS
 from kpcore.nn.checks import as_names, as_shape, as_whole, chosen
@@ -225,7 +225,7 @@ def model_of(network: Network, device: str) -> Model:
 
 def model_in(file: ModelFile, name: str, device: str) -> Model:
     model = model_of(storage.from_file(file, name), device)
-    with storage.reading(name):
+    with reading(name):
         model.labels = file.model.get("labels", ())
     return model
 

@@ -45,19 +45,18 @@ class Predictor:
         if not (fits and network.features.is_plain):
             rows = network.encoded(network.checked_rows(data))
         given = {INPUT: rows}
-        (answers,), ready = self._function(network.weights, given, len(rows), device, precision)
-        self.inference = ready.runner if isinstance(ready.runner, Inference) else None
+        (answers,), compiled = self._function(network.weights, given, len(rows), device, precision)
+        self.inference = compiled.runner if isinstance(compiled.runner, Inference) else None
         if self.inference is None and not np.vdot(rows, rows) < SQUARES:
             structure.checked_rows(rows)
         if not np.vdot(answers, answers) < math.inf and not np.isfinite(answers).all():
             structure.checked_rows(rows)
+            hint = backends.OUT_OF_RANGE if compiled.backend.mixed else ""
             raise InputError(
                 f"The output for row {np.argwhere(~np.isfinite(answers))[0][0]} overflows: its "
-                "features are far larger than the model can take. Check that row."
-                + backends.OUT_OF_RANGE
-                * ready.backend.mixed
+                f"features are far larger than the model can take. Check that row.{hint}"
             )
-        return answers, ready.backend
+        return answers, compiled.backend
 
 
 def _outputs(structure: Structure, rows: int | None) -> list[Value]:

@@ -15,6 +15,7 @@ from kpcore.compiler.ports import TENSOR, Bounds
 from kpcore.compiler.target import Target
 from kpcore.data.weights import ClassWeight, as_class_weight
 from kpcore.errors import InputError
+from kpcore.graph.checks import MAX_FLOAT
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.movement import one_hot
 from kpcore.graph.value import Array, Shape, Value, apply, constant
@@ -32,7 +33,7 @@ from kpcore.nn.network import (
 from kpcore.nn.optimizers import Adam, Optimizer, control_settings
 
 SAMPLE_WEIGHTS = "sample_weights"
-UNMEASURED = float(np.finfo(np.float32).max)
+UNMEASURED = MAX_FLOAT
 """The best validation loss, before there is one."""
 
 

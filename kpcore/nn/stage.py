@@ -94,9 +94,9 @@ class Stage:
                 return self._in_numpy(network, arrays, state)
             given = {name: _floats(arrays[name]) for name in sent}
             own = state if variant.carries else State()
-            results, own, ready = variant.function(network.weights, given, call, where, own)
-            state, backend = own if variant.carries else state, ready.backend
-            inference = ready.runner if isinstance(ready.runner, Inference) else None
+            results, own, compiled = variant.function(network.weights, given, call, where, own)
+            state, backend = own if variant.carries else state, compiled.backend
+            inference = compiled.runner if isinstance(compiled.runner, Inference) else None
         if results is None:
             return self._in_numpy(network, arrays, state)
         found = split.finish(results, arrays, network.weights, lengths)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from kpcore.data.features import Features
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array
-from kpcore.modelfile import ModelFile, damaged
+from kpcore.modelfile import ModelFile, reading
 from kpcore.nn.network import (
     COMPRESSED_TYPES,
     INPUT,
@@ -22,6 +21,7 @@ from kpcore.nn.network import (
     Network,
     Structure,
 )
+from kpcore.onnx.operators.parsing import check_program, program_from_json
 from kpcore.onnx.operators.program import DIALECT, Program
 from kpcore.onnx.operators.rows import try_out
 from kpcore.onnx.operators.tensor import HALF, TYPES
@@ -84,11 +84,11 @@ def _made_of_layers(file: ModelFile, layers: tuple[LayerInfo, ...]) -> Network:
 def _imported(file: ModelFile, layers: tuple[LayerInfo, ...]) -> Network:
     if file.graph["dialect"] != DIALECT:
         raise ValueError(f"its graph is in the dialect {file.graph['dialect']!r:.40}")
-    program = Program.from_json(file.graph)
+    program = program_from_json(file.graph)
     used = {name for step in program.steps for name in step.needs}
     used |= {port.name for port in program.outputs}
     tensors = {key: tensor for key, tensor in file.tensors.items() if key in used}
-    program.check(tensors)
+    check_program(program, tensors)
     if any(tensor.dtype not in TYPES.values() for tensor in tensors.values()):
         raise ValueError("a tensor is of an unknown type")
     weights = {key: _sound(key, tensors.pop(key)) for key in file.model["parameters"]}
@@ -116,14 +116,3 @@ def _sound_codes(name: str, tensor: Array, program: Program) -> Array:
     if tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
         raise ValueError(f"{name} is not finite")
     return tensor
-
-
-@contextlib.contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Whatever goes wrong in making sense of a file is that file's fault."""
-    try:
-        yield
-    except KeyError as error:
-        raise damaged(name, f"it lacks {error}") from error
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
-        raise damaged(name, str(error).rstrip(".")) from error

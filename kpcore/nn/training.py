@@ -262,11 +262,10 @@ class Training:
         cause = "the loss grew without bound, or the weights overflowed,"
         if not math.isfinite(self.loss):
             cause = "the loss became NaN or infinite"
+        hint = OUT_OF_RANGE if self.session.backend.mixed else ""
         raise DivergenceError(
             f"Training diverged: {cause} after {self._state['step']} steps. The model is back at "
-            "its last good weights. Lower the learning rate, or set clip_norm."
-            + OUT_OF_RANGE
-            * self.session.backend.mixed
+            f"its last good weights. Lower the learning rate, or set clip_norm.{hint}"
         )
 
 

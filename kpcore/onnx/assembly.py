@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from kpcore.graph.weights import LARGE
 from kpcore.nn.network import COMPRESSED_TYPES, Compressed, LayerInfo, Network, Structure, layer_of
 from kpcore.onnx.operators.compressed import FIRST_FACTOR, N_BITS, WIDEN
 from kpcore.onnx.operators.lowering import Lowered
-from kpcore.onnx.operators.program import Program, Step, behind
+from kpcore.onnx.operators.program import Program, Step, behind, uses_by_name
 from kpcore.onnx.operators.rows import try_out
 from kpcore.onnx.operators.table import domain_and_name
 from kpcore.onnx.operators.tensor import FLOAT, HALF
@@ -52,10 +52,7 @@ def assemble(
     arrays, learned = dict(tensors), set(initializers)
     program = _renamed(_needed(program), arrays, learned)
     program = _needed(_folded(program, arrays, learned))
-    uses = defaultdict[str, list[tuple[Step, int]]](list)
-    for step in program.steps:
-        for name, user, index in step.uses():
-            uses[name].append((user, index))
+    uses = uses_by_name(program.steps)
     used = {port.name for port in program.outputs}
     used |= {name for step in program.steps for name in step.needs}
     arrays = {name: data for name, data in arrays.items() if name in used}
@@ -131,11 +128,7 @@ def _renamed(program: Program, arrays: dict[str, Array], learned: set[str]) -> P
                 arrays[new] = arrays.pop(old)
                 learned ^= {old, new}
                 taken.add(new)
-    steps = (
-        replace(step, inputs=tuple(names.get(name, name) for name in step.inputs))
-        for step in program.steps
-    )
-    return replace(program, steps=tuple(steps))
+    return replace(program, steps=tuple(step.reading(names) for step in program.steps))
 
 
 def _folded(program: Program, arrays: dict[str, Array], learned: set[str]) -> Program:

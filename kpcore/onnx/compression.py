@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,8 +17,8 @@ from kpcore.nn.network import Network
 from kpcore.onnx.assembly import assemble
 from kpcore.onnx.operators.compressed import N_BITS, WIDEN, dequantize, n_bit_weights
 from kpcore.onnx.operators.lowering import converted, stored
-from kpcore.onnx.operators.program import Program, Step
-from kpcore.onnx.operators.tensor import FLOAT, HALF, TYPES, Tensor
+from kpcore.onnx.operators.program import Program, Step, uses_by_name
+from kpcore.onnx.operators.tensor import FLOAT, HALF, TYPE_CODES, Tensor
 from kpcore.onnx.quantizing import BLOCK_SIZES, quantized
 
 WEIGHT_FORMATS = ("float32", "float16", "int8", "int4")
@@ -31,7 +30,6 @@ _READERS = {
 }
 """The inputs of these operators that are matrices of weights, and so bear being rounded."""
 _SUFFIX = re.compile(r"(_quantized|_Q[48]| codes)$")
-_CODES = {dtype: code for code, dtype in TYPES.items()}
 
 
 def in_format(network: Network, format: str, file_name: str) -> Network:
@@ -125,15 +123,11 @@ class _Draft:
                 if is_turned:
                     steps.append(self._step("Transpose", [widened], f"{name} turned", perm=(1, 0)))
                 names[name] = steps[-1].outputs[0] if is_turned else widened
-        for step in self._steps:
-            steps.append(replace(step, inputs=tuple(names.get(n, n) for n in step.inputs)))
-        self._steps = steps
+        self._steps = steps + [step.reading(names) for step in self._steps]
 
     def _groups(self, parameters: Collection[str]) -> list[list[_Matrix]]:
         """The parameters to compress. Output layers that equal an embedding are in its group."""
-        uses = defaultdict[str, list[tuple[Step, int]]](list)
-        for name, user, index in (use for step in self._steps for use in step.uses()):
-            uses[name].append((user, index))
+        uses = uses_by_name(self._steps)
         outputs, found = {port.name for port in self._program.outputs}, list[_Matrix]()
         for name in parameters:
             data, readers = self._arrays[name], {step.op for step, _ in uses[name]}
@@ -157,14 +151,14 @@ class _Draft:
             self._arrays[name] = np.asarray(data, HALF if fits else None, order="C")
             if data.dtype == HALF:
                 return self._step("Identity", [name], f"{name} widened")
-            return self._step("Cast", [name], f"{name} widened", to=_CODES[FLOAT])
+            return self._step("Cast", [name], f"{name} widened", to=TYPE_CODES[FLOAT])
         matrix = data.reshape(as_matrix(data.shape))
         bits = 4 if format == "int4" and matrix.shape[1] % 2 == 0 else 8
         parts = quantized(matrix, bits)._asdict()
         inputs = {self._fresh(f"{name} {key}"): a for key, a in parts.items() if a is not None}
         self._arrays |= inputs
         settings = {"bits": bits, "block_size": BLOCK_SIZES[bits], "shape": data.shape}
-        settings |= {"output_dtype": _CODES[HALF]} if data.dtype == HALF else {}
+        settings |= {"output_dtype": TYPE_CODES[HALF]} if data.dtype == HALF else {}
         return self._step(WIDEN, inputs, f"{name} widened", **settings)
 
     def _float_gather(self, step: Step) -> list[Step] | None:

@@ -16,15 +16,15 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from kpcore.graph.value import Array
 from kpcore.graph.weights import unpacked
+from kpcore.onnx.initializers import TensorReader
 from kpcore.onnx.operators.compressed import WIDEN
 from kpcore.onnx.operators.table import domain_and_name
-from kpcore.onnx.weights import Weights
 
 _NIBBLES = (TensorProto.INT4, TensorProto.UINT4)
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 
 
-def without_nibbles(model: ModelProto, weights: Weights) -> ModelProto:
+def without_nibbles(model: ModelProto, weights: TensorReader) -> ModelProto:
     if not any(tensor.data_type in _NIBBLES for tensor in model.graph.initializer):
         return model
     model = copy.deepcopy(model)
@@ -44,7 +44,7 @@ def without_nibbles(model: ModelProto, weights: Weights) -> ModelProto:
 
 
 class _Rewriter:
-    def __init__(self, tensors: Mapping[str, TensorProto], weights: Weights) -> None:
+    def __init__(self, tensors: Mapping[str, TensorProto], weights: TensorReader) -> None:
         self.added: list[TensorProto] = []
         self._tensors, self._weights = tensors, weights
 

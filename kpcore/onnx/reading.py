@@ -24,8 +24,10 @@ from kpcore.nn.storage import MEANINGS
 from kpcore.onnx.assembly import assemble
 from kpcore.onnx.classifiers import STRINGS, gives_probabilities, without_dictionaries
 from kpcore.onnx.functions import DEFAULT_DOMAINS, expanded, opset_of
+from kpcore.onnx.initializers import TensorReader, type_name
 from kpcore.onnx.nibbles import without_nibbles
 from kpcore.onnx.operators.limits import DEEPEST_LOOP, require_count
+from kpcore.onnx.operators.parsing import check_program
 from kpcore.onnx.operators.program import TYPE_ATTRIBUTES, Body, Port, Program, Step, behind
 from kpcore.onnx.operators.table import (
     CONVERTERS,
@@ -38,7 +40,6 @@ from kpcore.onnx.operators.tabular import DOMAIN
 from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES, is_exact
 from kpcore.onnx.operators.trees import MODES
 from kpcore.onnx.upgrading import upgraded
-from kpcore.onnx.weights import Weights, type_name
 
 _RESERVED = re.compile(
     r"x|[%@].*|constant\d+|(input|target)\.(mean|scale)|trainer\..*|__metadata__"
@@ -81,11 +82,11 @@ def translate(model: ModelProto, name: str, folder: Path | None) -> Network:
         raise _unreadable(name, "it is cut short, or is another kind of file")
     try:
         model, labels = without_dictionaries(upgraded(model))
-        model = without_nibbles(expanded(model), Weights(folder))
-        reader = _Reader(model, Weights(folder))
+        model = without_nibbles(expanded(model), TensorReader(folder))
+        reader = _Reader(model, TensorReader(folder))
         program = reader.program(model.graph)
         if not reader.problems:
-            program.check(reader.tensors)
+            check_program(program, reader.tensors)
             network = assemble(program, reader.tensors, reader.initializers)
             # kpcore's own exports say what their outputs mean.
             said = {item.value for item in model.metadata_props if item.key == "meaning"}
@@ -108,7 +109,7 @@ def _unreadable(name: str, cause: str) -> ModelFileError:
 
 
 class _Reader:
-    def __init__(self, model: ModelProto, weights: Weights) -> None:
+    def __init__(self, model: ModelProto, weights: TensorReader) -> None:
         self.problems: dict[str, None] = {}
         self.tensors: dict[str, Array] = {}
         self.initializers: set[str] = set()

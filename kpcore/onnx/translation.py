@@ -16,7 +16,7 @@ from kpcore.graph.value import Array, Value, apply, variable
 from kpcore.linear.trained import Trained
 from kpcore.onnx.operators.program import Port, Program, Step, behind
 from kpcore.onnx.operators.recurrent import GATE_ORDERS
-from kpcore.onnx.operators.tensor import DOUBLE, FLOAT, INDEX, TYPES
+from kpcore.onnx.operators.tensor import DOUBLE, FLOAT, INDEX, TYPE_CODES
 
 OPSET = 17
 """Old enough for the runtimes that games ship."""
@@ -199,16 +199,13 @@ def with_limits(
     origin, low, high = np.array(limits).T.reshape(3, *shape)
     kind = DOUBLE if origin.any() else port.dtype
     own = {"limits.origin": origin, "limits.low": low, "limits.high": high}
-    code = next(code for code, dtype in TYPES.items() if dtype == port.dtype)
     steps = [
         Step("Max", 13, (port.name, "limits.low"), ("/limits/Max",)),
         Step("Min", 13, ("/limits/Max", "limits.high"), ("/limits/Min",)),
         Step("Sub", 13, ("/limits/Min", "limits.origin"), ("/limits/Sub",)),
-        Step("Cast", 13, ("/limits/Sub",), ("/limits/Cast",), {"to": code}),
+        Step("Cast", 13, ("/limits/Sub",), ("/limits/Cast",), {"to": TYPE_CODES[port.dtype]}),
     ]
-    for step in program.steps:
-        sources = tuple("/limits/Cast" if name == port.name else name for name in step.inputs)
-        steps.append(replace(step, inputs=sources))
+    steps += (step.reading({port.name: "/limits/Cast"}) for step in program.steps)
     inputs = tuple(port._replace(dtype=kind) if p is port else p for p in program.inputs)
     limited = replace(program, inputs=inputs, steps=tuple(steps))
     return limited, {**tensors, **{name: data.astype(kind) for name, data in own.items()}}

@@ -10,6 +10,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, nump
 
 from kpcore.errors import InputError
 from kpcore.graph.value import Array
+from kpcore.onnx.operators.parsing import check_program
 from kpcore.onnx.operators.program import Body, Port, Program, Step, behind, every_step
 from kpcore.onnx.operators.table import TABLES, domain_and_name
 from kpcore.onnx.operators.tensor import BOOL, HALF, INDEX
@@ -29,7 +30,7 @@ def written(program: Program, tensors: Mapping[str, Array], facts: Mapping[str, 
     if (size := sum(data.nbytes for data in arrays.values())) > MOST_BYTES:
         raise InputError(f"The model has {size:,} bytes of weights. One ONNX file holds 2 GiB.")
     try:
-        program.check(arrays)
+        check_program(program, arrays)
     except ValueError as error:
         raise InputError(f"The model cannot be written: {error}. Choose other names.") from error
     graph = _graph("kpcore", program.steps, (), arrays)

@@ -45,8 +45,8 @@ class Actor:
             one, backend = self.decide(state, blank, wanted, "cpu")
             return {name: own[:0] for name, own in one.items()}, backend
         function = self._functions.get(key) or self._function(*key)
-        found, ready = function(state.tensors, given, rows, device)
-        return dict(zip(wanted, found, strict=True)), ready.backend
+        found, compiled = function(state.tensors, given, rows, device)
+        return dict(zip(wanted, found, strict=True)), compiled.backend
 
     def _function(self, given: Names, wanted: Names) -> RowFunction:
         build = partial(_outputs, self._design, given, wanted)

@@ -25,7 +25,7 @@ from kpcore.rl.spaces import Actions, Observations, Spaces
 from kpcore.rl.state import State
 from kpcore.runtime import backends
 
-HOTTEST = 1e6
+MAX_TEMPERATURE = 1e6
 """A temperature at which choices are as good as even, and far from outweighing a mask."""
 
 
@@ -106,10 +106,14 @@ class Policy:
             temperature: Takes the place of `deterministic`. 0 is the likeliest action, 1 draws as
                 training does, and more is looser.
         """
-        heat = float(not deterministic) if temperature is None else temperature
-        heat = min(inputs.as_amount("temperature", heat, zero_allowed=True), HOTTEST)
+        asked = float(not deterministic) if temperature is None else temperature
+        temperature = min(
+            inputs.as_amount("temperature", asked, zero_allowed=True), MAX_TEMPERATURE
+        )
         given, lone = self._given(observations, action_mask, episode_start)
-        found = self._decide(given, ("actions",), self._random if heat else None, heat)
+        found = self._decide(
+            given, ("actions",), self._random if temperature else None, temperature
+        )
         self._memory = found.get("next_memory")
         shaped = self._spaces.shaped(found["actions"])
         return shaped[0] if lone else shaped

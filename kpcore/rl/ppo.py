@@ -99,8 +99,8 @@ class PPO:
                     update.advance()
                     updates += 1
                     self.device_, self.device_reason_ = update.device, update.device_reason
-                    draw(done / steps, self._standing())
-            draw(1, self._standing())
+                    draw(done / steps, self._progress_text())
+            draw(1, self._progress_text())
         # One dropped update may be chance, as when a program learns a rollout at a time.
         if updates > 1 and self.policy._state is before:
             raise DivergenceError(WORSE)
@@ -123,16 +123,18 @@ class PPO:
                 "each observation, and at least one."
             )
         episodes = as_flags(episode_start, len(rows)).cumsum()
-        pupil = Learner(self.policy, **vars(replace(self._learner._settings, examples=len(rows))))
+        imitator = Learner(
+            self.policy, **vars(replace(self._learner._settings, examples=len(rows)))
+        )
         # Images may be too many for one plan. Then each epoch goes through them a share at a time.
-        share = pupil._imitating.sizes.rows
+        share = imitator._imitating.sizes.rows
         rounds, passes = (1, epochs) if share == len(rows) else (epochs, 1)
         for first in [*range(0, len(rows), share)] * rounds:
-            pupil.demonstrate(*(part[first : first + share] for part in (episodes, rows, done)))
-            if run := pupil.begin_imitation(passes, budget_ms=400):
+            imitator.demonstrate(*(part[first : first + share] for part in (episodes, rows, done)))
+            if run := imitator.begin_imitation(passes, budget_ms=400):
                 run_to_end(run, passes, shown=None if rounds == 1 else False)
                 self.device_, self.device_reason_ = run.device, run.device_reason
-        if pupil._imitating.setbacks:
+        if imitator._imitating.setbacks:
             raise DivergenceError(WORSE)
         return self
 
@@ -170,7 +172,7 @@ class PPO:
             options["action_mask"] = [mask] if lone else environments.action_masks(options)
         return rows, lone
 
-    def _standing(self) -> str:
+    def _progress_text(self) -> str:
         recent = self.episode_returns_[-RECENT_EPISODES:]
         mean = sum(recent) / len(recent) if recent else math.nan
         return f"{self.timesteps_:,} steps, mean return {mean:<10.4g} on {self.device_}"

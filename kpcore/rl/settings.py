@@ -22,7 +22,7 @@ MOST_ROWS = 1 << 22
 MOST_IMAGE_FLOATS = 12 << 20
 """Bounds a rollout or the examples if they hold images, so that any device has room for them."""
 IMAGE_BATCHES = 11
-LONGEST_GRADIENT = 0.5
+MAX_GRADIENT_NORM = 0.5
 
 
 @dataclass
@@ -68,4 +68,4 @@ class Settings:
         plan = compile_plan(design, self.sizes(design, imitates), target)
         values = {name: getattr(self, name) for name in (*TUNING, "seed")}
         values |= control_settings(Adam(self.learning_rate, epsilon=1e-5))
-        return plan.with_values(values | {"last_epoch": 2**32 - 1, "clip_norm": LONGEST_GRADIENT})
+        return plan.with_values(values | {"last_epoch": 2**32 - 1, "clip_norm": MAX_GRADIENT_NORM})

@@ -14,7 +14,7 @@ from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
 from kpcore.errors import InputError
 from kpcore.graph.stored import Graph
 from kpcore.graph.value import Array, variable
-from kpcore.modelfile import ModelFile
+from kpcore.modelfile import ModelFile, reading
 from kpcore.nn import storage
 from kpcore.nn.checks import as_list, as_shape, as_whole
 from kpcore.nn.network import Network
@@ -88,7 +88,7 @@ def to_file(spaces: Spaces, state: State, notes: Mapping[str, Any]) -> ModelFile
 
 
 def from_file(file: ModelFile, name: str) -> tuple[Spaces, State, dict[str, Any]]:
-    with storage.reading(name):
+    with reading(name):
         spaces, about = Spaces.from_json(file.model), file.model
         body = _stored_body(about["body"], file.tensors, name) if "body" in about else None
         design = design_for(spaces, about["hidden"], about.get("memory", 0), body)

@@ -16,7 +16,7 @@ P = TypeVar("P")
 R = TypeVar("R")
 
 
-class Wanted(NamedTuple, Generic[P]):
+class PlanRequest(NamedTuple, Generic[P]):
     """A plan that a call needs, before its device is chosen."""
 
     key: Callable[[Backend], Hashable]
@@ -55,21 +55,23 @@ class PlanCache(Generic[P]):
     def clear(self) -> None:
         self._plans, self.routes = {}, {}
 
-    def start(self, route: Hashable, device: object, wanted: Wanted[P], use: Callable[[P], R]) -> R:
+    def start(
+        self, route: Hashable, device: object, request: PlanRequest[P], use: Callable[[P], R]
+    ) -> R:
         """Choose the device, compile a plan unless one is kept, and make the call."""
 
         def attempt(backend: Backend) -> tuple[P, R]:
-            key = wanted.key(backend), backend.reason
+            key = request.key(backend), backend.reason
             # It goes back in only after it has worked, so a failed device is not used again.
-            plan = self._plans.pop(key, None) or wanted.compile(backend)
+            plan = self._plans.pop(key, None) or request.compile(backend)
             result = use(plan)
             if len(self._plans) >= self._most_plans:
                 self._plans, self.routes = dict(list(self._plans.items())[1:]), {}
             self._plans[key] = plan
             return plan, result
 
-        saved = wanted.seconds_saved
-        if wanted.is_timed:
+        saved = request.seconds_saved
+        if request.is_timed:
             saved = trials.seconds_saved(device, saved, attempt)
         plan, result = backends.start_on(device, saved, attempt)
         self.add_route(route, plan)

@@ -10,12 +10,12 @@ from kpcore.compiler.sizes import power_of_two_above
 from kpcore.graph.value import Array, Value
 from kpcore.runtime import trials
 from kpcore.runtime.backends import Backend
-from kpcore.runtime.cache import PlanCache, Wanted
+from kpcore.runtime.cache import PlanCache, PlanRequest
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.inference import Inference
-from kpcore.runtime.passes import FEWEST_ROWS, Cost, Ready, prepare
+from kpcore.runtime.passes import FEWEST_ROWS, Compiled, Cost, prepare
 
-Result = tuple[list[Array], Ready]
+Result = tuple[list[Array], Compiled]
 """The outputs, and what computed them."""
 
 
@@ -40,7 +40,7 @@ class RowFunction:
     ) -> None:
         self._build, self._cost, self._is_timed = build, cost, is_timed
         self._gain, self._overhead = gain, overhead
-        self._cache = PlanCache[Ready]()
+        self._cache = PlanCache[Compiled]()
 
     def __call__(
         self,
@@ -52,38 +52,40 @@ class RowFunction:
     ) -> Result:
         """`parameters` must not change: they are sent again only if they are another object."""
 
-        def use(ready: Ready) -> Result:
-            runner = ready.runner
-            with ready.lock:
-                ready.hold(parameters)
+        def use(compiled: Compiled) -> Result:
+            runner = compiled.runner
+            with compiled.lock:
+                compiled.hold(parameters)
                 if isinstance(runner, Inference):
-                    return runner.run_rows(inputs), ready
+                    return runner.run_rows(inputs), compiled
                 assert runner is not None
-                return _in_numpy(runner, inputs, rows, ready.rows), ready
+                return _in_numpy(runner, inputs, rows, compiled.rows), compiled
 
         cache, route = self._cache, (str(device), precision, rows)
         if result := cache.run(route, use):
             return result
         near = *route[:2], trials.bracket(rows)
         if not (result := cache.run(near, use)):
-            result = cache.start(near, device, self._wanted(rows, route, {*parameters}), use)
+            result = cache.start(near, device, self._request(rows, route, {*parameters}), use)
         cache.add_route(route, result[1])
         return result
 
-    def _wanted(self, rows: int, route: tuple[str, str, int], weights: set[str]) -> Wanted[Ready]:
+    def _request(
+        self, rows: int, route: tuple[str, str, int], weights: set[str]
+    ) -> PlanRequest[Compiled]:
         # Sizes are powers of two, so a batch that changes each frame meets only a few plans.
         size, precision = max(power_of_two_above(rows), FEWEST_ROWS), route[1]
 
         def key(backend: Backend) -> tuple[object, ...]:
             return *route[:2], min(size, self._cost.most_rows(backend)) if backend.adapter else 0
 
-        def compile_for(backend: Backend) -> Ready:
+        def compile_for(backend: Backend) -> Compiled:
             backend, most = backend.at(precision), self._cost.most_rows(backend)
             if backend.adapter is None:
-                return Ready(Direct(self._build(None)), backend, most)
+                return Compiled(Direct(self._build(None)), backend, most)
             return prepare(self._build, most, range(1, size + 1), backend, weights=weights)
 
-        return Wanted(key, compile_for, rows * self._gain - self._overhead, self._is_timed)
+        return PlanRequest(key, compile_for, rows * self._gain - self._overhead, self._is_timed)
 
 
 def _in_numpy(graph: Direct, inputs: Mapping[str, Array], rows: int, most: int) -> list[Array]:

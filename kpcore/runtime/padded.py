@@ -20,10 +20,10 @@ from kpcore.errors import InputError, OutOfMemoryError
 from kpcore.graph.lengths import TYPICAL, Lengths, assuming, extremes, has_free, names_by_shape
 from kpcore.graph.value import Array, Shape, Value, ancestry, length_variables
 from kpcore.runtime.backends import Backend
-from kpcore.runtime.cache import PlanCache, Wanted
+from kpcore.runtime.cache import PlanCache, PlanRequest
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.inference import Inference
-from kpcore.runtime.passes import WIDEST_FLOATS, Cost, Ready, prepare
+from kpcore.runtime.passes import WIDEST_FLOATS, Compiled, Cost, prepare
 
 MOST_FAMILIES = 24
 
@@ -57,7 +57,7 @@ class Result(NamedTuple):
     outputs: dict[str, Array] | None
     """None if they cannot be trusted."""
     state: State
-    ready: Ready
+    compiled: Compiled
 
 
 class Call(NamedTuple):
@@ -74,7 +74,7 @@ class Call(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    ready: Ready
+    compiled: Compiled
     graph: PaddedGraph
     lengths: Mapping[str, int]
     """The free length that each such variable is."""
@@ -103,7 +103,7 @@ class PaddedFunction:
         with assuming(None):
             self._cost = Cost.of(self._values, graph.inputs)
             self._direct = Direct(self._values)
-        self._in_numpy = Ready(self._direct, Backend("cpu", ""), 0)
+        self._in_numpy = Compiled(self._direct, Backend("cpu", ""), 0)
         self._cache = PlanCache[_Family](MOST_FAMILIES)
         self._first_size: list[int] = []
         self._tensor_bounds: dict[tuple[int, ...], int] = {}
@@ -148,26 +148,26 @@ class PaddedFunction:
             if family.backend.adapter is None:
                 return self._on_cpu(parameters, inputs, call.lengths, state, family.backend)
             plan = family.plans.get(call.bucket) or self._add_plans(family, call, parameters)
-            with plan.ready.lock:
-                plan.ready.hold(parameters)
+            with plan.compiled.lock:
+                plan.compiled.hold(parameters)
                 return self._on_gpu(plan, inputs, call.lengths, state)
 
         cache, route = self._cache, (str(where.device), where.precision, call.family)
         return cache.run(route, use) or cache.start(
-            route, where.device, self._wanted(call, where), use
+            route, where.device, self._request(call, where), use
         )
 
     def _for_one_row(self, lengths: Mapping[str, int]) -> dict[str, int]:
         return {**lengths, self._graph.rows.name: 1} if self._graph.rows else dict(lengths)
 
-    def _wanted(self, call: Call, where: Where) -> Wanted[_Family]:
+    def _request(self, call: Call, where: Where) -> PlanRequest[_Family]:
         graph = self._graph
         # One device serves all the buckets, so the choice is made for a middling one at least.
         sizes = self._sizes_for(call, call.rows, call.bucket and max(call.bucket, TYPICAL))
         cost = self._cost_at(sizes)
         is_timed = not (graph.carry or (graph.names and call.bucket))
         key = call.family, where.precision
-        return Wanted(
+        return PlanRequest(
             lambda _: key, lambda own: _Family(own.at(where.precision)), cost.gain, is_timed
         )
 
@@ -183,7 +183,7 @@ class PaddedFunction:
         with family.lock:
             others = [] if family.plans or not call.bucket else self._graph.buckets
             if call.bucket not in family.plans:
-                family.plans[call.bucket] = self._compiled(
+                family.plans[call.bucket] = self._compile(
                     call, call.bucket, family.backend, parameters
                 )
             for bucket in (bucket for bucket in others if bucket != call.bucket):
@@ -191,12 +191,12 @@ class PaddedFunction:
                 if bucket < call.bucket or self._cost_at(sizes).widest <= 2 * WIDEST_FLOATS:
                     # A bucket may be too short for a filter, or too long for the device.
                     with contextlib.suppress(InputError, OutOfMemoryError):
-                        family.plans[bucket] = self._compiled(
+                        family.plans[bucket] = self._compile(
                             call, bucket, family.backend, parameters
                         )
             return family.plans[call.bucket]
 
-    def _compiled(
+    def _compile(
         self, call: Call, bucket: int, backend: Backend, parameters: Mapping[str, Array]
     ) -> _Plan:
         graph, made = self._graph, list[PaddedGraph]()
@@ -210,14 +210,14 @@ class PaddedFunction:
         in_passes = graph.rows is not None and not graph.carry
         most = self._cost_at(self._sizes_for(call, 1, bucket)).most_rows(backend)
         wanted = range(1 if in_passes else call.rows, call.rows + 1)
-        ready = prepare(build, most, wanted, backend, [*graph.carry.values()], self._weights)
+        compiled = prepare(build, most, wanted, backend, [*graph.carry.values()], self._weights)
         padded = made[-1]
         values = [*padded.outputs.values(), *padded.state.values(), *filter(None, [padded.inexact])]
         lengths = {name: own.attributes["length"] for name, own in length_variables(values).items()}
-        if isinstance(ready.runner, Inference) and graph.names:
-            ready.hold(parameters)
-            ready.runner.record([*(n for n in graph.inputs if n not in padded.state), *lengths])
-        return _Plan(ready, padded, lengths)
+        if isinstance(compiled.runner, Inference) and graph.names:
+            compiled.hold(parameters)
+            compiled.runner.record([*(n for n in graph.inputs if n not in padded.state), *lengths])
+        return _Plan(compiled, padded, lengths)
 
     def _on_cpu(
         self,
@@ -236,36 +236,36 @@ class PaddedFunction:
             for given, own in self._passes({**inputs, **state.fetch()}, lengths, most):
                 numbers = {name: _numbers(value, own) for name, value in self._variables.items()}
                 parts.append(self._direct.run({**given, **numbers}, own))
-        ready = Ready(None, backend, most)
+        compiled = Compiled(None, backend, most)
         if graph.inexact and any(part[-1].any() for part in parts):
-            return Result(None, state, ready)
+            return Result(None, state, compiled)
         outputs = self._joined([dict(zip(graph.outputs, part, strict=False)) for part in parts])
         # A result may be a view of an input, which its owner is free to change.
         outputs = {name: np.array(array, np.float32) for name, array in outputs.items()}
         carried = {name: outputs.pop(output) for output, name in graph.carry.items()}
-        return Result(outputs, State.of(carried) if carried else state, ready)
+        return Result(outputs, State.of(carried) if carried else state, compiled)
 
     def _on_gpu(
         self, plan: _Plan, inputs: Mapping[str, Array], lengths: Lengths, state: State
     ) -> Result:
-        graph, (ready, padded, variables) = self._graph, plan
-        inference, rows = ready.runner, graph.rows
+        graph, (compiled, padded, variables) = self._graph, plan
+        inference, rows = compiled.runner, graph.rows
         assert isinstance(inference, Inference)
         if rows and not (variables or graph.names or graph.carry or graph.inexact):
             axes = (*map(rows.input_axes.get, inputs), *map(rows.output_axes.get, graph.outputs))
             if all(axis == 0 for axis in axes):
                 found = inference.run_rows(inputs)
-                return Result(dict(zip(graph.outputs, found, strict=True)), state, ready)
+                return Result(dict(zip(graph.outputs, found, strict=True)), state, compiled)
         if graph.carry and state.holder is not inference:
             inference.set({n: _padded(x, padded.inputs[n]) for n, x in state.fetch().items()})
         parts = []
-        for given, own in self._passes(inputs, lengths, ready.rows):
+        for given, own in self._passes(inputs, lengths, compiled.rows):
             sent = {name: _padded(array, padded.inputs[name]) for name, array in given.items()}
             found = inference.run(
                 sent | {n: np.array(own[m], np.float32) for n, m in variables.items()}
             )
             if graph.inexact and found.pop().any():
-                return Result(None, state, ready)
+                return Result(None, state, compiled)
             shapes = (own.shape(graph.outputs[name].shape) for name in padded.outputs)
             parts.append(dict(zip(padded.outputs, map(_cropped, found, shapes), strict=True)))
         if graph.carry:
@@ -273,7 +273,7 @@ class PaddedFunction:
             for shape, names in self._carried.items():
                 carried |= dict.fromkeys(names, lengths.shape(shape))
             state = State(carried, holder=inference)
-        return Result(self._joined(parts), state, ready)
+        return Result(self._joined(parts), state, compiled)
 
     def _passes(
         self, inputs: Mapping[str, Array], lengths: Lengths, most: int

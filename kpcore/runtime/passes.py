@@ -71,7 +71,7 @@ def _products(value: Value) -> int:
 
 
 @dataclass(eq=False)
-class Ready:
+class Compiled:
     """A graph that is compiled for one device and one number of rows."""
 
     runner: Direct | Inference | None
@@ -97,7 +97,7 @@ def prepare(
     backend: Backend,
     carried: Sequence[str] = (),
     weights: Collection[str] = (),
-) -> Ready:
+) -> Compiled:
     """Compile `build` for a power of two of rows: within `wanted`, and up to `most` if it can."""
     rows = clamp(power_of_two_above(most + 1) // 2, wanted[0], wanted[-1])
     while True:
@@ -114,4 +114,4 @@ def prepare(
         reason = f"{' and then '.join(inference.devices)}, because it does not fit on {backend.id}."
         reason += " Its GPUs use mixed precision where they can." * backend.mixed
         backend = replace(backend, id=inference.devices[0], reason=reason)
-    return Ready(inference, backend, rows)
+    return Compiled(inference, backend, rows)

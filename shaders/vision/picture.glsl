@@ -1,4 +1,4 @@
-// What the kernels between textures and tensors share. kpcore/bake/vision.py mirrors the settings.
+// What the kernels between textures and tensors share. The addon's picture_step.gd writes Settings.
 //
 // A picture is `width` by `height` pixels, numbered row by row from the top left. A dispatch takes
 // `count` of them from `first`, one to an invocation. Channel c of its pixel i is the float at

@@ -15,8 +15,8 @@ from support import ROOT
 from kpcore import nn, rl
 from kpcore.bake import Replay, bake
 from kpcore.bake.file import Baked
-from kpcore.bake.plans import kernel_of
 from kpcore.bake.project import requests
+from kpcore.bake.reading import kernel_of
 from kpcore.compiler.format import Dispatch
 from kpcore.compiler.freezing import frozen
 from kpcore.modelfile import read_model_file

@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kpcore.compiler.rl.encoders import Body, Convolutions, Tensors
-from kpcore.compiler.rl.heads import Choice, Head, Range, clipped, columns, joined
+from kpcore.compiler.rl.heads import Choice, Head, Range
 from kpcore.compiler.rl.observations import Observation, Pixels, one_hot, separated
 from kpcore.graph import recurrence
+from kpcore.graph.functions import clipped, columns, joined
 from kpcore.graph.value import Shape, Value, apply
 
 MOST_DEVIATIONS = 5.0
@@ -82,9 +83,11 @@ class Design:
 
     @property
     def record(self) -> dict[str, int]:
-        """The parts of what a rollout keeps of a decision. "chance" is a log-probability."""
+        """The parts of what a rollout keeps of a decision."""
         widths = (self.stored_width, self.memory, self.choices, self.width, 1)
-        return dict(zip(("stored", "memory", "forbidden", "draws", "chance"), widths, strict=True))
+        return dict(
+            zip(("stored", "memory", "forbidden", "draws", "log_prob"), widths, strict=True)
+        )
 
     @property
     def record_width(self) -> int:
@@ -204,35 +207,37 @@ class Design:
             found["next_memory"] = self.remembered(tensors, x, given["memory"])
             x = joined([x, found["next_memory"]])
         outputs, forbidden = self.tower("actor", tensors, x), given.get("forbidden")
-        draws, actions, shares, chances, first = [], [], [], [], 0
+        draws, actions, shares, log_probs, first = [], [], [], [], 0
         for head, own, spread in self._heads(tensors, outputs, forbidden):
             if temperature is None:
                 draws.append(head.likeliest(own))
             else:
-                dice = columns(given["uniform"], first, head.uniforms)
-                draws.append(head.sample(own, spread, dice, temperature))
+                uniform = columns(given["uniform"], first, head.uniforms)
+                draws.append(head.sample(own, spread, uniform, temperature))
             first += head.uniforms
             actions.append(head.action(draws[-1]))
-            chances.append(head.judge(own, spread, draws[-1])[0])
+            log_probs.append(head.log_prob_and_entropy(own, spread, draws[-1])[0])
             shares += [head.probabilities(own)] if isinstance(head, Choice) else []
         found |= {"actions": joined(actions)} | (
             {"probabilities": joined(shares)} if shares else {}
         )
-        chance = functools.reduce(operator.add, chances)
+        log_prob = functools.reduce(operator.add, log_probs)
         kept = [given[name] for name in ("memory", "forbidden", "no_mask") if name in given]
-        return found | {"records": joined([self.stored(given["x"]), *kept, *draws, chance])}
+        return found | {"records": joined([self.stored(given["x"]), *kept, *draws, log_prob])}
 
-    def judge(
+    def log_prob_and_entropy(
         self, tensors: Tensors, outputs: Value, draws: Value, forbidden: Value | None = None
     ) -> tuple[Value, Value]:
         """The log-probability of each row of draws, and the entropy."""
         heads = self._heads(tensors, outputs, forbidden)
         pairs = zip(heads, self._parts(draws, "width"), strict=True)
-        found = [head.judge(own, spread, draw) for (head, own, spread), (_, draw) in pairs]
-        chance, entropy = (
+        found = [
+            head.log_prob_and_entropy(own, spread, draw) for (head, own, spread), (_, draw) in pairs
+        ]
+        log_prob, entropy = (
             functools.reduce(operator.add, each) for each in zip(*found, strict=True)
         )
-        return chance, entropy
+        return log_prob, entropy
 
     def draws(self, actions: Value) -> Value:
         return joined([head.draw(part) for head, part in self._parts(actions, "width")])

@@ -20,8 +20,8 @@ def is_closed(links: Value) -> Value:
 def advantages(values: Value, rewards: Value, links: Value, discount: Value, trace: Value) -> Value:
     """Generalised advantage estimates, for vectors with a number for each record.
 
-    Each is its own surprise plus a share of the next record's estimate. Every round doubles the
-    stretch of an episode that a record has summed, so no kernel walks along one.
+    Each is its own temporal-difference error plus a share of the next record's estimate. Every
+    round doubles the stretch of an episode that a record has summed, so no kernel walks along one.
     """
     goes_on, ahead = apply("greater", links, 0.0), apply("maximum", links, 0.0)
     has_left = apply("equal", links, LEFT)

@@ -6,44 +6,18 @@ own units; an action is the same in the game's.
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from kpcore.graph.functions import clipped, columns, exponential
 from kpcore.graph.value import Array, Value, apply
 
 MAX_AGENT_VALUE = 1e12
 """Bounds observations, rewards and actions, so that the squares of their sums stay finite."""
 LEAST_SPREAD = 0.1
 """Copying a steady hand would otherwise leave no noise to explore with."""
-
-
-def columns(x: Value, start: int, count: int) -> Value:
-    if count == x.shape[1]:
-        return x
-    return apply("slice", x, axis=1, start=start, stop=start + count)
-
-
-def joined(parts: list[Value]) -> Value:
-    return parts[0] if len(parts) == 1 else apply("concatenate", *parts, axis=1)
-
-
-def split(x: Value, widths: Mapping[str, int]) -> dict[str, Value]:
-    """Runs of columns by name. One of no width is left out."""
-    starts = itertools.accumulate(widths.values(), initial=0)
-    return {n: columns(x, at, w) for (n, w), at in zip(widths.items(), starts, strict=False) if w}
-
-
-def clipped(x: Value, low: Value | Array | float, high: Value | Array | float) -> Value:
-    return apply("minimum", apply("maximum", x, low), high)
-
-
-def _exponential(uniform: Value) -> Value:
-    # A GPU's logarithm may have the wrong sign near 1.
-    return apply("maximum", -apply("log", uniform + 2.0**-25), 1e-7)
 
 
 @dataclass(frozen=True)
@@ -69,9 +43,11 @@ class Choice:
         return self.outputs - apply("max", best * ranks, axes=(1,))
 
     def sample(self, logits: Value, spread: Value, uniform: Value, temperature: Value) -> Value:
-        return self.likeliest(logits - temperature * apply("log", _exponential(uniform)))
+        return self.likeliest(logits - temperature * apply("log", exponential(uniform)))
 
-    def judge(self, logits: Value, spread: Value, draw: Value) -> tuple[Value, Value]:
+    def log_prob_and_entropy(
+        self, logits: Value, spread: Value, draw: Value
+    ) -> tuple[Value, Value]:
         """The draw's log-probability, and the entropy."""
         shifted = logits - apply("stop_gradient", apply("max", logits, axes=(1,)))
         logs = shifted - apply("log", apply("exp", shifted).sum(1))
@@ -114,10 +90,10 @@ class Range:
 
     def sample(self, mean: Value, spread: Value, uniform: Value, temperature: Value) -> Value:
         first, second = (columns(uniform, start, self.width) for start in (0, self.width))
-        normal = apply("sqrt", 2.0 * _exponential(first)) * apply("cos", 2 * math.pi * second)
+        normal = apply("sqrt", 2.0 * exponential(first)) * apply("cos", 2 * math.pi * second)
         return mean + temperature * _deviation(spread) * normal
 
-    def judge(self, mean: Value, spread: Value, draw: Value) -> tuple[Value, Value]:
+    def log_prob_and_entropy(self, mean: Value, spread: Value, draw: Value) -> tuple[Value, Value]:
         """The draw's log-density and the entropy, both but for a constant."""
         deviation = _deviation(spread)
         distance, entropy = (draw - mean) / deviation, apply("log", deviation).sum(1)

@@ -15,9 +15,9 @@ from kpcore.compiler.ports import Role
 from kpcore.compiler.rl import scaling
 from kpcore.compiler.rl.design import Design
 from kpcore.compiler.rl.encoders import Tensors
-from kpcore.compiler.rl.heads import split
 from kpcore.compiler.rl.updates import Lesson, Programs, Sizes, Update
 from kpcore.compiler.target import Target
+from kpcore.graph.functions import split
 from kpcore.graph.value import Value, apply
 
 
@@ -45,8 +45,8 @@ class _Imitating(Update):
 
     def loss(self, tensors: Tensors, lesson: Lesson) -> Value:
         outputs = self.design.tower("actor", tensors, self.features(tensors, lesson))
-        chance, _ = self.design.judge(tensors, outputs, lesson["draws"])
-        return apply("mask", -chance, lesson["live"])
+        log_prob, _ = self.design.log_prob_and_entropy(tensors, outputs, lesson["draws"])
+        return apply("mask", -log_prob, lesson["live"])
 
     def score(self, tensors: Tensors, lesson: Lesson) -> Value:
         return self.loss(tensors, lesson).sum() / lesson["live"].sum()

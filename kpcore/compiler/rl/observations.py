@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kpcore.compiler.rl.heads import columns, joined
 from kpcore.compiler.sizes import divide_up
+from kpcore.graph.functions import columns, joined
 from kpcore.graph.value import Shape, Value, apply
 
 LEVELS = 256

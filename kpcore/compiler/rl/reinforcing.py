@@ -12,11 +12,11 @@ from kpcore.compiler.ports import Role
 from kpcore.compiler.rl import estimates, scaling
 from kpcore.compiler.rl.design import Design
 from kpcore.compiler.rl.encoders import Tensors
-from kpcore.compiler.rl.heads import columns, joined, split
 from kpcore.compiler.rl.updates import Lesson, Programs, Sizes, Update
 from kpcore.compiler.sizes import divide_up
 from kpcore.compiler.target import Target
-from kpcore.graph.statistics import Moments, where
+from kpcore.graph.functions import columns, joined, split, where
+from kpcore.graph.statistics import Moments
 from kpcore.graph.value import Value, apply
 
 MOST_WEIGHT = 2.0
@@ -35,8 +35,8 @@ def compile_reinforcing(design: Design, sizes: Sizes, target: Target) -> Plan:
 
 class _Reinforcing(Update):
     def __init__(self, design: Design, sizes: Sizes) -> None:
-        own = {name: design.record[name] for name in ("memory", "forbidden", "draws", "chance")}
-        own |= {"gain": 1, "target": 1, "live": 1}
+        own = {name: design.record[name] for name in ("memory", "forbidden", "draws", "log_prob")}
+        own |= {"advantage": 1, "target": 1, "live": 1}
         super().__init__(design, sizes, ("records", (sizes.capacity, design.record_width)), own)
 
     @property
@@ -87,8 +87,10 @@ class _Reinforcing(Update):
         x = joined([x, design.remembered(old, x, record["memory"])]) if design.memory else x
         value = design.tower("critic", old, x) / old["return.scale"] + old["return.mean"]
         outputs = design.tower("actor", old, x)
-        chance, _ = design.judge(old, outputs, record["draws"], record.get("forbidden"))
-        return joined([value, chance])
+        log_prob, _ = design.log_prob_and_entropy(
+            old, outputs, record["draws"], record.get("forbidden")
+        )
+        return joined([value, log_prob])
 
     def _prepare(
         self, old: Tensors, found: Value, rewards: Value, links: Value
@@ -97,12 +99,14 @@ class _Reinforcing(Update):
         closed = estimates.is_closed(links).reshape(-1, 1)
         rewards = scaling.bounded_rewards(old, rewards.reshape(-1, 1), closed).reshape(-1)
         values = columns(found, 0, 1).reshape(-1)
-        gains = estimates.advantages(values, rewards, links, old["discount"], old["gae_lambda"])
-        gains, live, found, links = (
-            _first(x, sizes.rows) for x in (gains.reshape(-1, 1), closed, found, links)
+        advantages = estimates.advantages(
+            values, rewards, links, old["discount"], old["gae_lambda"]
+        )
+        advantages, live, found, links = (
+            _first(x, sizes.rows) for x in (advantages.reshape(-1, 1), closed, found, links)
         )
         record = split(_first(old["records"], sizes.rows), design.record)
-        returns, chance = gains + columns(found, 0, 1), columns(found, 1, 1)
+        returns, log_prob = advantages + columns(found, 0, 1), columns(found, 1, 1)
         new = scaling.follow_observations(design, old, record["stored"], live, sizes.input_memory)
         # With no hidden layer, both change the same weights.
         new |= scaling.follow_returns(
@@ -110,11 +114,11 @@ class _Reinforcing(Update):
         )
         # Agents act on during an update, so a record may come from an older policy. The step is
         # clipped around the present one, and the record is weighted for the difference.
-        weight = apply("exp", apply("minimum", chance - record["chance"], np.log(MOST_WEIGHT)))
-        moments = Moments.of(gains, live)
+        weight = apply("exp", apply("minimum", log_prob - record["log_prob"], np.log(MOST_WEIGHT)))
+        moments = Moments.of(advantages, live)
         own = {
-            "chance": chance,
-            "gain": (gains - moments.mean) * moments.scale() * weight * live,
+            "log_prob": log_prob,
+            "advantage": (advantages - moments.mean) * moments.scale() * weight * live,
             "target": (returns - new["return.mean"]) * new["return.scale"],
             "live": live,
         }
@@ -122,16 +126,18 @@ class _Reinforcing(Update):
 
     def _actor_loss(self, tensors: Tensors, lesson: Lesson, x: Value) -> tuple[Value, Value]:
         """For each row: the loss, and how far the log-probability of its draws has risen."""
-        outputs, gains = self.design.tower("actor", tensors, x), lesson["gain"]
-        chance, entropy = self.design.judge(
+        outputs, advantages = self.design.tower("actor", tensors, x), lesson["advantage"]
+        log_prob, entropy = self.design.log_prob_and_entropy(
             tensors, outputs, lesson["draws"], lesson.get("forbidden")
         )
-        log_ratio = chance - lesson["chance"]
+        log_ratio = log_prob - lesson["log_prob"]
         ratio = apply("exp", apply("minimum", log_ratio, 10.0))
         # PPO's clipped objective: a record stops pulling once its ratio has moved by "clip" in
         # the direction of its advantage.
-        gained = apply("minimum", (ratio - 1.0) * gains, tensors["clip"] * apply("abs", gains))
-        return -(lesson["live"] * tensors["entropy"] * entropy + gains + gained), log_ratio
+        gained = apply(
+            "minimum", (ratio - 1.0) * advantages, tensors["clip"] * apply("abs", advantages)
+        )
+        return -(lesson["live"] * tensors["entropy"] * entropy + advantages + gained), log_ratio
 
 
 def _first(x: Value, rows: int) -> Value:

@@ -10,9 +10,9 @@ import math
 
 from kpcore.compiler.rl.design import MOST_DEVIATIONS, Design
 from kpcore.compiler.rl.encoders import Convolutions, Tensors
-from kpcore.compiler.rl.heads import clipped
 from kpcore.compiler.rl.observations import one_hot
-from kpcore.graph.statistics import STRAY_DISTANCE, Moments, typical_size, where
+from kpcore.graph.functions import clipped, where
+from kpcore.graph.statistics import STRAY_DISTANCE, Moments, typical_size
 from kpcore.graph.value import Value, apply
 
 SETTLED_COUNT = 256

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpcore.graph.functions import where
 from kpcore.graph.movement import padded
-from kpcore.graph.statistics import where
 from kpcore.graph.value import Value, apply, constant
 
 STEPS = 32

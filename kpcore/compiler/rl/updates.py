@@ -25,11 +25,12 @@ from kpcore.compiler.ports import TENSOR, Role
 from kpcore.compiler.rl import sequences
 from kpcore.compiler.rl.design import Design
 from kpcore.compiler.rl.encoders import Tensors
-from kpcore.compiler.rl.heads import MAX_AGENT_VALUE, columns, joined, split
+from kpcore.compiler.rl.heads import MAX_AGENT_VALUE
 from kpcore.compiler.sizes import clamp, divide_up, round_up
 from kpcore.compiler.target import Target
 from kpcore.errors import OutOfMemoryError
 from kpcore.graph import checks
+from kpcore.graph.functions import columns, joined, split
 from kpcore.graph.movement import padded
 from kpcore.graph.value import Shape, Value, apply, constant, variable
 

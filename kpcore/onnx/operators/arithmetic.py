@@ -20,6 +20,7 @@ from kpcore.onnx.operators.tensor import (
     FLOAT,
     HALF,
     INDEX,
+    INT32,
     TYPES,
     DType,
     NeedsNumpy,
@@ -146,7 +147,7 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return x
     if x.known:
         return known(x.setting.astype(dtype))
-    if x.has_lengths and dtype in (FLOAT, INDEX, TYPES[6]):
+    if x.has_lengths and dtype in (FLOAT, INDEX, INT32):
         return x.retyped(dtype)
     if x.dtype == DOUBLE and dtype == FLOAT:
         # Only an input is float64 on the device, and sending it there has rounded it.

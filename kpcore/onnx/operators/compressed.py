@@ -17,6 +17,7 @@ from kpcore.onnx.operators.reductions import largest, smallest
 from kpcore.onnx.operators.table import call, converts
 from kpcore.onnx.operators.tensor import (
     FLOAT,
+    INT32,
     TYPES,
     DType,
     Tensor,
@@ -29,7 +30,7 @@ from kpcore.onnx.operators.tensor import (
 
 WIDEN, N_BITS = "kpcore.Widen", "com.microsoft.MatMulNBits"
 INTEGERS_TO_FLOAT = "kpcore.IntegersToFloat"
-UINT8, INT32 = TYPES[2], TYPES[6]
+UINT8 = np.dtype(np.uint8)
 FIRST_FACTOR = {"DequantizeLinear": 1, WIDEN: 1, N_BITS: 2}
 """From which input on these operators take scales and zero points."""
 

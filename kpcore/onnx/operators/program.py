@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from kpcore.errors import InputError
 from kpcore.inputs import as_count
 from kpcore.onnx.operators.compressed import INTEGERS_TO_FLOAT
-from kpcore.onnx.operators.limits import DEEPEST_LOOP, MOST_NODES, require_count, require_size
+from kpcore.onnx.operators.limits import require_count
 from kpcore.onnx.operators.recurrent import ACTIVATIONS
 from kpcore.onnx.operators.sampling import DRAWS
-from kpcore.onnx.operators.table import parameters_of, unsupported
-from kpcore.onnx.operators.tensor import EXACT, FLOAT, TYPES, DType
+from kpcore.onnx.operators.table import unsupported
+from kpcore.onnx.operators.tensor import EXACT, FLOAT, TYPE_CODES, DType
 
 DIALECT = "onnx"
 KEYS = "%keys"
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
-_UNWRITABLE = ("inf", "-inf", "nan")
-_FLOAT32 = 1
-"""ONNX's code for that type."""
+_CAST_TO_FLOAT = ("Cast", TYPE_CODES[FLOAT])
 _INPUTS_READ = {
     **dict.fromkeys(["Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"], 0),
     "CastLike": 1,
@@ -73,6 +69,10 @@ class Step:
     def body(self) -> Body | None:
         body = self.attributes.get("body")
         return body if isinstance(body, Body) else None
+
+    def reading(self, names: Mapping[str, str]) -> Step:
+        """The same step, in which the inputs that `names` lists have their new names."""
+        return replace(self, inputs=tuple(names.get(name, name) for name in self.inputs))
 
     def uses(self) -> Iterator[tuple[str, Step, int]]:
         """Each input, with the step that reads it and its place there. That may be in the body."""
@@ -139,7 +139,7 @@ class Program:
             return replace(step, op="ReduceLogSumExp", inputs=inputs, attributes=total.attributes)
 
         def loosened(step: Step) -> Step:
-            is_cast = step.inputs and (step.op, step.attributes.get("to")) == ("Cast", _FLOAT32)
+            is_cast = step.inputs and (step.op, step.attributes.get("to")) == _CAST_TO_FLOAT
             product = makers.get(step.inputs[0]) if is_cast else None
             if not (product and product.op in ("MatMulInteger", "ConvInteger")):
                 return step
@@ -186,7 +186,7 @@ class Program:
         used = {
             self.echoes.get(name)
             for step in self.steps
-            if step.op != "Identity" and (step.op, step.attributes.get("to")) != ("Cast", _FLOAT32)
+            if step.op != "Identity" and (step.op, step.attributes.get("to")) != _CAST_TO_FLOAT
             for name in step.reads
         }
         wide = (port for port in self.inputs if port.dtype.kind in "iu" and port.dtype.itemsize > 2)
@@ -195,16 +195,13 @@ class Program:
     def scaled(self, mean: str, scale: str) -> Program:
         """With these two tensors applied to its one real input."""
         ((x, dtype, _),) = self.real_inputs
-        code = next(code for code, own in TYPES.items() if own == dtype)
         steps = [
-            Step("Cast", 9, (x,), ("%float",), {"to": 1}),
+            Step("Cast", 9, (x,), ("%float",), {"to": TYPE_CODES[FLOAT]}),
             Step("Sub", 7, ("%float", mean), ("%centered",)),
             Step("Mul", 7, ("%centered", scale), ("%product",)),
-            Step("Cast", 9, ("%product",), ("%scaled",), {"to": code}),
+            Step("Cast", 9, ("%product",), ("%scaled",), {"to": TYPE_CODES[dtype]}),
         ]
-        for step in self.steps:
-            sources = tuple("%scaled" if name == x else name for name in step.inputs)
-            steps.append(replace(step, inputs=sources))
+        steps += (step.reading({x: "%scaled"}) for step in self.steps)
         return replace(self, steps=tuple(steps))
 
     def keyed(self) -> Program:
@@ -220,13 +217,6 @@ class Program:
         rows = next((port.shape[:1] for port in self.real_inputs if port.shape), (1,))
         return replace(self, inputs=(*self.inputs, Port(KEYS, FLOAT, rows)), steps=tuple(steps))
 
-    def check(self, tensors: Iterable[str]) -> None:
-        """Raise a ValueError unless the steps are known and follow from each other."""
-        require_count(sum(1 for _ in every_step(self.steps)), "nodes", MOST_NODES)
-        _check([*tensors, *(port.name for port in self.inputs)], self.steps, self.outputs)
-        for port in self.inputs + self.outputs:
-            require_size([n for n in port.shape or () if isinstance(n, int)], repr(port.name))
-
     def to_json(self) -> dict[str, Any]:
         return {
             "dialect": DIALECT,
@@ -237,13 +227,6 @@ class Program:
             "halves": self.halves,
             **({"max_lengths": self.max_lengths} if self.max_lengths else {}),
         }
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Program:
-        steps = tuple(_step(node, 0) for node in data["nodes"])
-        inputs, outputs = (tuple(map(_port, data[key])) for key in ("inputs", "outputs"))
-        program = cls(inputs, steps, outputs, _names(data["scalars"]), _names(data["halves"]))
-        return program.bounded(data.get("max_lengths", {}))
 
     def bounded(self, max_lengths: Mapping[str, int]) -> Program:
         axes = (n for port in self.inputs for n in port.shape or () if isinstance(n, str))
@@ -267,69 +250,20 @@ def behind(names: Iterable[str], steps: Sequence[Step]) -> tuple[Step, ...]:
     return tuple(reversed(kept))
 
 
+def uses_by_name(steps: Iterable[Step]) -> defaultdict[str, list[tuple[Step, int]]]:
+    """For each tensor, the steps that read it and its place among their inputs."""
+    found = defaultdict[str, list[tuple[Step, int]]](list)
+    for step in steps:
+        for name, user, index in step.uses():
+            found[name].append((user, index))
+    return found
+
+
 def every_step(steps: Iterable[Step]) -> Iterator[Step]:
     """With those in their bodies."""
     for step in steps:
         yield step
         yield from every_step(step.body.steps if step.body else ())
-
-
-def _check(given: Iterable[str], steps: Iterable[Step], outputs: Sequence[Port]) -> None:
-    counts = Counter(given)
-    if twice := [name for name, count in counts.items() if count > 1]:
-        raise ValueError(f"{twice[0]!r} is given twice")
-    made = set(counts)
-    for step in steps:
-        if problem := next(step.problems(), None):
-            raise ValueError(f"this kpcore does not have the {problem}")
-        if missing := [name for name in step.needs if name not in made]:
-            raise ValueError(f"{step} needs {missing[0]!r}, which nothing gives")
-        if not any(step.outputs) or (step.op == "Identity" and not any(step.inputs)):
-            raise ValueError(f"{step} lacks its input or its output")
-        if again := made.intersection(step.outputs):
-            raise ValueError(f"{min(again)!r} is given twice")
-        if body := step.body:
-            if len(step.inputs) != len(body.inputs) + len(body.captured):
-                raise ValueError(f"{step} does not have one input for each of its body's")
-            _check([*body.inputs, *body.captured], body.steps, body.outputs)
-        elif "body" in parameters_of(step.op):
-            raise ValueError(f"{step} lacks its body")
-        made.update(filter(None, step.outputs))
-    if missing := [port.name for port in outputs if port.name not in made]:
-        raise ValueError(f"nothing gives the output {missing[0]!r}")
-    if not outputs:
-        raise ValueError("it has no outputs")
-
-
-def _step(node: Mapping[str, Any], depth: int) -> Step:
-    attributes = {key: _read(item) for key, item in dict(node["attributes"]).items()}
-    if body := attributes.get("body"):
-        require_count(depth + 1, "loops within each other", DEEPEST_LOOP)
-        steps = tuple(_step(inner, depth + 1) for inner in body["nodes"])
-        outputs = tuple(map(_port, body["outputs"]))
-        attributes["body"] = Body(_names(body["inputs"]), _names(body["captured"]), steps, outputs)
-    return Step(
-        str(node["op"]),
-        int(node["version"]),
-        _names(node["inputs"]),
-        _names(node["outputs"]),
-        attributes,
-        str(node["name"]),
-        tuple((str(name), bool(truth)) for name, truth in node["when"]),
-    )
-
-
-def _names(items: Iterable[Any]) -> tuple[str, ...]:
-    return tuple(map(str, items))
-
-
-def _port(item: Mapping[str, Any]) -> Port:
-    shape = None if item["shape"] is None else tuple(item["shape"])
-    if not all(isinstance(n, str) or (type(n) is int and n >= 0) for n in shape or ()):
-        raise ValueError(f"{item['name']} has the shape {shape}")
-    if item["dtype"] not in [dtype.name for dtype in TYPES.values()]:
-        raise ValueError(f"{item['name']} has the type {item['dtype']}")
-    return Port(str(item["name"]), np.dtype(item["dtype"]), shape)
 
 
 def _written(item: Any) -> Any:
@@ -344,9 +278,3 @@ def _written(item: Any) -> Any:
     if isinstance(item, tuple):
         return list(map(_written, item))
     return str(item) if isinstance(item, float) and not math.isfinite(item) else item
-
-
-def _read(item: Any) -> Any:
-    if isinstance(item, list):
-        return tuple(map(_read, item))
-    return float(item) if item in _UNWRITABLE else item

@@ -14,10 +14,19 @@ from kpcore.onnx.operators.arithmetic import cast, clip
 from kpcore.onnx.operators.compressed import centered_in_place
 from kpcore.onnx.operators.products import matmul
 from kpcore.onnx.operators.table import call, converts
-from kpcore.onnx.operators.tensor import DOUBLE, EXACT, FLOAT, TYPES, DType, Tensor, join, op, where
+from kpcore.onnx.operators.tensor import (
+    DOUBLE,
+    EXACT,
+    FLOAT,
+    INT32,
+    DType,
+    Tensor,
+    join,
+    op,
+    where,
+)
 from kpcore.onnx.operators.windows import AutoPad, Ints
 
-INT32 = TYPES[6]
 LARGEST_STEP = 255
 """Between an 8-bit number and its zero point."""
 

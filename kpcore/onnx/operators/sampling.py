@@ -12,8 +12,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from kpcore.onnx.operators.limits import require_size
-from kpcore.onnx.operators.table import CONVERTERS, converts
-from kpcore.onnx.operators.tensor import FLOAT, TYPES, NeedsNumpy, Tensor, known, op, places
+from kpcore.onnx.operators.table import call, converts
+from kpcore.onnx.operators.tensor import (
+    FLOAT,
+    TYPE_CODES,
+    TYPES,
+    NeedsNumpy,
+    Tensor,
+    known,
+    op,
+    places,
+)
 
 DRAWS = (
     "RandomNormal",
@@ -70,7 +79,7 @@ def _normal_like(
     scale: float = 1.0,
     final: bool,
 ) -> Tensor:
-    code = dtype or next(code for code, own in TYPES.items() if own == x.dtype)
+    code = dtype or TYPE_CODES[x.dtype]
     return _normal(keys, shape=x.shape, dtype=code, mean=mean, scale=scale, final=final)
 
 
@@ -87,9 +96,7 @@ def _multinomial(
     rows, classes = logits.shape
     gumbel = -op("log", _exponential(_uniform((rows, sample_size, classes), keys, final)))
     scores = gumbel + logits.reshape(rows, 1, classes).retyped(gumbel.dtype)
-    drawn = CONVERTERS["ArgMax"](scores, axis=2, keepdims=0)
-    assert isinstance(drawn, Tensor)
-    return drawn.retyped(TYPES[dtype])
+    return call("ArgMax", scores, axis=2, keepdims=0).retyped(TYPES[dtype])
 
 
 @converts("RandomUniform")
@@ -117,7 +124,7 @@ def _between_like(
     high: float = 1.0,
     final: bool,
 ) -> Tensor:
-    code = dtype or next(code for code, own in TYPES.items() if own == x.dtype)
+    code = dtype or TYPE_CODES[x.dtype]
     return _between(keys, shape=x.shape, dtype=code, low=low, high=high, final=final)
 
 

@@ -45,7 +45,8 @@ TYPES: dict[int, DType] = {
     }.items()
 }
 """By ONNX's codes."""
-FLOAT, HALF, DOUBLE, BOOL, INDEX = (TYPES[code] for code in (1, 10, 11, 9, 7))
+TYPE_CODES = {dtype: code for code, dtype in TYPES.items()}
+FLOAT, HALF, DOUBLE, BOOL, INDEX, INT32 = (TYPES[code] for code in (1, 10, 11, 9, 7, 6))
 EXACT = (1 << 24) - 1
 """Up to here float32 holds every integer, and no larger result rounds to one of them."""
 
@@ -304,7 +305,7 @@ def op(
 
 
 def ranged(x: Tensor) -> Tensor:
-    """Doubt integers on the device that their type, or float32, may not hold."""
+    """Flag integers on the device that their type, or float32, may not hold."""
     if x.known or x.dtype.kind not in "iu":
         return x
     limits = np.iinfo(x.dtype)

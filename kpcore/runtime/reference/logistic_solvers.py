@@ -76,9 +76,8 @@ def descend(dispatch: Dispatch, control: Bytes, vectors: Bytes, partials: Bytes)
 def _objective(settings: Any, vector: Floats, summed: Floats) -> tuple[float, Floats]:
     loss, gradient = _penalised(summed, vector[TRIAL], settings["l2"])
     drift = vector[TRIAL] - vector[ANCHOR]
-    return loss + 0.5 * settings["pull"] * np.vdot(drift, drift), gradient + settings[
-        "pull"
-    ] * drift
+    pull = settings["pull"]
+    return loss + 0.5 * pull * np.vdot(drift, drift), gradient + pull * drift
 
 
 def products(dispatch: Dispatch, control: Bytes, vectors: Bytes, partials: Bytes) -> None:

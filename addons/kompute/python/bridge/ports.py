@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from kpcore.errors import DeviceError
-from kpcore.kompute import ports
+from kpcore.kompute import godot3
 
 from .managers import manager_for
 from .objects import objects
@@ -19,7 +19,7 @@ def add(handle: int, device: str, total: float, value: float) -> float:
     """The node keeps the total too, so that it outlasts a device that fails."""
     try:
         if handle not in objects:
-            objects[handle] = ports.Summator(manager_for(device))
+            objects[handle] = godot3.Summator(manager_for(device))
             objects[handle].add(total)
         return float(objects[handle].add(value))
     except DeviceError:
@@ -28,11 +28,11 @@ def add(handle: int, device: str, total: float, value: float) -> float:
 
 
 def train(device: str, y: Array, xi: Array, xj: Array) -> list[float]:
-    return ports.train_model(manager_for(device), y, xi, xj)
+    return godot3.train_model(manager_for(device), y, xi, xj)
 
 
 def predict(parameters: list[float], xi: Array, xj: Array) -> Array:
-    return ports.predict(parameters, xi, xj)
+    return godot3.predict(parameters, xi, xj)
 
 
 OPERATIONS = {operation.__name__: operation for operation in (add, train, predict)}

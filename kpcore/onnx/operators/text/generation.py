@@ -102,7 +102,7 @@ def _add_model(wrapper: Wrapper, logits: str) -> str:
             break
     last = wrapper.step("Slice", name, starts=(-1,), ends=(2**31 - 1,), axes=(-2,))
     for step, source in reversed(chain):
-        inputs = tuple(last if item == source else item for item in step.inputs)
-        last = f"%text/last/{step.outputs[0]}"
-        wrapper.steps.append(replace(step, inputs=inputs, outputs=(last,)))
+        output = f"%text/last/{step.outputs[0]}"
+        wrapper.steps.append(replace(step.reading({source: last}), outputs=(output,)))
+        last = output
     return last

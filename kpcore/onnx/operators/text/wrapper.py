@@ -13,7 +13,7 @@ from kpcore.errors import InputError
 from kpcore.graph.value import Array, Shape
 from kpcore.onnx.operators.compressed import WIDEN
 from kpcore.onnx.operators.program import Port, Program, Step, behind
-from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPES, DType
+from kpcore.onnx.operators.tensor import FLOAT, INDEX, TYPE_CODES, DType
 
 TOKENS = "%tokens"
 PER_CALL, LENGTH = "%count", "%length"
@@ -69,8 +69,7 @@ class Wrapper:
         return name
 
     def cast(self, name: str, dtype: DType = FLOAT, output: str = "") -> str:
-        code = next(code for code, own in TYPES.items() if own == dtype)
-        return self.step("Cast", name, to=code, output=output)
+        return self.step("Cast", name, to=TYPE_CODES[dtype], output=output)
 
     def length(self, name: str, axis: int) -> str:
         return self.step("Gather", self.step("Shape", name), self.constant(axis, INDEX))

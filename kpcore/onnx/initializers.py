@@ -20,7 +20,7 @@ def type_name(code: int) -> str:
     return names.get(code, f"number {code}")
 
 
-class Weights:
+class TensorReader:
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._total = folder, 0
 
