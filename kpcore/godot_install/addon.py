@@ -48,7 +48,7 @@ def install(project: Path) -> str:
         _list_extension(project)
         if enabling != settings:
             write_atomically(project / "project.godot", enabling)
-        notes = [py4godot.provide(interpreter, target, PACKAGE) for interpreter in neighbours]
+        notes = [py4godot.provide(python, project, PACKAGE) for python in neighbours]
     except StorageError:
         raise
     except OSError as error:

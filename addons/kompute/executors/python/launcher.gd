@@ -74,6 +74,8 @@ func start() -> String:
 		if problem:
 			return "The Python at %s cannot be used: %s. %s" % [python, problem, cure]
 		_owns_interpreter = true
+	if not _owns_interpreter and not _setting("exported"):
+		cure = CURE  # The zip's packages are for its own Python, and not for a shared one.
 	var error := _boot(bundle)
 	return "%s. %s" % [error, cure] if error else ""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from kpcore.godot_install import bundle
+from kpcore.godot_install import bundle, py4godot
 
 ADDON = Path(__file__).parents[2]
 
@@ -14,6 +14,8 @@ def assemble(
 ) -> dict[str, list[str]]:
     folder = Path(wheels) if wheels else None
     report = bundle.assemble(ADDON, Path(out), platforms, [*map(Path, archives)], folder)
+    for platform in platforms:
+        py4godot.check_runtime(ADDON.parents[1], Path(out, platform))
     return {"summaries": report.summaries, "warnings": report.warnings}
 
 
