@@ -11,9 +11,16 @@ LABELS = [0, 0, 1, 1]
 QUESTIONS = [[0.5, 0.5], [4.5, 4.5]]
 
 
-def packed(rows):
-    # py4godot cannot pass Python's lists to `call`, and its `from_memory_view` loses data.
-    return PackedFloat32Array.from_list([value for row in rows for value in row])
+def packed(kind, values):
+    """A packed array for `call`, which takes no Python lists."""
+    array = kind.from_list(values)
+    # py4godot would otherwise free it twice, which crashes an exported game.
+    array.shouldBeDeleted = False
+    return array
+
+
+def packed_rows(rows):
+    return packed(PackedFloat32Array, [value for row in rows for value in row])
 
 
 @gdclass
@@ -24,12 +31,12 @@ class example(Node):  # py4godot wants the class to be named after the file.
 
         model = self.get_node("Model")
         model.connect("finished", Callable.new2(self, "on_finished"))
-        model.call("train", packed(ROWS), PackedInt32Array.from_list(LABELS))
+        model.call("train", packed_rows(ROWS), packed(PackedInt32Array, LABELS))
 
     def on_finished(self, ok):
         if ok:
             model = self.get_node("Model")
-            labels = model.call("predict", packed(QUESTIONS))
+            labels = model.call("predict", packed_rows(QUESTIONS))
             # `to_list` crashes on an empty array, which is what a failed prediction returns.
             print(f"the node predicts {labels.to_list() if labels.size() else []}")
             print(f"the node trained on {model.call('get_device_used')}")
