@@ -1,7 +1,9 @@
 """Assembling a Python for other platforms, with no engine involved. None of these is run."""
 
+import io
 import json
 import shutil
+import tarfile
 
 import pytest
 import zip_addon
@@ -192,6 +194,19 @@ def test_an_archive_that_will_not_do_leaves_the_last_bundle_alone(
     with pytest.raises(KomputeError, match=message):
         assemble(FOREIGN, make(tmp_path))
     assert manifest_of(folder) == before
+
+
+def test_terminfo_links_that_loop_on_a_macs_disk_are_not_unpacked(assemble, tmp_path):
+    """There N/ and n/ are one folder, so the link leads to itself. Here it is made to."""
+    with tarfile.open(archives.standalone(tmp_path, "linux.arm64")) as plain:
+        files = [(entry, plain.extractfile(entry).read()) for entry in plain]
+    link = tarfile.TarInfo("python/share/terminfo/n/ncr260vt300wpp")
+    link.type, link.linkname = tarfile.SYMTYPE, "../n/ncr260vt300wpp"
+    with tarfile.open(tmp_path / "looping.tar.gz", "w:gz") as archive:
+        for entry, content in [(link, b""), (tarfile.TarInfo(link.name), b""), *files]:
+            archive.addfile(entry, io.BytesIO(content))
+    folder, _ = assemble("linux.arm64", tmp_path / "looping.tar.gz")
+    assert manifest_of(folder)["python"] == "3.99"
 
 
 def test_other_mistakes(assemble, tmp_path):

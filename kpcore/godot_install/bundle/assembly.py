@@ -103,12 +103,13 @@ def _choose(
         unpacked = [addon / "runtime" / platform for platform in platforms]
         offered += [interpreters.unpack(it, scratch) for it in unpacked if it.is_dir()]
     chosen = {name: it for it in reversed(offered) for name in it.platforms if name in platforms}
-    for platform in platforms:
-        if platform not in chosen:
-            raise InputError(
-                f"There is no Python for {platform} to ship. In the preset's Kompute > Python "
-                f"Archive, name {WANTED}. Or set Kompute > Runtime to None."
-            )
+    if lacking := [platform for platform in platforms if platform not in chosen]:
+        options = ["Python Archive", "Second Python Archive"][len(archives) :][: len(lacking)]
+        raise InputError(
+            f"There is no Python for {' or '.join(lacking)} to ship. In the preset's Kompute > "
+            f"{' and '.join(options) or 'Python Archive'}, name {WANTED}. "
+            "Or set Kompute > Runtime to None."
+        )
     return chosen
 
 

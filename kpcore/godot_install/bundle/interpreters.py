@@ -94,7 +94,9 @@ def extract(archive: Path, folder: Path) -> Path:
                 zipped.extractall(folder)
         elif hasattr(tarfile, "data_filter"):
             with tarfile.open(archive) as tarred:
-                tarred.extractall(folder, filter="data")
+                # No game needs terminfo, whose links loop on a disk that ignores case.
+                members = [own for own in tarred if "terminfo" not in own.name.split("/")]
+                tarred.extractall(folder, members, filter="data")
         else:
             raise InputError(
                 f"Python before 3.11.4 cannot unpack {archive} safely. "
