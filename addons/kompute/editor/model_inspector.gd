@@ -6,8 +6,9 @@ extends EditorInspectorPlugin
 const Model := preload("../nodes/model.gd")
 const ShipCheck := preload("ship_check.gd")
 const ShipNotice := preload("ship_notice.gd")
-const MOST_ROWS := 22
-const ROW_HEIGHT := 22.0
+const Space := preload("../host/brain/space.gd")
+const StoredFeatures := preload("../files/stored_features.gd")
+const Table := preload("summary_table.gd")
 
 var _ship_check: ShipCheck
 # A notice goes when the selection changes, which must not wait for its thread.
@@ -28,15 +29,13 @@ func _parse_begin(object: Object) -> void:
 	if object.content.is_empty():
 		return
 	add_custom_control(ShipNotice.new(object.content, _start_check))
-	var tree := Tree.new()
-	tree.columns = 2
-	tree.hide_root = true
-	tree.hide_folding = true
-	tree.scroll_horizontal_enabled = false
-	for column in 2:
-		tree.set_column_clip_content(column, true)
-	add_custom_control(tree)
-	_fill(tree, object)
+	var table := Table.new()
+	table.add_heading("Parameters", Table.with_commas(object.get_parameter_count()))
+	if object._described().kind == "policy":
+		_add_policy(table, object._described().about)
+	else:
+		_add_network(table, object)
+	add_custom_control(table)
 
 
 func _start_check(notice: ShipNotice, content: PackedByteArray, may_bake: bool) -> void:
@@ -56,44 +55,49 @@ static func _check(
 	tell.call_deferred(check.obstacle(content, may_bake))
 
 
-static func _fill(tree: Tree, model: Model) -> void:
-	var root := tree.create_item()
-	var count := RegEx.create_from_string("\\B(?=(\\d{3})+$)")
-	_add_heading(root, "Parameters", count.sub(str(model.get_parameter_count()), ",", true))
+static func _add_policy(table: Table, about: Dictionary) -> void:
+	for side: String in ["observations", "actions"]:
+		table.add_heading(side.capitalize())
+		for field in Space.read(about.get(side)).fields:
+			table.add_row(field.name, _kind_of(field, side == "actions"))
+	if about.get("hidden") is Array:
+		table.add_heading("Hidden Layers", ", ".join(about.hidden.map(_whole)))
+	if "memory" in about:
+		table.add_heading("Memory", _whole(about.memory))
+
+
+static func _add_network(table: Table, model: Model) -> void:
 	var ports := {"Inputs": model.get_inputs(), "Outputs": model.get_outputs()}
 	for side: String in ports:
-		var heading := _add_heading(root, side, "")
+		table.add_heading(side)
 		for name: String in ports[side]:
-			_add(heading, name, _spelt(ports[side][name]))
+			table.add_row(name, _spelt(ports[side][name]))
+	var features := StoredFeatures.read(model._described().about, model._described().row_size)
+	if features and features.names:
+		table.add_heading("Columns", ", ".join(features.column_names()))
 	if model.get_labels():
-		_add_heading(root, "Labels", ", ".join(model.get_labels()))
-	var summaries := model.get_layer_summaries()
-	if summaries:
-		var heading := _add_heading(root, "Layers", str(summaries.size()))
-		for layer: Dictionary in summaries:
-			var item := _add(heading, layer.description.get_slice("(", 0), _spelt(layer.shape))
-			item.set_tooltip_text(0, "%s\n%s" % [layer.name, layer.description])
-	var rows := root.get_child_count()
-	for heading in root.get_children():
-		rows += heading.get_child_count()
-	# A tree that cannot scroll is as tall as its rows.
-	tree.scroll_vertical_enabled = rows > MOST_ROWS
-	if rows > MOST_ROWS:
-		tree.custom_minimum_size.y = MOST_ROWS * ROW_HEIGHT * EditorInterface.get_editor_scale()
+		table.add_heading("Labels", ", ".join(model.get_labels()))
+	var layers := model.get_layer_summaries()
+	if layers:
+		table.add_heading("Layers", str(layers.size()))
+	for layer: Dictionary in layers:
+		var row := table.add_row(layer.description.get_slice("(", 0), _spelt(layer.shape))
+		row.set_tooltip_text(0, "%s\n%s" % [layer.name, layer.description])
 
 
-static func _add_heading(root: TreeItem, title: String, value: String) -> TreeItem:
-	var item := _add(root, title, value)
-	item.set_custom_font(0, EditorInterface.get_editor_theme().get_font(&"bold", &"EditorFonts"))
-	return item
+static func _kind_of(field: Space.Field, is_action: bool) -> String:
+	if field.choices:
+		return Table.counted(field.choices, "choice")
+	if field.shape:
+		return _spelt(Array(field.shape))
+	var extent := "%s to %s" % [field.low, field.high].map(Space.Floats.spelt)
+	if is_action:
+		return extent if field.size == 1 else "%d × (%s)" % [field.size, extent]
+	return Table.counted(field.size, "number")
 
 
-static func _add(parent: TreeItem, title: String, value: String) -> TreeItem:
-	var item := parent.create_child()
-	item.set_text(0, title)
-	item.set_text(1, value)
-	item.set_text_alignment(1, HORIZONTAL_ALIGNMENT_RIGHT)
-	return item
+static func _whole(number: Variant) -> String:
+	return str(number).trim_suffix(".0")
 
 
 static func _spelt(shape: Array) -> String:

@@ -56,6 +56,10 @@ var _columns := Columns.new()
 var _places: Dictionary[String, Dictionary] = {}
 
 
+func column_names() -> PackedStringArray:
+	return _places.keys()
+
+
 ## Whether rows go to the model as they are.
 func is_plain() -> bool:
 	return names.is_empty() and limits.is_empty()

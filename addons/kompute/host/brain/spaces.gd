@@ -54,6 +54,15 @@ func _init(
 		problem = 'Declare its observations and actions, such as "target[2]" and "jump: 2 choices".'
 
 
+## For each declaration, what is wrong with it, or an empty string.
+static func mistakes_in(declarations: PackedStringArray, noun: String) -> PackedStringArray:
+	var space := Space.new()
+	var mistakes := PackedStringArray()
+	for text in declarations:
+		mistakes.append(_add_to(space, text, noun))
+	return mistakes
+
+
 ## Whether agents with these sensors can be decided for. Null stands for no agents.
 func suits(sensed: Variant) -> bool:
 	if sensed == null or sensed.size() != sensors.size():
@@ -75,13 +84,8 @@ func sensor_names() -> Array:
 func _declared(declarations: PackedStringArray, noun: String) -> Space:
 	var space := Space.new()
 	for text in declarations:
-		var field := Field.parse(text, noun == "action")
-		if not field:
-			problem = 'The %s "%s" is not understood. Write %s.' % [noun, text, FORMS[noun]]
-		elif field.name in space.by_name:
-			problem = 'Two %ss are named "%s". Rename one.' % [noun, field.name]
-		else:
-			space.add(field)
+		var mistake := _add_to(space, text, noun)
+		problem = mistake if mistake else problem
 	return space
 
 
@@ -111,6 +115,17 @@ func _compare(declared: Space, trained: Space, noun: String) -> void:
 			field.take_details(known)
 		elif not problem:
 			problem = OTHER % [noun, declared.spelt(), trained.spelt()]
+
+
+# Returns what is wrong, if anything.
+static func _add_to(space: Space, declaration: String, noun: String) -> String:
+	var field := Field.parse(declaration, noun == "action")
+	if not field:
+		return 'The %s "%s" is not understood. Write %s.' % [noun, declaration, FORMS[noun]]
+	if field.name in space.by_name:
+		return 'Two %ss are named "%s". Rename one.' % [noun, field.name]
+	space.add(field)
+	return ""
 
 
 static func _spelt(field: Field) -> String:
