@@ -71,17 +71,8 @@ def test_the_editor_bakes_plans_of_version_1_again_as_it_opens(project):
         request = Baked.from_bytes(path.read_bytes(), path.name, any_version=True).request
         shutil.copy(path, folder / name_of(request))
     project.run("--import")
-    assert len([Replay(path) for path in folder.iterdir()]) == 7
+    assert len([Replay(path) for path in folder.glob("*.kpplan")]) == 7
     without_python(project).case("stored", "training", engine=SMALL_WINDOW, window=True)
-
-
-@pytest.mark.usefixtures("xvfb")
-@pytest.mark.slow
-def test_a_node_that_is_made_in_code_takes_other_samples_than_it_was_played_with(project):
-    on_screen = {"engine": SMALL_WINDOW, "window": True}
-    project.case("baking", "in_code", 1, **on_screen)
-    project.case("baking", "exporting")
-    without_python(project).case("baking", "in_code", 1000, **on_screen)
 
 
 @pytest.mark.usefixtures("xvfb")

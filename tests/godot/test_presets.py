@@ -1,11 +1,14 @@
 """What each kind of export preset puts in the pack and beside it."""
 
+import re
 import shutil
 
 import pytest
 from godot import archives, exporting
 from godot.exporting import export, play, unpack
 from godot.harness import SETTINGS, Project, complaints
+from godot.renderer import FIXTURES
+from onnx_kit import model_of
 
 import kpcore
 
@@ -81,18 +84,40 @@ def test_a_preset_of_chosen_scenes_and_filters(game, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["game.pck"]
 
 
-def test_a_node_that_needs_python_is_warned_of(game, tmp_path):
-    scene = game.folder / "port.tscn"
-    scene.write_text(SCENE.format("model_ml"))
+def test_a_customized_preset(game, tmp_path):
+    (game.folder / "drafts/port.tscn").write_text(SCENE.format("model_ml"))
+    chosen = {"export_filter": "customized", "customized_files": {"res://drafts/": "remove"}}
     try:
-        chosen = {"export_filter": "customized", "customized_files": {"res://drafts/": "remove"}}
         files, problems = packed(game, tmp_path / "game.pck", "Linux", NONE, **chosen)
     finally:
-        scene.unlink()
+        (game.folder / "drafts/port.tscn").unlink()
     check_the_addon_is_whole(game, files)
     assert "drafts/säved.kpmodel" not in files
-    warning, _summary = problems
-    assert all(word in warning for word in ("WARNING: Kompute", "port.tscn", "Brain", "Python"))
+    assert problems == []
+
+
+def test_what_could_not_work_without_python_fails_the_export(editor, tmp_path):
+    project = Project(editor, tmp_path / "game")
+    (project.folder / "port.tscn").write_text(SCENE.format("model_ml"))
+    (project.folder / "unplayed.gd").write_text("extends Node\nvar brain = KomputeBrain.new()\n")
+    varying = "(float[n, 4] x, float[n, 4] z) => (int64[2, k] y) { s = Add(x, z) y = NonZero(s) }"
+    (project.folder / "varying.onnx").write_bytes(model_of(varying).SerializeToString())
+    (project.folder / "cut.kpmodel").write_bytes(
+        (FIXTURES / "network-v1.kpmodel").read_bytes()[:99]
+    )
+    (folder := project.folder / "kompute_plans/played").mkdir(parents=True)
+    (folder / "cut.kpnote").write_bytes(bytes(40))
+    options = windows_options(tmp_path) | NONE
+    target = tmp_path / "out/game.exe"
+    code, log = export(project, "Windows Desktop", target, options, exclude_filter="cases/*")
+    assert code == 1, log
+    said = dict(re.findall(r"^(?:ERROR|WARNING): Kompute: res://([^:,]*)(.*)", log, re.MULTILINE))
+    assert len(said) == 5, log
+    assert re.search("node Brain: It runs only in Python.*Runtime to Python", said["port.tscn"])
+    assert re.search("NonZero.*Runtime to Python", said["varying.onnx"])
+    assert "damaged" in said["cut.kpmodel"]
+    assert "Delete it" in said["kompute_plans/played/cut.kpnote"]
+    assert "Play the game from the editor" in said["unplayed.gd"]
 
 
 def test_a_game_exported_without_the_plugin_says_so(editor, tmp_path):
@@ -134,17 +159,36 @@ def test_an_export_that_cannot_have_its_python_fails(game, tmp_path):
     assert "There is no Python for windows.x86_64" in complaints(log)[0]
 
 
-def test_a_universal_app_gets_both_pythons(game, tmp_path):
-    both = ["macos.x86_64", "macos.arm64"]
+def macos_options(folder):
     parts = ["Info.plist", "MacOS/godot_macos_release.universal"]
-    template = tmp_path / "macos.zip"
+    template = folder / "macos.zip"
     template.write_bytes(
         archives.zipped({f"macos_template.app/Contents/{it}": "-" for it in parts})
     )
-    options = {
+    return {
         "custom_template/release": template,
         "application/bundle_identifier": "org.example.game",
         "codesign/codesign": 0,
+    }
+
+
+@pytest.mark.parametrize("named", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_macos_preset_says_beforehand_which_pythons_it_lacks(game, tmp_path, named):
+    options = macos_options(tmp_path)
+    options |= (
+        {"kompute/python_archive": archives.standalone(tmp_path, "macos.arm64")} if named else {}
+    )
+    # Godot prints the export dialog's text only if it has an objection of its own.
+    options["application/bundle_identifier"] = ""
+    code, log = export(game, "macOS", tmp_path / "out/game.app", options)
+    assert code == 1
+    assert "Python for macos.x86_64 and for macos.arm64" in log
+    assert "Python Archive and Second Python Archive, or set Kompute > Runtime to None" in log
+
+
+def test_a_universal_app_gets_both_pythons(game, tmp_path):
+    both = ["macos.x86_64", "macos.arm64"]
+    options = macos_options(tmp_path) | {
         "kompute/python_archive": archives.standalone(tmp_path, both[1]),
         "kompute/second_python_archive": archives.standalone(tmp_path, both[0]),
         "kompute/wheels": archives.wheels(tmp_path / "wheels", *both),

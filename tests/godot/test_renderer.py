@@ -121,7 +121,7 @@ def test_results_match_kpcores_without_python(stocked, full):
 def test_models_predict_with_neither_python_nor_a_device(stocked, renderer, request):
     # Only an imported model needs a plan for this.
     kept = name_of(next(requests(read_model_file(stocked.folder / "imported.kpmodel"), ())))
-    for plan in (stocked.folder / "kompute_plans").iterdir():
+    for plan in (stocked.folder / "kompute_plans").glob("*.kpplan"):
         if plan.name != kept:
             plan.unlink()
     if renderer == "headless":

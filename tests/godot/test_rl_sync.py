@@ -21,9 +21,10 @@ def test_with_python(project):
 
 @pytest.mark.usefixtures("xvfb")
 @pytest.mark.slow
-def test_without_python_after_playing_once_on_the_renderer(editor, tmp_path):
+def test_without_python_after_playing_once(editor, tmp_path):
     project, shown = Project(editor, tmp_path / "game"), {"engine": SMALL_WINDOW, "window": True}
     with_policies(project).run("--import")
-    project.case("rl_sync", "all", "renderer", "plays_|learns_", **shown)
+    project.case("rl_sync", "all", "auto", "plays_|learns_")
+    project.case("baking", "exporting")
     without_python(project).case("rl_sync", "all", "auto", "plays_|learns_", **shown)
     project.case("rl_sync", "all", "auto", "plays_")

@@ -10,9 +10,9 @@ const FOLDER := "res://kompute_plans"
 func _enter_tree() -> void:
 	add_tool_menu_item(ITEM, _bake)
 	if DirAccess.dir_exists_absolute(FOLDER):
-		var baker: RefCounted = load(BAKER).new()
-		var stale: Array = baker.stale_files()
-		_warn(baker.refresh(stale))
+		var stale: Array = load(BAKER).stale_files()
+		if stale:
+			_warn(load(BAKER).new().refresh(stale))
 
 
 func _exit_tree() -> void:

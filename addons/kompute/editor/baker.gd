@@ -1,12 +1,16 @@
 @tool
 extends RefCounted
-## Bakes the plans that a project's scenes and models need. Every call blocks.
+## Bakes the plans that a project's scenes, models and notes ask for. Every call blocks.
+##
+## The methods that bake one thing return why that failed, or an empty string.
 
 const BrainRecipe := preload("../host/brain/recipe.gd")
 const Interpreter := preload("../executors/python/interpreter.gd")
 const Launcher := preload("../executors/python/launcher.gd")
+const Layers := preload("../nodes/layers.gd")
 const Library := preload("../executors/baked/library.gd")
 const ModelFile := preload("../files/model_file.gd")
+const Note := preload("../executors/baked/note.gd")
 const PlanFile := preload("../executors/baked/plan_file.gd")
 const Request := preload("../executors/request.gd")
 const Result := preload("../values/result.gd")
@@ -14,124 +18,132 @@ const ScriptExecutor := preload("../executors/script/executor.gd")
 const Survey := preload("survey.gd")
 const TextRecipe := preload("../host/text/recipe.gd")
 const Variants := preload("../host/network/variants.gd")
-const NEED_A_GPU := ["shader", "text", "vision"]
 
-var _library := Library.new(Interpreter.new())
-var _script := ScriptExecutor.new(_library)
+var library := Library.new(Interpreter.new())
+var plain_gdscript := ScriptExecutor.new(library)
+var survey := Survey.new()
+
 # The paths of the training plans that it has seen to.
 var _trainings: Dictionary[String, bool] = {}
+# The networks that it has met in files and notes.
+var _networks: Array[ModelFile] = []
+
+
+## The paths of the notes that plays from the editor have left.
+static func notes() -> Array:
+	return _files_in(Note.FOLDER, "kpnote")
+
+
+## The files that this addon cannot play, which are damaged or were baked by another version.
+static func stale_files() -> Array:
+	return _stored().filter(func(path: String) -> bool: return not _can_play(path))
+
+
+## The files that an exported game should hold.
+static func files() -> PackedStringArray:
+	return _stored().filter(_can_play)
 
 
 ## Bakes what is missing and what another kpcore baked. It returns a sentence for each failure.
 func bake_project() -> PackedStringArray:
 	var problems := refresh(_stored()) if Launcher.has_python() else PackedStringArray()
-	var built_in := _library.find(Request.new())
+	var built_in := library.find(Request.new())
 	if built_in.failed:
 		return problems + PackedStringArray([built_in.error])
-	var survey := Survey.new()
-	var networks: Array[ModelFile] = []
 	for path in survey.model_files():
-		var model := ModelFile.from_content(survey.content_of(path), BrainRecipe.KINDS)
-		var plans := Result.of() if model.failed else _prediction_plans(model.value)
-		if plans.value and TextRecipe.is_language_model(model.value.architecture):
-			plans = _text_plans(model.value)
-		if plans.failed:
-			problems.append("%s: %s" % [path, plans.error])
-		elif model.value and not model.value.is_policy():
-			networks.append(model.value)
-	problems += survey.ask_nodes(survey.scenes(), _bake_node)
-	return problems + _complete_trainings(networks)
+		var model := model_in(path)
+		var problem := bake_model(model.value) if model.value else model.error
+		problems += _placed(path, problem)
+	problems += survey.ask_nodes(survey.scenes(), bake_node)
+	for path: String in notes():
+		var note := Note.read(path)
+		problems += _placed(path, note.error if note.failed else bake_note(note.value))
+	return problems + _complete_trainings()
 
 
 ## Bakes these files again. It returns a sentence for each failure.
 func refresh(paths: Array) -> PackedStringArray:
-	var problems := paths.map(func(path: String) -> String: return _library.refresh(path).error)
+	var problems := paths.map(func(path: String) -> String: return library.refresh(path).error)
 	return problems.filter(func(problem: String) -> bool: return problem != "")
 
 
-## The files that this addon cannot play, which are damaged or were baked by another version.
-func stale_files() -> Array:
-	return _stored().filter(func(path: String) -> bool: return not _can_play(path))
+## Gives the ModelFile of a file or a saved resource, or null if it holds none that needs plans.
+func model_in(path: String) -> Result:
+	if path.get_extension() == "kpmodel":
+		var content := FileAccess.get_file_as_bytes(path)
+		var is_logistic := ModelFile.Summary.new(content).kind == "logistic_regression"
+		return Result.of() if is_logistic else ModelFile.from_content(content, BrainRecipe.KINDS)
+	var model := survey.model_at(path)
+	if model and model.content:
+		return ModelFile.from_content(model.content, BrainRecipe.KINDS)
+	return first_model(Layers.design(model)) if model and not Layers.problem(model) else Result.of()
 
 
-## The files that an exported game should hold.
-func files() -> PackedStringArray:
-	return _stored().filter(_can_play)
-
-
-## A sentence for each node in these scenes, or in all, that could not work without Python.
-func needs_python(scenes := PackedStringArray(), has_renderer := true) -> PackedStringArray:
-	var survey := Survey.new()
-	return survey.ask_nodes(scenes if scenes else survey.scenes(), _obstacle.bind(has_renderer))
-
-
-func _stored() -> Array:
-	if not DirAccess.dir_exists_absolute(Library.FOLDER):
-		return []
-	var names := Array(DirAccess.get_files_at(Library.FOLDER))
-	var plans := names.filter(func(name: String) -> bool: return name.ends_with(".kpplan"))
-	return plans.map(func(name: String) -> String: return Library.FOLDER.path_join(name))
-
-
-func _can_play(path: String) -> bool:
-	return PlanFile.new(FileAccess.get_file_as_bytes(path)).problem.is_empty()
-
-
-# Gives a node's ModelFile, or null if it is to have none yet.
-func _model_of(node: Node) -> Result:
+## Gives a node's ModelFile, or null if it is to have none yet.
+func model_of(node: Node) -> Result:
 	if not node.has_method("_recipe") or node._recipe().problem(node, node.model):
 		return Result.of()
-	var content := Result.of(node.model.content if node.model else PackedByteArray())
-	if content.value.is_empty() or _is_extended(node):
-		content = _library.first_model(node._recipe().design(node, node.model))
-	return (
-		content if content.failed else ModelFile.from_content(content.value, node._recipe().KINDS)
-	)
+	if node.model and node.model.content and not _is_extended(node):
+		return ModelFile.from_content(node.model.content, node._recipe().KINDS)
+	return first_model(node._recipe().design(node, node.model))
 
 
-func _prediction_plans(model: ModelFile) -> Result:
-	return _library.find(Request.prediction(model.architecture))
+## Gives the ModelFile of an untrained model.
+func first_model(design: Dictionary) -> Result:
+	var content := library.first_model(design)
+	return content if content.failed else ModelFile.from_content(content.value, BrainRecipe.KINDS)
 
 
-func _text_plans(model: ModelFile) -> Result:
-	return _library.find(Request.text(model.architecture, ""))
+## For a model that any node may be given.
+func bake_model(model: ModelFile) -> String:
+	if not model.is_policy():
+		_networks.append(model)
+	var plans := _prediction_plans(model)
+	if not plans.failed and TextRecipe.is_language_model(model.architecture):
+		plans = library.find(Request.text(model.architecture, ""))
+	return plans.error
 
 
-func _bake_node(node: Node) -> String:
-	var found := _model_of(node)
+func bake_node(node: Node) -> String:
+	var found := model_of(node)
 	var model: ModelFile = found.value
 	if model and node._family() == "text":
-		return _text_plans(model).error
+		return library.find(Request.text(model.architecture, "")).error
 	var plans := _prediction_plans(model) if model else found
 	if plans.failed or not model:
 		return plans.error
 	if model.is_policy():
 		return _bake_policy(model, node)
 	if node.get("carry"):
-		return _library.find(Request.running(model.architecture, node.carry)).error
+		return library.find(Request.running(model.architecture, node.carry)).error
 	if node._family() == "brain" or "predict" in plans.value.problems:
 		return ""
 	return _bake_training(model, node.normalize, node.batch_size, node.frozen_layers)
 
 
+func bake_note(note: Note) -> String:
+	if note.design:
+		var first := first_model(note.design)
+		return first.error if first.failed else bake_model(first.value)
+	if note.request.file.kind == "predict":
+		return bake_model(note.model)
+	return library.find(note.request).error
+
+
+func _prediction_plans(model: ModelFile) -> Result:
+	return library.find(Request.prediction(model.architecture))
+
+
 func _bake_policy(model: ModelFile, node: Node) -> String:
 	if node._family() != "brain":
 		return ""
-	var plans := _library.find(Request.learning(model.architecture, "", node))
+	var plans := library.find(Request.learning(model.architecture, "", node))
 	# What a player saved with an earlier version of the game grows into the declared design.
-	var first := _library.first_model(BrainRecipe.design(node, node.model))
-	first = first if first.failed else ModelFile.from_content(first.value, BrainRecipe.KINDS)
+	var first := first_model(BrainRecipe.design(node, node.model))
 	if not first.failed:
 		_prediction_plans(first.value)
-		_library.find(Request.learning(first.value.architecture, "", node))
+		library.find(Request.learning(first.value.architecture, "", node))
 	return plans.error
-
-
-static func _is_extended(node: Node) -> bool:
-	var is_brain: bool = node._family() == "brain"
-	return (
-		is_brain and BrainRecipe.is_extended(node, node.model, BrainRecipe.spaces(node, node.model))
-	)
 
 
 func _bake_training(
@@ -143,7 +155,7 @@ func _bake_training(
 		var request := Request.training(variant.architecture, "", batch_size, frozen)
 		_trainings[Library.path_of(Library.terms_of(request))] = true
 		_prediction_plans(variant)
-		var plans := _library.find(request)
+		var plans := library.find(request)
 		# Many an imported model cannot be trained, and is not meant to be.
 		if plans.failed and not model.architecture.is_imported:
 			return plans.error
@@ -151,8 +163,8 @@ func _bake_training(
 
 
 # A node that is made in code left plans for the samples that it met when the game was played.
-# Those of a player may call for another variant of its model, which is among [param models].
-func _complete_trainings(models: Array[ModelFile]) -> PackedStringArray:
+# Those of a player may call for another variant of its model.
+func _complete_trainings() -> PackedStringArray:
 	var trainings := []
 	for path: String in _stored().filter(func(path: String) -> bool: return path not in _trainings):
 		var stored := PlanFile.new(FileAccess.get_file_as_bytes(path))
@@ -160,9 +172,9 @@ func _complete_trainings(models: Array[ModelFile]) -> PackedStringArray:
 		if stored.request.get("kind") == "train":
 			trainings.append(stored.request)
 		elif stored.request.get("kind") == "start" and not first.failed:
-			models.append(first.value)
+			_networks.append(first.value)
 	var problems := PackedStringArray()
-	for model: ModelFile in models if trainings else []:
+	for model: ModelFile in _networks if trainings else []:
 		var digests := (_variants(model, "auto") + _variants(model, true)).map(_digest_of)
 		for terms: Dictionary in trainings:
 			if terms.model in digests:
@@ -172,75 +184,36 @@ func _complete_trainings(models: Array[ModelFile]) -> PackedStringArray:
 
 
 func _variants(model: ModelFile, normalize: Variant) -> Array[ModelFile]:
-	var about := _script.normalized(model.architecture)
+	var about := plain_gdscript.normalized(model.architecture)
 	var alone: Array[ModelFile] = [model]
 	return alone if about.failed else Variants.all_of(model, about.value, normalize)
+
+
+static func _stored() -> Array:
+	return _files_in(Library.FOLDER, "kpplan")
+
+
+static func _files_in(folder: String, extension: String) -> Array:
+	if not DirAccess.dir_exists_absolute(folder):
+		return []
+	var paths := Array(DirAccess.get_files_at(folder)).map(folder.path_join)
+	return paths.filter(func(path: String) -> bool: return path.get_extension() == extension)
+
+
+static func _can_play(path: String) -> bool:
+	return PlanFile.new(FileAccess.get_file_as_bytes(path)).problem.is_empty()
+
+
+static func _is_extended(node: Node) -> bool:
+	var is_brain: bool = node._family() == "brain"
+	return (
+		is_brain and BrainRecipe.is_extended(node, node.model, BrainRecipe.spaces(node, node.model))
+	)
 
 
 static func _digest_of(model: ModelFile) -> String:
 	return model.architecture.digest()
 
 
-func _obstacle(node: Node, has_renderer: bool) -> String:
-	# A training run does no arithmetic of its own.
-	if node._family() == "run":
-		return ""
-	var cause := _why_python_is_needed(node)
-	if cause:
-		return cause
-	if not has_renderer and (node.device == "renderer" or node._family() in NEED_A_GPU):
-		return "It needs a RenderingDevice, which this platform or renderer lacks."
-	var found := _model_of(node)
-	if found.value and node.get("carry"):
-		var request := Request.running(found.value.architecture, node.carry)
-		return _obstacle_to_carrying(request, has_renderer)
-	return _obstacle_to_predicting(found, node, has_renderer)
-
-
-# `found` gives the node's ModelFile, or null.
-func _obstacle_to_predicting(found: Result, node: Node, has_renderer: bool) -> String:
-	var model: ModelFile = found.value
-	if node._family() == "text":
-		return _text_obstacle(model) if model else found.error
-	var plans := _prediction_plans(model) if model else found
-	if plans.failed:
-		return plans.error
-	var problems: Dictionary = plans.value.problems if model else {}
-	# An imported model that cannot predict may yet run.
-	var plan := "run" if "predict" in problems and model.architecture.is_imported else "predict"
-	plan = "play" if node._family() == "brain" else plan
-	if plan in problems:
-		return "Its model cannot be baked. " + problems.get("predict" if plan == "run" else plan)
-	if has_renderer:
-		return ""
-	var opened := (
-		_script.open_predictor(Request.prediction(model.architecture, plan)) if model else found
-	)
-	if opened.failed:
-		return "Without a RenderingDevice it cannot predict. " + opened.error
-	return "Without a RenderingDevice it can load a model and predict, but not train."
-
-
-func _obstacle_to_carrying(request: Request, has_renderer: bool) -> String:
-	var plans := _library.find(request)
-	if plans.failed or "run" in plans.value.problems:
-		return plans.error if plans.failed else "Its model cannot be baked. " + plans.value.problems.run
-	var opened := Result.of() if has_renderer else _script.open_predictor(request)
-	return "Without a RenderingDevice it cannot run. " + opened.error if opened.failed else ""
-
-
-func _text_obstacle(model: ModelFile) -> String:
-	var plans := _text_plans(model)
-	if plans.failed or not plans.value.problems.has_all(TextRecipe.TASKS):
-		return plans.error
-	return "Its model cannot be baked. " + plans.value.problems[TextRecipe.task_of(model.architecture)]
-
-
-static func _why_python_is_needed(node: Node) -> String:
-	if node._family() == "ports":
-		return "It runs only in Python. Set the preset's Kompute > Runtime to Python, or leave it out."
-	if node._family() == "shader" and "#include" in node.code:
-		return "Its code has an #include. Put the code in a .glsl file, and set shader_file."
-	if node.device in ["auto", "renderer"]:
-		return ""
-	return 'Its device is "%s". Set it to "auto" or "renderer".' % node.device
+static func _placed(path: String, problem: String) -> PackedStringArray:
+	return ["%s: %s" % [path, problem]] if problem else []

@@ -6,6 +6,7 @@ enum Runtime { NONE, PYTHON }
 
 const Baker := preload("baker.gd")
 const Bundle := preload("../executors/python/bundle.gd")
+const Check := preload("export_check.gd")
 const Files := preload("export_files.gd")
 const Launcher := preload("../executors/python/launcher.gd")
 const Interpreter := preload("../executors/python/interpreter.gd")
@@ -18,7 +19,8 @@ const DESKTOPS: Array[String] = ["Linux", "Windows", "macOS"]
 
 var _files: Files
 var _has_python := false
-var _scenes := PackedStringArray()
+# Null unless the game is exported without Python.
+var _check: Check
 var _scratch: DirAccess
 
 
@@ -52,12 +54,13 @@ func _get_export_option_visibility(_platform: EditorExportPlatform, option: Stri
 func _get_export_option_warning(platform: EditorExportPlatform, option: String) -> String:
 	if option != ARCHIVES[0] or get_option(RUNTIME) != Runtime.PYTHON:
 		return ""
-	if get_option(option) or platform.get_os_name() == OS.get_name():
+	var lacking := Array(_platforms(platform)).filter(_needs_archive)
+	if lacking.size() <= _archives().size():
 		return ""
-	for wanted in _platforms(platform):
-		if DirAccess.dir_exists_absolute(Launcher.ADDON + "/runtime/" + wanted):
-			return ""
-	return "Name a Python for %s, or set Kompute > Runtime to None." % platform.get_os_name()
+	var message := "Kompute needs a Python for %s. Name an archive of it under %s, %s."
+	var options := "Python Archive" + (" and Second Python Archive" if lacking.size() > 1 else "")
+	var other_way := "or set Kompute > Runtime to None"
+	return message % [" and for ".join(lacking), "Kompute > " + options, other_way]
 
 
 func _export_begin(
@@ -71,7 +74,8 @@ func _export_begin(
 	_files.hide_extension()
 	for file in _files.list():
 		add_file(file, FileAccess.get_file_as_bytes(file), false)
-	var plans := PlanPool.files_for(_bake())
+	_bake()
+	var plans := PlanPool.files_for(Baker.files())
 	for file in plans:
 		add_file(file, plans[file], false)
 	var config := '[python]\nexported="%s"\n' % ("python" if _has_python else "none")
@@ -87,27 +91,52 @@ func _export_begin(
 		_add_python(platforms)
 
 
-func _export_file(path: String, type: String, _features: PackedStringArray) -> void:
+func _export_file(path: String, _type: String, _features: PackedStringArray) -> void:
 	if _files.is_dealt_with(path):
 		skip()
-	elif type == "PackedScene":
-		_scenes.append(path)
+	elif _check:
+		_check.check_file(path)
+		_report_check()
 
 
 func _export_end() -> void:
-	if not _has_python and not _files.leaves_out_the_addon() and _scenes:
-		var warnings := Baker.new().needs_python(_scenes, _has_renderer())
-		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, warnings)
 	_files.restore_extension()
 	_files = null
-	_scenes.clear()
+	_check = null
 	_scratch = null
 
 
-func _bake() -> PackedStringArray:
+func _bake() -> void:
 	var baker := Baker.new()
-	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, baker.bake_project())
-	return baker.files()
+	var problems := baker.bake_project()
+	if _has_python:
+		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, problems)
+		return
+	# The check meets each failure again if it is in a file that the preset takes.
+	var built_in := baker.library.find(Baker.Request.new())
+	if built_in.failed:
+		_fail([built_in.error])
+		return
+	_check = Check.new(baker, _has_renderer())
+	_check.check_notes()
+	for file in _files.list():
+		if not file.begins_with(Files.ADDON):
+			_check.check_file(file)
+	_report_check()
+
+
+func _report_check() -> void:
+	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, _check.warnings)
+	if _check.errors:
+		_fail(_check.errors)
+	_check.warnings = []
+	_check.errors = []
+
+
+func _fail(errors: PackedStringArray) -> void:
+	_say(EditorExportPlatform.EXPORT_MESSAGE_ERROR, errors)
+	# A plugin cannot stop an export, but a file that cannot be copied does.
+	add_shared_object(_absolute("(stopped by Kompute: see its errors above)"), [], "")
 
 
 func _remove_earlier_python(platform: String, folder: String) -> void:
@@ -124,13 +153,10 @@ func _remove_earlier_python(platform: String, folder: String) -> void:
 func _add_python(platforms: PackedStringArray) -> void:
 	_scratch = DirAccess.create_temp("kompute")
 	var runtime := _scratch.get_current_dir().path_join(Bundle.FOLDER)
-	var archives := ARCHIVES.map(_path_in).filter(func(it: String) -> bool: return it != "")
-	var arguments := [runtime, platforms, archives, _path_in(WHEELS)]
+	var arguments := [runtime, platforms, _archives(), _path_in(WHEELS)]
 	var reply := Interpreter.new().request("export.assemble", arguments)
 	if reply.failed:
-		_say(EditorExportPlatform.EXPORT_MESSAGE_ERROR, [reply.error])
-		# A plugin cannot stop an export, but a file that cannot be copied does.
-		add_shared_object(runtime.path_join("the Python named above"), [], "")
+		_fail([reply.error])
 		return
 	_say(EditorExportPlatform.EXPORT_MESSAGE_INFO, reply.value.summaries)
 	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, reply.value.warnings)
@@ -153,6 +179,10 @@ func _platforms(platform: EditorExportPlatform) -> PackedStringArray:
 	return [system + "." + architecture]
 
 
+func _archives() -> Array:
+	return ARCHIVES.map(_path_in).filter(func(path: String) -> bool: return path != "")
+
+
 func _has_renderer() -> bool:
 	var preset := get_export_preset()
 	var method: String = preset.get_project_setting("rendering/renderer/rendering_method")
@@ -169,6 +199,12 @@ func _path_in(option: String) -> String:
 func _say(type: EditorExportPlatform.ExportMessageType, messages: PackedStringArray) -> void:
 	for message in messages:
 		get_export_platform().add_message(type, "Kompute", message)
+
+
+# The editor's own Python serves this machine, and the addon's zip brings one for its platform.
+static func _needs_archive(platform: String) -> bool:
+	var is_unpacked := DirAccess.dir_exists_absolute(Launcher.ADDON + "/runtime/" + platform)
+	return platform != Bundle.this_platform() and not is_unpacked
 
 
 static func _absolute(path: String) -> String:

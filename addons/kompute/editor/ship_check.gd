@@ -5,10 +5,10 @@ extends RefCounted
 const Interpreter := preload("../executors/python/interpreter.gd")
 const Library := preload("../executors/baked/library.gd")
 const ModelFile := preload("../files/model_file.gd")
+const Obstacles := preload("obstacles.gd")
 const PlanFile := preload("../executors/baked/plan_file.gd")
 const Request := preload("../executors/request.gd")
 const Result := preload("../values/result.gd")
-const TextRecipe := preload("../host/text/recipe.gd")
 const KINDS := [ModelFile.NETWORK, ModelFile.POLICY]
 
 var _python := Interpreter.new()
@@ -23,18 +23,7 @@ func obstacle(content: PackedByteArray, may_bake: bool) -> Result:
 	var model := ModelFile.from_content(content, KINDS)
 	if model.failed:
 		return model
-	var architecture: ModelFile.Architecture = model.value.architecture
-	var found := Result.of()
-	if TextRecipe.is_language_model(architecture):
-		found = _problems(Request.text(architecture, ""), may_bake)
-		if found.failed or not found.value.has_all(TextRecipe.TASKS):
-			return found if found.failed else Result.of("")
-	found = _problems(Request.prediction(architecture), may_bake)
-	if found.failed:
-		return found
-	# An imported model that cannot predict row by row may yet run.
-	var plans := ["predict", "run"] if architecture.is_imported else ["predict"]
-	return Result.of(found.value[plans[-1]] if found.value.has_all(plans) else "")
+	return Obstacles.of_model(model.value.architecture, _problems.bind(may_bake))
 
 
 func _problems(request: Request, may_bake: bool) -> Result:

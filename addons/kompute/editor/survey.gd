@@ -2,13 +2,16 @@
 extends RefCounted
 ## Finds the project's models, and the Kompute nodes in its scenes.
 
+const Files := preload("export_files.gd")
 const Sensors := preload("../host/brain/sensors.gd")
 const NODES := "res://addons/kompute/nodes"
 const BASE := NODES + "/kompute_node.gd"
+const MODEL := NODES + "/model.gd"
 const AGENT := NODES + "/agent.gd"
 const NO_TOOL := "The editor cannot ask the sensor %s for its shape. Begin that script with @tool."
 
-var _paths := _below("res://")
+var _paths := Array(Files.below("res://", true))
+var _model_files: Variant
 var _uses_nodes: Dictionary[String, bool] = {}
 # For the sensors of each agent in the project, whether some scene gives those to a brain. Null
 # stands for no agent. It is filled in when it is first needed.
@@ -21,16 +24,18 @@ func scenes() -> PackedStringArray:
 	return _with_extensions(["tscn", "scn"])
 
 
+## Model files, and saved resources that may be models.
 func model_files() -> PackedStringArray:
-	return _with_extensions(["kpmodel", "onnx"])
+	if _model_files == null:
+		var resources := Array(_with_extensions(["tres", "res"])).filter(_names_the_model_script)
+		_model_files = _with_extensions(["kpmodel", "onnx"]) + PackedStringArray(resources)
+	return _model_files
 
 
-## The bytes of a model file as a .kpmodel, or nothing if the editor has not imported it.
-func content_of(path: String) -> PackedByteArray:
-	if path.get_extension() == "kpmodel":
-		return FileAccess.get_file_as_bytes(path)
-	var model: Resource = load(path) if ResourceLoader.exists(path) else null
-	return model.get("content") if model and "content" in model else PackedByteArray()
+## The KomputeModel at a path, or null if it is something else or the editor has not imported it.
+func model_at(path: String) -> Resource:
+	var found: Resource = load(path) if ResourceLoader.exists(path) else null
+	return found if found and _extends(found.get_script(), MODEL) else null
 
 
 ## Puts a question to each Kompute node, and returns the answers that are not empty, with its place.
@@ -153,25 +158,20 @@ func _may_hold_nodes(path: String) -> bool:
 	return _uses_nodes[path]
 
 
-# A dependency is a path, or a unique id followed by "::::" and a path.
 func _is_used(dependency: String) -> bool:
+	return ResourceLoader.exists(_path_of(dependency)) and _may_hold_nodes(_path_of(dependency))
+
+
+static func _names_the_model_script(path: String) -> bool:
+	return MODEL in Array(ResourceLoader.get_dependencies(path)).map(_path_of)
+
+
+# A dependency is a path, or a unique id followed by "::::" and a path.
+static func _path_of(dependency: String) -> String:
 	var id := ResourceUID.text_to_id(dependency.get_slice("::", 0))
 	var is_known := id != ResourceUID.INVALID_ID and ResourceUID.has_id(id)
-	var path := ResourceUID.get_id_path(id) if is_known else dependency.split("::")[-1]
-	return ResourceLoader.exists(path) and _may_hold_nodes(path)
+	return ResourceUID.get_id_path(id) if is_known else dependency.split("::")[-1]
 
 
 func _with_extensions(extensions: Array) -> PackedStringArray:
 	return _paths.filter(func(path: String) -> bool: return path.get_extension() in extensions)
-
-
-static func _below(folder: String) -> Array:
-	var found := []
-	if FileAccess.file_exists(folder.path_join(".gdignore")):
-		return found
-	for file in DirAccess.get_files_at(folder):
-		found.append(folder.path_join(file))
-	for inner in DirAccess.get_directories_at(folder):
-		if not inner.begins_with("."):
-			found.append_array(_below(folder.path_join(inner)))
-	return found

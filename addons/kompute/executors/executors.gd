@@ -2,6 +2,7 @@
 extends RefCounted
 ## The three executors, and the schedulers that they share. Any thread may use it.
 
+const Disk := preload("../files/disk.gd")
 const ErrorLog := preload("renderer/error_log.gd")
 const Executor := preload("executor.gd")
 const Interpreter := preload("python/interpreter.gd")
@@ -11,6 +12,7 @@ const Result := preload("../values/result.gd")
 const Scheduler := preload("scheduler.gd")
 # Loaded on first use: a game that has Python may never need them.
 const LIBRARY := "res://addons/kompute/executors/baked/library.gd"
+const NOTEBOOK := "res://addons/kompute/executors/baked/notebook.gd"
 const RENDERER := "res://addons/kompute/executors/renderer/executor.gd"
 const SCRIPT := "res://addons/kompute/executors/script/executor.gd"
 
@@ -21,6 +23,8 @@ var python := PythonExecutor.new(interpreter, gpu, cpu)
 var has_renderer := RenderingServer.get_rendering_device() != null
 ## Whether the game is quitting.
 var is_interrupted := false
+## Whether the game was started from its project's folder, as the editor does, and not exported.
+var takes_notes := not (Engine.is_editor_hint() or Disk.is_read_only("res://"))
 
 var _errors := ErrorLog.new()
 # Going on without Python is worth one warning, and none if the game is quitting.
@@ -29,6 +33,7 @@ var _is_software := false
 # The mutex guards what follows it. Loading scripts under it keeps two threads from compiling.
 var _mutex := Mutex.new()
 var _library: RefCounted
+var _notebook: RefCounted
 var _renderer: Executor
 var _script: Executor
 var _has_made_renderer := false
@@ -56,6 +61,15 @@ func plain_gdscript() -> Executor:
 		_script = load(SCRIPT).new(_shared_library())
 	_mutex.unlock()
 	return _script
+
+
+## Call it only if [member takes_notes].
+func notebook() -> RefCounted:
+	_mutex.lock()
+	if not _notebook:
+		_notebook = load(NOTEBOOK).new()
+	_mutex.unlock()
+	return _notebook
 
 
 ## Gives the executor that a device stands for. "auto" may start Python to learn whether it can,

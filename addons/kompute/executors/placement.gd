@@ -37,7 +37,28 @@ func check(request: Request) -> Result:
 	if chosen.failed:
 		return chosen
 	var is_python: bool = chosen.value == executors.python
-	return _open(chosen.value, request) if is_python else _check_baked(request)
+	return _open(chosen.value, request) if is_python else _noted(request, _check_baked(request))
+
+
+## Gives the bytes of an untrained model.
+func first_model(design: Dictionary, device: String) -> Result:
+	var chosen := choose(device)
+	var made: Result = chosen if chosen.failed else chosen.value.first_model(design)
+	if not made.failed:
+		note_design(design)
+	return made
+
+
+## Has the next export bake an untrained model.
+func note_design(design: Dictionary) -> void:
+	if executors.takes_notes:
+		executors.notebook().add_design(design)
+
+
+## Gives a Session.
+func session(request: Request) -> Result:
+	var chosen := choose(request.device, true)
+	return chosen if chosen.failed else _noted(request, chosen.value.open_session(request))
 
 
 ## Gives the Predictor that suits this many rows.
@@ -62,12 +83,22 @@ func _open(executor: Executor, request: Request) -> Result:
 	if typeof(model) != typeof(_opened_for) or model != _opened_for:
 		_opened_for = model
 		_predictors = {}
-	var opened := _predictors[key] if key in _predictors else executor.open_predictor(request)
+	var opened: Result = _predictors.get(key)
+	if not opened:
+		opened = executor.open_predictor(request)
+		opened = _noted(request, opened) if request.architecture else opened
 	# A device can be mended, and a missing plan can be baked. Other failures are for good.
 	if not opened.failed or (executor != executors.python and opened.code != ERR_FILE_NOT_FOUND):
 		_predictors[key] = opened
 	_mutex.unlock()
 	return opened
+
+
+# Has the next export bake the plan of a request that has succeeded.
+func _noted(request: Request, outcome: Result) -> Result:
+	if executors.takes_notes and not outcome.failed:
+		executors.notebook().add_request(request)
+	return outcome
 
 
 # kpcore checks a model's numbers as it opens it.

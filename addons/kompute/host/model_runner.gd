@@ -162,8 +162,18 @@ func _conclude(begun: Load, loaded: Result, found: Array) -> Result:
 	begun.outcome = Files.note_load(begun.path, loaded if loaded.failed else Result.of(true), _node)
 	if not loaded.failed:
 		cancel()
+		# A player who lacks the file starts from an untrained model, which this play will not make.
+		var is_optional := _service.executors.takes_notes and not begun.path.begins_with("res://")
+		var design := _untrained_design(found[0]) if is_optional else {}
+		if design:
+			found[1].placement.note_design(design)
 		_take(found)
 	return begun.outcome
+
+
+# Overridden to give what the node would have been made from, had it not loaded this model.
+func _untrained_design(_loaded: Model) -> Dictionary:
+	return {}
 
 
 func _take(found: Array) -> void:

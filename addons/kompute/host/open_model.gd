@@ -136,8 +136,7 @@ func _fitted(file: ModelFile, _device: String) -> Result:
 func _read(device: String) -> Result:
 	var bytes := Result.of(_learned.to_content() if _learned else _content)
 	if _design:
-		var chosen := placement.choose(device)
-		bytes = chosen if chosen.failed else chosen.value.first_model(_design)
+		bytes = placement.first_model(_design, device)
 	var opened := bytes if bytes.failed else ModelFile.from_content(bytes.value, _kinds)
 	opened = opened if opened.failed else _fitted(opened.value, device)
 	_mutex.lock()

@@ -127,14 +127,11 @@ func _clean_up(_outcome: Result) -> void:
 
 # Gives a Session.
 func _open(request: Request) -> Result:
-	var chosen := _placement.choose(_settings.device, true)
-	if chosen.failed:
-		return chosen
 	request.device = _settings.device
 	request.precision = _settings.get("precision", request.precision)
 	request.budget_ms = pace.budget_ms
 	request.gpu_failure = _gpu_failure
-	return chosen.value.open_session(request)
+	return _placement.session(request)
 
 
 func _announce(session: Session) -> void:

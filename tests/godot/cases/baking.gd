@@ -2,6 +2,7 @@ extends "network_case.gd"
 ## test_baking.py supplies the scenes.
 
 const BAKER := "res://addons/kompute/editor/baker.gd"
+const CHECK := "res://addons/kompute/editor/export_check.gd"
 
 
 func test_baking():
@@ -10,14 +11,20 @@ func test_baking():
 	var kinds := Array(baker.files()).map(func(path): return path.get_file().left(5))
 	# The guard is scaled in two ways and widened, and is trained with two sizes of batch.
 	check_equal(["built", "predi", "start", "train"].map(kinds.count), [1, 5, 1, 6])
-	var warnings: PackedStringArray = baker.needs_python()
-	check_equal(warnings.size(), 2)
-	check(warnings[0].begins_with("res://level.tscn, node Total: It runs only in Python"), warnings)
-	check(
-		warnings[1].begins_with('res://level.tscn, node Total/Picky: Its device is "vu'), warnings
-	)
-	check_equal(baker.needs_python(["res://guard.tscn"]), PackedStringArray())
-	check("but not train" in baker.needs_python(["res://guard.tscn"], false)[0], "the web")
+	var checked := check_export(["res://level.tscn", "res://guard.tscn", "res://loose.kpmodel"], true)
+	var errors: PackedStringArray = checked.errors
+	check_equal([errors.size(), checked.warnings.size()], [2, 0])
+	check(errors[0].begins_with("res://level.tscn, node Total: It runs only in Python"), errors)
+	check(errors[1].begins_with('res://level.tscn, node Total/Picky: Its device is "vu'), errors)
+	checked = check_export(["res://guard.tscn"], false)
+	check_equal(checked.errors, PackedStringArray())
+	check("but not train" in checked.warnings[0], "the web")
+
+
+func check_export(paths: Array, has_renderer: bool) -> RefCounted:
+	var checking: RefCounted = load(CHECK).new(load(BAKER).new(), has_renderer)
+	paths.map(checking.check_file)
+	return checking
 
 
 func test_playing():
@@ -36,14 +43,6 @@ func test_playing():
 	shader.set_buffer(0, PackedFloat32Array([1, 2, 3]))
 	check(await shader.run_async(3, [10.0]), "an imported shader runs")
 	check_equal(shader.get_buffer(0), PackedFloat32Array([10, 20, 30]))
-
-
-func test_in_code(scale: String):
-	device = "renderer"
-	renew()
-	network.epochs = 5
-	await learn([[0, 0], [0, float(scale)]], ["low", "high"])
-	check_equal(network.predict_classes([0, float(scale)]), PackedStringArray(["high"]))
 
 
 func test_exporting():

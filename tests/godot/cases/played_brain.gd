@@ -12,7 +12,10 @@ func test_baking():
 	load_policy().save_file("res://foreign.kpmodel")
 	var baker: RefCounted = load("res://addons/kompute/editor/baker.gd").new()
 	check_equal(baker.bake_project(), PackedStringArray())
-	check_equal(baker.needs_python(), PackedStringArray())
+	var checking: RefCounted = load("res://addons/kompute/editor/export_check.gd").new(baker, true)
+	for path: String in baker.survey.scenes():
+		checking.check_file(path)
+	check_equal(checking.errors, PackedStringArray())
 
 
 func test_the_rest():

@@ -38,7 +38,8 @@ func test_baking(name: String, impossible: String):
 		FileAccess.get_file_as_bytes("res://%s.kpmodel" % name), ["network"]
 	)
 	var baker: RefCounted = load("res://addons/kompute/editor/baker.gd").new()
-	check_equal(baker._text_plans(file.value).value.problems.keys(), [impossible])
+	var plans: RefCounted = baker.library.find(baker.Request.text(file.value.architecture, ""))
+	check_equal(plans.value.problems.keys(), [impossible])
 
 
 func test_published():

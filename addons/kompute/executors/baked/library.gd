@@ -13,8 +13,8 @@ const Result := preload("../../values/result.gd")
 const Safetensors := preload("../../files/safetensors.gd")
 const FOLDER := "res://kompute_plans"
 const CURE := (
-	"Baking it needs Python: put the node in a scene, or play once from the editor with device "
-	+ '"renderer", or run `kpcore bake`. Then export the game again.'
+	"Baking it needs Python. Play the game from the editor as far as this, and export it again. "
+	+ "Without Python, a model's layers and seed cannot be chosen at random."
 )
 
 
@@ -49,6 +49,14 @@ static func terms_of(request: Request) -> Dictionary:
 	return model.merged(request.file)
 
 
+## The same, for the file that holds an untrained model.
+static func terms_of_design(design: Dictionary) -> Dictionary:
+	var terms := {"kind": "start"}
+	for key: String in design:
+		terms[key] = JSON.stringify(Json.with_integers(design[key]), "", true, true)
+	return terms
+
+
 ## Gives the PlanFile that holds a request's plan.
 func find(request: Request) -> Result:
 	var terms := terms_of(request)
@@ -63,12 +71,9 @@ func find(request: Request) -> Result:
 
 ## Gives the bytes of an untrained model.
 func first_model(design: Dictionary) -> Result:
-	var terms := {"kind": "start"}
-	for key: String in design:
-		terms[key] = JSON.stringify(Json.with_integers(design[key]), "", true, true)
 	var purpose := "this %s's layers and seed" % ("network" if "layers" in design else "policy")
 	var build := _interpreter.request.bind("models.first", [Json.stringify(design)])
-	var found := _find(terms, purpose, build)
+	var found := _find(terms_of_design(design), purpose, build)
 	return found if found.failed else Result.of(found.value.blob("model"))
 
 

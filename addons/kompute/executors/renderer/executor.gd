@@ -37,7 +37,7 @@ func _init(library: Library, scheduler: Scheduler, errors: ErrorLog, is_software
 
 func open_session(request: Request) -> Result:
 	var file := _library.find(request)
-	var entries := file if file.failed else _entries_for(request, file.value, request.sizes)
+	var entries := file if file.failed else entries_for(request, file.value, request.sizes)
 	var device := entries if entries.failed else _local_device()
 	if device.failed:
 		return device
@@ -121,7 +121,7 @@ func _open_predictor(
 	request: Request, device: Callable, kind: GDScript = RendererPredictor
 ) -> Result:
 	var file := _library.find(request)
-	var entries := file if file.failed else _entries_for(request, file.value, request.sizes)
+	var entries := file if file.failed else entries_for(request, file.value, request.sizes)
 	if entries.failed:
 		return entries
 	var first: Dictionary = entries.value[0]
@@ -147,8 +147,8 @@ func _local_device() -> Result:
 	return Result.of(_local) if _local.rd else Result.failure("Godot made no RenderingDevice.")
 
 
-# Gives the entries of the plans that are large enough.
-static func _entries_for(request: Request, file: PlanFile, sizes: Dictionary) -> Result:
+## Gives the entries of the plans that are large enough.
+static func entries_for(request: Request, file: PlanFile, sizes: Dictionary) -> Result:
 	if request.name in file.problems:
 		return Result.failure(file.problems[request.name])
 	var entries := file.entries(request.name)

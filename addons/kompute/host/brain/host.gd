@@ -121,6 +121,15 @@ func _forget() -> void:
 	_warm_up = WarmUp.new()
 
 
+# Its agents may not have come yet, but the loaded model knows their sensors.
+func _untrained_design(loaded: Model) -> Dictionary:
+	var is_own: bool = loaded._described().kind == "policy"
+	if not is_own or (_node.model and _node.model._is_from_file()):
+		return {}
+	var design := BrainModel.Recipe.design(_node, loaded)
+	return design.merged({"hidden": _node.hidden_layers.duplicate()}, true)
+
+
 # Each step comes in a fixed tick, however long it takes.
 func _tick_in_lockstep(interval: int) -> void:
 	if _decision and _decision.has_acted and _ticks < interval:

@@ -141,7 +141,6 @@ func _fitted(file: ModelFile, device: String) -> Result:
 	if not _extension:
 		return Result.of(file)
 	var result := placement.check(request_for(file, {"device": device}))
-	result = result if result.failed else placement.choose(device)
-	result = result if result.failed else result.value.first_model(_extension)
+	result = result if result.failed else placement.first_model(_extension, device)
 	result = result if result.failed else ModelFile.from_content(result.value, _kinds)
 	return result if result.failed else Extension.carried_over(file, result.value)

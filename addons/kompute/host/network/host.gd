@@ -106,6 +106,11 @@ func _on_stopped() -> void:
 	super()
 
 
+func _untrained_design(_loaded: Model) -> Dictionary:
+	var has_layers: bool = _node.model and not NetworkModel.Recipe.Layers.problem(_node.model)
+	return NetworkModel.Recipe.design(_node, _node.model) if has_layers else {}
+
+
 func _training_settings(settings: Variant) -> Dictionary:
 	return _copy_of(settings, TRAINING).merged(
 		{"seed": settings.model.seed if settings.model else 0}
