@@ -54,6 +54,13 @@ def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch, cap
         FURTHER_CHECKS[page](capsys.readouterr().out)
 
 
+def test_some_test_in_godot_runs_each_pages_gdscript():
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests/godot").glob("test_*.py"))
+    pages = [page for page in PAGES if "```gdscript" in text_of(page)]
+    assert len(pages) > 10
+    assert [page for page in pages if f'{page}"' not in tests] == []
+
+
 def prose_of(path):
     return CODE_BLOCK.sub("", path.read_text("utf-8"))
 
@@ -106,7 +113,7 @@ LANGUAGES = {
 """How each one's lines in the list begin, the names in such a line, and where to look for them."""
 
 
-@pytest.mark.parametrize("language", ["python", "commands"])
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_the_manual_shows_every_public_name(language):
     beginning, words_of, pages = LANGUAGES[language]
     lines, shown = public_names.LISTING.read_text("utf-8").splitlines(), code_in(pages)

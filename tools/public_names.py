@@ -40,7 +40,7 @@ MADE_BY_KPCORE = (
 """Their members are public, and their constructors are not."""
 ONLY_CONSTRUCTED = (Layer, nn.SGD, nn.Adam, nn.CosineDecay, nn.StepDecay)
 """Their constructors are public, and their members are not."""
-INTERNAL = {"Port.spelt", "Prepared.model", "Profile.joined", "Profile.of"}
+INTERNAL = {"KomputeFileLoader", "Port.spelt", "Prepared.model", "Profile.joined", "Profile.of"}
 """Classes and members, in either language, that only our own code uses."""
 HOOKS = ("_observe", "_act", "_demonstrate", "_mask")
 """A game's scripts override these."""

@@ -10,6 +10,8 @@ import pytest
 import text_models
 from devkit.shell import ROOT
 from godot.harness import Project
+from godot.renderer import SMALL_WINDOW
+from onnx_kit import model_of
 from support import samples
 
 from benchmarks.downloads import DISTILGPT2
@@ -102,7 +104,9 @@ def test_the_text_manuals_samples_print_what_they_say(demo, minilm):
         for index, code in enumerate(samples("godot-text.md", "gdscript"))
     )
     (demo.folder / "manual" / "text.gd").write_text(f"extends Node\n{body}")
+    write_scripts(demo, "downloaded-model.md", "topics.gd")
     log = play(demo, "manual", "the_text_samples")
+    assert "\nWhere can I buy weapons?\n" in log
     for name in ("minilm", "gpt2"):
         shutil.rmtree(demo.folder / name)
     printed = re.findall(r"print\(.*\)  # (.*)", body)
@@ -122,6 +126,22 @@ def test_the_tutorials_agents_learn(demo):
     play(demo, "manual", "the_tutorial", "--fixed-fps", "60")
 
 
+def test_the_boss_learns_a_players_habits_and_remembers_them(demo):
+    write_scripts(demo, "adaptive-enemy.md", "habits.gd", "boss.gd")
+    play(demo, "manual", "the_boss")
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_the_vision_sample_names_what_a_viewport_shows(demo):
+    hue = "(float[n, 3, 2, 2] x) => (float[n, 3] y) { m = GlobalAveragePool(x) y = Flatten(m) }"
+    (demo.folder / "classifier.onnx").write_bytes(model_of(hue).SerializeToString())
+    body = textwrap.indent(*samples("godot-vision.md", "gdscript"), "\t")
+    (demo.folder / "manual").mkdir(exist_ok=True)
+    (demo.folder / "manual/vision.gd").write_text(f"extends Node\nfunc run():\n{body}")
+    demo.run("--import")
+    assert "\n[2]\n" in play(demo, "manual", "the_vision_sample", *SMALL_WINDOW, window=True)
+
+
 def test_the_network_manuals_samples_run(demo, monkeypatch):
     write_scripts(demo, "godot-networks.md", "example.gd", "moves.gd")
     log = play(demo, "manual", "the_network_examples")
@@ -136,10 +156,10 @@ def test_the_network_manuals_samples_run(demo, monkeypatch):
 def test_the_first_samples_print_what_they_say(demo):
     folder = demo.folder / "manual"
     folder.mkdir(exist_ok=True)
-    for name, page in {"readme": "../README.md", "shader": "shaders.md"}.items():
-        body = textwrap.indent(*samples(page, "gdscript"), "\t")
-        (folder / f"{name}.gd").write_text(f"extends Node\nfunc run():\n{body}")
-    (folder / "guard.gd").write_text("extends Node\n" + samples("godot.md", "gdscript")[0])
+    body = textwrap.indent(*samples("shaders.md", "gdscript"), "\t")
+    (folder / "shader.gd").write_text(f"extends Node\nfunc run():\n{body}")
+    write_scripts(demo, "../README.md", "readme.gd")
+    write_scripts(demo, "godot.md", "guard.gd")
     (demo.folder / "scale.glsl").write_text(*samples("shaders.md", "glsl"))
     demo.run("--import")
     log = play(demo, "manual", "the_first_samples")
