@@ -10,7 +10,8 @@ extends Control
 const _MOST_POINTS := 256
 const _MARGIN := 8.0
 
-## A node whose [code]progress[/code] is plotted. Each training starts the curve again.
+## A node that trains, whose loss is plotted, or a [KomputeTrainingRun], whose scores are. Each
+## training starts the curve again.
 @export var source: Node:
 	set(value):
 		_listen(false)
@@ -159,6 +160,9 @@ func _listen(is_wanted: bool) -> void:
 	if Engine.is_editor_hint() or not is_instance_valid(source):
 		return
 	var handlers := {"progress": _on_progress, "trained": _on_trained, "finished": _on_finished}
+	# A training run's progress has no loss.
+	if source.has_signal(&"evaluated"):
+		handlers = {"started": clear, "evaluated": add_value}
 	for event: String in handlers:
 		if source.has_signal(event):
 			source.call(&"connect" if is_wanted else &"disconnect", event, handlers[event])

@@ -170,6 +170,18 @@ func that_the_plot_follows_its_source():
 	plot.free()
 
 
+func alone_a_plot_shows_the_scores_of_a_run():
+	var plot := Plot.new()
+	var run: Node = load("res://addons/kompute/nodes/training_run.gd").new()
+	plot.source = run
+	run.progress.emit(100)
+	run.evaluated.emit(3.0)
+	run.evaluated.emit(5.0)
+	check_equal(plot.get_points(), PackedVector2Array([Vector2(1, 3), Vector2(2, 5)]))
+	plot.free()
+	run.free()
+
+
 func alone_a_long_plot_stays_small():
 	var plot := Plot.new()
 	for step in 10_000:
