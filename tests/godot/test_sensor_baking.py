@@ -57,7 +57,12 @@ func _initialize():
 	await process_frame
 	while EditorInterface.get_resource_filesystem().is_scanning():
 		await process_frame
-	print("PROBLEMS ", load("{ADDON}/editor/baker.gd").new().bake_project())
+	var baker = load("{ADDON}/editor/baker.gd").new()
+	print("PROBLEMS ", baker.bake_project())
+	var export_check = load("{ADDON}/editor/export_check.gd").new(baker, true)
+	export_check.check_notes()
+	export_check.check_file("res://level.tscn")
+	print("errors ", export_check.errors.size(), ", warnings ", export_check.warnings.size())
 	quit()
 """,
 }
@@ -72,4 +77,7 @@ def test_a_brain_that_spawns_its_agents_plays_without_python(project):
     leaks = ["leaked", "still in use at exit"]
     log = project.run("--editor", "--script", "res://bake.gd", tolerated=leaks)
     assert "node Level: The editor cannot ask the sensor res://gauge.gd" in log
+    assert "errors 1, warnings 0" in log
     assert "SEES 18 9" in without_python(project).run("res://level.tscn")
+    log = project.run("--editor", "--script", "res://bake.gd", tolerated=leaks)
+    assert "errors 0, warnings 1" in log, "the play has shown which plans the brain needs"

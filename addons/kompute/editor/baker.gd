@@ -23,7 +23,7 @@ var library := Library.new(Interpreter.new())
 var plain_gdscript := ScriptExecutor.new(library)
 var survey := Survey.new()
 
-# The paths of the training plans that it has seen to.
+# The paths of the training plans that it has baked or found.
 var _trainings: Dictionary[String, bool] = {}
 # The networks that it has met in files and notes.
 var _networks: Array[ModelFile] = []
@@ -127,7 +127,11 @@ func bake_note(note: Note) -> String:
 		return first.error if first.failed else bake_model(first.value)
 	if note.request.file.kind == "predict":
 		return bake_model(note.model)
-	return library.find(note.request).error
+	var plans := library.find(note.request)
+	# Training reads how the model can be scaled from its plans for predicting.
+	if note.request.file.kind == "train" and not plans.failed:
+		plans = _prediction_plans(note.model)
+	return plans.error
 
 
 func _prediction_plans(model: ModelFile) -> Result:

@@ -29,6 +29,7 @@ var _baker: Baker
 var _has_renderer: bool
 var _makes_a_model := RegEx.create_from_string(MAKES_A_MODEL)
 var _has_noted_design := false
+var _has_noted_policy := false
 
 
 func _init(baker: Baker, has_renderer: bool) -> void:
@@ -48,8 +49,9 @@ func check_notes() -> void:
 ## Checks one of the files that are being exported.
 func check_file(path: String) -> void:
 	if path in _baker.survey.scenes():
-		errors += _baker.survey.ask_nodes([path], _problem_with_node)
-		warnings += _baker.survey.ask_nodes([path], _limit_of_node)
+		# Once a brain has been played, its notes make up for sensors that the editor cannot run.
+		errors += _baker.survey.ask_nodes([path], _problem_with_node, not _has_noted_policy)
+		warnings += _baker.survey.ask_nodes([path], _limit_of_node, _has_noted_policy)
 	elif path in _baker.survey.model_files():
 		var model := _baker.model_in(path)
 		var problem := _problem_with_model(model.value) if model.value else model.error
@@ -66,6 +68,7 @@ func _problem_with_note(note: Note) -> String:
 	if note.design:
 		return problem
 	var request := note.request
+	_has_noted_policy = _has_noted_policy or request.file.kind == "act"
 	if request.device not in WITHOUT_PYTHON:
 		var message := '%s: In its last play from the editor, %s ran with device "%s". %s'
 		var cure := 'Without Python, device must be "auto" or "renderer".'
@@ -90,14 +93,14 @@ func _problem_with_use(request: Request, model: ModelFile) -> String:
 			warnings.append(CANNOT_TRAIN)
 		return ""
 	if model:
-		return _said(Obstacles.of_request(request, _problems_of))
+		return _message_for(Obstacles.of_request(request, _problems_of))
 	var plans: RefCounted = _baker.library.find(request).value
 	return RendererExecutor.entries_for(request, plans, request.sizes).error
 
 
 func _problem_with_model(model: ModelFile) -> String:
 	var problem := _baker.bake_model(model)
-	problem = problem if problem else _said(Obstacles.of_model(model.architecture, _problems_of))
+	problem = problem if problem else _message_for(Obstacles.of_model(model.architecture, _problems_of))
 	if problem or _has_renderer:
 		return problem
 	return _problem_with(Request.prediction(model.architecture, ""))
@@ -135,7 +138,7 @@ func _limit_of_node(node: Node) -> String:
 
 
 func _problem_with(request: Request) -> String:
-	var problem := _said(Obstacles.of_request(request, _problems_of))
+	var problem := _message_for(Obstacles.of_request(request, _problems_of))
 	if problem or _has_renderer:
 		return problem
 	if request.name.is_empty():
@@ -159,7 +162,7 @@ static func _request_of(node: Node, model: ModelFile) -> Request:
 	return Request.prediction(model.architecture, plans.get(node._family(), ""))
 
 
-static func _said(obstacle: Result) -> String:
+static func _message_for(obstacle: Result) -> String:
 	if obstacle.failed or not obstacle.value:
 		return obstacle.error
 	return "The model cannot run without Python. %s %s." % [obstacle.value, SHIP_PYTHON]

@@ -11,17 +11,18 @@ const AGENT := NODES + "/agent.gd"
 const NO_TOOL := "The editor cannot ask the sensor %s for its shape. Begin that script with @tool."
 
 var _paths := Array(Files.below("res://", true))
+var _scenes := _with_extensions(["tscn", "scn"])
 var _model_files: Variant
 var _uses_nodes: Dictionary[String, bool] = {}
-# For the sensors of each agent in the project, whether some scene gives those to a brain. Null
-# stands for no agent. It is filled in when it is first needed.
+# The keys are the sets of sensors that the project's agents have, and null for having no agent.
+# A value says whether some scene gives such an agent to a brain. It is filled in on first use.
 var _is_claimed := {}
 # Why the sensors of some agent with no brain are unknown, if they are.
-var _loose_problem := ""
+var _sensor_problem := ""
 
 
 func scenes() -> PackedStringArray:
-	return _with_extensions(["tscn", "scn"])
+	return _scenes
 
 
 ## Model files, and saved resources that may be models.
@@ -39,39 +40,42 @@ func model_at(path: String) -> Resource:
 
 
 ## Puts a question to each Kompute node, and returns the answers that are not empty, with its place.
-func ask_nodes(paths: PackedStringArray, question: Callable) -> PackedStringArray:
+## If it [param needs_sensors], a brain whose sensors the editor cannot run says that instead.
+func ask_nodes(
+	paths: PackedStringArray, question: Callable, needs_sensors := true
+) -> PackedStringArray:
 	var answers := PackedStringArray()
 	for path in paths:
 		var root := _instance_of(path)
 		for node in _nodes_in(root):
-			var twin := _twin(node)
-			var answer := _ask(twin, node, root, question) if twin else ""
+			var copy := _copy_of(node)
+			var answer := _ask(copy, node, root, question, needs_sensors) if copy else ""
 			if answer:
 				var place: Variant = (
 					root.get_path_to(node) if node != root else node.name as Variant
 				)
 				answers.append("%s, node %s: %s" % [path, place, answer])
-			if twin:
-				twin.free()
+			if copy:
+				copy.free()
 		if root:
 			root.free()
 	return answers
 
 
 # A brain is asked for each set of sensors that its agents may have. One that works is enough.
-func _ask(twin: Node, node: Node, root: Node, question: Callable) -> String:
-	if twin._family() != "brain":
-		return question.call(twin)
+func _ask(copy: Node, node: Node, root: Node, question: Callable, needs_sensors: bool) -> String:
+	if copy._family() != "brain":
+		return question.call(copy)
 	var own := _nodes_in(root).filter(func(other: Node) -> bool: return _brain_of(other) == node)
 	for agent: Node in own:
 		if _problem_with_sensors(agent):
-			return _problem_with_sensors(agent)
+			return _problem_with_sensors(agent) if needs_sensors else question.call(copy)
 	var answers := []
-	for sensors: Variant in [Sensors.usual_declarations(own)] if own else _possible_sensors(twin):
-		twin._sensors = sensors
-		answers.append(question.call(twin))
-	if _loose_problem and not own:
-		return _loose_problem
+	for sensors: Variant in [Sensors.usual_declarations(own)] if own else _possible_sensors(copy):
+		copy._sensors = sensors
+		answers.append(question.call(copy))
+	if needs_sensors and _sensor_problem and not own:
+		return _sensor_problem
 	return "" if "" in answers else answers[0]
 
 
@@ -90,7 +94,7 @@ func _possible_sensors(brain: Node) -> Array:
 					var sensors := Sensors.declarations(node)
 					_is_claimed[sensors] = _is_claimed.get(sensors) or _brain_of(node) != null
 				elif not _brain_of(node):
-					_loose_problem = problem
+					_sensor_problem = problem
 			if root:
 				root.free()
 	return _is_claimed.keys().filter(
@@ -131,20 +135,20 @@ static func _extends(script: Script, path: String) -> bool:
 	return script != null
 
 
-# A game's script that extends a node does not run in the editor, so the node's own script is asked.
-func _twin(node: Node) -> Node:
+# A copy of a node with the addon's own script, since a game's does not run in the editor.
+func _copy_of(node: Node) -> Node:
 	var script: Script = node.get_script()
 	while script and script.resource_path.get_base_dir() != NODES:
 		script = script.get_base_script()
-	var twin: Node = script.new() if script else null
-	if twin and not is_instance_of(twin, load(BASE)):
-		twin.free()
+	var copy: Node = script.new() if script else null
+	if copy and not is_instance_of(copy, load(BASE)):
+		copy.free()
 		return null
-	for property in script.get_script_property_list() if twin else []:
+	for property in script.get_script_property_list() if copy else []:
 		var value: Variant = node.get(property.name)
 		if property.usage & PROPERTY_USAGE_STORAGE and value != null:
-			twin.set(property.name, value)
-	return twin
+			copy.set(property.name, value)
+	return copy
 
 
 # Loading every scene would take as long as playing them all.

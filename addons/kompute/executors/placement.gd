@@ -51,8 +51,8 @@ func first_model(design: Dictionary, device: String) -> Result:
 
 ## Has the next export bake an untrained model.
 func note_design(design: Dictionary) -> void:
-	if executors.takes_notes:
-		executors.notebook().add_design(design)
+	if executors.notebook:
+		executors.notebook.add_design(design)
 
 
 ## Gives a Session.
@@ -96,8 +96,8 @@ func _open(executor: Executor, request: Request) -> Result:
 
 # Has the next export bake the plan of a request that has succeeded.
 func _noted(request: Request, outcome: Result) -> Result:
-	if executors.takes_notes and not outcome.failed:
-		executors.notebook().add_request(request)
+	if executors.notebook and not outcome.failed:
+		executors.notebook.add_request(request)
 	return outcome
 
 

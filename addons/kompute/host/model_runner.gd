@@ -163,8 +163,8 @@ func _conclude(begun: Load, loaded: Result, found: Array) -> Result:
 	if not loaded.failed:
 		cancel()
 		# A player who lacks the file starts from an untrained model, which this play will not make.
-		var is_optional := _service.executors.takes_notes and not begun.path.begins_with("res://")
-		var design := _untrained_design(found[0]) if is_optional else {}
+		var is_optional := not begun.path.begins_with("res://")
+		var design := _untrained_design(found[0]) if is_optional and _service.executors.notebook else {}
 		if design:
 			found[1].placement.note_design(design)
 		_take(found)

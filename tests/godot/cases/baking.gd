@@ -19,6 +19,17 @@ func test_baking():
 	checked = check_export(["res://guard.tscn"], false)
 	check_equal(checked.errors, PackedStringArray())
 	check("but not train" in checked.warnings[0], "the web")
+	check_a_note_of_training(baker)
+
+
+func check_a_note_of_training(baker: RefCounted):
+	var note: RefCounted = baker.Note.new()
+	var design := {"input_shape": [5], "layers": [{"kind": "linear", "units": 1}], "seed": 0}
+	note.model = baker.first_model(design).value
+	note.request = baker.Request.training(note.model.architecture, "train mse adam", 4, [])
+	check_equal(baker.bake_note(note), "")
+	var terms: Dictionary = baker.Library.terms_of(baker.Request.prediction(note.model.architecture))
+	check(baker.Library.path_of(terms) in baker.files(), "training also needs these plans")
 
 
 func check_export(paths: Array, has_renderer: bool) -> RefCounted:
