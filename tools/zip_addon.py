@@ -22,7 +22,7 @@ def build(
     with tempfile.TemporaryDirectory() as scratch:
         addon = Path(scratch, "addons", "kompute")
         copy_addon(loader.ADDON, addon)
-        # service/launcher.gd says why Godot must not find the extension by itself.
+        # executors/python/launcher.gd says why Godot must not find the extension by itself.
         (addon / "kompute.gdextension").rename(addon / "kompute.host")
         (addon / "kompute.gdextension.uid").unlink()
         runtime = addon / "runtime"

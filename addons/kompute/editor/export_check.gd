@@ -100,7 +100,8 @@ func _problem_with_use(request: Request, model: ModelFile) -> String:
 
 func _problem_with_model(model: ModelFile) -> String:
 	var problem := _baker.bake_model(model)
-	problem = problem if problem else _message_for(Obstacles.of_model(model.architecture, _problems_of))
+	if not problem:
+		problem = _message_for(Obstacles.of_model(model.architecture, _problems_of))
 	if problem or _has_renderer:
 		return problem
 	return _problem_with(Request.prediction(model.architecture, ""))

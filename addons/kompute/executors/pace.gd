@@ -4,8 +4,8 @@ extends RefCounted
 
 ## The device time that the work may take in each frame.
 var budget_ms := INF
-## Whether it keeps to that on the CPU too. Work with no end must, or it would take a core for good.
-var rests := false
+## Whether that budget also holds on the CPU. Endless work would otherwise keep a core busy.
+var has_cpu_budget := false
 ## Whether the game waits for the work. It then keeps to no budget, and needs no frames.
 var is_awaited := false
 var is_cancelled := false
@@ -14,4 +14,4 @@ var device_ms := 0.0
 ## That frame, as the scheduler counts them.
 var frame := -1
 ## A frame in which it wants no more turns.
-var rests_in := -1
+var skipped_frame := -1

@@ -101,6 +101,6 @@ func _noted(request: Request, outcome: Result) -> Result:
 	return outcome
 
 
-# kpcore checks a model's numbers as it opens it.
+# Without Python the model's numbers are checked here. With it, kpcore checks them as it opens it.
 static func _check_baked(request: Request) -> Result:
 	return Result.unless(request.architecture.problem() if request.architecture else "")

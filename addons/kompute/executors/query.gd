@@ -22,9 +22,9 @@ var settings: Dictionary[String, PackedFloat32Array] = {}
 var programs := PackedStringArray()
 ## For each port to read, the numbers that are wanted of each row, or 0 for all.
 var outputs: Dictionary[String, int] = {}
-## For a plan that carries a state. With another number than the last query's, that starts afresh.
+## For a plan that carries a state: the state is reset when this differs from the last query's.
 var state := 0
-## With none, the caller is blocked, and the work goes ahead of all other.
+## Null for a blocking call, whose work goes ahead of all paced work.
 var pace: Pace
 ## Whether it is one of many in a row, and so keeps to its pace however short it is.
 var is_long_work := false

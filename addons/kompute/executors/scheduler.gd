@@ -7,7 +7,7 @@ extends RefCounted
 const Pace := preload("pace.gd")
 const SETTING := "kompute/gpu/frame_budget_ms"
 const USUAL_FRAME_BUDGET_MS := 4.0
-## The length of a turn on the CPU, for work that does not rest.
+## The length of a turn on the CPU, for work that has no budget there.
 const CPU_TURN_MS := 5.0
 ## The length of a turn for work that the game waits for. It is far from the system's GPU watchdog.
 const AWAITED_TURN_MS := 100.0
@@ -135,9 +135,9 @@ func _time_left() -> float:
 
 # What is left of its own budget in this frame, or 0 if that is too little to be worth a turn.
 func _wanted(pace: Pace) -> float:
-	if pace.rests_in == _frame:
+	if pace.skipped_frame == _frame:
 		return 0.0
-	if not (_is_gpu or pace.rests):
+	if not (_is_gpu or pace.has_cpu_budget):
 		return CPU_TURN_MS
 	var left := pace.budget_ms - (pace.device_ms if pace.frame == _frame else 0.0)
 	return left if left >= pace.budget_ms / 2.0 else 0.0

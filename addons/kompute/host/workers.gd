@@ -6,10 +6,11 @@ extends RefCounted
 
 const Call := preload("call.gd")
 const Result := preload("../values/result.gd")
-## A lane gets a thread unless this many are busy, and more than one unless the second many are.
+## With this many threads busy, no call starts.
 const MOST_BUSY := 64
+## With this many busy, a lane that is running a call starts no second one.
 const MOST_BUSY_TO_SHARE := 8
-## A call keeps a core busy as it starts, so few may be within this time of their start at once.
+## A call keeps a core busy for about this long as it starts, so only a few start at once.
 const STARTING_MS := 30
 
 

@@ -49,8 +49,8 @@ const _HIDDEN_LAYERS: PackedInt32Array = [64, 64]
 		_redeclare()
 ## The physics ticks from one decision to the next. At 0 it waits for [method decide].
 @export_range(0, 60, 1, "or_greater") var decision_interval := 4
-## Lets other threads keep decisions for learning, and with [member delay_actions] run the policy.
-## Agents act in the tick in which they observe, whether it is on or off.
+## Stores decisions for learning on a worker thread, and with [member delay_actions] also runs the
+## policy there. It does not change the tick in which agents act.
 @export var threaded := true
 ## Has agents act one tick after they observe, or later on a busy machine, so that with
 ## [member threaded] the game never waits for the policy. It suits agents whose world changes
@@ -82,22 +82,24 @@ const _HIDDEN_LAYERS: PackedInt32Array = [64, 64]
 			_interrupt(&"reopen")
 ## Has past versions of the policy play the agents whose [member KomputeAgent.team] is not 0.
 @export var self_play := false
-## The decisions, of all agents together, behind each update. Give a crowd 16 for each agent, and a
-## few agents a few hundred in all.
+## How many decisions, of all agents together, are collected for each update of the policy. Use 16
+## for each agent in a crowd, and a few hundred in all for a few agents.
 @export_range(8, 65536, 1, "or_greater") var rollout := 2048
-## The decisions behind each step of an update.
+## How many decisions each gradient step of an update uses.
 @export_range(1, 4096, 1, "or_greater") var batch_size := 256
-## The passes that an update makes over its decisions.
+## How many passes an update makes over its [member rollout].
 @export_range(1, 30, 1, "or_greater") var epochs := 10
-## The size of the optimiser's steps.
+## Adam's learning rate. Lower it if learning is unsteady or diverges.
 @export_range(0.00001, 0.1, 0.00001, "or_greater", "exp") var learning_rate := 0.001
-## What a reward is worth one decision earlier. Lower values learn short tasks faster.
+## The discount factor: a reward that comes one decision later is multiplied by it.
+## Lower values learn short tasks faster.
 @export_range(0.0, 1.0, 0.001) var discount := 0.99
-## A bonus for keeping actions varied, which helps when agents settle too early.
+## The weight of the entropy bonus, which keeps actions varied. Raise it if agents settle on one
+## behaviour too early.
 @export_range(0.0, 1.0, 0.001) var entropy := 0.0
-## The most of the player's latest decisions that imitation learns from.
+## How many of the player's latest decisions are kept for imitation.
 @export_range(1, 65536, 1, "or_greater") var examples := 8192
-## Decides a new model's weights, and the actions that are tried.
+## The random seed for a new model's weights, and for the actions that are tried.
 @export_range(0, 1000, 1, "or_greater", "hide_control") var seed := 0
 
 # Agents join before the host has compiled, so the node keeps them. Both are made on first use.

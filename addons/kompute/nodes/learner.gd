@@ -10,10 +10,11 @@ signal progress(iteration: int, loss: float)
 ## Training succeeded. [signal finished] follows.
 signal trained
 
-## Where the model trains and predicts. [code]"auto"[/code] takes kpcore, on a real GPU when the
-## work is worth it; without Python it takes the renderer, and then plain GDScript.
-## [code]"cpu"[/code], [code]"vulkan"[/code], [code]"vulkan:N"[/code] and [code]"renderer"[/code]
-## are obeyed or refused. Training that is under way stays where it is.
+## Where the model trains and predicts. With Python, [code]"auto"[/code] takes a GPU if the work is
+## large enough, and otherwise the CPU. Without Python it takes Godot's renderer, or plain GDScript
+## for small predictions. [code]"cpu"[/code], [code]"vulkan"[/code], [code]"vulkan:N"[/code] and
+## [code]"renderer"[/code] never fall back: a call fails if that device cannot be used. Training
+## that is under way stays where it is.
 @export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "auto,cpu,vulkan,renderer") var device := "auto"
 ## The GPU time that training may take in each frame. It can be changed while training runs.
 @export_range(0.1, 16.0, 0.1, "or_greater", "suffix:ms") var gpu_budget_ms := 2.0:

@@ -15,11 +15,11 @@ extends "learner.gd"
 
 ## [code]"auto"[/code] needs no tuning or scaling. [code]"gd"[/code] is plain gradient descent.
 @export_enum("auto", "gd") var solver := "auto"
-## The step size of the [code]"gd"[/code] solver.
+## The learning rate of the [code]"gd"[/code] solver.
 @export_range(0.0001, 10.0, 0.0001, "or_greater", "exp") var learning_rate := 0.1
 ## The most steps that training takes.
 @export_range(1, 10000, 1, "or_greater") var iterations := 100
-## The strength of the penalty on large weights. At -1, the solver's own default applies.
+## The strength of the L2 penalty on large weights. At -1, the solver's own default applies.
 @export_range(-1.0, 10.0, 0.0001, "or_greater") var l2 := -1.0
 ## The length of a row when the rows come as one flat array. Other shapes ignore it.
 @export_range(0, 1024, 1, "or_greater") var feature_count := 0

@@ -53,7 +53,7 @@ const _SUMMARY := "res://addons/kompute/files/model_summary.gd"
 	set(value):
 		input_shape = value.duplicate()
 		_on_design_set("input_shape")
-## Decides the first weights, and the order in which training takes the samples.
+## The random seed for the first weights, and for the order in which training takes the samples.
 @export_range(0, 1000, 1, "or_greater", "hide_control") var seed := 0:
 	set(value):
 		seed = value

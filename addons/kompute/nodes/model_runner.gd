@@ -33,8 +33,8 @@ func prepare_async() -> Signal:
 
 
 ## Writes a [code].kpmodel[/code] file with the latest weights, even during training. A failure
-## leaves an earlier file as it was. This blocks, and first finishes loading that file, if the
-## node has begun to. A file that was not loaded is kept under another name.
+## leaves an earlier file as it was. This blocks, and first waits for any [method load_model_async]
+## of that file. If loading the file had failed, it is kept under another name.
 func save_model(path: String) -> Error:
 	return _host().save_model(path)
 

@@ -35,14 +35,15 @@ extends "model_runner.gd"
 @export_group("Training")
 ## The passes over the samples that [method train] makes. At 0 it goes on until [method cancel].
 @export_range(0, 10000, 1, "or_greater") var epochs := 100
-## The samples behind each step.
+## How many samples each gradient step uses.
 @export_range(1, 4096, 1, "or_greater") var batch_size := 64
-## The size of the optimiser's steps.
+## The optimiser's learning rate. Lower it if the loss jumps about or diverges.
 @export_range(0.00001, 1.0, 0.00001, "or_greater", "exp") var learning_rate := 0.003
-## [code]"auto"[/code] takes [code]"cross_entropy"[/code] for string labels, or for one target and
-## several outputs, and [code]"mse"[/code] otherwise.
+## The loss function. [code]"auto"[/code] takes [code]"cross_entropy"[/code] for several outputs and
+## one label or class index for each row, [code]"bce"[/code] for one output and string labels, and
+## [code]"mse"[/code] otherwise.
 @export_enum("auto", "mse", "huber", "bce", "cross_entropy") var loss := "auto"
-## [code]"sgd"[/code] has a momentum of 0.9.
+## How gradients change the weights. [code]"sgd"[/code] has a momentum of 0.9.
 @export_enum("adam", "adamw", "sgd") var optimizer := "adam"
 ## Whether the model scales its input, and a regression its targets. [code]"auto"[/code] does so for
 ## a new model whose data need it, as pixels and hit points do. It may also be [code]true[/code] or
@@ -54,16 +55,16 @@ extends "model_runner.gd"
 ## [code]"balanced"[/code] makes a rare class count as much as a common one. A script may also give
 ## a [Dictionary] with a weight for each label, such as [code]{"cheat": 10.0}[/code].
 @export_custom(PROPERTY_HINT_ENUM, "none,balanced") var class_weight: Variant = "none"
-## The pull of the weights towards zero.
+## How strongly training pulls the weights towards zero, which counters overfitting.
 @export_range(0.0, 1.0, 0.0001) var weight_decay := 0.0
-## The longest that the gradient may be. At 0 there is no limit.
+## A gradient whose norm is larger than this is scaled down to it. At 0 there is no limit.
 @export_range(0.0, 10.0, 0.01, "or_greater") var clip_norm := 0.0
-## The share of the first samples that is held out, to tell when training stops helping.
+## The share of the samples given to [method train] that is held out to measure the validation loss.
 @export_range(0.0, 0.9, 0.01) var validation_share := 0.0
 ## Stops after this many epochs without a better validation loss, and goes back to the best weights.
 ## At 0 it never stops early.
 @export_range(0, 100, 1, "or_greater") var patience := 0
-## The layers that keep their weights, by names such as [code]"linear_1"[/code].
+## The layers that training leaves unchanged, by names such as [code]"linear_1"[/code].
 @export var frozen_layers: PackedStringArray
 
 # How often the state has been reset.

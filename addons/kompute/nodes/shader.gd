@@ -26,7 +26,8 @@ extends "kompute_node.gd"
 ## The values of the constants with [code]constant_id[/code] 0, 1, 2 and so on.
 @export var specialization_constants := []
 ## [code]"auto"[/code] is [code]"vulkan"[/code], kpcore's strongest device, or without Python
-## [code]"renderer"[/code], Godot's own. Those and [code]"vulkan:N"[/code] are obeyed or refused.
+## [code]"renderer"[/code], Godot's own. Those and [code]"vulkan:N"[/code] never fall back: a call
+## fails if that device cannot be used.
 @export_custom(PROPERTY_HINT_ENUM_SUGGESTION, "auto,vulkan,renderer") var device := "auto"
 
 ## SPIR-V from any compiler.

@@ -26,7 +26,7 @@ const Tokenizer := preload("tokenizer.gd")
 	set(value):
 		_follow(model, value)
 		model = value
-## The one that came with the model. Replacing it cancels generating.
+## The tokenizer that came with the model. Replacing it cancels generating.
 @export var tokenizer: Tokenizer:
 	set(value):
 		_follow(tokenizer, value)
@@ -92,7 +92,7 @@ func load_model_async(path: String) -> Signal:
 	return _linked().ask(&"load_model", [path])
 
 
-## The same, for [member tokenizer] and a [code]tokenizer.json[/code].
+## Like [method load_model_async], but sets [member tokenizer] from a [code]tokenizer.json[/code].
 func load_tokenizer_async(path: String) -> Signal:
 	return _linked().ask(&"load_tokenizer", [path])
 

@@ -14,7 +14,7 @@ signal started
 ## The brain has been scored and the files are written. [param score] is the mean total reward of
 ## an episode without exploring, or in self-play the rating.
 signal evaluated(score: float)
-## It comes a few times a second.
+## Reports the steps trained so far, a few times a second.
 signal progress(steps_done: int)
 
 const Brain := preload("brain.gd")
@@ -42,10 +42,10 @@ const _FRAMES_TO_FIND_BRAIN := 30
 ## The steps between evaluations. At 0 there are up to 20, which take about a fifth of the time at
 ## most.
 @export_range(0, 1_000_000, 1, "or_greater", "hide_control") var evaluation_interval := 0
-## The least number of episodes behind a score. Every agent plays equally many.
+## A score is the mean of at least this many episodes. Every agent plays equally many.
 @export_range(1, 1000, 1, "or_greater") var evaluation_episodes := 20
-## An episode that lasts so many decisions scores what it has earned by then, so a game needs no
-## ends. The limit rises to twice the longest episode that has ended in training.
+## An evaluation cuts an episode off after this many decisions, and scores what it has earned, so
+## episodes need not end. The limit rises to twice the longest episode that has ended in training.
 @export_range(1, 100_000, 1, "or_greater", "hide_control") var longest_episode := 1000
 
 ## The game's difficulty, which is kept in the checkpoint. Scores of different levels cannot be

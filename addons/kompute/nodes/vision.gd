@@ -41,9 +41,9 @@ enum ChannelOrder { RGB, BGR }
 @export var updates_texture := false
 
 @export_group("Colours")
-## Of the model's input and output alike. The source is converted to it.
+## The colour space of the model's input and output. The source is converted to it.
 @export var color_space := ColorSpace.SRGB
-## Of the model's input and output alike.
+## The order of the channels in the model's input and output.
 @export var channel_order := ChannelOrder.RGB
 ## The model gets [code](colour - mean) / deviation[/code], where colours run from 0 to 1. Both are
 ## in the order of its channels. Alpha is left as it is.

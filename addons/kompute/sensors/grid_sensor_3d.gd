@@ -16,7 +16,8 @@ const Cells := preload("cells.gd")
 	set(value):
 		cell_count = value.maxi(1)
 		_cells = null
-## Of a cell, which reaches as far below the node as above. The node's scale does not change it.
+## The size of a cell, which reaches as far below the node as above. The node's scale does not
+## change it.
 @export_custom(PROPERTY_HINT_LINK, "suffix:m") var cell_size := Vector3(1, 2, 1):
 	set(value):
 		cell_size = value.maxf(0.001)

@@ -7,8 +7,9 @@ const Lines := preload("lines.gd")
 const Mount := preload("mount.gd")
 const Sketch := preload("sketch.gd")
 
-## The groups that it tells apart. A collider counts if it is in one, or if its parent is and is no
-## collider itself. Areas are sensed only if they count, so triggers are not in the way.
+## The groups that it tells apart. A collider also counts as in its parent's groups, unless that
+## parent is a collider too. Areas are sensed only if they are in one of these groups, so that
+## triggers do not block the view.
 @export var groups: PackedStringArray:
 	set(value):
 		groups = value
@@ -61,7 +62,8 @@ func get_problem() -> String:
 	return Mount.problem(self, "3d")
 
 
-## Says that it is about to be read, with nothing moving in between, which saves a crowd time.
+## Promises that nothing will move before it next senses, so that many sensors can share one update
+## of physics. A brain calls this itself.
 func prepare_to_sense() -> void:
 	_mount()
 	_filter.prepare()

@@ -2,7 +2,7 @@
 extends RefCounted
 ## How a model's input is made from the rows that a game gives it. It never changes.
 ##
-## kpcore/data/features.py is its twin.
+## kpcore/data/features.py does the same in Python.
 
 const Columns := preload("columns.gd")
 const Features := preload("features.gd")
@@ -27,7 +27,7 @@ const TOO_MANY := (
 )
 
 
-## A feature is kept from low to high. Then the origin is subtracted, before it is 32 bits.
+## A feature is clipped to low and high. The origin is then subtracted, before rounding to float32.
 class Limits:
 	var origin := 0.0
 	var low := -Floats.MAX_FEATURE_VALUE

@@ -51,9 +51,9 @@ static func append(flat: PackedFloat64Array, value: Variant, depth := 0) -> Stri
 			if item is float or item is int or item is bool:
 				flat.append(float(item))
 				continue
-			var odd := append(flat, item, depth + 1)
-			if odd:
-				return odd
+			var wrong_type := append(flat, item, depth + 1)
+			if wrong_type:
+				return wrong_type
 	elif type in VECTOR_SIZES:
 		for axis in VECTOR_SIZES[type]:
 			flat.append(value[axis])

@@ -150,10 +150,10 @@ static func _pack_nested(rows: Array) -> Result:
 	var wide := PackedFloat64Array()
 	var row_width := 0
 	for index in rows.size():
-		var odd := "" if is_narrow else Numbers.append(wide, rows[index])
-		if odd:
+		var wrong_type := "" if is_narrow else Numbers.append(wide, rows[index])
+		if wrong_type:
 			var message := "Row %d holds a value of type %s. Features must be numbers or bools, "
-			return Result.failure(message % [index, odd] + "unless the row is a Dictionary.")
+			return Result.failure(message % [index, wrong_type] + "unless the row is a Dictionary.")
 		if is_narrow:
 			narrow.append_array(rows[index])
 		var length := narrow.size() + wide.size() - index * row_width

@@ -1,8 +1,8 @@
 @tool
 extends RefCounted
-## Where each feature's values lie, measured so that a few stray ones cannot spoil it.
+## Where each feature's values lie, measured so that a few outliers cannot spoil it.
 ##
-## kpcore/data/survey.py is its twin, and explains the constants.
+## kpcore/data/survey.py does the same, and explains the constants.
 
 const Features := preload("features.gd")
 const Floats := preload("floats.gd")
@@ -28,11 +28,11 @@ var limits: Dictionary[int, Features.Limits] = {}
 ## The means and the spreads that a trained model is used to, if any. No limit cuts into those.
 var known_mean := PackedFloat64Array()
 var known_spread := PackedFloat64Array()
-## If more than this share of the rows would be strays, they are not.
+## If more than this share of the rows would be outliers, none counts as one.
 var most_strays := 1.0
 
 
-## Up to [param most] of so many places. Steps of the golden ratio fall in with no pattern of rows.
+## Up to [param most] indices below [param total]. Golden-ratio steps match no period in the rows.
 static func spread_out(total: int, most: int) -> PackedInt64Array:
 	var places := PackedInt64Array()
 	for step in mini(total, most):
@@ -40,7 +40,7 @@ static func spread_out(total: int, most: int) -> PackedInt64Array:
 	return places
 
 
-## Only the extremes are taken from all the rows. It returns false for what is no usable number.
+## It samples the rows, except for their extremes. It returns false if a value is NaN or too large.
 @warning_ignore("integer_division")
 func measure(rows: Rows) -> bool:
 	count = rows.count
@@ -55,7 +55,7 @@ func measure(rows: Rows) -> bool:
 			return false
 		var kept := Features.Limits.new(limits[place].to_array() if place in limits else [])
 		if rows.count >= FEWEST_ROWS:
-			_keep_strays_in(kept, place, sample, extremes)
+			_limit_outliers(kept, place, sample, extremes)
 		_add_moments(kept, sample, extremes)
 		_choose_origin(kept, place, sample)
 		limits[place] = kept
@@ -72,21 +72,21 @@ func pad(width: int) -> void:
 	is_mostly_off.resize(width)
 
 
-func _keep_strays_in(
+func _limit_outliers(
 	kept: Features.Limits, place: int, sample: PackedFloat64Array, extremes: PackedFloat64Array
 ) -> void:
 	var centre := known_mean[place] if known_mean else 0.0
 	var reach := USUAL * (known_spread[place] if known_mean else 1.0)
 	if extremes[0] >= centre - reach and extremes[1] <= centre + reach and place not in limits:
 		return
-	var values := _different(sample + extremes)
+	var values := _distinct(sample + extremes)
 	var found := _bulk(values, centre - reach, centre + reach)
 	var sorted := sample.duplicate()
 	sorted.sort()
 	var strays := sorted.bsearch(found.low) + sorted.size() - sorted.bsearch(found.high, false)
 	if strays > maxf(1.0, most_strays * sample.size()):
 		return
-	# A limit that exists gives way only to several different values that are no strays.
+	# A limit that exists gives way only to several different values that are no outliers.
 	var none := Features.Limits.new()
 	var below := values.bsearch(kept.low) - values.bsearch(found.low)
 	var above := values.bsearch(found.high, false) - values.bsearch(kept.high, false)
@@ -97,7 +97,7 @@ func _keep_strays_in(
 		kept.high = high
 
 
-# The limits that keep strays in, for different values in order, and their usual range. Counting
+# The limits that clip outliers, from the sorted distinct values and their usual range. Counting
 # each value once finds a marker such as 999999, however many rows have it.
 @warning_ignore("integer_division")
 func _bulk(values: PackedFloat64Array, low: float, high: float) -> Features.Limits:
@@ -146,7 +146,7 @@ func _choose_origin(kept: Features.Limits, place: int, sample: PackedFloat64Arra
 		kept.origin = mean[place]
 
 
-static func _different(values: PackedFloat64Array) -> PackedFloat64Array:
+static func _distinct(values: PackedFloat64Array) -> PackedFloat64Array:
 	var seen: Dictionary[float, bool] = {}
 	for value in values:
 		seen[value] = true

@@ -2,7 +2,6 @@
 extends RefCounted
 ## The shapes that an imported model takes and gives. docs/formats.md explains each field.
 
-const Floats := preload("../../values/floats.gd")
 const Form := preload("form.gd")
 const Formulas := preload("formulas.gd")
 const Json := preload("../../files/json.gd")

@@ -19,14 +19,14 @@ const CURE := (
 
 
 ## One file. Whoever opens or bakes it holds its mutex, so that this happens once.
-class Shelf:
+class CachedFile:
 	var mutex := Mutex.new()
 	var file: PlanFile
 
 
 var _interpreter: Interpreter
 var _mutex := Mutex.new()
-var _shelves: Dictionary[String, Shelf] = {}
+var _cache: Dictionary[String, CachedFile] = {}
 var _pools: Dictionary[String, PlanFile] = {}
 
 
@@ -89,12 +89,12 @@ func refresh(path: String) -> Result:
 func _find(terms: Dictionary, purpose: String, model: Callable) -> Result:
 	var path := path_of(terms)
 	_mutex.lock()
-	var shelf: Shelf = _shelves.get_or_add(path, Shelf.new())
+	var cached: CachedFile = _cache.get_or_add(path, CachedFile.new())
 	_mutex.unlock()
-	shelf.mutex.lock()
-	var found := Result.of(shelf.file) if shelf.file else _open(path, terms, purpose, model)
-	shelf.file = found.value
-	shelf.mutex.unlock()
+	cached.mutex.lock()
+	var found := Result.of(cached.file) if cached.file else _open(path, terms, purpose, model)
+	cached.file = found.value
+	cached.mutex.unlock()
 	return found
 
 
@@ -152,7 +152,7 @@ static func _content_of(architecture: Architecture) -> Result:
 	return Result.of(architecture.content())
 
 
-# The digest runs names and shapes together, so names can be made up to give another model's.
+# The digest joins names and shapes with no separator, so two different models could share one.
 static func _has_same_tensors(architecture: Architecture, file: PlanFile) -> bool:
 	var baked_for := Safetensors.decode(file.blob("model"), false)
 	if baked_for.failed:

@@ -2,7 +2,6 @@
 extends "../baked/executor.gd"
 ## Runs baked plans through Godot's own [RenderingDevice], on whichever API the renderer uses.
 
-const Device := preload("device.gd")
 const ErrorLog := preload("error_log.gd")
 const Form := preload("../baked/form.gd")
 const LoadedPlan := preload("loaded_plan.gd")

@@ -98,7 +98,7 @@ func _play() -> void:
 			_bring_reads()
 
 
-# A blocking read brings all the others.
+# A blocking read makes Godot finish all the asynchronous ones as well.
 func _bring_reads() -> void:
 	rd.buffer_get_data(_scrap)
 

@@ -164,6 +164,6 @@ func _paced_bucket(query: Query) -> int:
 	return bucket
 
 
-# Of a step, or of a dispatch as a plan file has it.
+# It takes a Step, or a dispatch from a plan file.
 static func _cost_of(step: Variant) -> float:
 	return step.cost

@@ -146,7 +146,7 @@ func _take_plan(form: Form, entries: Array) -> Result:
 	return Result.of(plan) if plan else _load(entries)
 
 
-# So that a new length compiles nothing.
+# Loads the plans for other lengths too, so that a later call need not wait for the compiler.
 func _load_other_lengths(form: Form, first: Dictionary) -> void:
 	for entry: Dictionary in form.entries:
 		_mutex.lock()

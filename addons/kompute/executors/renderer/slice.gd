@@ -82,8 +82,8 @@ func has_runs() -> bool:
 	return not _runs.is_empty()
 
 
-## How many times their expected cost its dispatches took, as far as that is certain. What its
-## transfers took is not known: from nothing to as much, in proportion, as the dispatches.
+## The measured time of its dispatches over their expected time. The transfers' share of the
+## measurement is unknown, so of the ratios that would fit it, this is the nearest to 1.
 func slowness() -> float:
 	return clampf(1.0, measured / cost, measured / run_cost)
 

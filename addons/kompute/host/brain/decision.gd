@@ -84,9 +84,9 @@ func join() -> void:
 	_tasks.clear()
 
 
-func _add_part(part: Part, rival: BrainModel.ModelFile) -> void:
-	part.opponent = rival
-	part.question.explores = explores and not rival
+func _add_part(part: Part, past_version: BrainModel.ModelFile) -> void:
+	part.opponent = past_version
+	part.question.explores = explores and not past_version
 	part.question.temperature = 1.0 if explores else temperature
 	part.question.key = _model.next_key()
 	_parts.append(part)

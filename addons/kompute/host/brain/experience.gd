@@ -6,14 +6,15 @@ extends RefCounted
 ## kpcore/rl/rollout.py.
 
 const Examples := preload("examples.gd")
-## The links that end a chain. An open record only lends its value to those before it. One whose
-## agent has left is learned from, as if its episode had gone on.
+## The links that end an agent's chain of records. An open record is not trained on: its estimated
+## value only completes the returns of those before it. One whose agent has left is trained on, as
+## if its episode had gone on.
 const OPEN := 0.0
 const TERMINATED := -1.0
 const LEFT := -2.0
 ## While others wait for a place, an agent that skips about this many decisions loses its own.
 const PATIENCE := 64
-## A rollout follows so few agents at once that each has about this many records in it, or more.
+## A rollout limits how many agents it follows, so that each gets about this many records or more.
 const SHORTEST_STRETCH := 8
 const STRETCH_WITH_MEMORY := 64
 ## Bounds a rollout or the examples if they hold images. kpcore/rl/settings.py has the same limits.
@@ -69,8 +70,8 @@ func follows(agents: PackedInt64Array) -> bool:
 	return found
 
 
-## Links on a record for each agent but those [param left_out]. [param last] ones only lend their
-## values, and end a chain.
+## Adds a record for each agent but those [param left_out], and links its previous one to it.
+## [param last] records end their chains, and stay [constant OPEN].
 @warning_ignore("integer_division")
 func add(
 	agents: PackedInt64Array, records: PackedFloat32Array, left_out: Dictionary, last := false

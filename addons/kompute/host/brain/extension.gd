@@ -8,7 +8,7 @@ const Floats := preload("../../values/floats.gd")
 const ModelFile := preload("../../files/model_file.gd")
 const Result := preload("../../values/result.gd")
 const Space := preload("space.gd")
-## Of an image, from kpcore's own encoder.
+## The features that kpcore's own encoder makes of an image.
 const IMAGE_FEATURES := 128
 const MISFIT := "The model's layers cannot take the new observations or actions. Take another."
 

@@ -4,7 +4,6 @@ extends RefCounted
 ##
 ## kpcore/bake/playing.py describes the plan, which serves any declarations.
 
-const Answer := preload("answer.gd")
 const Floats := preload("../../values/floats.gd")
 const Inputs := preload("foreign_inputs.gd")
 const ModelFile := preload("../../files/model_file.gd")

@@ -20,7 +20,7 @@ var _decisions := 0
 # The device that the model is being prepared on or has been, and whether that succeeded.
 var _prepared_on := ""
 var _is_prepared := false
-# After a failure it rests, rather than failing in every tick.
+# After a failure it waits before it tries again, rather than failing in every tick.
 var _is_stuck := false
 var _is_deciding := false
 # Whether the model has been opened for the sensors that the agents turned out to have.

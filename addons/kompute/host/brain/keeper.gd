@@ -64,7 +64,8 @@ func _note_rewards(agents: PackedInt64Array, rewards: PackedFloat32Array) -> voi
 	_experience.reward(agents, rewards, Screen.clean(_step.faults, agents, rewards, "reward"))
 
 
-# A last record only lends its value, which follows from its observation and its memory.
+# An episode that timed out ends in a record that holds only an observation and a memory, from
+# which PPO estimates the rewards that would have followed.
 @warning_ignore("integer_division")
 func _note_truncations() -> void:
 	var agents := _step.truncated

@@ -10,7 +10,7 @@ const DIVERGED := (
 	"The update diverged: its loss or its weights became NaN or infinite. The policy is as it was "
 	+ "before. Lower the learning rate."
 )
-## An update that makes the policy worse is dropped. So many in a row are an error.
+## An update that makes the policy worse is dropped. This many in a row are an error.
 const MOST_SETBACKS := 5
 const WORSE := (
 	"Learning diverged: its updates make the policy worse, and have been dropped. The policy is as "
@@ -22,6 +22,7 @@ var optimizer: Checkpoint.Optimizer
 
 var _model: BrainModel
 var _experience: Experience
+var _imitates: bool
 var _setbacks := 0
 # The mutex guards what follows it. These are the settings that have changed since the last update.
 var _changes := {}
@@ -36,9 +37,10 @@ func _init(model: BrainModel, settings: Dictionary, experience: Experience) -> v
 	super(model.placement, settings)
 	_model = model
 	_experience = experience
+	_imitates = settings.mode == "imitate"
 	experience.examples.announce_to(_woken)
 	# Imitation always has work, so on the CPU it would take a whole core for good.
-	pace.rests = settings.mode == "imitate"
+	pace.has_cpu_budget = _imitates
 
 
 ## Changes settings from the next update on. The sizes and the device stay as they are.
@@ -89,7 +91,7 @@ func _train() -> Result:
 			'This model was not trained by a brain, so it can only play. Set mode to "play".'
 		)
 	var request := Request.learning(_model.latest().architecture, _settings.mode, _settings)
-	request.programs = ["prepare", "clipped_step", "check"] + ([] if pace.rests else ["estimate"])
+	request.programs = ["prepare", "clipped_step", "check"] + ([] if _imitates else ["estimate"])
 	result = _open(request)
 	if result.failed:
 		return result
@@ -98,13 +100,13 @@ func _train() -> Result:
 	result = _restore_optimizer(session)
 	while not (result.failed or pace.is_cancelled):
 		var given := (
-			_experience.examples.ports(session.sizes.rows) if pace.rests else _take_rollout()
+			_experience.examples.ports(session.sizes.rows) if _imitates else _take_rollout()
 		)
 		if given:
 			result = _take_changes()
 			result = result if result.failed else _update(session, given)
 			# Small updates, back to back, would keep a core busy and leave the GPU idle.
-			pace.rests_in = pace.frame
+			pace.skipped_frame = pace.frame
 		_mutex.lock()
 		# Whoever waits for a failed update should wake to find it ended.
 		_is_busy = result.failed or not _rollout.is_empty()
@@ -161,16 +163,16 @@ func _update(session: Session, given: Dictionary) -> Result:
 	var rows := ceili(given.get("count", session.sizes.rows) / float(session.sizes.steps))
 	var values := given.merged({"rows": rows, "cursor": 0, "loss_sum": 0.0})
 	values.merge({"rate": _settings.learning_rate, "seed": _settings.seed})
-	if not pace.rests:
+	if not _imitates:
 		values.merge({"discount": _settings.discount, "entropy": _settings.entropy})
 	var batch := Batch.new()
 	batch.write_tensors(file.tensors, session.ports)
 	batch.write_all(values)
-	if not pace.rests:
+	if not _imitates:
 		batch.run("estimate", session.sizes.chunks)
 	batch.run("prepare")
 	batch.run("check")
-	var epochs: int = 1 if pace.rests else _settings.epochs
+	var epochs: int = 1 if _imitates else _settings.epochs
 	batch.run("clipped_step", epochs * ceili(values.rows / float(session.sizes.batch)))
 	batch.run("check")
 	var verdicts: PackedStringArray = ["non_finite", "is_worse", "phase", "epoch", "history"]

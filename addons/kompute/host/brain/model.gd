@@ -7,7 +7,6 @@ const Floats := preload("../../values/floats.gd")
 const ForeignPolicy := preload("foreign_policy.gd")
 const OwnPolicy := preload("own_policy.gd")
 const Part := preload("part.gd")
-const Question := preload("question.gd")
 const Recipe := preload("recipe.gd")
 const Screen := preload("screen.gd")
 const Spaces := preload("spaces.gd")
@@ -19,8 +18,8 @@ var policy: OwnPolicy
 var memory_width := 0
 
 var _foreign: ForeignPolicy
-# Plays past versions. It has predictors of its own, so that neither side's weights are sent anew.
-var _rival: OwnPolicy
+# Plays past versions. With predictors of its own, neither side's weights are uploaded each time.
+var _opponent_policy: OwnPolicy
 # The design of the larger policy that the model must grow into, if it must.
 var _extension := {}
 var _random := RandomNumberGenerator.new()
@@ -62,7 +61,7 @@ func prepare(settings: Dictionary) -> Result:
 		part.question.explores = false
 		part.opponent = latest()
 		result = _ask(part, settings)
-		_rival.prepare_for_snapshots(latest(), part.question, settings)
+		_opponent_policy.prepare_for_snapshots(latest(), part.question, settings)
 	return result if result.failed else Result.of(true)
 
 
@@ -105,7 +104,7 @@ func _ask(part: Part, settings: Dictionary) -> Result:
 	if _foreign:
 		return _foreign.answer(part.question, settings)
 	if part.opponent:
-		return _rival.answer(part.opponent, part.question, settings)
+		return _opponent_policy.answer(part.opponent, part.question, settings)
 	return policy.answer(latest(), part.question, settings)
 
 
@@ -125,7 +124,7 @@ func _check_own(file: ModelFile) -> Result:
 	policy = OwnPolicy.new(placement, file, spaces)
 	var apart := Placement.new(placement.executors)
 	apart.skips_python = placement.skips_python
-	_rival = OwnPolicy.new(apart, file, spaces)
+	_opponent_policy = OwnPolicy.new(apart, file, spaces)
 	memory_width = policy.memory_width
 	return policy.check(file)
 

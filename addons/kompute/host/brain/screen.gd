@@ -1,6 +1,6 @@
 @tool
 extends RefCounted
-## Keeps what agents got wrong out of a decision.
+## Finds observations, rewards and actions that cannot be used, and keeps them out of training.
 
 const Floats := preload("../../values/floats.gd")
 const Space := preload("space.gd")

@@ -2,7 +2,7 @@
 extends RefCounted
 ## Finds an agent's sensors. A sensor is any node with the methods of docs/godot-sensors.md.
 
-## So many agents are asked which sensors they have. The others are held to that.
+## This many agents are asked which sensors they have. The others must have the same.
 const ASKED := 15
 
 

@@ -1,6 +1,6 @@
 @tool
 extends RefCounted
-## The default solver's penalty. kpcore/linear/penalty.py is its twin, and has the reasons.
+## The default solver's penalty. kpcore/linear/penalty.py does the same, and explains it.
 
 const Problem := preload("problem.gd")
 const Survey := preload("../../values/survey.gd")

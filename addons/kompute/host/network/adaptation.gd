@@ -2,7 +2,7 @@
 extends RefCounted
 ## Fits a network to its samples before it trains: its features, its input's width, its scaling.
 ##
-## kpcore/nn/adapting.py is its twin, and has the reasons for the constants.
+## kpcore/nn/adapting.py does the same in Python, and explains the constants.
 
 const Balance := preload("balance.gd")
 const Executor := preload("../../executors/executor.gd")
@@ -30,11 +30,13 @@ const BOUNDED := (
 	+ "layer out."
 )
 
-## It predicts as the model did, if that was trained. It is the same file if nothing had to change.
+## The adapted model. If the original was trained, this one gives the same predictions. It is the
+## very same file if nothing had to change.
 var exact: ModelFile
-## If there is one, it is better to learn from, but forgets what outgrown features meant.
+## Null, or a model with the new scaling and the old weights, for features that have far outgrown
+## their old range. It trains better than [member exact], but its predictions differ.
 var loosened: ModelFile
-## Only its limits are used, which keep stray targets in.
+## Only its limits are used, which clip targets that are outliers.
 var target_features := Features.new()
 
 var _executor: Executor

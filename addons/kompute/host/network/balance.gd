@@ -1,6 +1,6 @@
 @tool
 extends RefCounted
-## Many small changes of scale add up, to weights that are too large at one end of a network.
+## Evens out a network's first and last weights, which repeated changes of scaling drive apart.
 ##
 ## kpcore/nn/adapting.py does the same, and has the reasons.
 

@@ -18,7 +18,7 @@ var _first_loss := INF
 var _candidate: ModelFile
 
 
-## The next loss is a first one. [param guess_loss] is about that of a model that knows nothing.
+## Forgets the first loss. [param guess_loss] is about that of a model that knows nothing.
 func begin_anew(guess_loss: float) -> void:
 	_guess_loss = guess_loss
 	_first_loss = INF

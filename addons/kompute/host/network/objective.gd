@@ -84,7 +84,7 @@ func meaning_of(samples: Samples) -> String:
 	return "binary_logits" if loss == "bce" and outputs > 1 else "logits"
 
 
-## What a scaled regression has in place of a weight decay that was not given.
+## The penalty on large weights that a regression with scaled targets gets if weight_decay is 0.
 func prior_for(file: ModelFile, rows: int) -> float:
 	var name := ModelFile.Checks.TARGET_STATISTICS[1]
 	var spreads := file.floats(name) if name in file.tensors else PackedFloat32Array()

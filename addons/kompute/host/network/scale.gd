@@ -1,6 +1,6 @@
 @tool
 extends RefCounted
-## Scaled values are (x - mean) * factor. kpcore/nn/scaling.py is its twin, and has the reasons.
+## Scaled values are (x - mean) * factor. kpcore/nn/scaling.py does the same, and explains it.
 
 const Scale := preload("scale.gd")
 const Survey := preload("../../values/survey.gd")

@@ -15,7 +15,7 @@ const ENDLESS := (1 << 31) - 1
 ## In one batch: with validation, and without, where the plan's ring of losses sets the limit.
 const MOST_VALIDATED_EPOCHS := 16
 const MOST_EPOCHS := 512
-## Weights are read back once in as many slices as they have of these bytes.
+## Weights are read back after each slice, but skip one slice for each this many bytes they have.
 const BYTES_A_SLICE := 1 << 18
 ## kpcore/nn/intake.py explains these three.
 const TRIED_ROWS := 128
@@ -47,7 +47,7 @@ func _init(model: NetworkModel, settings: Dictionary, source: Callable) -> void:
 	_source = source
 	_objective = Objective.new(settings)
 	# Without an end, training on the CPU would take a whole core for good.
-	pace.rests = settings.epochs == 0
+	pace.has_cpu_budget = settings.epochs == 0
 
 
 ## They join from the next epoch.
