@@ -88,3 +88,5 @@ def test_the_inspector_finds_out_whether_a_model_can_ship(project):
     loaded(varying).save(project.folder / "varying.kpmodel")
     project.case("baking", "ship_check")
     assert not (project.folder / FOLDER).exists()
+    (project.folder / "plain.kpmodel").unlink()
+    project.case("baking", "a_note_fails_only_presets_that_may_need_it")

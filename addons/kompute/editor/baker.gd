@@ -22,11 +22,14 @@ const Variants := preload("../host/network/variants.gd")
 var library := Library.new(Interpreter.new())
 var plain_gdscript := ScriptExecutor.new(library)
 var survey := Survey.new()
+## The failures of [method bake_project] that belong to no one file of the project.
+var loose_problems := PackedStringArray()
 
 # The paths of the training plans that it has baked or found.
 var _trainings: Dictionary[String, bool] = {}
 # The networks that it has met in files and notes.
 var _networks: Array[ModelFile] = []
+var _digests_of_files := PackedStringArray()
 
 
 ## The paths of the notes that plays from the editor have left.
@@ -54,11 +57,19 @@ func bake_project() -> PackedStringArray:
 		var model := model_in(path)
 		var problem := bake_model(model.value) if model.value else model.error
 		problems += _placed(path, problem)
+		if model.value:
+			_digests_of_files.append(_digest_of(model.value))
 	problems += survey.ask_nodes(survey.scenes(), bake_node)
 	for path: String in notes():
 		var note := Note.read(path)
 		problems += _placed(path, note.error if note.failed else bake_note(note.value))
-	return problems + _complete_trainings()
+	loose_problems = _complete_trainings()
+	return problems + loose_problems
+
+
+## Whether [method bake_project] met a model file of this architecture.
+func is_in_a_file(model: ModelFile) -> bool:
+	return _digest_of(model) in _digests_of_files
 
 
 ## Bakes these files again. It returns a sentence for each failure.

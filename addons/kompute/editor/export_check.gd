@@ -28,6 +28,7 @@ var warnings := PackedStringArray()
 var _baker: Baker
 var _has_renderer: bool
 var _makes_a_model := RegEx.create_from_string(MAKES_A_MODEL)
+var _includes := RegEx.create_from_string(r"(?m)^\s*#\s*include")
 var _has_noted_design := false
 var _has_noted_policy := false
 
@@ -76,8 +77,13 @@ func _problem_with_note(note: Note) -> String:
 	problem = problem if problem else _problem_with_use(request, note.model)
 	if not problem:
 		return ""
-	var message := "A play from the editor needed plans for %s. %s %s"
-	return message % [request.purpose, problem, "If the game no longer does, delete this file."]
+	problem = "A play from the editor needed plans for %s. %s" % [request.purpose, problem]
+	# All presets share the notes. One for the web may leave out what the desktop game used, and any
+	# may leave out a model's file, which is checked by itself if it is taken.
+	if not _has_renderer or (note.model and _baker.is_in_a_file(note.model)):
+		warnings.append("%s: %s" % [note.path, problem])
+		return ""
+	return problem + " If the game no longer does, delete this file."
 
 
 func _problem_with_use(request: Request, model: ModelFile) -> String:
@@ -120,7 +126,7 @@ func _problem_with_node(node: Node) -> String:
 func _problem_with_settings(node: Node) -> String:
 	if node._family() == "ports":
 		return "It runs only in Python. %s, or remove the node." % SHIP_PYTHON
-	if node._family() == "shader" and "#include" in node.code:
+	if node._family() == "shader" and _includes.search(node.code):
 		return "Its code has an #include. Put the code in a .glsl file, and set shader_file."
 	if node.device not in WITHOUT_PYTHON:
 		return 'Its device is "%s", which needs Python. Set it to "auto".' % node.device

@@ -118,6 +118,7 @@ func _bake() -> void:
 		_fail([built_in.error])
 		return
 	_check = Check.new(baker, _has_renderer())
+	_check.warnings += baker.loose_problems
 	_check.check_notes()
 	for file in _files.list():
 		if not file.begins_with(Files.ADDON):

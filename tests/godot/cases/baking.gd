@@ -60,6 +60,22 @@ func test_exporting():
 	check_equal(load(BAKER).new().bake_project(), PackedStringArray())
 
 
+func test_a_note_fails_only_presets_that_may_need_it():
+	device = "auto"
+	renew()
+	network.load_model("res://varying.kpmodel")
+	check_equal(network.run({"x": [0, 1, 0, 0]}).y, PackedInt64Array([0, 1]))
+	# The counts of errors and warnings: while its file is there, and then on a desktop and the web.
+	for expected: Array in [[true, 0, 1], [true, 1, 0], [false, 0, 1]]:
+		var baker: RefCounted = load(BAKER).new()
+		baker.bake_project()
+		var checking: RefCounted = load(CHECK).new(baker, expected[0])
+		checking.check_notes()
+		check_equal([checking.errors.size(), checking.warnings.size()], expected.slice(1))
+		check("NonZero" in (checking.errors + checking.warnings)[0], "it names the operator")
+		DirAccess.remove_absolute("res://varying.kpmodel")
+
+
 func test_named(file: String):
 	renew()
 	network.device = "auto"

@@ -104,17 +104,25 @@ func slowly_a_brain_has_its_agents_act_again():
 	await brain.progress
 	brain.mode = "play"
 	await brain.finished
+	await _until_it_decides(brain)
 	brain.decision_interval = 0
 	await _tell_driver(_fault)
 	brain.decision_interval = 1
-	await brain.failed
-	await _check_and_mend(brain)
-	var decisions: int = brain.get_decision_count()
-	while brain.get_decision_count() == decisions:
-		await frames(1)
+	if _fault == "fill":
+		await brain.failed
+		await _check_and_mend(brain)
+	await _until_it_decides(brain)
+	if _fault == "lose":
+		check(brain.get_last_error().is_empty(), "a decision is made again on a new device")
 	brain.mode = "reinforce"
 	await brain.progress
 	brain.queue_free()
+
+
+func _until_it_decides(brain: Node):
+	var decisions: int = brain.get_decision_count()
+	while brain.get_decision_count() == decisions:
+		await frames(1)
 
 
 func _until_ended(node: Node):
