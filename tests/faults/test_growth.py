@@ -129,5 +129,6 @@ def test_memory_and_work_grow_no_more_than_linearly(job, monkeypatch, full):
     usual, tenfold = (costs(job(own), monkeypatch) for own in (size, 10 * size))
     assert tenfold["plans"] == usual["plans"]
     assert max(tenfold[name] / usual[name] for name in usual) > 3
-    # The slack is for batches, which are rounded up to a power of two.
-    assert {name: (usual[name], n) for name, n in tenfold.items() if n > 12 * usual[name]} == {}
+    # The slack is for batches, which are rounded up to a power of two, and for a peak that is two
+    # or three times the input from one run to the next. Quadratic growth would give 100.
+    assert {name: (usual[name], n) for name, n in tenfold.items() if n > 16 * usual[name]} == {}

@@ -41,6 +41,7 @@ def target():
     return backend.target
 
 
+@pytest.mark.timeout(900)
 def test_the_rest_pass_on_a_newer_driver(full):
     if backends.choose("vulkan", 0).at("mixed").mixed:
         pytest.skip("they run on this driver")

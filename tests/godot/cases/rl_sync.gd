@@ -143,10 +143,12 @@ func plays_in_the_declared_order_and_at_the_scenes_pace():
 	check_equal(first.actions[-1], {"turn": [0.5, -1.0], "gear": 1})
 	check_equal(second.actions[-1].gear, 0)
 	check_equal([Engine.physics_ticks_per_second, Engine.time_scale], [480, 8.0])
+	# The first decision for a crowd of another size may wait for its plan.
+	second.free()
+	await decisions(first, 1)
 	first.rewards_taken = 0
 	first.reward = 2.5
 	first.done = true
-	second.free()
 	await decisions(first, 4)
 	check_equal([first.action_ticks[-1] - first.action_ticks[-5], first.rewards_taken], [12, 4])
 	check_equal([sync.get_brain().get_mean_reward(), first.done, first.reward], [2.5, false, 0.0])

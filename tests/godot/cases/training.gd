@@ -44,7 +44,10 @@ func test_predictions_agree(device):
 		check(absf(own[0] + own[1] + own[2] - 1.0) < 1e-4, "probabilities sum to one")
 		check_equal(own.find(own.max()), labels[row])
 	check_equal(await model.predict_async(data[0]), labels)
-	check_equal(await model.predict_proba_async(data[0]), chances)
+	# To keep to the budget it may take a plan for fewer rows, which rounds differently.
+	var paced: PackedFloat32Array = await model.predict_proba_async(data[0])
+	var gaps := range(chances.size()).map(func(index): return absf(paced[index] - chances[index]))
+	check(gaps.max() < 1e-6, gaps.max())
 	check_equal(endings(), ["trained", true])
 
 
