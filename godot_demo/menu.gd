@@ -22,7 +22,9 @@ const FOLDER := "res://godot_demo/"
 
 func _ready() -> void:
 	for demo: Array in DEMOS:
-		%Demos.add_child(_make_card.callv(demo))
+		# An export without Python leaves one out.
+		if ResourceLoader.exists(FOLDER + demo[0]):
+			%Demos.add_child(_make_card.callv(demo))
 	%Demos.get_child(0).grab_focus(true)
 
 

@@ -1,5 +1,6 @@
 """What the install and the export do for py4godot, tested on empty folders in its layout."""
 
+import os
 import py_compile
 import subprocess
 import sys
@@ -93,4 +94,5 @@ def test_the_zip_beside_it_asks_for_the_install(project):
     (project.addon / "runtime").mkdir()
     standard = sysconfig.get_path("stdlib")
     variables |= {"PYTHONHOME": "/nowhere", "PYTHONPATH": f"{standard}:{standard}/lib-dynload"}
-    project.case("hosting", "start_fails", "cannot import kpcore", **variables)
+    # With a virtual environment on PATH, the neighbour's Python would find kpcore there.
+    project.case("hosting", "start_fails", "cannot import kpcore", PATH=os.defpath, **variables)

@@ -14,6 +14,7 @@ from devkit import debian, engine
 from devkit.shell import ROOT, SetupError, run
 
 RUNTIMES = ("none", "python")
+NEEDS_PYTHON = "godot_demo/shaders/*"
 INSTALL = "import sys; from kpcore.godot_install import install; install(sys.argv[1])"
 PRESET = """\
 [preset.0]
@@ -22,7 +23,7 @@ platform="Linux"
 runnable=false
 export_filter="all_resources"
 include_filter=""
-exclude_filter=""
+exclude_filter="{excluded}"
 
 [preset.0.options]
 binary_format/architecture="{architecture}"
@@ -47,7 +48,10 @@ def export_demo(godot: Path, python: Path, runtime: str, out: Path) -> Path:
         shutil.copy(ROOT / "project.godot", project)
         run(python, "-c", INSTALL, project)
         preset = PRESET.format(
-            architecture=architecture, template=template, runtime=RUNTIMES.index(runtime)
+            architecture=architecture,
+            template=template,
+            runtime=RUNTIMES.index(runtime),
+            excluded=NEEDS_PYTHON if runtime == "none" else "",
         )
         (project / "export_presets.cfg").write_text(preset, encoding="utf-8")
         _export(godot, project, game)

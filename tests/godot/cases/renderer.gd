@@ -60,7 +60,7 @@ func test_a_stale_plan_is_refused_until_python_comes():
 	var config := "res://addons/kompute/python.cfg"
 	DirAccess.rename_absolute(config, config + ".away")
 	model.device = "renderer"
-	await check_training_fails(ROWS, LABELS, "builtin.kpplan.*plan format 7.*plays format 4.*bake")
+	await check_training_fails(ROWS, LABELS, "builtin.kpplan.*plan format 7.*plays format 4.*Baking")
 	device = "renderer"
 	renew()
 	network.load_model("res://stored.kpmodel")

@@ -57,6 +57,16 @@ static func terms_of_design(design: Dictionary) -> Dictionary:
 	return terms
 
 
+## Writes a file in or below [constant FOLDER], and warns if it cannot.
+static func store(path: String, content: PackedByteArray) -> void:
+	# Once a game has loaded a resource pack, Godot makes no folders under res://.
+	var on_disk := ProjectSettings.globalize_path(path)
+	DirAccess.make_dir_recursive_absolute(on_disk.get_base_dir())
+	var written := Disk.overwrite(on_disk, content)
+	if written.failed:
+		push_warning("Kompute could not keep what an export without Python needs. " + written.error)
+
+
 ## Gives the PlanFile that holds a request's plan.
 func find(request: Request) -> Result:
 	var terms := terms_of(request)
@@ -137,10 +147,7 @@ func _keep(path: String, baked: Result) -> Result:
 		)
 	var is_same: bool = FileAccess.file_exists(path) and Files.read(path).value == baked.value
 	if not (is_same or Files.is_read_only(path)):
-		DirAccess.make_dir_absolute(FOLDER)
-		var written := Disk.overwrite(path, baked.value)
-		if written.failed:
-			push_warning("Kompute could not keep a baked plan. " + written.error)
+		store(path, baked.value)
 	return Result.of(file)
 
 

@@ -2,7 +2,6 @@
 extends RefCounted
 ## Writes a note of each plan that this play of the game uses. Any thread may use it.
 
-const Disk := preload("../../files/disk.gd")
 const Library := preload("library.gd")
 const Note := preload("note.gd")
 const Request := preload("../request.gd")
@@ -14,7 +13,7 @@ var _seen: Dictionary[String, bool] = {}
 func add_design(design: Dictionary) -> void:
 	var path := Note.path_of(Library.terms_of_design(design))
 	if _is_new(path) and not _stored(path):
-		_write(path, Note.pack_design(design))
+		Library.store(path, Note.pack_design(design))
 
 
 func add_request(request: Request) -> void:
@@ -26,7 +25,7 @@ func add_request(request: Request) -> void:
 	if _is_new(path):
 		var stored := _stored(path)
 		if not stored or stored.request.device != request.device:
-			_write(path, Note.pack_request(request))
+			Library.store(path, Note.pack_request(request))
 
 
 func _is_new(path: String) -> bool:
@@ -39,10 +38,3 @@ func _is_new(path: String) -> bool:
 
 static func _stored(path: String) -> Note:
 	return Note.read(path, false).value if FileAccess.file_exists(path) else null
-
-
-static func _write(path: String, content: PackedByteArray) -> void:
-	DirAccess.make_dir_recursive_absolute(Note.FOLDER)
-	var written := Disk.overwrite(path, content)
-	if written.failed:
-		push_warning("Kompute could not note a plan for exports without Python. " + written.error)
