@@ -1,6 +1,7 @@
 """The manual's Python samples run, its links resolve, and it shows every public name."""
 
 import re
+import textwrap
 
 import public_names
 import pytest
@@ -59,6 +60,12 @@ def test_some_test_in_godot_runs_each_pages_gdscript():
     pages = [page for page in PAGES if "```gdscript" in text_of(page)]
     assert len(pages) > 10
     assert [page for page in pages if f'{page}"' not in tests] == []
+
+
+def test_the_py4godot_sample_is_from_the_example_that_its_tests_run():
+    example = (ROOT / "godot_demo/py4godot/example.py").read_text("utf-8")
+    assert "call(" in python_of("py4godot.md")
+    assert textwrap.indent(python_of("py4godot.md"), " " * 8) in example
 
 
 def prose_of(path):
