@@ -99,6 +99,8 @@ def test_on_vulkan(game):
 @pytest.mark.slow
 @pytest.mark.usefixtures("xvfb", "compiler", "patience")
 def test_on_the_renderer_in_an_export_without_python(game, template, tmp_path):
+    # The export would warn of the devices that the other tests played with.
+    shutil.rmtree(game.folder / "kompute_plans", ignore_errors=True)
     for name in ("short", "ending", "bytes", "broken", "larger", "layers"):
         (game.folder / f"{name}.kpmodel").rename(game.folder / f"{name}.unused")
     (game.folder / "writer.tscn").write_text(SCENE)
