@@ -76,6 +76,7 @@ def test_the_editor_bakes_plans_of_version_1_again_as_it_opens(project):
 
 
 @pytest.mark.usefixtures("xvfb")
+@pytest.mark.slow
 def test_the_command_bakes_the_variants_that_a_game_makes(project):
     nn.mlp([2, 16, 3], "tanh").save(path := project.folder / "new.kpmodel")
     bake_project(without_python(project).folder, [path], batch_sizes=[64])

@@ -44,6 +44,7 @@ def test_without_timestamps_work_is_paced_by_its_waits(faulty):
 
 
 @pytest.mark.usefixtures("editor")
+@pytest.mark.slow
 def test_a_refused_pipeline_or_a_dropped_dispatch_fails_with_its_cause(faulty):
     faulty.case("back_ends", "faults", engine=SMALL_WINDOW, window=True, tolerated=COMPLAINTS)
 

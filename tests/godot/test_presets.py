@@ -84,6 +84,7 @@ def test_a_preset_of_chosen_scenes_and_filters(game, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["game.pck"]
 
 
+@pytest.mark.slow
 def test_a_customized_preset(game, tmp_path):
     (game.folder / "drafts/port.tscn").write_text(SCENE.format("model_ml"))
     chosen = {"export_filter": "customized", "customized_files": {"res://drafts/": "remove"}}

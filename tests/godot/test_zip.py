@@ -103,6 +103,7 @@ def test_its_export_holds_python_and_the_models(game):
     assert list(game.parent.glob("kompute_runtime/*/licenses/python/LICENSE*"))
 
 
+@pytest.mark.slow
 def test_its_export_shares_another_extensions_python(game, tmp_path):
     case = ["shipped", "test_beside_another_extensions_python", tmp_path / "neighbour.gdextension"]
     # As with py4godot, it has a standard library and no packages.
