@@ -41,6 +41,7 @@ def test_nodes_models_and_data_sets(probed):
     assert after == '["", "", ""]'
     for row in (
         "Observations | to_target 2 numbers | weapon 3 choices | Actions | throttle 0 to 1",
+        "jump 2 choices | Hidden Layers 64, 64\n",
         "Columns gold, weapon",
         "Samples 1,200 | Columns 4 | place 2 numbers | weapon category",
         "Labels 2 | fight 1 sample | flee 1,199 samples",

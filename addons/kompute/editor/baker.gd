@@ -135,7 +135,7 @@ func bake_node(node: Node) -> String:
 func bake_note(note: Note) -> String:
 	if note.design:
 		var first := first_model(note.design)
-		return first.error if first.failed else bake_model(first.value)
+		return first.error if first.failed else _prediction_plans(first.value).error
 	if note.request.file.kind == "predict":
 		return bake_model(note.model)
 	var plans := library.find(note.request)
@@ -183,11 +183,12 @@ func _complete_trainings() -> PackedStringArray:
 	var trainings := []
 	for path: String in _stored().filter(func(path: String) -> bool: return path not in _trainings):
 		var stored := PlanFile.new(FileAccess.get_file_as_bytes(path))
-		var first := ModelFile.from_content(stored.blob("model"), [ModelFile.NETWORK])
 		if stored.request.get("kind") == "train":
 			trainings.append(stored.request)
-		elif stored.request.get("kind") == "start" and not first.failed:
-			_networks.append(first.value)
+		elif stored.request.get("kind") == "start":
+			var first := ModelFile.from_content(stored.blob("model"), [ModelFile.NETWORK])
+			if not first.failed:
+				_networks.append(first.value)
 	var problems := PackedStringArray()
 	for model: ModelFile in _networks if trainings else []:
 		var digests := (_variants(model, "auto") + _variants(model, true)).map(_digest_of)

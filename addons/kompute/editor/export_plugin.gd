@@ -72,9 +72,10 @@ func _export_begin(
 	if _files.leaves_out_the_addon():
 		return
 	_files.hide_extension()
-	for file in _files.list():
+	var listed := _files.list()
+	for file in listed:
 		add_file(file, FileAccess.get_file_as_bytes(file), false)
-	_bake()
+	_bake_and_check(listed)
 	var plans := PlanPool.files_for(Baker.files())
 	for file in plans:
 		add_file(file, plans[file], false)
@@ -106,7 +107,8 @@ func _export_end() -> void:
 	_scratch = null
 
 
-func _bake() -> void:
+# `listed` are the files that this plugin adds itself. Godot brings the others to _export_file.
+func _bake_and_check(listed: PackedStringArray) -> void:
 	var baker := Baker.new()
 	var problems := baker.bake_project()
 	if _has_python:
@@ -117,10 +119,10 @@ func _bake() -> void:
 	if built_in.failed:
 		_fail([built_in.error])
 		return
+	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, baker.loose_problems)
 	_check = Check.new(baker, _has_renderer())
-	_check.warnings += baker.loose_problems
 	_check.check_notes()
-	for file in _files.list():
+	for file in listed:
 		if not file.begins_with(Files.ADDON):
 			_check.check_file(file)
 	_report_check()

@@ -3,6 +3,7 @@ extends EditorInspectorPlugin
 ## Shows a trained or imported [KomputeModel]'s inputs, outputs, size and layers in the inspector,
 ## and whether it can ship without Python.
 
+const Json := preload("../files/json.gd")
 const Model := preload("../nodes/model.gd")
 const ShipCheck := preload("ship_check.gd")
 const ShipNotice := preload("ship_notice.gd")
@@ -61,9 +62,9 @@ static func _add_policy(table: Table, about: Dictionary) -> void:
 		for field in Space.read(about.get(side)).fields:
 			table.add_row(field.name, _kind_of(field, side == "actions"))
 	if about.get("hidden") is Array:
-		table.add_heading("Hidden Layers", ", ".join(about.hidden.map(_whole)))
+		table.add_heading("Hidden Layers", ", ".join(Json.with_integers(about.hidden)))
 	if "memory" in about:
-		table.add_heading("Memory", _whole(about.memory))
+		table.add_heading("Memory", str(Json.with_integers(about.memory)))
 
 
 static func _add_network(table: Table, model: Model) -> void:
@@ -94,10 +95,6 @@ static func _kind_of(field: Space.Field, is_action: bool) -> String:
 	if is_action:
 		return extent if field.size == 1 else "%d × (%s)" % [field.size, extent]
 	return Table.counted(field.size, "number")
-
-
-static func _whole(number: Variant) -> String:
-	return str(number).trim_suffix(".0")
 
 
 static func _spelt(shape: Array) -> String:

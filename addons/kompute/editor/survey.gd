@@ -163,7 +163,8 @@ func _may_hold_nodes(path: String) -> bool:
 
 
 func _is_used(dependency: String) -> bool:
-	return ResourceLoader.exists(_path_of(dependency)) and _may_hold_nodes(_path_of(dependency))
+	var path := _path_of(dependency)
+	return ResourceLoader.exists(path) and _may_hold_nodes(path)
 
 
 static func _names_the_model_script(path: String) -> bool:
