@@ -3,6 +3,7 @@ extends RefCounted
 ## The work behind a node. This part starts its calls, and reports how they ended.
 
 const Call := preload("call.gd")
+const Listeners := preload("listeners.gd")
 const Placement := preload("../executors/placement.gd")
 const Result := preload("../values/result.gd")
 const Service := preload("service.gd")
@@ -19,6 +20,9 @@ var _service: Service = Service.shared()
 var _lane := Service.Workers.Lane.new(MOST_CALLS_AT_ONCE)
 # What has been logged since a long call last succeeded.
 var _logged: Dictionary[String, bool] = {}
+# The trainings or calls that are still to emit `finished`, in order, even if they were cancelled.
+# One that a later one has replaced has those who were listening by then, and any other has null.
+var _unfinished: Dictionary[RefCounted, Listeners] = {}
 
 
 func _init(node: Node) -> void:
@@ -27,11 +31,19 @@ func _init(node: Node) -> void:
 
 ## The node is being freed.
 func close() -> void:
-	pass
+	if _unfinished:
+		_move_awaits(_unfinished.keys()[-1].answered)
 
 
 func cancel(_call: Call = null) -> void:
 	pass
+
+
+## Another long call is about to begin. Only these listeners hear how the earlier ones ended.
+func supersede(_call: Call, listeners: Listeners) -> void:
+	for earlier in _unfinished:
+		if not _unfinished[earlier]:
+			_unfinished[earlier] = listeners
 
 
 func list_devices(call: Call) -> void:
@@ -76,6 +88,16 @@ func _on_call_ended(call: Call) -> void:
 
 func _report(cause: String) -> void:
 	_node.failed.emit(_log(cause))
+
+
+# Emits `finished` for one of `_unfinished`.
+func _finish(ended: RefCounted, ok: bool) -> void:
+	var listeners: Listeners = _unfinished.get(ended)
+	_unfinished.erase(ended)
+	if listeners:
+		listeners.tell(ok)
+	else:
+		_node.finished.emit(ok)
 
 
 # A freed node cannot emit, so whoever awaits the end of its long call is moved to another signal.

@@ -2,7 +2,6 @@
 extends "host.gd"
 ## The work behind the nodes that train: beginning, cancelling, and passing the reports on.
 
-const Listeners := preload("listeners.gd")
 const Monitors := preload("monitors.gd")
 const Training := preload("training.gd")
 
@@ -10,18 +9,13 @@ const Training := preload("training.gd")
 var training: Training
 
 var _is_training := false
-# Cancelled ones stay here until their end has been announced.
-var _unfinished: Array[Training] = []
-# For each of those that a later one has replaced, who was listening for its end by then.
-var _listeners: Dictionary[Training, Listeners] = {}
 var _reported := 0
 var _monitors: Monitors
 
 
 func close() -> void:
 	cancel()
-	if _unfinished:
-		_move_awaits(_unfinished[-1].answered)
+	super()
 
 
 func cancel(_call: Call = null) -> void:
@@ -29,12 +23,6 @@ func cancel(_call: Call = null) -> void:
 		_is_training = false
 		training.cancel()
 		_on_stopped()
-
-
-## Another training is about to begin. Only these listeners hear how the earlier ones ended.
-func supersede(_call: Call, listeners: Listeners) -> void:
-	for earlier in _unfinished:
-		_listeners.get_or_add(earlier, listeners)
 
 
 func is_training() -> bool:
@@ -68,7 +56,7 @@ func _begin(new_training: Training) -> void:
 	training.progressed.connect(_on_progressed)
 	training.complained.connect(_report)
 	training.ended.connect(_on_ended.bind(weakref(training)))
-	_unfinished.append(training)
+	_unfinished[training] = null
 	_service.begin(training)
 
 
@@ -95,15 +83,8 @@ func _on_ended(ok: bool, error: String, which: WeakRef) -> void:
 		_node.trained.emit()
 	elif error:
 		_report(error)
-	if not node.get_ref():
-		return
-	var listeners: Listeners = _listeners.get(ended)
-	_listeners.erase(ended)
-	_unfinished.erase(ended)
-	if listeners:
-		listeners.tell(ok)
-	else:
-		_node.finished.emit(ok)
+	if node.get_ref():
+		_finish(ended, ok)
 
 
 # The values of some of a node's properties.

@@ -7,7 +7,6 @@ const Embedding := preload("embedding.gd")
 const Generation := preload("generation.gd")
 const Interpreter := preload("../../executors/python/interpreter.gd")
 const LanguageModel := preload("language_model.gd")
-const Listeners := preload("../listeners.gd")
 const Pace := preload("../../executors/pace.gd")
 const Reader := preload("../model_reader.gd")
 const Tokenizer := preload("../../nodes/tokenizer.gd")
@@ -16,10 +15,6 @@ var _embedding_pace := Pace.new()
 var _opened: LanguageModel
 # The latest, which may be over.
 var _generation: Generation
-# The calls of those whose end has not been announced.
-var _unfinished: Array[Call] = []
-# For each of those that a later one has replaced, who was listening for its end by then.
-var _listeners: Dictionary[Call, Listeners] = {}
 
 
 func _init(node: Node) -> void:
@@ -31,8 +26,7 @@ func _init(node: Node) -> void:
 func close() -> void:
 	_embedding_pace.is_cancelled = true
 	forget()
-	if _unfinished:
-		_move_awaits(_unfinished[-1].answered)
+	super()
 
 
 func cancel(_call: Call = null) -> void:
@@ -47,12 +41,6 @@ func forget(_call: Call = null) -> void:
 	_opened = null
 	if discarded[0]:
 		_service.dispose(discarded)
-
-
-## Another text is about to begin. Only these listeners hear how the earlier ones ended.
-func supersede(_call: Call, listeners: Listeners) -> void:
-	for earlier in _unfinished:
-		_listeners.get_or_add(earlier, listeners)
 
 
 func prepare(call: Call) -> void:
@@ -70,7 +58,7 @@ func generate(call: Call, prompt: String) -> void:
 	last_error = ""
 	_generation = Generation.new(_model_for(call.settings), call.settings)
 	_generation.on_text = _on_text
-	_unfinished.append(call)
+	_unfinished[call] = null
 	_start(call, _generation.run.bind(prompt), false)
 	call.on_ended = _on_generated.bind(_generation)
 
@@ -140,15 +128,9 @@ func _on_generated(call: Call, ended: Generation) -> void:
 	if not node.get_ref():
 		return
 	var ok: bool = not call.result.failed and call.result.value
-	var listeners: Listeners = _listeners.get(call)
-	_listeners.erase(call)
-	_unfinished.erase(call)
 	if ok:
 		_logged.clear()
-	if listeners:
-		listeners.tell(ok)
-	else:
-		_node.finished.emit(ok)
+	_finish(call, ok)
 
 
 func _on_loaded(call: Call, property: StringName, found: Array) -> void:
