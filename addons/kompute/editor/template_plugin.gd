@@ -2,7 +2,8 @@
 extends EditorPlugin
 ## Offers a template for scripts that extend [KomputeAgent].
 ##
-## Godot looks only in the project's folder of templates, so it is copied there if it is missing.
+## Godot reads templates from a folder of the project and from one that all projects share, but not
+## from an addon. So it is copied to the project's folder if it is missing there.
 
 const TEMPLATE := "res://addons/kompute/editor/agent_template.txt"
 
