@@ -7,12 +7,12 @@ const ErrorLog := preload("renderer/error_log.gd")
 const Executor := preload("executor.gd")
 const Interpreter := preload("python/interpreter.gd")
 const Launcher := preload("python/launcher.gd")
-const Library := preload("baked/library.gd")
-const Notebook := preload("baked/notebook.gd")
 const PythonExecutor := preload("python/executor.gd")
 const Result := preload("../values/result.gd")
 const Scheduler := preload("scheduler.gd")
-# Loaded on first use: a game that has Python may never need them.
+# Loaded where they are needed. A game that is exported with Python may need none of them.
+const LIBRARY := "res://addons/kompute/executors/baked/library.gd"
+const NOTEBOOK := "res://addons/kompute/executors/baked/notebook.gd"
 const RENDERER := "res://addons/kompute/executors/renderer/executor.gd"
 const SCRIPT := "res://addons/kompute/executors/script/executor.gd"
 
@@ -24,23 +24,27 @@ var has_renderer := RenderingServer.get_rendering_device() != null
 ## Whether the game is quitting.
 var is_interrupted := false
 ## It is null unless the game was started from its project's folder, as the editor starts it.
-var notebook: Notebook
+var notebook: RefCounted = load(NOTEBOOK).new() if _takes_notes() else null
 
-var _library := Library.new(interpreter)
 var _errors := ErrorLog.new()
 # Going on without Python is worth one warning, and none if the game is quitting.
 var _is_silent := false
 var _is_software := false
 # The mutex guards what follows it. Loading scripts under it keeps two threads from compiling.
 var _mutex := Mutex.new()
+var _library: RefCounted
 var _renderer: Executor
 var _script: Executor
 var _has_made_renderer := false
 
 
+# This runs on the thread that compiles the host, whereas _init() may hold up a frame.
+static func _static_init() -> void:
+	if _takes_notes():
+		load(NOTEBOOK)
+
+
 func _init() -> void:
-	if not (Engine.is_editor_hint() or Disk.is_read_only("res://")):
-		notebook = Notebook.new()
 	if has_renderer:
 		OS.add_logger(_errors)
 		_is_software = RenderingServer.get_video_adapter_type() == RenderingDevice.DEVICE_TYPE_CPU
@@ -50,7 +54,7 @@ func _init() -> void:
 func renderer() -> Executor:
 	_mutex.lock()
 	if not _renderer:
-		_renderer = load(RENDERER).new(_library, gpu, _errors, _is_software)
+		_renderer = load(RENDERER).new(_shared_library(), gpu, _errors, _is_software)
 		_has_made_renderer = true
 	_mutex.unlock()
 	return _renderer
@@ -59,7 +63,7 @@ func renderer() -> Executor:
 func plain_gdscript() -> Executor:
 	_mutex.lock()
 	if not _script:
-		_script = load(SCRIPT).new(_library)
+		_script = load(SCRIPT).new(_shared_library())
 	_mutex.unlock()
 	return _script
 
@@ -120,3 +124,14 @@ func close() -> void:
 		_renderer.close()
 	if has_renderer:
 		OS.remove_logger(_errors)
+
+
+# Call it under the mutex.
+func _shared_library() -> RefCounted:
+	if not _library:
+		_library = load(LIBRARY).new(interpreter)
+	return _library
+
+
+static func _takes_notes() -> bool:
+	return not (Engine.is_editor_hint() or Disk.is_read_only("res://"))

@@ -4,6 +4,10 @@ extends RefCounted
 
 const Architecture := preload("../files/architecture.gd")
 const Request := preload("request.gd")
+const HOW_TO_BAKE := (
+	"Baking it needs Python. Play the game from the editor as far as this, and export it again. "
+	+ "Without Python, a model's layers and seed cannot be chosen at random."
+)
 
 ## Such as "predict" or "train mse adam".
 var name: String

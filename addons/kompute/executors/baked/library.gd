@@ -12,10 +12,6 @@ const Request := preload("../request.gd")
 const Result := preload("../../values/result.gd")
 const Safetensors := preload("../../files/safetensors.gd")
 const FOLDER := "res://kompute_plans"
-const CURE := (
-	"Baking it needs Python. Play the game from the editor as far as this, and export it again. "
-	+ "Without Python, a model's layers and seed cannot be chosen at random."
-)
 
 
 ## One file. Whoever opens or bakes it holds its mutex, so that this happens once.
@@ -116,7 +112,7 @@ func _open(path: String, terms: Dictionary, purpose: String, model: Callable) ->
 			return Result.of(stored)
 		cause = "%s, the plan for %s, %s." % [path, purpose, stored.problem]
 	if _interpreter.start().failed:
-		return Result.failure("%s %s" % [cause, CURE], ERR_FILE_NOT_FOUND)
+		return Result.failure("%s %s" % [cause, Request.HOW_TO_BAKE], ERR_FILE_NOT_FOUND)
 	var content: Result = model.call()
 	if content.failed:
 		return content

@@ -8,17 +8,17 @@ const ActionBounds := preload("action_bounds.gd")
 const Answer := preload("answer.gd")
 const Files := preload("../../files/files.gd")
 const Floats := preload("../../values/floats.gd")
-const Library := preload("../../executors/baked/library.gd")
 const ModelFile := preload("../../files/model_file.gd")
 const OpenModel := preload("../open_model.gd")
 const Placement := preload("../../executors/placement.gd")
 const Predictor := preload("../../executors/predictor.gd")
 const Query := preload("../../executors/query.gd")
 const Question := preload("question.gd")
+const Request := preload("../../executors/request.gd")
 const Result := preload("../../values/result.gd")
 const Snapshots := preload("snapshots.gd")
 const Spaces := preload("spaces.gd")
-const UNBAKED := "No plan is baked for this policy's masks or temperature. " + Library.CURE
+const UNBAKED := "No plan is baked for this policy's masks or temperature. " + Request.HOW_TO_BAKE
 
 ## The numbers that each agent remembers from one decision to the next.
 var memory_width: int
