@@ -91,3 +91,8 @@ def test_the_inspector_finds_out_whether_a_model_can_ship(project):
     assert not (project.folder / FOLDER).exists()
     (project.folder / "plain.kpmodel").unlink()
     project.case("baking", "a_note_fails_only_presets_that_may_need_it")
+
+
+def test_the_export_check_knows_that_a_brain_made_in_code_plays_a_network(project):
+    nn.mlp([2, 300]).save(project.folder / "wide.kpmodel")
+    project.case("baking", "a_brain_made_in_code")

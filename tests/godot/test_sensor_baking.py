@@ -60,7 +60,6 @@ func _initialize():
 	var baker = load("{ADDON}/editor/baker.gd").new()
 	print("PROBLEMS ", baker.bake_project())
 	var export_check = load("{ADDON}/editor/export_check.gd").new(baker, true)
-	export_check.check_notes()
 	export_check.check_file("res://level.tscn")
 	print("errors ", export_check.errors.size(), ", warnings ", export_check.warnings.size())
 	quit()

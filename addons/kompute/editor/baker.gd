@@ -4,7 +4,6 @@ extends RefCounted
 ##
 ## The methods that bake one thing return why that failed, or an empty string.
 
-const BrainRecipe := preload("../host/brain/recipe.gd")
 const Interpreter := preload("../executors/python/interpreter.gd")
 const Launcher := preload("../executors/python/launcher.gd")
 const Layers := preload("../nodes/layers.gd")
@@ -17,24 +16,23 @@ const Result := preload("../values/result.gd")
 const ScriptExecutor := preload("../executors/script/executor.gd")
 const Survey := preload("survey.gd")
 const TextRecipe := preload("../host/text/recipe.gd")
+const Use := preload("use.gd")
 const Variants := preload("../host/network/variants.gd")
+const KINDS := [ModelFile.NETWORK, ModelFile.POLICY]
 
 var library := Library.new(Interpreter.new())
 var plain_gdscript := ScriptExecutor.new(library)
-var survey := Survey.new()
-## The failures of [method bake_project] that belong to no one file of the project.
+## What [method bake_project] found: the model files, then the nodes, and then the notes.
+var uses: Array[Use] = []
+## Its failures that belong to none of those.
 var loose_problems := PackedStringArray()
 
 # The paths of the training plans that it has baked or found.
 var _trainings: Dictionary[String, bool] = {}
 # The networks that it has met in files and notes.
 var _networks: Array[ModelFile] = []
-var _digests_of_files := PackedStringArray()
-
-
-## The paths of the notes that plays from the editor have left.
-static func notes() -> Array:
-	return _files_in(Note.FOLDER, "kpnote")
+# Each ModelFile by its bytes, so that the nodes which share a model share one copy.
+var _opened: Dictionary[PackedByteArray, Result] = {}
 
 
 ## The files that this addon cannot play, which are damaged or were baked by another version.
@@ -53,23 +51,15 @@ func bake_project() -> PackedStringArray:
 	var built_in := library.find(Request.new())
 	if built_in.failed:
 		return problems + PackedStringArray([built_in.error])
+	var survey := Survey.new()
 	for path in survey.model_files():
-		var model := model_in(path)
-		var problem := bake_model(model.value) if model.value else model.error
-		problems += _placed(path, problem)
-		if model.value:
-			_digests_of_files.append(_digest_of(model.value))
-	problems += survey.ask_nodes(survey.scenes(), bake_node)
-	for path: String in notes():
-		var note := Note.read(path)
-		problems += _placed(path, note.error if note.failed else bake_note(note.value))
+		uses.append(_bake_file(path, survey))
+	uses.append_array(survey.nodes().map(_bake_node))
+	uses.append_array(_files_in(Note.FOLDER, "kpnote").map(_bake_note_at))
+	for use in uses:
+		problems += use.placed(use.sensor_problem if use.sensor_problem else use.problem)
 	loose_problems = _complete_trainings()
 	return problems + loose_problems
-
-
-## Whether [method bake_project] met a model file of this architecture.
-func is_in_a_file(model: ModelFile) -> bool:
-	return _digest_of(model) in _digests_of_files
 
 
 ## Bakes these files again. It returns a sentence for each failure.
@@ -78,35 +68,61 @@ func refresh(paths: Array) -> PackedStringArray:
 	return problems.filter(func(problem: String) -> bool: return problem != "")
 
 
-## Gives the ModelFile of a file or a saved resource, or null if it holds none that needs plans.
-func model_in(path: String) -> Result:
+## Gives the ModelFile of a file's bytes, or of an untrained model's design.
+func open(source: Variant, kinds := KINDS) -> Result:
+	var content := library.first_model(source) if source is Dictionary else Result.of(source)
+	if content.failed:
+		return content
+	var known: Result = _opened.get(content.value)
+	if not known or known.failed or known.value.architecture.summary.kind not in kinds:
+		known = ModelFile.from_content(content.value, kinds)
+		_opened[content.value] = known
+	return known
+
+
+func bake_note(note: Note) -> String:
+	if note.design:
+		var first := open(note.design)
+		return first.error if first.failed else _prediction_plans(first.value).error
+	if note.request.file.kind == "predict":
+		return _bake_model(note.model)
+	var plans := library.find(note.request)
+	# Training reads how the model can be scaled from its plans for predicting.
+	if note.request.file.kind == "train" and not plans.failed:
+		plans = _prediction_plans(note.model)
+	return plans.error
+
+
+func _bake_note_at(path: String) -> Use:
+	var use := Use.new(path)
+	var note := Note.read(path)
+	use.note = note.value
+	use.problem = note.error if note.failed else bake_note(note.value)
+	return use
+
+
+func _bake_file(path: String, survey: Survey) -> Use:
+	var use := Use.new(path)
+	var model := _model_in(path, survey)
+	use.model = model.value
+	use.problem = _bake_model(use.model) if use.model else model.error
+	return use
+
+
+# Gives the ModelFile of a file or a saved resource, or null if it holds none that needs plans.
+func _model_in(path: String, survey: Survey) -> Result:
 	if path.get_extension() == "kpmodel":
 		var content := FileAccess.get_file_as_bytes(path)
 		var is_logistic := ModelFile.Summary.new(content).kind == "logistic_regression"
-		return Result.of() if is_logistic else ModelFile.from_content(content, BrainRecipe.KINDS)
+		return Result.of() if is_logistic else open(content)
 	var model := survey.model_at(path)
 	if model and model.content:
-		return ModelFile.from_content(model.content, BrainRecipe.KINDS)
-	return first_model(Layers.design(model)) if model and not Layers.problem(model) else Result.of()
+		return open(model.content)
+	return open(Layers.design(model)) if model and not Layers.problem(model) else Result.of()
 
 
-## Gives a node's ModelFile, or null if it is to have none yet.
-func model_of(node: Node) -> Result:
-	if not node.has_method("_recipe") or node._recipe().problem(node, node.model):
-		return Result.of()
-	if node.model and node.model.content and not _is_extended(node):
-		return ModelFile.from_content(node.model.content, node._recipe().KINDS)
-	return first_model(node._recipe().design(node, node.model))
-
-
-## Gives the ModelFile of an untrained model.
-func first_model(design: Dictionary) -> Result:
-	var content := library.first_model(design)
-	return content if content.failed else ModelFile.from_content(content.value, BrainRecipe.KINDS)
-
-
-## For a model that any node may be given.
-func bake_model(model: ModelFile) -> String:
+# For a model that any node may be given.
+func _bake_model(model: ModelFile) -> String:
 	if not model.is_policy():
 		_networks.append(model)
 	var plans := _prediction_plans(model)
@@ -115,59 +131,51 @@ func bake_model(model: ModelFile) -> String:
 	return plans.error
 
 
-func bake_node(node: Node) -> String:
-	var found := model_of(node)
-	var model: ModelFile = found.value
-	if model and node._family() == "text":
-		return library.find(Request.text(model.architecture, "")).error
-	var plans := _prediction_plans(model) if model else found
-	if plans.failed or not model:
-		return plans.error
-	if model.is_policy():
-		return _bake_policy(model, node)
-	if node.get("carry"):
-		return library.find(Request.running(model.architecture, node.carry)).error
-	if node._family() == "brain" or "predict" in plans.value.problems:
-		return ""
-	return _bake_training(model, node.normalize, node.batch_size, node.frozen_layers)
+# A brain is baked for each set of sensors that it may have. One that works is enough.
+func _bake_node(use: Use) -> Use:
+	var recipe: Script = use.node._recipe()
+	var problems := []
+	for sensors: Variant in use.sensor_sets:
+		use.node.set("_sensors", sensors)
+		var models: Array = recipe.models(use.node).map(
+			func(source: Variant) -> Result: return open(source, recipe.KINDS)
+		)
+		var failures := models.map(_bake_requests.bind(use.node))
+		if models and not (failures[0] or use.request):
+			use.request = recipe.requests(use.node, models[0].value.architecture)[0]
+		problems.append(failures[0] if models else "")
+	use.problem = "" if "" in problems else problems[0]
+	return use
 
 
-func bake_note(note: Note) -> String:
-	if note.design:
-		var first := first_model(note.design)
-		return first.error if first.failed else _prediction_plans(first.value).error
-	if note.request.file.kind == "predict":
-		return bake_model(note.model)
-	var plans := library.find(note.request)
-	# Training reads how the model can be scaled from its plans for predicting.
-	if note.request.file.kind == "train" and not plans.failed:
-		plans = _prediction_plans(note.model)
-	return plans.error
+func _bake_requests(model: Result, node: Node) -> String:
+	if model.failed:
+		return model.error
+	for request: Request in node._recipe().requests(node, model.value.architecture):
+		var problem := (
+			_bake_training(model.value, node.normalize, request.file)
+			if request.file.kind == "train"
+			else library.find(request).error
+		)
+		if problem:
+			return problem
+	return ""
 
 
 func _prediction_plans(model: ModelFile) -> Result:
 	return library.find(Request.prediction(model.architecture))
 
 
-func _bake_policy(model: ModelFile, node: Node) -> String:
-	if node._family() != "brain":
-		return ""
-	var plans := library.find(Request.learning(model.architecture, "", node))
-	# What a player saved with an earlier version of the game grows into the declared design.
-	var first := first_model(BrainRecipe.design(node, node.model))
-	if not first.failed:
-		_prediction_plans(first.value)
-		library.find(Request.learning(first.value.architecture, "", node))
-	return plans.error
-
-
-func _bake_training(
-	model: ModelFile, normalize: Variant, batch_size: int, frozen: PackedStringArray
-) -> String:
+# It bakes each variant that training may make of the model.
+func _bake_training(model: ModelFile, normalize: Variant, terms: Dictionary) -> String:
+	var prediction := _prediction_plans(model)
+	if prediction.failed or "predict" in prediction.value.problems:
+		return prediction.error
 	if model.architecture.training_problem():
 		return ""
+	var frozen: PackedStringArray = terms.frozen.split(",", false)
 	for variant in _variants(model, normalize):
-		var request := Request.training(variant.architecture, "", batch_size, frozen)
+		var request := Request.training(variant.architecture, "", int(terms.batch_size), frozen)
 		_trainings[Library.path_of(Library.terms_of(request))] = true
 		_prediction_plans(variant)
 		var plans := library.find(request)
@@ -194,8 +202,7 @@ func _complete_trainings() -> PackedStringArray:
 		var digests := (_variants(model, "auto") + _variants(model, true)).map(_digest_of)
 		for terms: Dictionary in trainings:
 			if terms.model in digests:
-				var frozen: PackedStringArray = terms.frozen.split(",", false)
-				problems.append(_bake_training(model, "auto", int(terms.batch_size), frozen))
+				problems.append(_bake_training(model, "auto", terms))
 	return Array(problems).filter(func(problem: String) -> bool: return problem != "")
 
 
@@ -220,16 +227,5 @@ static func _can_play(path: String) -> bool:
 	return PlanFile.new(FileAccess.get_file_as_bytes(path)).problem.is_empty()
 
 
-static func _is_extended(node: Node) -> bool:
-	var is_brain: bool = node._family() == "brain"
-	return (
-		is_brain and BrainRecipe.is_extended(node, node.model, BrainRecipe.spaces(node, node.model))
-	)
-
-
 static func _digest_of(model: ModelFile) -> String:
 	return model.architecture.digest()
-
-
-static func _placed(path: String, problem: String) -> PackedStringArray:
-	return ["%s: %s" % [path, problem]] if problem else []

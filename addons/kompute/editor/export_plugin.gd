@@ -114,14 +114,13 @@ func _bake_and_check(listed: PackedStringArray) -> void:
 	if _has_python:
 		_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, problems)
 		return
-	# The check meets each failure again if it is in a file that the preset takes.
+	# The check reports a failure only if it is in a note, or in a file that the preset takes.
 	var built_in := baker.library.find(Baker.Request.new())
 	if built_in.failed:
 		_fail([built_in.error])
 		return
 	_say(EditorExportPlatform.EXPORT_MESSAGE_WARNING, baker.loose_problems)
 	_check = Check.new(baker, _has_renderer())
-	_check.check_notes()
 	for file in listed:
 		if not file.begins_with(Files.ADDON):
 			_check.check_file(file)

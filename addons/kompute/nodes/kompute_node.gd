@@ -13,6 +13,7 @@ const _DEVICE_THREAD := "res://addons/kompute/executors/renderer/device_thread.g
 const _LINK := "res://addons/kompute/host/link.gd"
 const _HOSTS := "res://addons/kompute/host/%s/host.gd"
 const _RECIPES := "res://addons/kompute/host/%s/recipe.gd"
+const _PLAIN_RECIPE := "res://addons/kompute/host/recipe.gd"
 
 # The families whose hosts some node has begun to compile, and those that are compiled.
 static var _begun: Array[String] = []
@@ -71,6 +72,11 @@ func _family() -> String:
 # Overridden to name the private properties that the host reads, as it does the public ones.
 func _hidden_settings() -> Array[String]:
 	return []
+
+
+func _recipe() -> Script:
+	var own := _RECIPES % _family()
+	return load(own if ResourceLoader.exists(own) else _PLAIN_RECIPE)
 
 
 func _linked() -> RefCounted:

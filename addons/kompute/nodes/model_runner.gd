@@ -50,10 +50,6 @@ func load_model_async(path: String) -> Signal:
 	return _linked().ask_to_load(path)
 
 
-func _recipe() -> Script:
-	return load(_RECIPES % _family())
-
-
 # Gives the node a model for the weights that it is learning, which does not cancel that.
 func _adopt(weights: RefCounted) -> void:
 	var made := Model.new()

@@ -35,7 +35,7 @@ var spirv := PackedByteArray()
 
 
 func _get_configuration_warnings() -> PackedStringArray:
-	return super() + load(_RECIPES % _family()).warnings(self)
+	return super() + _recipe().warnings(self)
 
 
 ## Fills the storage buffer at a binding of set 0 with a copy of a packed array of numbers, vectors

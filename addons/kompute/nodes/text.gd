@@ -107,10 +107,6 @@ func _family() -> String:
 	return "text"
 
 
-func _recipe() -> Script:
-	return load(_RECIPES % _family())
-
-
 func _follow(earlier: Resource, later: Resource) -> void:
 	if earlier == later:
 		return

@@ -122,7 +122,3 @@ func learn_to_paint() -> void:
 
 func _family() -> String:
 	return "vision"
-
-
-func _recipe() -> Script:
-	return load(_RECIPES % "network")

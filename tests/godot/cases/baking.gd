@@ -11,12 +11,12 @@ func test_baking():
 	var kinds := Array(baker.files()).map(func(path): return path.get_file().left(5))
 	# The guard is scaled in two ways and widened, and is trained with two sizes of batch.
 	check_equal(["built", "predi", "start", "train"].map(kinds.count), [1, 5, 1, 6])
-	var checked := check_export(["res://level.tscn", "res://guard.tscn", "res://loose.kpmodel"], true)
+	var checked := check_export(baker, ["level.tscn", "guard.tscn", "loose.kpmodel"], true)
 	var errors: PackedStringArray = checked.errors
 	check_equal([errors.size(), checked.warnings.size()], [2, 0])
 	check(errors[0].begins_with("res://level.tscn, node Total: It runs only in Python"), errors)
 	check(errors[1].begins_with('res://level.tscn, node Total/Picky: Its device is "vu'), errors)
-	checked = check_export(["res://guard.tscn"], false)
+	checked = check_export(baker, ["guard.tscn"], false)
 	check_equal(checked.errors, PackedStringArray())
 	check("but not train" in checked.warnings[0], "the web")
 	check_a_note_of_training(baker)
@@ -25,16 +25,17 @@ func test_baking():
 func check_a_note_of_training(baker: RefCounted):
 	var note: RefCounted = baker.Note.new()
 	var design := {"input_shape": [5], "layers": [{"kind": "linear", "units": 1}], "seed": 0}
-	note.model = baker.first_model(design).value
+	note.model = baker.open(design).value
 	note.request = baker.Request.training(note.model.architecture, "train mse adam", 4, [])
 	check_equal(baker.bake_note(note), "")
 	var terms: Dictionary = baker.Library.terms_of(baker.Request.prediction(note.model.architecture))
 	check(baker.Library.path_of(terms) in baker.files(), "training also needs these plans")
 
 
-func check_export(paths: Array, has_renderer: bool) -> RefCounted:
-	var checking: RefCounted = load(CHECK).new(load(BAKER).new(), has_renderer)
-	paths.map(checking.check_file)
+func check_export(baker: RefCounted, files: Array, has_renderer: bool) -> RefCounted:
+	var checking: RefCounted = load(CHECK).new(baker, has_renderer)
+	for file: String in files:
+		checking.check_file("res://" + file)
 	return checking
 
 
@@ -69,11 +70,31 @@ func test_a_note_fails_only_presets_that_may_need_it():
 	for expected: Array in [[true, 0, 1], [true, 1, 0], [false, 0, 1]]:
 		var baker: RefCounted = load(BAKER).new()
 		baker.bake_project()
-		var checking: RefCounted = load(CHECK).new(baker, expected[0])
-		checking.check_notes()
+		var checking := check_export(baker, [], expected[0])
 		check_equal([checking.errors.size(), checking.warnings.size()], expected.slice(1))
 		check("NonZero" in (checking.errors + checking.warnings)[0], "it names the operator")
 		DirAccess.remove_absolute("res://varying.kpmodel")
+
+
+## The model can predict without Python, but has too many outputs to be played.
+func test_a_brain_made_in_code():
+	var baker: RefCounted = load(BAKER).new()
+	baker.bake_project()
+	check_equal(check_export(baker, ["wide.kpmodel"], true).errors, PackedStringArray())
+	var brain: Node = load("res://addons/kompute/nodes/brain.gd").new()
+	brain.mode = "play"
+	brain.observations = ["place[2]"]
+	brain.actions = ["move[300]"]
+	add_child(brain)
+	check(await brain.load_model_async("res://wide.kpmodel"), "it plays with Python")
+	# While the preset takes the model's file, and then as if the model came from user://.
+	for place: String in ["res://wide.kpmodel", "res://kompute_plans/played/"]:
+		baker = load(BAKER).new()
+		baker.bake_project()
+		var errors: PackedStringArray = check_export(baker, ["wide.kpmodel"], true).errors
+		check_equal(errors.size(), 1)
+		check(errors[0].begins_with(place) and "gives 300 outputs" in errors[0], errors)
+		DirAccess.remove_absolute("res://wide.kpmodel")
 
 
 func test_named(file: String):

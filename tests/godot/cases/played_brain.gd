@@ -13,8 +13,7 @@ func test_baking():
 	var baker: RefCounted = load("res://addons/kompute/editor/baker.gd").new()
 	check_equal(baker.bake_project(), PackedStringArray())
 	var checking: RefCounted = load("res://addons/kompute/editor/export_check.gd").new(baker, true)
-	for path: String in baker.survey.scenes():
-		checking.check_file(path)
+	checking.check_file("res://brain.tscn")
 	check_equal(checking.errors, PackedStringArray())
 
 

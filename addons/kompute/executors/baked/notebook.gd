@@ -21,6 +21,9 @@ func add_request(request: Request) -> void:
 	# The built-in plans are always baked, but only up to some sizes.
 	for name: String in {} if request.architecture else request.sizes:
 		terms[name] = nearest_po2(request.sizes[name])
+	# A model's other plans can be baked even if this one cannot, so the export must hear of it.
+	if request.name == "play":
+		terms.plan = request.name
 	var path := Note.path_of(terms)
 	if _is_new(path):
 		var stored := _stored(path)

@@ -1,6 +1,6 @@
 @tool
-extends RefCounted
-## What a [KomputeBrain]'s properties ask for, in the manner of network/recipe.gd.
+extends "../recipe.gd"
+## What a [KomputeBrain]'s properties ask for.
 
 const Field := preload("field.gd")
 const Json := preload("../../files/json.gd")
@@ -52,6 +52,28 @@ static func design(settings: Variant, model: Resource) -> Dictionary:
 	return found.merged({"memory": memory} if memory else {}).merged(
 		{"scene": scene} if scene else {}
 	)
+
+
+static func may_train(node: Node) -> bool:
+	return node.mode != "play"
+
+
+static func models(node: Node) -> Array:
+	var model: Resource = node.model
+	if problem(node, model):
+		return []
+	if not (model and model.content) or is_extended(node, model, spaces(node, model)):
+		return [design(node, model)]
+	# What a player saved with an earlier version of the game grows into the declared design.
+	var is_policy := str(_about(model).get("kind")) == "policy"
+	return [model.content, design(node, model)] if is_policy else [model.content]
+
+
+static func requests(node: Node, architecture: RefCounted) -> Array:
+	var found := [load(REQUEST).prediction(architecture, "play")]
+	if architecture.summary.kind == "policy":
+		found.append(load(REQUEST).learning(architecture, "", node))
+	return found
 
 
 static func warnings(node: Node) -> PackedStringArray:

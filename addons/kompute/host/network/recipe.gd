@@ -1,6 +1,6 @@
 @tool
-extends RefCounted
-## What a [KomputeNetwork]'s properties ask for. The editor warns and bakes from it too.
+extends "../recipe.gd"
+## What a [KomputeNetwork]'s properties ask for.
 
 const Layers := preload("../../nodes/layers.gd")
 const KINDS := ["network"]
@@ -16,6 +16,19 @@ static func problem(_settings: Variant, model: Resource) -> String:
 ## What an untrained model is made from.
 static func design(_settings: Variant, model: Resource) -> Dictionary:
 	return Layers.design(model)
+
+
+static func models(node: Node) -> Array:
+	if problem(node, node.model):
+		return []
+	return [node.model.content] if node.model.content else [design(node, node.model)]
+
+
+static func requests(node: Node, architecture: RefCounted) -> Array:
+	var found := [load(REQUEST).prediction(architecture, "")]
+	if node.carry:
+		return [load(REQUEST).running(architecture, node.carry)] + found
+	return found + [load(REQUEST).training(architecture, "", node.batch_size, node.frozen_layers)]
 
 
 static func warnings(node: Node) -> PackedStringArray:

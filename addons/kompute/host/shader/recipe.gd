@@ -1,5 +1,5 @@
 @tool
-extends RefCounted
+extends "../recipe.gd"
 ## What a [KomputeShader]'s properties ask for.
 
 const Result := preload("../../values/result.gd")
@@ -8,6 +8,16 @@ const ONE_SOURCE := "Set exactly one of shader_file, code and spirv."
 
 static func warnings(node: Node) -> PackedStringArray:
 	return [] if _has_one_source(node) else [ONE_SOURCE]
+
+
+static func python_problem(node: Node) -> String:
+	if RegEx.create_from_string(r"(?m)^\s*#\s*include").search(node.code):
+		return "Its code has an #include. Put the code in a .glsl file, and set shader_file."
+	return super(node)
+
+
+static func needs_gpu() -> bool:
+	return true
 
 
 ## Gives GLSL text or SPIR-V bytes.

@@ -1,6 +1,6 @@
 @tool
-extends RefCounted
-## What a [KomputeText]'s properties ask for. The editor warns and bakes from it too.
+extends "../recipe.gd"
+## What a [KomputeText]'s properties ask for.
 
 const Architecture := preload("../../files/architecture.gd")
 const KINDS := ["network"]
@@ -23,6 +23,18 @@ static func is_language_model(architecture: Architecture) -> bool:
 ## The one of the [constant TASKS] that a model seems made for.
 static func task_of(architecture: Architecture) -> String:
 	return "generate" if "logits" in architecture.summary.outputs else "embed"
+
+
+static func needs_gpu() -> bool:
+	return true
+
+
+static func models(node: Node) -> Array:
+	return [] if problem(node, node.model) else [node.model.content]
+
+
+static func requests(_node: Node, architecture: RefCounted) -> Array:
+	return [load(REQUEST).text(architecture, "")]
 
 
 static func warnings(node: Node) -> PackedStringArray:
