@@ -9,7 +9,7 @@ const CROWD := 1_000_000
 const MOST_POINTS := 10 * CROWD
 
 var _points := Points.new()
-var _is_stale := false
+var _needs_training := false
 var _is_refreshing := false
 var _wants_refresh := false
 var _scatter := Thread.new()
@@ -27,13 +27,13 @@ func _ready() -> void:
 	if DisplayServer.get_name() == "headless":
 		await _print_what_it_learns()
 	else:
-		_is_stale = true
+		_needs_training = true
 
 
 # Several changes in one frame, as when dragging, cost one training.
 func _process(_delta: float) -> void:
-	if _is_stale:
-		_is_stale = false
+	if _needs_training:
+		_needs_training = false
 		_retrain()
 	_sidebar.show_gpu_time(_model.get_device_time_ms() if _model.is_training() else 0.0)
 
@@ -107,23 +107,23 @@ func _on_model_failed(message: String) -> void:
 func _on_field_clicked(place: Vector2) -> void:
 	_points.place(place, _sidebar.colour)
 	_field.show_points(_points)
-	_is_stale = true
+	_needs_training = true
 
 
 func _on_sidebar_setting_changed(property: StringName, value: Variant) -> void:
 	_model.set(property, value)
 	# The budget applies to the training that is running.
-	_is_stale = _is_stale or property != &"gpu_budget_ms"
+	_needs_training = _needs_training or property != &"gpu_budget_ms"
 
 
-func _on_sidebar_clear_pressed() -> void:
+func _on_clear_pressed() -> void:
 	_points.is_abandoned = true
 	_points = Points.new()
 	_field.show_points(_points)
-	_is_stale = true
+	_needs_training = true
 
 
-func _on_sidebar_crowd_pressed() -> void:
+func _on_crowd_pressed() -> void:
 	if _scatter.is_started() or _points.placed.is_empty():
 		return
 	if _points.positions.size() >= MOST_POINTS:
@@ -131,9 +131,9 @@ func _on_sidebar_crowd_pressed() -> void:
 		return
 	_sidebar.show_status("Scattering a million points…")
 	var points := _points
-	_scatter.start(points.make_crowd.bind(CROWD, points.placed.duplicate(), points.dust))
+	_scatter.start(points.make_crowd.bind(CROWD, points.placed.duplicate(), points.crowd_picture))
 	while _scatter.is_alive():
 		await get_tree().process_frame
 	points.add_crowd(_scatter.wait_to_finish())
 	_field.show_points(_points)
-	_is_stale = true
+	_needs_training = true

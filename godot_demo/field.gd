@@ -11,7 +11,7 @@ const DRAG_SPACING := 26.0
 var grid := PackedVector2Array()
 
 var _placed := PackedVector3Array()
-var _dust: Image
+var _crowd_picture: Image
 var _last_click := Vector2.INF
 
 # The regions are painted into this only when they change, which spares a weak GPU.
@@ -51,9 +51,9 @@ func _draw() -> void:
 
 func show_points(points: Points) -> void:
 	_placed = points.placed
-	if _dust != points.dust:
-		_dust = points.dust
-		_regions.set_shader_parameter(&"dust", ImageTexture.create_from_image(_dust))
+	if _crowd_picture != points.crowd_picture:
+		_crowd_picture = points.crowd_picture
+		_regions.set_shader_parameter(&"crowd_picture", ImageTexture.create_from_image(_crowd_picture))
 		_repaint()
 	queue_redraw()
 

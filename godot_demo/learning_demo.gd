@@ -1,11 +1,12 @@
 extends Control
-## What the demos of a learning crowd share: a brain, a clock, and the sidebar's status and buttons.
+## What the demos of a learning brain share: a brain, a clock, and the sidebar's status and buttons.
 
 var _reading_seconds := 1.0
 var _seconds := 0.0
 var _latest_reading := 0.0
 
 @onready var _brain: KomputeBrain = $Brain
+@onready var _learning_mode := _brain.mode
 
 
 func _physics_process(delta: float) -> void:
@@ -35,7 +36,7 @@ func _on_brain_failed(message: String) -> void:
 
 
 func _on_learn_toggled(is_on: bool) -> void:
-	_brain.mode = "reinforce" if is_on else "play"
+	_brain.mode = _learning_mode if is_on else "play"
 
 
 func _on_restart_pressed() -> void:

@@ -30,7 +30,7 @@ func _ready() -> void:
 
 func _make_card(scene: String, title: String, summary: String) -> Button:
 	var card := Button.new()
-	card.custom_minimum_size = Vector2(440, 92)
+	card.custom_minimum_size = Vector2(388, 92)
 	card.pressed.connect(_open.bind(scene))
 	for line: Array in [[title, &"Figure", 18], [summary, &"Caption", 52]]:
 		var label := Label.new()

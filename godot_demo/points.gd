@@ -9,16 +9,16 @@ const AREA := Rect2(-4.0, -3.0, 8.0, 6.0)
 const EXAMPLE_CENTRES: Array[Vector2] = [
 	Vector2(-2.2, -1.2), Vector2(1.7, -1.5), Vector2(-1.1, 1.5), Vector2(2.2, 1.1)
 ]
-const DUST_SIZE := Vector2i(1024, 768)
+const PICTURE_SIZE := Vector2i(1024, 768)
 ## Drawing a whole crowd would hide the regions behind it.
-const DUST_PER_CROWD := 50_000
+const DRAWN_PER_CROWD := 50_000
 
 var positions := PackedVector2Array()
 var colours := PackedInt32Array()
 ## The placed points alone, as x, y and colour.
 var placed := PackedVector3Array()
 ## A picture of a sample of the crowds.
-var dust := Image.create_empty(DUST_SIZE.x, DUST_SIZE.y, false, Image.FORMAT_RGBA8)
+var crowd_picture := Image.create_empty(PICTURE_SIZE.x, PICTURE_SIZE.y, false, Image.FORMAT_RGBA8)
 ## Stops [method make_crowd] early.
 var is_abandoned := false
 
@@ -48,11 +48,11 @@ func add_examples() -> void:
 
 
 ## Scatters points around [param seeds], for [method add_crowd]. It is slow, so run it on a thread.
-func make_crowd(count: int, seeds: PackedVector3Array, old_dust: Image) -> Dictionary:
+func make_crowd(count: int, seeds: PackedVector3Array, old_picture: Image) -> Dictionary:
 	var random := RandomNumberGenerator.new()
 	var new_positions := PackedVector2Array()
 	var new_colours := PackedInt32Array()
-	var new_dust: Image = old_dust.duplicate()
+	var picture: Image = old_picture.duplicate()
 	for index in count:
 		if is_abandoned:
 			break
@@ -60,13 +60,13 @@ func make_crowd(count: int, seeds: PackedVector3Array, old_dust: Image) -> Dicti
 		var position := Vector2(random.randfn(around.x, 0.4), random.randfn(around.y, 0.4))
 		new_positions.append(position)
 		new_colours.append(int(around.z))
-		if index < DUST_PER_CROWD and AREA.has_point(position):
-			var pixel := Vector2i((position - AREA.position) / AREA.size * Vector2(DUST_SIZE))
-			new_dust.set_pixelv(pixel.min(DUST_SIZE - Vector2i.ONE), PALETTE[int(around.z)])
-	return {"positions": new_positions, "colours": new_colours, "dust": new_dust}
+		if index < DRAWN_PER_CROWD and AREA.has_point(position):
+			var pixel := Vector2i((position - AREA.position) / AREA.size * Vector2(PICTURE_SIZE))
+			picture.set_pixelv(pixel.min(PICTURE_SIZE - Vector2i.ONE), PALETTE[int(around.z)])
+	return {"positions": new_positions, "colours": new_colours, "picture": picture}
 
 
 func add_crowd(crowd: Dictionary) -> void:
 	positions.append_array(crowd.positions)
 	colours.append_array(crowd.colours)
-	dust = crowd.dust
+	crowd_picture = crowd.picture

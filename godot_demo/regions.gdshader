@@ -4,7 +4,7 @@
 shader_type canvas_item;
 
 uniform sampler2D chances : filter_nearest;
-uniform sampler2D dust : hint_default_transparent, filter_linear;
+uniform sampler2D crowd_picture : hint_default_transparent, filter_linear;
 uniform vec3 palette[5];
 uniform int class_count = 0;
 
@@ -46,6 +46,6 @@ void fragment() {
 	vec2 squares = UV * vec2(16.0, 12.0);
 	vec2 to_line = abs(fract(squares + 0.5) - 0.5) / fwidth(squares);
 	colour += 0.025 * (1.0 - min(min(to_line.x, to_line.y), 1.0));
-	vec4 speck = texture(dust, UV);
+	vec4 speck = texture(crowd_picture, UV);
 	COLOR = vec4(colour * (1.0 - 0.7 * speck.a) + 0.7 * speck.rgb, 1.0);
 }

@@ -2,8 +2,6 @@ extends PanelContainer
 ## The demo's controls and read-outs.
 
 signal setting_changed(property: StringName, value: Variant)
-signal crowd_pressed
-signal clear_pressed
 
 const Points := preload("points.gd")
 const SOLVERS: Array[String] = ["gd", "auto"]
@@ -109,11 +107,3 @@ func _on_solver_item_selected(index: int) -> void:
 func _on_budget_value_changed(milliseconds: float) -> void:
 	%BudgetLabel.text = "Budget %.1f ms" % milliseconds
 	setting_changed.emit(&"gpu_budget_ms", milliseconds)
-
-
-func _on_crowd_pressed() -> void:
-	crowd_pressed.emit()
-
-
-func _on_clear_pressed() -> void:
-	clear_pressed.emit()

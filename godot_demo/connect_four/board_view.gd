@@ -39,7 +39,7 @@ func _process(_delta: float) -> void:
 
 func _gui_input(event: InputEvent) -> void:
 	if event is InputEventMouse:
-		var column := roundi((event.position.x - centre_of(Vector2.ZERO).x) / _cell())
+		var column := roundi((event.position.x - centre_of(Vector2.ZERO).x) / _cell_size())
 		_hovered = column if column in range(Board.COLUMNS) else -1
 	if event is InputEventMouseButton and event.pressed and event.button_index == MOUSE_BUTTON_LEFT:
 		column_pressed.emit(_hovered)
@@ -47,8 +47,8 @@ func _gui_input(event: InputEvent) -> void:
 
 func _draw() -> void:
 	var corner := centre_of(Vector2(-0.5, Board.ROWS - 0.5))
-	var cells := Rect2(corner, Vector2(Board.COLUMNS, Board.ROWS) * _cell())
-	draw_style_box(_frame, cells.grow(RIM * _cell()))
+	var cells := Rect2(corner, Vector2(Board.COLUMNS, Board.ROWS) * _cell_size())
+	draw_style_box(_frame, cells.grow(RIM * _cell_size()))
 	for column in Board.COLUMNS:
 		for row in Board.ROWS:
 			_draw_circle(Vector2(column, row - 0.04), RADIUS + 0.01, FRAME.lightened(0.15))
@@ -58,7 +58,7 @@ func _draw() -> void:
 		var place := Vector2(cell.x, cell.y + (_lift if is_latest else 0.0))
 		_draw_disc(place, COLOURS[board.side_at(cell)])
 		if board.is_winning(cell):
-			draw_circle(centre_of(place), RADIUS * _cell(), Color.WHITE, false, 4.0, true)
+			draw_circle(centre_of(place), RADIUS * _cell_size(), Color.WHITE, false, 4.0, true)
 		elif is_latest:
 			_draw_circle(place, 0.07, Color.WHITE)
 	if _hovered >= 0 and board.turn == 0 and board.open[_hovered] and not board.is_over():
@@ -78,15 +78,15 @@ func drop_latest() -> void:
 
 func centre_of(cell: Vector2) -> Vector2:
 	var middle := Vector2(Board.COLUMNS - 1, Board.ROWS - 1 + ABOVE - BELOW) / 2.0
-	return size / 2.0 + (cell - middle) * Vector2(1, -1) * _cell()
+	return size / 2.0 + (cell - middle) * Vector2(1, -1) * _cell_size()
 
 
-func _cell() -> float:
+func _cell_size() -> float:
 	return minf(size.x / (Board.COLUMNS + 1), size.y / (Board.ROWS + ABOVE + BELOW + 0.2))
 
 
 func _draw_circle(cell: Vector2, radius: float, colour: Color) -> void:
-	draw_circle(centre_of(cell), radius * _cell(), colour, true, -1.0, true)
+	draw_circle(centre_of(cell), radius * _cell_size(), colour, true, -1.0, true)
 
 
 func _draw_disc(cell: Vector2, colour: Color) -> void:
@@ -97,7 +97,7 @@ func _draw_disc(cell: Vector2, colour: Color) -> void:
 
 func _draw_chance(column: int) -> void:
 	var foot := centre_of(Vector2(column - RADIUS, -0.2 - BELOW))
-	var track := Vector2(2.0 * RADIUS, -0.7) * _cell()
+	var track := Vector2(2.0 * RADIUS, -0.7) * _cell_size()
 	draw_rect(Rect2(foot, track).abs(), Color(1, 1, 1, 0.05))
 	draw_rect(Rect2(foot, track * Vector2(1, chances[column])).abs(), COLOURS[1])
 	var text := "%d%%" % roundi(100.0 * chances[column])

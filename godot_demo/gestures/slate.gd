@@ -4,16 +4,16 @@ extends Control
 signal drawn(stroke: PackedVector2Array)
 
 const Strokes := preload("strokes.gd")
-const SMALLEST := 24.0
+const SMALLEST_STROKE := 24.0
 
 var _suggestion := PackedVector2Array()
 var _stroke := PackedVector2Array()
 var _is_drawing := false
 var _ink := Color.WHITE
 var _fade: Tween
-var _strength := 1.0:
+var _opacity := 1.0:
 	set(value):
-		_strength = value
+		_opacity = value
 		queue_redraw()
 
 @onready var _sparks: CPUParticles2D = $Sparks
@@ -49,8 +49,8 @@ func _draw() -> void:
 			)
 	if _stroke.size() > 1:
 		for width: float in [26.0, 16.0, 9.0]:
-			draw_polyline(_stroke, Color(_ink, _strength * 1.8 / width), width, true)
-		draw_polyline(_stroke, Color(_ink.lightened(0.5), _strength), 3.0, true)
+			draw_polyline(_stroke, Color(_ink, _opacity * 1.8 / width), width, true)
+		draw_polyline(_stroke, Color(_ink.lightened(0.5), _opacity), 3.0, true)
 
 
 ## Shows a dotted shape to follow, or none if it is empty.
@@ -75,12 +75,12 @@ func _begin(place: Vector2) -> void:
 	_stroke = [place]
 	_is_drawing = true
 	_ink = Color(0.8, 0.87, 1.0)
-	_strength = 1.0
+	_opacity = 1.0
 
 
 func _end() -> void:
 	_is_drawing = false
 	_fade = create_tween()
-	_fade.tween_property(self, "_strength", 0.0, 0.8).set_delay(0.6)
-	if Strokes.bounds_of(_stroke).size.length() > SMALLEST:
+	_fade.tween_property(self, "_opacity", 0.0, 0.8).set_delay(0.6)
+	if Strokes.bounds_of(_stroke).size.length() > SMALLEST_STROKE:
 		drawn.emit(_stroke)

@@ -1,4 +1,4 @@
-extends Control
+extends "../learning_demo.gd"
 ## A ghost car learns to drive by imitating the player, while the player drives.
 
 const Car := preload("car.gd")
@@ -8,10 +8,10 @@ const LONGEST_STANDSTILL := 1.0
 var _watched := 0.0
 var _standstill := 0.0
 
-@onready var _brain: KomputeBrain = $Brain
 @onready var _ghost: Car = %Ghost
 
 
+# This replaces the usual clock with one that runs only while the brain watches the player drive.
 func _physics_process(delta: float) -> void:
 	if _brain.mode == "imitate" and %Player/Driver.is_driving():
 		_watched += delta
@@ -27,28 +27,14 @@ func _physics_process(delta: float) -> void:
 		_ghost.put_back(Car.TOP_SPEED / 2.0)
 
 
+func _restart() -> void:
+	_watched = 0.0
+	%GhostLap.text = "–"
+
+
 func _on_player_lap_ended(seconds: float) -> void:
 	%PlayerLap.text = "%.2f s" % seconds
 
 
 func _on_ghost_lap_ended(seconds: float) -> void:
 	%GhostLap.text = "%.2f s" % seconds
-
-
-func _on_brain_progress(_iteration: int, _loss: float) -> void:
-	%Status.text = _brain.get_device_reason()
-
-
-func _on_brain_failed(message: String) -> void:
-	%Status.text = message
-
-
-func _on_learn_toggled(is_on: bool) -> void:
-	_brain.mode = "imitate" if is_on else "play"
-
-
-func _on_restart_pressed() -> void:
-	_brain.model = null
-	_watched = 0.0
-	%GhostLap.text = "–"
-	%Plot.clear()

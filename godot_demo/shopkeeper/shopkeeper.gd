@@ -1,7 +1,7 @@
 extends Control
 ## A shopkeeper who tells what a sentence means, and learns a new intent from three examples.
 ##
-## A pretrained model turns each sentence into a vector, and logistic regression sorts those.
+## A pretrained model turns each sentence into a vector, and logistic regression classifies those.
 
 ## She has answered a sentence, or has learned, and is listening again.
 signal listening
@@ -26,7 +26,7 @@ var _cards: Dictionary[String, IntentCard] = {}
 var _lesson := ""
 
 @onready var _text: KomputeText = $Text
-@onready var _sorter: KomputeLogisticRegression = $Sorter
+@onready var _classifier: KomputeLogisticRegression = $Classifier
 
 
 func _ready() -> void:
@@ -65,8 +65,8 @@ func _learn(remark: String) -> void:
 			labels.append(intent)
 	if await _embed(sentences):
 		var rows := sentences.map(func(it: String) -> PackedFloat32Array: return _vectors[it])
-		_sorter.train(rows, labels)
-		if await _sorter.finished:
+		_classifier.train(rows, labels)
+		if await _classifier.finished:
 			%Status.text = "She has learned from %d sentences." % sentences.size()
 			_say(remark)
 	_set_listening(true)
@@ -84,8 +84,8 @@ func _embed(sentences: Array) -> bool:
 
 
 func _answer(sentence: String) -> void:
-	var chances: PackedFloat32Array = await _sorter.predict_proba_async([_vectors[sentence]])
-	var intents: PackedStringArray = _sorter.get_classes()
+	var chances: PackedFloat32Array = await _classifier.predict_proba_async([_vectors[sentence]])
+	var intents: PackedStringArray = _classifier.get_classes()
 	understood = Intents.OTHER
 	var best := SURE_ENOUGH
 	for index in chances.size():
