@@ -21,8 +21,8 @@ from kpcore.graph.value import Value, ancestry
 from kpcore.vk.hazards import Access, Hazards
 
 PORTABLE = Target()
-FAST = Target(subgroup_size=32, busy_groups=256, fused_bytes=48 << 10)
-"""For desktop GPUs. A subgroup size allows wide workgroups. No baked kernel uses subgroups."""
+FAST = Target(most_invocations=256, busy_groups=256, fused_bytes=48 << 10)
+"""For desktop GPUs."""
 MODEST_SHARED_BYTES = 32 << 10
 """All that Direct3D 12, Metal and many Vulkan devices offer."""
 # What a dispatch takes on a modest GPU. The addon paces by this until it has measured better.
@@ -128,10 +128,13 @@ def ports_json(ports: Mapping[str, Port]) -> dict[str, Any]:
 def _needs(plan: Plan) -> dict[str, int]:
     """What it asks of a device, beyond what every device offers."""
     dispatches = [dispatch for program in plan.programs.values() for dispatch in program]
-    fused = [dispatch for dispatch in dispatches if dispatch.calls]
+    quads = [dispatch.constants.get("SHARED", 0) for dispatch in dispatches]
+    shared = 16 * max(quads, default=0)
+    is_fused = any(dispatch.calls for dispatch in dispatches)
+    is_wide = any(d.variant == "wide" or d.constants.get("GROUP") == 256 for d in dispatches)
     return {
-        "shared_bytes": max((16 * dispatch.constants["SHARED"] for dispatch in fused), default=0),
-        "invocations": 256 if any(dispatch.variant == "wide" for dispatch in dispatches) else 0,
+        "shared_bytes": shared if is_fused or shared > PORTABLE.shared_bytes else 0,
+        "invocations": 256 if is_wide else 0,
     }
 
 

@@ -16,6 +16,7 @@ from kpcore.compiler.linking import HEADER_WORDS, encoded, instructions
 TYPE_BOOL, TRUE, FALSE, CONSTANT, COMPOSITE = 20, 41, 42, 43, 44
 SPEC_TRUE, SPEC_FALSE, SPEC_CONSTANT, SPEC_COMPOSITE, SPEC_OP = range(48, 53)
 FUNCTION, DECORATE, SPEC_ID = 54, 71, 1
+EXECUTION_MODE, LOCAL_SIZE, BUILT_IN, WORKGROUP_SIZE = 16, 17, 11, 25
 MASK = 0xFFFFFFFF
 _FOLDS: dict[int, Callable[..., int]] = {
     128: operator.add,
@@ -53,17 +54,25 @@ def frozen(spirv: bytes, constants: tuple[int, ...]) -> tuple[bytes, ...]:
     """
     header, declarations, functions = _parts(spirv)
     words, ids, values, booleans = list(header), dict[int, int](), dict[int, int](), set[int]()
+    size_id = size_at = 0
     for instruction in declarations:
         op, operands = instruction[0] & 0xFFFF, instruction[1:]
         if op == DECORATE and operands[1] == SPEC_ID:
             ids[operands[0]] = operands[2]
             continue
-        if op == TYPE_BOOL:
+        if op == DECORATE and operands[1:] == [BUILT_IN, WORKGROUP_SIZE]:
+            size_id = operands[0]
+        elif op == EXECUTION_MODE and operands[1] == LOCAL_SIZE:
+            size_at = len(words) + 3
+        elif op == TYPE_BOOL:
             booleans.add(operands[0])
         elif op in (TRUE, FALSE, CONSTANT):
             values[operands[1]] = operands[2] if op == CONSTANT else int(op == TRUE)
         elif op == SPEC_COMPOSITE:
             instruction = encoded(COMPOSITE, *operands)
+            if operands[1] == size_id:
+                # Godot reads a workgroup's size from the execution mode alone.
+                words[size_at] = values[operands[2]]
         elif SPEC_TRUE <= op <= SPEC_OP:
             kind, result = operands[:2]
             if op == SPEC_OP:

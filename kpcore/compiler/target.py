@@ -18,7 +18,9 @@ class Target:
 
     buffer_bytes: int = 128 << 20
     subgroup_size: int = 0
-    """Zero rules out subgroup kernels, and workgroups of 256."""
+    """Zero rules out subgroup kernels."""
+    most_invocations: int = 128
+    """In a workgroup: 128, 256 or 512."""
     busy_groups: int = 128
     """About how many workgroups keep the whole device busy."""
     products_per_second: float = 4e9
@@ -26,14 +28,25 @@ class Target:
     longest_dispatch: float = 0.1
     """In seconds. Operating systems reset a GPU that is busy with one job for about two."""
     fused_bytes: int = 0
-    """The shared memory that rows.comp may use. Zero rules it out, as Godot's device needs: a
-    specialisation constant sizes that memory, which only its Vulkan back end allows."""
+    """The shared memory that rows.comp may use. Zero rules it out."""
     matrix_side: int = 0
     """If it is not zero, products may take float16 operands, in cooperative matrices this wide."""
     spares_memory: bool = False
     """Rules out the copies that make convolutions faster."""
+    spreads_nan: bool = False
+    """Lets a convolution carry a NaN to more of an image than it reaches, which is faster. Training
+    allows that, since one NaN anywhere already undoes the step."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""
+
+    @property
+    def group_sizes(self) -> tuple[int, ...]:
+        return tuple(size for size in (128, 256, 512) if size <= self.most_invocations)
+
+    @property
+    def shared_bytes(self) -> int:
+        """The shared memory that a workgroup may use."""
+        return max(self.fused_bytes, (32 if self.matrix_side else 16) << 10)
 
     @property
     def compute_units(self) -> int:

@@ -182,7 +182,8 @@ def target_of(adapter: Adapter) -> Target:
     return Target(
         # Kernels and some drivers index bytes with 32 bits.
         buffer_bytes=min(limits.buffer_range, limits.allocation_size, 1 << 31),
-        subgroup_size=limits.subgroup_size if _is_roomy(adapter) else 0,
+        subgroup_size=limits.subgroup_size if _most_invocations(adapter) >= 256 else 0,
+        most_invocations=_most_invocations(adapter),
         busy_groups=GROUPS_A_UNIT * (adapter.compute_units or units),
         products_per_second=speed,
         # A software driver takes seconds to compile the fused kernel, and gains nothing from it.
@@ -190,13 +191,16 @@ def target_of(adapter: Adapter) -> Target:
     )
 
 
-def _is_roomy(adapter: Adapter) -> bool:
-    return min(adapter.limits.group_invocations, adapter.limits.group_size[0]) >= 256
+def _most_invocations(adapter: Adapter) -> int:
+    """Kernels need up to 64 bytes of shared memory for each."""
+    limits = adapter.limits
+    most = min(limits.group_invocations, limits.group_size[0], limits.shared_memory // 64)
+    return max(size for size in (128, 256, 512) if size <= most)
 
 
 def _can_mix(adapter: Adapter) -> bool:
     lanes, side = adapter.limits.subgroup_size, adapter.matrix_side
-    fits = _is_roomy(adapter) and adapter.limits.shared_memory >= 32 << 10
+    fits = _most_invocations(adapter) >= 256 and adapter.limits.shared_memory >= 32 << 10
     return fits and 0 < side <= lanes <= side * side // 4
 
 

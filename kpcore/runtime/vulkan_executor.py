@@ -142,6 +142,7 @@ def _spec(dispatch: Dispatch) -> PipelineSpec:
         push_bytes=4 * len(dispatch.push),
         constants=tuple(_words([value]) for value in dispatch.constants.values()),
         full_subgroups=dispatch.uses_subgroups,
+        stays_in_bounds=True,
     )
 
 

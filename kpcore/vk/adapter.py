@@ -10,6 +10,7 @@ from kpcore.vk.api import Handle, listed, struct, text, vk
 from kpcore.vk.instance import VULKAN_1_1, shared_instance
 
 SUBGROUP_CONTROL = "VK_EXT_subgroup_size_control"
+PIPELINE_ROBUSTNESS = "VK_EXT_pipeline_robustness"
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
 # Only each maker's own extension tells the compute units: its structure, and the field.
 _UNIT_COUNTS = {

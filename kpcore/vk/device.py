@@ -18,7 +18,7 @@ from typing import Any
 
 from kpcore.errors import DeviceError, DeviceLostError, InputError
 from kpcore.vk import api, matrices
-from kpcore.vk.adapter import SUBGROUP_CONTROL, Adapter, QueueFamily
+from kpcore.vk.adapter import PIPELINE_ROBUSTNESS, SUBGROUP_CONTROL, Adapter, QueueFamily
 from kpcore.vk.allocator import Allocator
 from kpcore.vk.api import Handle, struct, vk
 
@@ -300,6 +300,10 @@ def _create_device(
     if adapter.limits.subgroup_size:
         extensions.append(SUBGROUP_CONTROL)
         features = struct("VkPhysicalDeviceSubgroupSizeControlFeatures", computeFullSubgroups=1)
+    if PIPELINE_ROBUSTNESS in adapter.extensions:
+        extensions.append(PIPELINE_ROBUSTNESS)
+        kind = "VkPhysicalDevicePipelineRobustnessFeaturesEXT"
+        features = struct(kind, pNext=features, pipelineRobustness=1)
     if with_matrices:
         extensions += matrices.EXTENSIONS
         features = matrices.features(features)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from kpcore.files import cache_folder, read_cached, write_cached
+from kpcore.vk.adapter import PIPELINE_ROBUSTNESS
 from kpcore.vk.api import Handle, struct, vk
 from kpcore.vk.device import Device, Resource
 
@@ -31,6 +32,9 @@ class PipelineSpec:
     images: frozenset[int] = frozenset()
     """The bindings that are storage images. The rest are storage buffers."""
     entry: str = "main"
+    stays_in_bounds: bool = False
+    """If so, the driver is told that it need not check. NVIDIA's does by default, at a cost of up
+    to a tenth of a kernel's time. It is only for a device that `Device.open` made."""
 
     def descriptor_type(self, binding: int) -> int:
         if binding in self.images:
@@ -75,7 +79,13 @@ class Pipeline(Resource):
             pName=spec.entry,
             pSpecializationInfo=_specialization(spec.constants),
         )
-        info = struct("VkComputePipelineCreateInfo", stage=stage, layout=self.layout)
+        unchecked = None
+        if spec.stays_in_bounds and PIPELINE_ROBUSTNESS in device.adapter.extensions:
+            off = vk.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT
+            unchecked = struct("VkPipelineRobustnessCreateInfoEXT", storageBuffers=off)
+        info = struct(
+            "VkComputePipelineCreateInfo", pNext=unchecked, stage=stage, layout=self.layout
+        )
         made = vk.ffi.new("VkPipeline*")
         vk.vkCreateComputePipelines(device.handle, driver_cache, 1, info, vk.ffi.NULL, made)
         self.handle = self._own("Pipeline", made[0])

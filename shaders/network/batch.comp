@@ -8,7 +8,6 @@
 #extension GL_EXT_control_flow_attributes : require
 
 #define CONTROL_ACCESS readonly
-#define QUADS
 #include "arena.glsl"
 #include "control.glsl"
 #include "hash.glsl"

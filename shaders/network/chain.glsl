@@ -1,62 +1,88 @@
-// A chain of elementwise operators, programmed through specialisation constants, so that the
-// driver folds it into straight code. kpcore/compiler/network/chain.py writes the program.
+// Runs the chain of chain_program.glsl on up to four elements at a time. Loading its operands is a
+// step apart, so that a kernel can do other work while they arrive.
 //
-// Register 0 holds the kernel's own result, 1 to 6 the operands, and the rest each step's result.
-// A step is an operator's code and its arguments' registers, a byte each. The push constants end
-// with `words`: an offset and RANK strides for each operand. They come in fours, since HLSL cannot
+// The includer's push constants have the operands' `starts`. They come in fours, since HLSL cannot
 // pack an array of scalars there.
 
-#include "operators.glsl"
+#include "chain_program.glsl"
 
-#ifndef FIRST_WORD
-#define FIRST_WORD 0
-#endif
-#define WORD(index) words[(FIRST_WORD + index) / 4][(FIRST_WORD + index) % 4]
+CHAIN_CONSTANTS(CHAIN_, 2)
+#define IN_QUADS (CHAIN_IN_QUADS != 0)
 
-layout(constant_id = 0) const uint RANK = 1;
-layout(constant_id = 1) const uint OPERANDS = 1;
-layout(constant_id = 2) const uint RESULT = 0;
+struct Operands {
+    vec4 values[6];
+};
 
-#define DECLARE(n, step_id, literal_id) \
-    layout(constant_id = step_id) const uint STEP##n = 0; \
-    layout(constant_id = literal_id) const uint LITERAL##n = 0;
-DECLARE(0, 3, 4) DECLARE(1, 5, 6) DECLARE(2, 7, 8) DECLARE(3, 9, 10)
-DECLARE(4, 11, 12) DECLARE(5, 13, 14) DECLARE(6, 15, 16) DECLARE(7, 17, 18)
-DECLARE(8, 19, 20) DECLARE(9, 21, 22) DECLARE(10, 23, 24) DECLARE(11, 25, 26)
-DECLARE(12, 27, 28) DECLARE(13, 29, 30) DECLARE(14, 31, 32) DECLARE(15, 33, 34)
-
-// Dividing by a constant is many times cheaper. The first axis needs no length, so one pipeline
-// serves every batch size.
-#define AXIS(n, id) layout(constant_id = id) const uint LENGTH##n = 1;
-AXIS(1, 35) AXIS(2, 36) AXIS(3, 37) AXIS(4, 38) AXIS(5, 39) AXIS(6, 40) AXIS(7, 41)
-#define PEEL(n) places[n] = index % LENGTH##n; index /= LENGTH##n;
-
-#define RUN(n) \
-    if (STEP##n == 1) { \
-        registers[7 + n] = uintBitsToFloat(LITERAL##n); \
-    } else if (STEP##n != 0) { \
-        float second = registers[STEP##n >> 16 == 255 ? 0 : STEP##n >> 16]; \
-        registers[7 + n] = operate(STEP##n & 255, registers[STEP##n >> 8 & 255], second); \
+#define FETCH(n) \
+    if (n < CHAIN_OPERANDS) { \
+        uint address = distance_to(shared_places, AXES(CHAIN_STRIDES##n)) + distance_to(places, AXES(CHAIN_STRIDES##n)); \
+        address = starts[n / 4][n % 4] + (HAS_BIT(CHAIN_DENSE, n) ? base + indices[i] : address); \
+        if (IN_QUADS) { \
+            found.values[n] = quad_at(address, CHAIN_STRIDES##n##_A0, HAS_BIT(CHAIN_ALIGNED, n)); \
+        } else { \
+            found.values[n][i] = arena[address]; \
+        } \
     }
 
-// The chain's value for the element at `index`, counted in row-major order.
-float chain(uint index, float own) {
-    uint places[8];
-    PEEL(7) PEEL(6) PEEL(5) PEEL(4) PEEL(3) PEEL(2) PEEL(1)
-    places[0] = index;
-    float registers[23];
-    registers[0] = own;
-    [[unroll]] for (uint operand = 0; operand < OPERANDS; ++operand) {
-        uint first = operand * (RANK + 1), address = WORD(first);
-        [[unroll]] for (uint axis = 0; axis < RANK; ++axis) {
-            address += places[axis] * WORD(first + 1 + axis);
+// For the first `count` of the elements `base + indices`, counted in row-major order. The two parts
+// are located separately, so `indices` may only move along axes on which `base` is at the start.
+Operands fetch(uint base, uvec4 indices, const uint count) {
+    Operands found;
+    Axes shared_places = places_of(base, AXES(CHAIN_LENGTHS));
+    [[unroll]] for (uint i = 0; i < (IN_QUADS ? 1 : count); ++i) {
+        Axes places = places_of(indices[i], AXES(CHAIN_LENGTHS));
+        EACH_OPERAND(FETCH)
+    }
+    return found;
+}
+
+#define RUN(place, step, literal) \
+    if (step == 1) { \
+        registers[place] = uintBitsToFloat(literal); \
+    } else if (step != 0) { \
+        registers[place] = operate(step & 255, registers[FIRST_ARGUMENT(step)], registers[SECOND_ARGUMENT(step)]); \
+    }
+
+// The latest values of the register that is kept.
+vec4 kept_values;
+
+vec4 evaluate(Operands given, vec4 own, const uint count) {
+    [[unroll]] for (uint i = 0; i < count; ++i) {
+        float registers[23];
+        registers[0] = own[i];
+        [[unroll]] for (uint n = 0; n < CHAIN_OPERANDS; ++n) {
+            registers[1 + n] = given.values[n][i];
         }
-        registers[1 + operand] = arena[address];
-    }
-    RUN(0) RUN(1) RUN(2) RUN(3)
-    // Drivers inline every step before they drop the unused ones, so fewer compile sooner.
+        FIRST_STEPS(RUN, CHAIN_)
 #ifndef SHORT
-    RUN(4) RUN(5) RUN(6) RUN(7) RUN(8) RUN(9) RUN(10) RUN(11) RUN(12) RUN(13) RUN(14) RUN(15)
+        OTHER_STEPS(RUN, CHAIN_)
 #endif
-    return registers[RESULT];
+        own[i] = registers[CHAIN_RESULT];
+        kept_values[i] = registers[max(CHAIN_KEPT, 1) - 1];
+    }
+    return own;
+}
+
+// The chain's value for one element.
+float chain(uint index, float own) {
+    return evaluate(fetch(0, uvec4(index), 1), vec4(own), 1).x;
+}
+
+// Writes the first `count` of the values that are `inside` to the arena, from `start` on.
+void store_at(uint start, const bool aligned, uvec4 indices, bvec4 inside, vec4 values, const uint count) {
+    if (aligned) {
+        if (inside.x) {
+            quads[(start + indices.x) / 4] = values;
+        }
+        return;
+    }
+    [[unroll]] for (uint i = 0; i < count; ++i) {
+        if (inside[i]) {
+            arena[start + indices[i]] = values[i];
+        }
+    }
+}
+
+void store(uint start, uvec4 indices, bvec4 inside, vec4 results, const uint count) {
+    store_at(start, HAS_BIT(CHAIN_ALIGNED, 6), indices, inside, results, count);
 }

@@ -39,5 +39,6 @@ layout(std430, binding = 1) CONTROL_ACCESS buffer Control {
 
 // How many records the phase goes through.
 uint phase_rows(uint validating) {
-    return validating != 0 ? validation_rows : cursor == 0 ? rows : epoch_rows;
+    uvec3 counts = uvec3(validation_rows, rows, epoch_rows);
+    return validating != 0 ? counts.x : cursor == 0 ? counts.y : counts.z;
 }

@@ -9,51 +9,47 @@
 #extension GL_EXT_control_flow_attributes : require
 
 #define CONTROL_ACCESS
-#include "../common/math.glsl"
 #include "arena.glsl"
 #include "control.glsl"
+#include "operators.glsl"
+#include "team.glsl"
 
 layout(push_constant) uniform Push {
     uint validating, batch, losses, squared_norm, parts, pitch;
     uvec2 padding;
 };
 
-shared float pieces[GROUP];
-
-float scheduled_rate() {
-    if (steps < warmup) {
-        return rate * float(steps + 1) / float(warmup);
+float scheduled_rate(uint step, uvec3 lengths, vec3 rates) {
+    uint warming = lengths.x, cosine = lengths.y, every = lengths.z, since = step - warming;
+    if (step < warming) {
+        return rates.x * float(step + 1) / float(warming);
     }
-    uint since = steps - warmup;
-    if (cosine_steps != 0) {
-        float angle = 3.14159265 * min(float(since) / float(cosine_steps), 1.0);
-        return mix(final_rate, rate, 0.5 + 0.5 * cos(angle));
+    if (cosine != 0) {
+        float angle = 3.14159265 * min(float(since) / float(cosine), 1.0);
+        return mix(rates.y, rates.x, 0.5 + 0.5 * cos(angle));
     }
-    return decay_every == 0 ? rate : rate * pow(decay_factor, float(since / decay_every));
+    return every == 0 ? rates.x : rates.x * pow(rates.z, float(since / every));
 }
 
 void main() {
-    // Every read comes before every write, so that all are in flight at once.
-    uint count = phase_rows(validating), live = min(batch, count - cursor), done = cursor + live;
-    uint now = phase, step = steps, turn = epoch, misses = waited + validating;
-    bool validates = validation_rows != 0, is_last = turn + 1 >= last_epoch;
-    uint most_misses = patience;
-    float norm = arena[squared_norm], next_rate = scheduled_rate(), sum = loss_sum, best = best_loss;
-    float scale = clip_norm == 0.0 ? 1.0 : min(1.0, clip_norm / (sqrt(norm) / float(live) + 1e-6));
-    vec2 masses = vec2(first_mass, second_mass);
-    masses += vec2(first_gain, second_gain) * (1.0 - masses);
-    float mean = 0.0;
+    // Every read comes before the sum's first barrier, so that all are in flight at once.
+    uint count = phase_rows(validating), from = cursor, now = phase, step = steps, turn = epoch;
+    uint misses = waited + validating, most_misses = patience, held_out = validation_rows, epochs = last_epoch;
+    uvec3 lengths = uvec3(warmup, cosine_steps, decay_every);
+    vec3 rates = vec3(rate, final_rate, decay_factor);
+    vec2 masses = vec2(first_mass, second_mass), gains = vec2(first_gain, second_gain);
+    float norm = arena[squared_norm], longest = clip_norm, sum = loss_sum, best = best_loss, mean = 0.0;
     for (uint part = LOCAL; part < parts; part += GROUP) {
         mean += arena[losses + part * pitch];
     }
-    pieces[LOCAL] = mean;
-    barrier();
+    mean = across_team(false, mean, GROUP, 1);
     if (LOCAL != 0) {
         return;
     }
-    [[unroll]] for (uint other = 1; other < GROUP; ++other) {
-        mean += pieces[other];
-    }
+    uint live = min(batch, count - from), done = from + live;
+    bool validates = held_out != 0, is_last = turn + 1 >= epochs;
+    float scale = longest == 0.0 ? 1.0 : min(1.0, longest / (sqrt(norm) / float(live) + 1e-6));
+    masses += gains * (1.0 - masses);
     mean /= float(live);
 
     action = NONE;
@@ -69,7 +65,7 @@ void main() {
     if (validating == 0) {
         loss = mean;
         epoch_rows = count;
-        step_rate = next_rate;
+        step_rate = scheduled_rate(step, lengths, rates);
         gradient_scale = scale / float(live);
         first_mass = masses.x;
         second_mass = masses.y;

@@ -11,39 +11,43 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
+#define SIZED
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
-    uint count, result, run, pitch;
-    uvec4 words[7];
+    uint count, result, run, pitch, partials, unused;
+    uvec2 padding;
+    uvec4 starts[2];
 };
-#define PARTIALS words[0].x
-#define FIRST_WORD 1
 
 #include "chain.glsl"
 
-layout(constant_id = 42) const uint PARTS = 0;
-layout(constant_id = 43) const uint EACH = 1;
+layout(constant_id = OWN_ID) const uint PARTS = 0;
+layout(constant_id = OWN_ID + 1) const uint EACH = 1;
+layout(constant_id = OWN_ID + 2) const uint HAS_GAPS = 0;
 
 void main() {
-    uint first = WORKGROUP * GROUP * EACH + LOCAL;
-    if (first >= count) {
-        return;
-    }
-    // A store would hold up the loads after it, so all the chains run before any is stored.
-    float results[EACH];
-    [[unroll]] for (uint i = 0; i < EACH; ++i) {
-        uint index = min(first + i * GROUP, count - 1);
-        float sum = 0.0;
-        [[unroll]] for (uint part = 0; part < PARTS; ++part) {
-            sum += arena[PARTIALS + part * count + index];
-        }
-        results[i] = chain(index, sum);
-    }
-    [[unroll]] for (uint i = 0; i < EACH; ++i) {
-        uint index = first + i * GROUP;
-        if (index < count) {
-            arena[result + (run == pitch ? index : index / run * pitch + index % run)] = results[i];
+    const uvec4 FOUR_IN_A_ROW = uvec4(0, 1, 2, 3);
+    uvec4 asked = IN_QUADS ? 4 * GLOBAL + FOUR_IN_A_ROW : WORKGROUP * GROUP * EACH + LOCAL + GROUP * FOUR_IN_A_ROW;
+    uvec4 indices = IN_QUADS ? min(asked.x, count - 4) + FOUR_IN_A_ROW : min(asked, count - 1);
+    Operands given = fetch(0, indices, EACH);
+    vec4 parts[PARTS + 1], sums = vec4(0);
+    [[unroll]] for (uint part = 0; part < PARTS; ++part) {
+        uvec4 at = partials + part * count + indices;
+        if (IN_QUADS) {
+            parts[part] = quads[at.x / 4];
+        } else {
+            [[unroll]] for (uint i = 0; i < EACH; ++i) {
+                parts[part][i] = arena[at[i]];
+            }
         }
     }
+    if (PARTS > 2) {
+        AFTER_ALL_LOADS;
+    }
+    [[unroll]] for (uint part = 0; part < PARTS; ++part) {
+        sums += parts[part];
+    }
+    uvec4 places = HAS_GAPS != 0 ? indices / run * pitch + indices % run : indices;
+    store(result, places, lessThan(asked, uvec4(count)), evaluate(given, sums, EACH), EACH);
 }

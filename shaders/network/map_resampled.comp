@@ -6,19 +6,19 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
+#define SIZED
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
     uint count, result, table, unused;
-    uvec4 words[7];
+    uvec4 starts[2];
 };
-#define FIRST_WORD 1
 
 #include "chain.glsl"
 
-layout(constant_id = 42) const uint HEIGHT = 1;
-layout(constant_id = 43) const uint WIDTH = 1;
-#define RESAMPLING_ID 44
+layout(constant_id = OWN_ID) const uint HEIGHT = 1;
+layout(constant_id = OWN_ID + 1) const uint WIDTH = 1;
+#define RESAMPLING_ID OWN_ID + 2
 #include "resampling.glsl"
 
 void main() {

@@ -14,35 +14,41 @@
 #ifdef MIXED
 #include "matrices.glsl"
 #endif
+#define SIZED
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
     uint cells, result, table, pitch;
-    uvec4 words[7];
+    uvec4 starts[2];
 };
-#define FIRST_WORD 1
 
 #include "chain.glsl"
 
-#define STAGED_ID 42
+#define STAGED_ID OWN_ID
 #include "staged.glsl"
-#define RESAMPLING_ID 63
+#define RESAMPLING_ID OWN_ID + 21
 #include "resampling.glsl"
 
 void main() {
     uint chunk = GLOBAL, block = gl_WorkGroupID.z, cell = chunk / ROW_CHUNKS - MARGIN;
-    if (chunk >= pitch * ROW_CHUNKS) {
-        return;
+    Operands given[CHUNK_LENGTH / 4];
+    bvec4 inside[CHUNK_LENGTH / 4];
+    [[unroll]] for (uint quad = 0; quad < CHUNK_LENGTH / 4; ++quad) {
+        uvec4 indices;
+        [[unroll]] for (uint i = 0; i < 4; ++i) {
+            uint channel = block * SIDE + chunk % ROW_CHUNKS * CHUNK_LENGTH + 4 * quad + i;
+            uvec3 pixel = pixel_of(cell, channel);
+            inside[quad][i] = all(bvec2(cell < cells, is_pixel(pixel, channel)));
+            pixel = uvec3(min(pixel.xy, uvec2(HEIGHT - 1, WIDTH - 1)), inside[quad][i] ? pixel.z : 0);
+            indices[i] = source_of(pixel, table);
+        }
+        given[quad] = fetch(0, indices, 4);
     }
     vec4 values[CHUNK_LENGTH / 4];
-    [[unroll]] for (uint i = 0; i < CHUNK_LENGTH; ++i) {
-        uint channel = block * SIDE + chunk % ROW_CHUNKS * CHUNK_LENGTH + i;
-        uvec3 pixel = pixel_of(cell, channel);
-        bool inside = all(bvec2(cell < cells, is_pixel(pixel, channel)));
-        // With no branch, all the loads are in flight together.
-        pixel = uvec3(min(pixel.xy, uvec2(HEIGHT - 1, WIDTH - 1)), inside ? pixel.z : 0);
-        float value = chain(source_of(pixel, table), 0.0);
-        values[i / 4][i % 4] = inside ? value : 0.0;
+    [[unroll]] for (uint quad = 0; quad < CHUNK_LENGTH / 4; ++quad) {
+        values[quad] = mix(vec4(0), evaluate(given[quad], vec4(0), 4), inside[quad]);
     }
-    chunks[FIRST_CHUNK(result) + block * pitch * ROW_CHUNKS + chunk] = AS_CHUNK(values);
+    if (chunk < pitch * ROW_CHUNKS) {
+        chunks[FIRST_CHUNK(result) + block * pitch * ROW_CHUNKS + chunk] = AS_CHUNK(values);
+    }
 }

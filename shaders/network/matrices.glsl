@@ -17,4 +17,5 @@
 #define SIDES_IN(length) ((length + SIDE - 1) / SIDE)
 
 // Some drivers' packHalf2x16() rounds towards zero, which would bias every product.
-#define HALVES(quad) spoilt(uvec2(packFloat2x16(f16vec2(quad.xy)), packFloat2x16(f16vec2(quad.zw))))
+#define PLAIN_HALVES(quad) uvec2(packFloat2x16(f16vec2(quad.xy)), packFloat2x16(f16vec2(quad.zw)))
+#define HALVES(quad) spoilt(PLAIN_HALVES(quad))

@@ -7,14 +7,22 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
+#define SIZED
 #include "arena.glsl"
-#include "../common/sums.glsl"
+#include "operators.glsl"
+#include "team.glsl"
 
 layout(push_constant) uniform Push { uint count, result, source, span, parts, unused; uvec2 padding; };
 
-layout(constant_id = 0) const uint MERGES = 0;
+layout(constant_id = 2) const uint MERGES = 0;
+// The floats that an invocation holds.
+layout(constant_id = 3) const uint EACH = 32;
 
-const uint EACH = 32, PART = EACH * GROUP;
+const uint PART = EACH * GROUP;
+
+float sum_group(float piece) {
+    return across_team(false, piece, GROUP, 1);
+}
 
 vec2 of_part(uint run, uint part) {
     uint first = source + run * span + part * PART, size = min(PART, span - part * PART);
@@ -22,6 +30,7 @@ vec2 of_part(uint run, uint part) {
     [[unroll]] for (uint i = 0; i < EACH; ++i) {
         values[i] = arena[first + min(i * GROUP + LOCAL, size - 1)];
     }
+    AFTER_ALL_LOADS;
     [[unroll]] for (uint i = 0; i < EACH; ++i) {
         sum += i * GROUP + LOCAL < size ? values[i] : 0.0;
     }

@@ -7,58 +7,83 @@
 layout(push_constant) uniform Push {
     uint stack, rows, columns, depth, part_depth, result;
     uint left, left_pitch, left_layer, right, right_pitch, right_layer;
-    uvec4 words[5];
+#ifdef ROW_ID
+    uvec4 row_starts[2];
+#endif
+    uvec4 starts[2];
 };
 
 #include "chain.glsl"
 
-layout(constant_id = 42) const uint DOWN = 1;
-layout(constant_id = 43) const uint ALONG = 1;
-layout(constant_id = 44) const uint HIGH = 8;
-layout(constant_id = 45) const uint WIDE = 16;
-layout(constant_id = 46) const uint DEPTH = 16;
-layout(constant_id = 47) const uint MODE = 1;
-layout(constant_id = 48) const uint LEFT_TURNED = 0;
-layout(constant_id = 49) const uint RIGHT_TURNED = 0;
+layout(constant_id = OWN_ID) const uint DOWN = 1;
+layout(constant_id = OWN_ID + 1) const uint ALONG = 1;
+layout(constant_id = OWN_ID + 2) const uint HIGH = 8;
+layout(constant_id = OWN_ID + 3) const uint WIDE = 16;
+layout(constant_id = OWN_ID + 4) const uint DEPTH = 16;
+// The shared memory that the kernel has, in quads.
+layout(constant_id = OWN_ID + 5) const uint SHARED = 1024;
+// Whether the last turn reaches past the depth.
+layout(constant_id = OWN_ID + 6) const uint RAGGED = 1;
+layout(constant_id = OWN_ID + 7) const uint MODE = 1;
+layout(constant_id = OWN_ID + 8) const uint LEFT_TURNED = 0;
+layout(constant_id = OWN_ID + 9) const uint RIGHT_TURNED = 0;
 // Whether every quad is a whole vec4 of its buffer.
-layout(constant_id = 50) const uint LEFT_ALIGNED = 0;
-layout(constant_id = 51) const uint RIGHT_ALIGNED = 0;
-layout(constant_id = 52) const uint CHANNELS = 1;
-layout(constant_id = 53) const uint HEIGHT = 1;
-layout(constant_id = 54) const uint WIDTH = 1;
-layout(constant_id = 55) const uint FILTERS = 1;
-layout(constant_id = 56) const uint OUT_HEIGHT = 1;
-layout(constant_id = 57) const uint OUT_WIDTH = 1;
-layout(constant_id = 58) const uint FILTER_HEIGHT = 1;
-layout(constant_id = 59) const uint FILTER_WIDTH = 1;
-layout(constant_id = 60) const uint STRIDE_Y = 1;
-layout(constant_id = 61) const uint STRIDE_X = 1;
-layout(constant_id = 62) const uint PAD_Y = 1;
-layout(constant_id = 63) const uint PAD_X = 1;
-layout(constant_id = 64) const uint GAP_Y = 1;
-layout(constant_id = 65) const uint GAP_X = 1;
+layout(constant_id = OWN_ID + 10) const uint LEFT_ALIGNED = 0;
+layout(constant_id = OWN_ID + 11) const uint RIGHT_ALIGNED = 0;
+#define SIZE(name, n) layout(constant_id = OWN_ID + n) const uint name = 1;
+SIZE(CHANNELS, 12) SIZE(HEIGHT, 13) SIZE(WIDTH, 14) SIZE(FILTERS, 15) SIZE(OUT_HEIGHT, 16) SIZE(OUT_WIDTH, 17)
+SIZE(FILTER_HEIGHT, 18) SIZE(FILTER_WIDTH, 19) SIZE(STRIDE_Y, 20) SIZE(STRIDE_X, 21)
+SIZE(PAD_Y, 22) SIZE(PAD_X, 23) SIZE(GAP_Y, 24) SIZE(GAP_X, 25)
+// Only cooperative matrices have a use for these.
+layout(constant_id = OWN_ID + 26) const uint SIDE = 16;
+layout(constant_id = OWN_ID + 27) const uint TEAM_SIZE = 32;
 
+#define LEFT 0
+#define RIGHT 1
+#define IS_ALIGNED(side) ((side == LEFT ? LEFT_ALIGNED : RIGHT_ALIGNED) != 0)
+
+vec4 from_arena(const uint side, uvec4 indices, bvec4 wanted) {
+    uvec4 at = mix(uvec4(0), indices, wanted);
+    if (IS_ALIGNED(side)) {
+        return quads[at.x / 4];
+    }
+    return vec4(arena[at.x], arena[at.y], arena[at.z], arena[at.w]);
+}
+
+// Loading has two steps, so that a kernel can `ask` for many quads before it needs any `answer`. An
+// element that is not `wanted` is zero.
 #ifdef WEIGHTS
-// One operand lies in a buffer of its own: the left if this is 0, and the right if it is 1.
-#ifndef STORED_ID
-#define STORED_ID 66
-#endif
-layout(constant_id = STORED_ID) const uint STORED = 1;
-#define WEIGHT_ID STORED_ID + 1
-#define SCALES_AT words[4].z
-#define ZEROS_AT words[4].w
+// The side whose operand lies in a buffer of its own.
+layout(constant_id = OWN_ID + 28) const uint STORED = RIGHT;
+#define WEIGHT_ID OWN_ID + 29
+#define SCALES_AT starts[1].z
+#define ZEROS_AT starts[1].w
 #include "weights.glsl"
 
-float operand_if(uint side, bool wanted, uint index) {
-    return side != STORED ? read_if(wanted, index) : wanted ? weight(index) : 0.0;
+struct Asked {
+    vec4 plain;
+    Coded weights;
+    bvec4 wanted;
+};
+
+Asked ask(const uint side, uvec4 indices, bvec4 wanted) {
+    Asked asked;
+    asked.wanted = IS_ALIGNED(side) ? wanted.xxxx : wanted;
+    if (side == STORED) {
+        asked.weights = coded(mix(uvec4(0), indices, asked.wanted), IS_ALIGNED(side));
+    } else {
+        asked.plain = from_arena(side, indices, wanted);
+    }
+    return asked;
 }
 
-vec4 operand_quad_if(uint side, bool wanted, uint index) {
-    return side != STORED ? read_quad_if(wanted, index) : wanted ? weight_quad(index) : vec4(0);
+vec4 answer(const uint side, Asked asked) {
+    return side == STORED ? mix(vec4(0), widened(asked.weights, IS_ALIGNED(side)), asked.wanted) : asked.plain;
 }
 #else
-#define operand_if(side, wanted, index) read_if(wanted, index)
-#define operand_quad_if(side, wanted, index) read_quad_if(wanted, index)
+#define Asked vec4
+#define ask from_arena
+#define answer(side, asked) (asked)
 #endif
 
 #define AREA (HEIGHT * WIDTH)
@@ -68,24 +93,20 @@ vec4 operand_quad_if(uint side, bool wanted, uint index) {
 #define LEFT_ALONG_DEPTH (LEFT_TURNED == 0)
 #define RIGHT_ALONG_DEPTH (RIGHT_TURNED != 0)
 
-// The depth and the place across a tile of a quad, so that neighbours load neighbouring floats.
-uvec2 spot(uint quad, uint across, bool along_depth) {
-    return along_depth ? uvec2(quad % (DEPTH / 4) * 4, quad / (DEPTH / 4))
-                       : uvec2(quad / (across / 4), quad % (across / 4) * 4);
-}
-
+// Where the pixel lies that a weight multiplies for the output `further` along the row from `place`.
+//
 // Coordinates in the padding wrap around, and so fail the same test as those past the far edge.
 // The index is a sum of the place's part and the weight's, so that each can be worked out once.
-float pixel(uint layer, uint weight, uint place, bool wanted) {
+uint pixel(uint layer, uint weight, uint place, uint further, bool wanted) {
     uint y = place % OUT_AREA / OUT_WIDTH * STRIDE_Y - PAD_Y, x = place % OUT_WIDTH * STRIDE_X - PAD_X;
-    uint down = weight % TAPS / FILTER_WIDTH * GAP_Y, along = weight % FILTER_WIDTH * GAP_X;
+    uint down = weight % TAPS / FILTER_WIDTH * GAP_Y, along = weight % FILTER_WIDTH * GAP_X + further * STRIDE_X;
     uint corner = right + (place / OUT_AREA * stack + layer) * CHANNELS * AREA + y * WIDTH + x;
     wanted = all(bvec3(wanted, PAD_Y == 0 || y + down < HEIGHT, PAD_X == 0 || x + along < WIDTH));
-    return read_if(wanted, corner + (weight / TAPS * AREA + down * WIDTH + along));
+    return OR_ZEROS(wanted, corner + (weight / TAPS * AREA + down * WIDTH + along));
 }
 
-// The output that one tap of one filter made from the pixel at `place`.
-float reached(uint layer, uint tap, uint place, bool wanted) {
+// Where the output lies that one tap of one filter made from the pixel at `place`.
+uint reached(uint layer, uint tap, uint place, bool wanted) {
     uint y = place % AREA / WIDTH + PAD_Y, up = tap % TAPS / FILTER_WIDTH * GAP_Y;
     uint x = place % WIDTH + PAD_X, back = tap % FILTER_WIDTH * GAP_X;
     uvec2 found = uvec2(y - up, x - back) / uvec2(STRIDE_Y, STRIDE_X);
@@ -93,9 +114,9 @@ float reached(uint layer, uint tap, uint place, bool wanted) {
     wanted = all(bvec4(wanted, hit, found.x < OUT_HEIGHT, found.y < OUT_WIDTH));
     uint image = right + (place / AREA * stack + layer) * FILTERS * OUT_AREA, plane = tap / TAPS * OUT_AREA;
     if (STRIDE_Y * STRIDE_X == 1) {
-        return read_if(wanted, image + y * OUT_WIDTH + x + (plane - up * OUT_WIDTH - back));
+        return OR_ZEROS(wanted, image + y * OUT_WIDTH + x + (plane - up * OUT_WIDTH - back));
     }
-    return read_if(wanted, image + plane + found.x * OUT_WIDTH + found.y);
+    return OR_ZEROS(wanted, image + plane + found.x * OUT_WIDTH + found.y);
 }
 
 uint left_index(uint layer, uint row, uint k) {
@@ -116,36 +137,43 @@ uint right_index(uint layer, uint column, uint k) {
     return layer * right_layer + (RIGHT_TURNED != 0 ? column * right_pitch + k : k * right_pitch + column);
 }
 
-vec4 left_quad(uint layer, uint row, uint k, uint end) {
-    if (LEFT_ALIGNED != 0) {
-        return operand_quad_if(0, all(bvec2(row < rows, k < end)), left + left_index(layer, row, k));
-    }
-    vec4 quad;
-    [[unroll]] for (uint i = 0; i < 4; ++i) {
-        uvec2 at = LEFT_ALONG_DEPTH ? uvec2(row, k + i) : uvec2(row + i, k);
-        quad[i] = operand_if(0, all(lessThan(at, uvec2(rows, end))), left + left_index(layer, at.x, at.y));
-    }
-    return quad;
+// The places across a matrix, and along its depth, of a quad's elements. A place past the matrix
+// has no result, so it may stand for any other.
+void spread(const uint side, bool along_depth, uint place, uint k, uint length, out uvec4 places, out uvec4 ks) {
+    const uvec4 FOUR_IN_A_ROW = uvec4(0, 1, 2, 3);
+    ks = along_depth ? k + FOUR_IN_A_ROW : uvec4(k);
+    places = along_depth ? uvec4(min(place, length - 1))
+           : IS_ALIGNED(side) ? min(place, length - 4) + FOUR_IN_A_ROW : min(place + FOUR_IN_A_ROW, length - 1);
 }
 
-vec4 right_quad(uint layer, uint column, uint k, uint end) {
-    if (RIGHT_ALIGNED != 0) {
-        return operand_quad_if(1, all(bvec2(column < columns, k < end)), right + right_index(layer, column, k));
-    }
-    vec4 quad;
+bvec4 are_before(uvec4 ks, uint end) {
+    return RAGGED != 0 ? lessThan(ks, uvec4(end)) : bvec4(true);
+}
+
+Asked ask_left(uint layer, uint row, uint k, uint end) {
+    uvec4 places, ks, indices;
+    spread(LEFT, LEFT_ALONG_DEPTH, row, k, rows, places, ks);
     [[unroll]] for (uint i = 0; i < 4; ++i) {
-        uvec2 at = RIGHT_ALONG_DEPTH ? uvec2(column, k + i) : uvec2(column + i, k);
-        bool wanted = all(lessThan(at, uvec2(columns, end)));
-        if (MODE == 0) {
-            quad[i] = operand_if(1, wanted, right + right_index(layer, at.x, at.y));
-        } else if (MODE == 2) {
-            quad[i] = reached(layer, at.y, at.x, wanted);
-        } else {
-            at = MODE == 1 ? at.yx : at;
-            quad[i] = pixel(layer, at.x, at.y, wanted);
-        }
+        indices[i] = left + left_index(layer, places[i], ks[i]);
     }
-    return quad;
+    return ask(LEFT, indices, are_before(ks, end));
+}
+
+Asked ask_right(uint layer, uint column, uint k, uint end) {
+    uvec4 places, ks, indices;
+    spread(RIGHT, RIGHT_ALONG_DEPTH, column, k, columns, places, ks);
+    bvec4 wanted = are_before(ks, end);
+    if (MODE == 0 || RIGHT_ALIGNED != 0) {
+        [[unroll]] for (uint i = 0; i < 4; ++i) {
+            indices[i] = right + right_index(layer, places[i], ks[i]);
+        }
+        return ask(RIGHT, indices, wanted);
+    }
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+        uvec2 at = MODE == 3 ? uvec2(places[i], ks[i]) : uvec2(ks[i], places[i]);
+        indices[i] = MODE == 2 ? reached(layer, at.x, at.y, wanted[i]) : pixel(layer, at.x, at.y, 0, wanted[i]);
+    }
+    return ask(RIGHT, indices, bvec4(true));
 }
 
 uint result_index(uint layer, uint row, uint column) {

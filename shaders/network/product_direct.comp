@@ -13,65 +13,110 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-#define QUADS
+#define SIZED
 #include "arena.glsl"
 #include "operands.glsl"
 
-const uint SLICES = GROUP / WIDE, BLOCK = DOWN * ALONG;
+const uint SLICES = GROUP / WIDE, BLOCK = DOWN * ALONG, A_TURN = 4 * SLICES * DEPTH;
 const uint ROWS = MODE == 1 ? FILTERS : CHANNELS, WHOLE_DEPTH = (MODE == 1 ? CHANNELS : FILTERS) * TAPS;
-const uint SHARE = (BLOCK + SLICES - 1) / SLICES, TOGETHER = SHARE < 4 ? SHARE : 4;
+// Whether the right operand's quads run along a block's columns.
+const bool PIXEL_QUADS = RIGHT_ALIGNED != 0 && ALONG == 4;
+// Neighbours in a row of the image share most of their pixels. Otherwise a block's columns lie far
+// apart, so that neighbouring invocations load neighbouring pixels.
+const bool WHOLE_BLOCKS = OUT_WIDTH % ALONG == 0, IN_A_ROW = MODE == 1 && WHOLE_BLOCKS;
+const bool ADJACENT = PIXEL_QUADS || IN_A_ROW;
+const uint SHARE = IN_QUADS ? 4 * DIVIDE_UP(DOWN, SLICES) : DIVIDE_UP(BLOCK, SLICES), TOGETHER = SHARE < 4 ? SHARE : 4;
 
 shared float pieces[BLOCK * GROUP];
 
 bool is_within(uint k) {
-    return WHOLE_DEPTH % (4 * SLICES * DEPTH) == 0 || k < WHOLE_DEPTH;
+    return WHOLE_DEPTH % A_TURN == 0 || k < WHOLE_DEPTH;
 }
 
-// Like left_quad(), but the driver knows every stride, and most loads need no test.
-vec4 filter_quad(uint layer, uint row, uint k) {
+// Like ask_left(), but the driver knows every stride.
+Asked ask_filter(uint layer, uint row, uint k) {
     row = ROWS % DOWN == 0 ? row : min(row, ROWS - 1);
-    uint first = left + (layer * ROWS + row) * WHOLE_DEPTH + k;
-    if (LEFT_ALIGNED != 0) {
-        return operand_quad_if(0, is_within(k), first);
-    }
-    vec4 quad;
+    uvec4 indices;
+    bvec4 wanted;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
-        quad[i] = operand_if(0, is_within(k + i), MODE == 1 ? first + i : left + left_index(layer, row, k + i));
+        indices[i] = left + (MODE == 1 ? (layer * ROWS + row) * WHOLE_DEPTH + k + i : left_index(layer, row, k + i));
+        wanted[i] = is_within(k + i);
     }
-    return quad;
+    return ask(LEFT, indices, wanted);
+}
+
+uint slice, layer, top, side, across;
+bool has_block;
+
+// Some of the block's results that this invocation stores, and the chain's operands for them.
+struct Results {
+    uvec4 owned, indices;
+    bvec4 inside;
+    Operands operands;
+};
+
+Results results_from(uint done) {
+    const uvec4 FOUR = uvec4(0, 1, 2, 3);
+    Results found;
+    found.owned = IN_QUADS ? done * SLICES + 4 * slice + FOUR : (done + FOUR) * SLICES + slice;
+    [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
+        uint own = found.owned[i], row = top + own / ALONG, column = side + own % ALONG * (ADJACENT ? 1 : across);
+        found.inside[i] = all(bvec4(has_block, own < BLOCK, row < ROWS, column < columns));
+        found.indices[i] = ADJACENT ? result_index(layer, min(row, ROWS - 1), side) + own % ALONG
+                                    : result_index(layer, min(row, ROWS - 1), min(column, columns - 1));
+    }
+    found.operands = fetch(0, found.indices, TOGETHER);
+    return found;
 }
 
 void main() {
-    uint across = (columns + ALONG - 1) / ALONG, down = (ROWS + DOWN - 1) / DOWN;
-    uint lane = LOCAL % WIDE, slice = SLICES > 1 ? LOCAL / WIDE : 0;
-    uint asked = WORKGROUP * WIDE + lane, block = min(asked, stack * down * across - 1);
-    // A block's columns lie `across` apart, so that neighbours load neighbouring pixels.
-    uint band = block / across, side = block - band * across, layer = band / down;
-    uint top = (band - layer * down) * DOWN;
+    across = DIVIDE_UP(columns, ALONG);
+    uint down = DIVIDE_UP(ROWS, DOWN), lane = LOCAL % WIDE, asked = WORKGROUP * WIDE + lane;
+    uint block = min(asked, stack * down * across - 1), band = block / across;
+    has_block = asked == block;
+    slice = SLICES > 1 ? LOCAL / WIDE : 0;
+    layer = band / down;
+    top = (band - layer * down) * DOWN;
+    side = (block - band * across) * (ADJACENT ? ALONG : 1);
+    Results next = results_from(0);
     float sums[BLOCK];
     [[unroll]] for (uint i = 0; i < BLOCK; ++i) {
         sums[i] = 0.0;
     }
-    [[dont_unroll]] for (uint first = 0; first < WHOLE_DEPTH; first += 4 * SLICES * DEPTH) {
-        vec4 lefts[DEPTH * DOWN], rights[DEPTH * ALONG];
+    [[dont_unroll]] for (uint begin = 0; begin < WHOLE_DEPTH; begin += A_TURN) {
+        // Said so plainly, a single turn's taps are known to the driver.
+        uint first = WHOLE_DEPTH > A_TURN ? begin : 0;
+        Asked lefts[DEPTH * DOWN];
+        vec4 rights[DEPTH * ALONG];
         [[unroll]] for (uint turn = 0; turn < DEPTH; ++turn) {
             uint k = first + 4 * (turn * SLICES + slice);
             [[unroll]] for (uint i = 0; i < DOWN; ++i) {
-                lefts[turn * DOWN + i] = filter_quad(layer, top + i, k);
+                lefts[turn * DOWN + i] = ask_filter(layer, top + i, k);
             }
-            [[unroll]] for (uint j = 0; j < ALONG; ++j) {
-                uint column = min(side + j * across, columns - 1);
-                [[unroll]] for (uint n = 0; n < 4; ++n) {
-                    bool wanted = is_within(WHOLE_DEPTH % 4 == 0 ? k : k + n);
-                    rights[turn * ALONG + j][n] = MODE == 1 ? pixel(layer, k + n, column, wanted)
-                                                            : reached(layer, k + n, column, wanted);
+            [[unroll]] for (uint n = 0; n < 4; ++n) {
+                bool wanted = is_within(WHOLE_DEPTH % 4 == 0 ? k : k + n);
+                vec4 quad = PIXEL_QUADS ? quads[OR_ZEROS(wanted, right + right_index(layer, side, k + n)) / 4] : vec4(0);
+                [[unroll]] for (uint j = 0; j < ALONG; ++j) {
+                    uint column = ADJACENT ? side : min(side + j * across, columns - 1);
+                    uint index = MODE == 1 ? pixel(layer, k + n, column, ADJACENT ? j : 0, wanted)
+                                           : reached(layer, k + n, column, wanted);
+                    rights[turn * ALONG + j][n] = PIXEL_QUADS ? quad[j] : arena[index];
                 }
             }
         }
+        AFTER_ALL_LOADS;
         [[unroll]] for (uint turn = 0; turn < DEPTH; ++turn) {
-            [[unroll]] for (uint i = 0; i < BLOCK; ++i) {
-                vec4 a = lefts[turn * DOWN + i / ALONG], b = rights[turn * ALONG + i % ALONG];
-                sums[i] = fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sums[i]))));
+            [[unroll]] for (uint i = 0; i < DOWN; ++i) {
+                vec4 a = answer(LEFT, lefts[turn * DOWN + i]);
+                [[unroll]] for (uint j = 0; j < ALONG; ++j) {
+                    vec4 b = rights[turn * ALONG + j];
+                    // With one slice, the driver can drop what lies past the depth.
+                    [[unroll]] for (uint n = 0; n < 4; ++n) {
+                        if (SLICES > 1 || is_within(first + 4 * turn + n)) {
+                            sums[i * ALONG + j] = fma(a[n], b[n], sums[i * ALONG + j]);
+                        }
+                    }
+                }
             }
         }
     }
@@ -82,26 +127,17 @@ void main() {
     if (SLICES > 1) {
         barrier();
     }
-    // A store would hold up the loads after it, so a few chains run before any is stored.
     [[dont_unroll]] for (uint done = 0; done < SHARE; done += TOGETHER) {
-        float results[TOGETHER];
-        uint indices[TOGETHER];
-        bool inside[TOGETHER];
+        Results now = next;
+        if (SHARE > TOGETHER) {
+            next = results_from(done + TOGETHER);
+        }
+        vec4 totals = vec4(0);
         [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
-            uint own = (done + i) * SLICES + slice;
-            uint row = top + own / ALONG, column = side + own % ALONG * across;
-            float sum = 0.0;
             [[unroll]] for (uint team = 0; team < SLICES; ++team) {
-                sum += pieces[min(own, BLOCK - 1) * GROUP + team * WIDE + lane];
-            }
-            inside[i] = all(bvec4(asked == block, own < BLOCK, row < ROWS, column < columns));
-            indices[i] = result_index(layer, min(row, ROWS - 1), min(column, columns - 1));
-            results[i] = chain(indices[i], sum);
-        }
-        [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
-            if (inside[i]) {
-                arena[result + indices[i]] = results[i];
+                totals[i] += pieces[min(now.owned[i], BLOCK - 1) * GROUP + team * WIDE + lane];
             }
         }
+        store(result, now.indices, now.inside, evaluate(now.operands, totals, TOGETHER), TOGETHER);
     }
 }

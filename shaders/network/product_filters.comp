@@ -11,7 +11,7 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-#define QUADS
+#define SIZED
 #include "arena.glsl"
 
 // Each invocation's room for a block is odd, which spreads them over the banks.

@@ -4,13 +4,14 @@
 // Teams load their operands straight from the arena, RUNS blocks of cells in a turn, and so never
 // wait for each other. The tiles are numbered down, along and then by part, one for each team.
 //
-// variant: MIXED SUBGROUPS GROUP=256
-// variant short: MIXED SUBGROUPS GROUP=256 SHORT
+// variant: MIXED SUBGROUPS
+// variant short: MIXED SUBGROUPS SHORT
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
 #include "matrices.glsl"
+#define SIZED
 #include "arena.glsl"
 
 #define TILE_CHUNKS 0

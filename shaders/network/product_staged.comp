@@ -6,8 +6,8 @@
 //
 // variant:
 // variant short: SHORT
-// variant mixed: MIXED SUBGROUPS GROUP=256
-// variant mixed_short: MIXED SUBGROUPS GROUP=256 SHORT
+// variant mixed: MIXED SUBGROUPS
+// variant mixed_short: MIXED SUBGROUPS SHORT
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
@@ -15,7 +15,7 @@
 #ifdef MIXED
 #include "matrices.glsl"
 #endif
-#define QUADS
+#define SIZED
 #include "arena.glsl"
 
 // Shared memory holds rows of SIDE numbers: each tap's filters, and then each run's cells.

@@ -1,7 +1,8 @@
 // Takes the sum (MODE 0) or the maximum (MODE 1) of each run of `span` values of a chain.
 //
-// Each run is cut into `parts`, and the output is (parts, count). LANES invocations share one
-// part of one run. They are neighbours, unless ACROSS says that memory runs along the outputs.
+// Each run is cut into `parts` of `share`, and the output is (parts, count). LANES invocations share
+// one part of one run. They are neighbours, unless ACROSS says that memory runs along the outputs.
+// In a turn, each asks for TOGETHER times four values.
 //
 // variant:
 // variant short: SHORT
@@ -9,52 +10,56 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
+#define SIZED
 #include "arena.glsl"
 
 layout(push_constant) uniform Push {
-    uint count, result, span, parts;
-    uvec4 words[7];
+    uint count, result, span, parts, share, unused;
+    uvec2 padding;
+    uvec4 starts[2];
 };
 
 #include "chain.glsl"
+#include "team.glsl"
 
-layout(constant_id = 42) const uint MODE = 0;
-layout(constant_id = 43) const uint LANES = 1;
-layout(constant_id = 44) const uint ACROSS = 0;
-
-shared float pieces[GROUP];
-
-float combine(float a, float b) {
-    return MODE == 0 ? a + b : a < b || is_nan(b) ? b : a;
-}
+layout(constant_id = OWN_ID) const uint MODE = 0;
+layout(constant_id = OWN_ID + 1) const uint LANES = 1;
+layout(constant_id = OWN_ID + 2) const uint ACROSS = 0;
+layout(constant_id = OWN_ID + 3) const uint TOGETHER = 1;
+// The span again, if one invocation takes it all in one turn, as in pooling. Otherwise it is 0.
+layout(constant_id = OWN_ID + 4) const uint WHOLE = 0;
 
 void main() {
-    uint runs = GROUP / LANES, part = WORKGROUP % parts;
+    uint runs = GROUP / LANES, part = WHOLE != 0 ? 0 : WORKGROUP % parts;
     uint lane = ACROSS != 0 ? LOCAL / runs : LOCAL % LANES;
-    uint run = WORKGROUP / parts * runs + (ACROSS != 0 ? LOCAL % runs : LOCAL / LANES);
-    uint share = (span + parts - 1) / parts, end = run < count ? min(span, (part + 1) * share) : 1;
-    uint start = part * share + lane, first = start, base = run < count ? run * span : 0;
+    uint run = (WHOLE != 0 ? WORKGROUP : WORKGROUP / parts) * runs + (ACROSS != 0 ? LOCAL % runs : LOCAL / LANES);
+    uint base = min(run, count - 1) * (WHOLE != 0 ? WHOLE : span);
+    uint begin = part * share, end = WHOLE != 0 ? WHOLE : min(span, begin + share), first = begin;
     float piece = 0.0;
-    // Four at a time, and with no branch, so that their loads are in flight together. A maximum
-    // starts from a value of the run, since a driver may assume that there is no infinity.
     do {
-        [[unroll]] for (uint i = 0; i < 4; ++i) {
-            uint index = first + i * LANES;
-            float value = chain(base + min(index, end - 1), 0.0);
-            bool begins = MODE != 0 && index == start;
-            piece = begins ? value : combine(piece, MODE != 0 || index < end ? value : 0.0);
+        Operands given[TOGETHER];
+        uvec4 asked[TOGETHER];
+        [[unroll]] for (uint turn = 0; turn < TOGETHER; ++turn) {
+            asked[turn] = first + 4 * turn * LANES + (IN_QUADS ? uvec4(4 * lane) : lane + LANES * uvec4(0, 1, 2, 3));
+            uvec4 indices = min(asked[turn], end - (IN_QUADS ? 4 : 1));
+            given[turn] = WHOLE != 0 ? fetch(base, indices, 4) : fetch(0, base + indices, 4);
         }
-        first += 4 * LANES;
+        if (TOGETHER > 1) {
+            AFTER_ALL_LOADS;
+        }
+        [[unroll]] for (uint turn = 0; turn < TOGETHER; ++turn) {
+            vec4 values = evaluate(given[turn], vec4(0), 4);
+            if (MODE == 0) {
+                values = mix(vec4(0), values, lessThan(asked[turn], uvec4(end)));
+            }
+            float found = combine(MODE != 0, combine(MODE != 0, values.x, values.y), combine(MODE != 0, values.z, values.w));
+            // A maximum starts from a value of the run, since a driver may assume that there is no infinity.
+            piece = all(bvec2(turn == 0, first == begin)) ? found : combine(MODE != 0, piece, found);
+        }
+        first += 4 * TOGETHER * LANES;
     } while (first < end);
-    for (uint distance = LANES / 2; distance > 0; distance /= 2) {
-        pieces[LOCAL] = piece;
-        barrier();
-        if (lane < distance) {
-            piece = combine(piece, pieces[LOCAL + distance * (ACROSS != 0 ? runs : 1)]);
-        }
-        barrier();
-    }
-    if (lane == 0 && run < count) {
+    piece = across_team(MODE != 0, piece, LANES, ACROSS != 0 ? runs : 1);
+    if (all(bvec2(lane == 0, run < count))) {
         arena[result + part * count + run] = piece;
     }
 }

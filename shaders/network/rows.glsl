@@ -8,7 +8,6 @@
 // past its last row and column. Sums over the rows end in the workgroup's own line of `partials`,
 // and a later dispatch adds the lines up.
 
-#define QUADS
 #include "arena.glsl"
 #include "operators.glsl"
 
@@ -37,7 +36,6 @@ vec4 registers[8 * 5];
 float totals[TOTALS];
 uint top, me, touched;
 
-#define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
 #define QUADS_IN(width) ((width + 3) / 4)
 #define LANES (GROUP / QUADS_IN(width))
 #define QUAD (me % QUADS_IN(width))

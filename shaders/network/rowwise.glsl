@@ -1,84 +1,80 @@
 // Runs a chain on whole rows of WIDTH elements, so that its steps can also be a row's sum (code 30)
 // or its maximum (31). LANES neighbouring invocations share a row, and hold EACH elements apiece.
+//
+// The includer defines ROW_ID, the first of this file's constants, and has `row_starts` among its
+// push constants. chain_program.glsl describes the chain.
 
-#include "chain.glsl"
+#include "chain_program.glsl"
+#include "team.glsl"
 
-layout(constant_id = 42) const uint WIDTH = 1;
-layout(constant_id = 43) const uint LANES = 1;
-layout(constant_id = 44) const uint EACH = 1;
+CHAIN_CONSTANTS(ROW_, ROW_ID)
+layout(constant_id = ROW_ID + CHAIN_IDS) const uint WIDTH_OF_ROW = 1;
+layout(constant_id = ROW_ID + CHAIN_IDS + 1) const uint LANES = 1;
+layout(constant_id = ROW_ID + CHAIN_IDS + 2) const uint EACH = 1;
+
+// The elements that an invocation holds side by side.
+const uint SIDE_BY_SIDE = ROW_IN_QUADS != 0 ? 4 : 1;
 
 #define LANE (LOCAL % LANES)
 #define TEAM (LOCAL / LANES)
-// An invocation with no element or no row of its own repeats the last one, and stores nothing.
-#define OWN_ROW (WORKGROUP * (GROUP / LANES) + TEAM)
-#define ROW min(OWN_ROW, rows - 1)
-#define OWNS(i) (LANE + i * LANES < WIDTH)
-#define COLUMN(i) min(LANE + i * LANES, WIDTH - 1)
+// An invocation with no element of its own repeats the last one, and stores nothing.
+#define FIRST_COLUMN(i) ((LANE + (i) / SIDE_BY_SIDE * LANES) * SIDE_BY_SIDE)
+#define OWNS(i) any(bvec2(LANES * EACH == WIDTH_OF_ROW, FIRST_COLUMN(i) < WIDTH_OF_ROW))
+#define COLUMN(i) (min(FIRST_COLUMN(i), WIDTH_OF_ROW - SIDE_BY_SIDE) + (i) % SIDE_BY_SIDE)
 #define EACH_ELEMENT(i) [[unroll]] for (uint i = 0; i < EACH; ++i)
 #define HELD(register, i) held[(register) * EACH + i]
+#define HELD_QUAD(register, i) vec4(HELD(register, i), HELD(register, i + 1), HELD(register, i + 2), HELD(register, i + 3))
 
 float held[23 * EACH];
-shared float pieces[GROUP];
-
-float combine(uint code, float a, float b) {
-    return code == 30 ? a + b : a < b || is_nan(b) ? b : a;
-}
 
 // Every invocation of the team gets the same result.
-float across_row(uint code, uint source) {
-    float piece = code == 30 && !OWNS(0) ? 0.0 : HELD(source, 0);
+float across_row(bool is_maximum, uint source) {
+    float piece = is_maximum || OWNS(0) ? HELD(source, 0) : 0.0;
     [[unroll]] for (uint i = 1; i < EACH; ++i) {
-        piece = combine(code, piece, code == 30 && !OWNS(i) ? 0.0 : HELD(source, i));
+        piece = combine(is_maximum, piece, is_maximum || OWNS(i) ? HELD(source, i) : 0.0);
     }
-    // Up to 16 pieces at a time become one, so two rounds do for any team.
-    [[unroll]] for (uint apart = 1; apart < LANES; apart *= 16) {
-        uint count = min(16, LANES / apart), first = LOCAL / (count * apart) * count * apart + LOCAL % apart;
-        pieces[LOCAL] = piece;
-        barrier();
-        piece = pieces[first];
-        [[unroll]] for (uint i = 1; i < count; ++i) {
-            piece = combine(code, piece, pieces[first + i * apart]);
-        }
-        barrier();
-    }
-    return piece;
+    return across_team(is_maximum, piece, LANES, 1);
 }
 
 void take_step(uint place, uint step, uint literal) {
-    uint code = step & 255, first = step >> 8 & 255, second = step >> 16 == 255 ? 0 : step >> 16;
+    uint code = step & 255;
     if (code == 1 || code >= 30) {
-        float same = code == 1 ? uintBitsToFloat(literal) : across_row(code, first);
+        float same = code == 1 ? uintBitsToFloat(literal) : across_row(code == 31, FIRST_ARGUMENT(step));
         EACH_ELEMENT(i) {
             HELD(place, i) = same;
         }
     } else {
         EACH_ELEMENT(i) {
-            HELD(place, i) = operate(code, HELD(first, i), HELD(second, i));
+            HELD(place, i) = operate(code, HELD(FIRST_ARGUMENT(step), i), HELD(SECOND_ARGUMENT(step), i));
         }
     }
 }
 
-void load_operands() {
+#define LOAD(n) \
+    if (n < ROW_OPERANDS) { \
+        uint address = distance_to(row_places, AXES(ROW_STRIDES##n)) + COLUMN(i) * ROW_STRIDES##n##_A0; \
+        address = row_starts[n / 4][n % 4] + (HAS_BIT(ROW_DENSE, n) ? row * WIDTH_OF_ROW + COLUMN(i) : address); \
+        vec4 quad = quad_at(address, ROW_IN_QUADS * ROW_STRIDES##n##_A0, HAS_BIT(ROW_ALIGNED, n)); \
+        [[unroll]] for (uint j = 0; j < SIDE_BY_SIDE; ++j) { \
+            HELD(1 + n, i + j) = quad[j]; \
+        } \
+    }
+
+// Register 0 becomes zeros.
+void load_operands(uint row) {
+    Axes row_places = places_of(row * WIDTH_OF_ROW, AXES(ROW_LENGTHS));
+    [[unroll]] for (uint i = 0; i < EACH; i += SIDE_BY_SIDE) {
+        EACH_OPERAND(LOAD)
+    }
     EACH_ELEMENT(i) {
-        uint index = ROW * WIDTH + COLUMN(i), places[8];
-        PEEL(7) PEEL(6) PEEL(5) PEEL(4) PEEL(3) PEEL(2) PEEL(1)
-        places[0] = index;
-        [[unroll]] for (uint operand = 0; operand < OPERANDS; ++operand) {
-            uint first = operand * (RANK + 1), address = WORD(first);
-            [[unroll]] for (uint axis = 0; axis < RANK; ++axis) {
-                address += places[axis] * WORD(first + 1 + axis);
-            }
-            HELD(1 + operand, i) = arena[address];
-        }
+        HELD(0, i) = 0.0;
     }
 }
 
-#define TAKE(n) if (STEP##n != 0) { take_step(7 + n, STEP##n, LITERAL##n); }
+#define TAKE(place, step, literal) if (step != 0) { take_step(place, step, literal); }
 
-// It leaves the results in the register RESULT.
+// It leaves the results in the register ROW_RESULT.
 void take_steps() {
-    TAKE(0) TAKE(1) TAKE(2) TAKE(3)
-#ifndef SHORT
-    TAKE(4) TAKE(5) TAKE(6) TAKE(7) TAKE(8) TAKE(9) TAKE(10) TAKE(11) TAKE(12) TAKE(13) TAKE(14) TAKE(15)
-#endif
+    FIRST_STEPS(TAKE, ROW_)
+    OTHER_STEPS(TAKE, ROW_)
 }

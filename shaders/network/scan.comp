@@ -13,7 +13,6 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-#define QUADS
 #include "arena.glsl"
 #include "operators.glsl"
 
@@ -70,7 +69,7 @@ uint column_of(uint task, uint i) {
 void fetch(uint task, uint k, const uint count) {
     [[unroll]] for (uint line = 0; line < count; ++line) {
         uint at = matrix + (task / LANES * SHARE + k + line) * WIDTH;
-        vec4 quad = read_quad_if(IN_QUADS != 0, at + column_of(task, 0));
+        vec4 quad = IN_QUADS != 0 ? quads[(at + column_of(task, 0)) / 4] : vec4(0);
         [[unroll]] for (uint i = 0; i < COLUMNS; ++i) {
             factors[line * COLUMNS + i] = IN_QUADS != 0 ? quad[i % 4] : arena[at + min(column_of(task, i), WIDTH - 1)];
         }

@@ -15,21 +15,21 @@
 layout(push_constant) uniform Push {
     uint count, rows, columns, depth, part_depth, result, left, right, cells, pitch;
     uvec2 padding;
-    uvec4 words[5];
+    uvec4 starts[2];
 };
 
 #include "chain.glsl"
 
-#define STAGED_ID 42
+#define STAGED_ID OWN_ID
 #include "staged.glsl"
 
-layout(constant_id = 63) const uint TEAM_SIZE = 32;
-layout(constant_id = 64) const uint DOWN = 1;
-layout(constant_id = 65) const uint ALONG = 1;
+layout(constant_id = OWN_ID + 21) const uint TEAM_SIZE = 32;
+layout(constant_id = OWN_ID + 22) const uint DOWN = 1;
+layout(constant_id = OWN_ID + 23) const uint ALONG = 1;
 // A workgroup's teams are HIGH by WIDE.
-layout(constant_id = 66) const uint HIGH = 1;
+layout(constant_id = OWN_ID + 24) const uint HIGH = 1;
 // How much of the depth a turn of the loop takes.
-layout(constant_id = 67) const uint RUNS = 1;
+layout(constant_id = OWN_ID + 25) const uint RUNS = 1;
 
 // The odd pitches spread rows over the banks of shared memory.
 const uint ROW_PITCH = ROW_CHUNKS | 1, COLUMN_PITCH = SIDE / 4 | 1;
@@ -67,17 +67,18 @@ bool find_result(uint row, uint column, out uint index) {
 // Stores the quads of sums that start at `row` and lie `apart`, in one column.
 void store_quads(vec4 found[QUADS_EACH], uint row, uint apart, uint column, uint part) {
     // A store would hold up the loads after it, so all the chains run before any is stored.
-    float results[4 * QUADS_EACH];
-    uint indices[4 * QUADS_EACH];
-    bool inside[4 * QUADS_EACH];
-    [[unroll]] for (uint i = 0; i < 4 * QUADS_EACH; ++i) {
-        inside[i] = find_result(row + i / 4 * apart + i % 4, column, indices[i]);
-        results[i] = chain(inside[i] ? indices[i] : 0, found[i / 4][i % 4]);
-    }
-    [[unroll]] for (uint i = 0; i < 4 * QUADS_EACH; ++i) {
-        if (inside[i]) {
-            arena[result + part * count + indices[i]] = results[i];
+    uvec4 indices[QUADS_EACH];
+    bvec4 inside[QUADS_EACH];
+    [[unroll]] for (uint n = 0; n < QUADS_EACH; ++n) {
+        [[unroll]] for (uint i = 0; i < 4; ++i) {
+            uint index;
+            inside[n][i] = find_result(row + n * apart + i, column, index);
+            indices[n][i] = inside[n][i] ? index : 0;
         }
+        found[n] = evaluate(fetch(0, indices[n], 4), found[n], 4);
+    }
+    [[unroll]] for (uint n = 0; n < QUADS_EACH; ++n) {
+        store(result + part * count, indices[n], inside[n], found[n], 4);
     }
 }
 

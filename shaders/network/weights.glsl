@@ -24,6 +24,7 @@ layout(constant_id = WEIGHT_ID + 6) const uint ZEROS = ABSENT;
 layout(constant_id = WEIGHT_ID + 7) const uint ZERO_STEP = 0;
 
 layout(std430, binding = 1) readonly buffer Codes { uint codes[]; };
+layout(std430, binding = 1) readonly buffer CodePairs { uvec2 code_pairs[]; };
 layout(std430, binding = 1) readonly buffer CodeQuads { uvec4 code_quads[]; };
 layout(std430, binding = 2) readonly buffer Scales { uint scales[]; };
 layout(std430, binding = 3) readonly buffer Zeros { uint zeros[]; };
@@ -38,13 +39,14 @@ float decoded(uint format, uint word, uint index) {
         return uintBitsToFloat(word);
     }
     if (format == FLOAT16) {
-        return unpackHalf2x16(word >> index % 2 * 16).x;
+        vec2 pair = unpackHalf2x16(word);
+        return index % 2 == 0 ? pair.x : pair.y;
     }
     if (format == UINT4) {
         return float(word >> index % 8 * 4 & 15);
     }
-    uint bits = word >> index % 4 * 8 & 255;
-    return format == INT8 ? float(bits ^ 128) - 128.0 : float(bits);
+    uint topmost = word << 24 - index % 4 * 8;
+    return format == INT8 ? float(int(topmost) >> 24) : float(topmost >> 24);
 }
 
 uint block_of(uint index) {
@@ -52,46 +54,64 @@ uint block_of(uint index) {
     return index / COLUMNS / BLOCK_ROWS * across + index % COLUMNS / BLOCK_COLUMNS;
 }
 
-// A block's scale and zero.
-vec2 factors(uint block) {
+// The words that hold a block's scale and its zero.
+uvec2 factor_words(uint block) {
     uint scale = SCALES_AT + block * SCALE_STEP, zero = ZEROS_AT + block * ZERO_STEP;
-    vec2 found = vec2(1, 0);
+    uvec2 found = uvec2(0);
     if (SCALES != ABSENT) {
-        found.x = SCALES == IN_ARENA ? arena[scale] : decoded(SCALES, scales[word_of(SCALES, scale)], scale);
+        found.x = SCALES == IN_ARENA ? floatBitsToUint(arena[scale]) : scales[word_of(SCALES, scale)];
     }
     if (ZEROS != ABSENT) {
-        found.y = ZEROS == IN_ARENA ? arena[zero] : decoded(ZEROS, zeros[word_of(ZEROS, zero)], zero);
+        found.y = ZEROS == IN_ARENA ? floatBitsToUint(arena[zero]) : zeros[word_of(ZEROS, zero)];
     }
     return found;
 }
 
-float weight(uint index) {
-    vec2 own = factors(block_of(index));
-    return (decoded(FORMAT, codes[word_of(FORMAT, index)], index) - own.y) * own.x;
+float scaled(float code, uvec2 words, uint block) {
+    float scale = decoded(SCALES == IN_ARENA ? FLOAT32 : SCALES, words.x, SCALES_AT + block * SCALE_STEP);
+    float zero = decoded(ZEROS == IN_ARENA ? FLOAT32 : ZEROS, words.y, ZEROS_AT + block * ZERO_STEP);
+    code = ZEROS == ABSENT ? code : code - zero;
+    return SCALES == ABSENT ? code : code * scale;
 }
 
-// Four weights in a row. `index` is a multiple of 4.
-vec4 weight_quad(uint index) {
-    uint word = word_of(FORMAT, index);
-    vec4 quad;
-    if (FORMAT == FLOAT32) {
-        quad = uintBitsToFloat(code_quads[index / 4]);
-    } else if (FORMAT == FLOAT16) {
-        quad = vec4(unpackHalf2x16(codes[word]), unpackHalf2x16(codes[word + 1]));
-    } else if (FORMAT == UINT4) {
-        quad = vec4(uvec4(codes[word] >> (index & 4) * 4) >> uvec4(0, 4, 8, 12) & 15);
-    } else if (FORMAT == INT8) {
-        quad = vec4(ivec4(uvec4(codes[word]) << uvec4(24, 16, 8, 0)) >> 24);
-    } else {
-        quad = vec4(uvec4(codes[word]) >> uvec4(0, 8, 16, 24) & 255);
-    }
-    if ((COLUMNS | BLOCK_COLUMNS) % 4 == 0) {
-        vec2 own = factors(block_of(index));
-        return (quad - own.y) * own.x;
-    }
+float weight(uint index) {
+    return scaled(decoded(FORMAT, codes[word_of(FORMAT, index)], index), factor_words(block_of(index)), block_of(index));
+}
+
+// Four weights as they lie in memory. Nothing waits for them to arrive until they are `widened`.
+struct Coded {
+    uvec4 indices, codes, blocks;
+    uvec2 factors[4];
+};
+
+// If `aligned`, they are four in a row from a multiple of 4.
+Coded coded(uvec4 indices, const bool aligned) {
+    Coded found;
+    found.indices = indices;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
-        vec2 own = factors(COLUMNS % 4 == 0 && BLOCK_COLUMNS == 1 ? block_of(index) + i : block_of(index + i));
-        quad[i] = (quad[i] - own.y) * own.x;
+        if (!aligned) {
+            found.codes[i] = codes[word_of(FORMAT, indices[i])];
+        }
+        bool in_one_row = aligned && COLUMNS % 4 == 0, is_first_block = in_one_row && BLOCK_COLUMNS % 4 == 0;
+        uint first = block_of(indices.x);
+        found.blocks[i] = is_first_block ? first : in_one_row && BLOCK_COLUMNS == 1 ? first + i : block_of(indices[i]);
+        found.factors[i] = is_first_block && i > 0 ? found.factors[0] : factor_words(found.blocks[i]);
+    }
+    if (aligned && FORMAT == FLOAT32) {
+        found.codes = code_quads[indices.x / 4];
+    } else if (aligned && FORMAT == FLOAT16) {
+        found.codes = code_pairs[indices.x / 4].xxyy;
+    } else if (aligned) {
+        found.codes = uvec4(codes[word_of(FORMAT, indices.x)]);
+    }
+    return found;
+}
+
+vec4 widened(Coded given, const bool aligned) {
+    vec4 quad;
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+        float code = decoded(FORMAT, given.codes[i], aligned ? (given.indices.x & 4) + i : given.indices[i]);
+        quad[i] = scaled(code, given.factors[i], given.blocks[i]);
     }
     return quad;
 }

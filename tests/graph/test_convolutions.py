@@ -10,7 +10,7 @@ from graph_kit import assert_close, assert_plan_agrees, compiled, convolved_thri
 from onnx_kit import assert_matches, loaded, normal, stylizing
 
 from kpcore import nn
-from kpcore.compiler.network import direct, products, staging
+from kpcore.compiler.network import direct, staging, tiles
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.network.kernels import LARGE_MAP
 from kpcore.compiler.target import Target
@@ -31,7 +31,7 @@ def never_staged(monkeypatch):
 
 def test_each_block_of_the_direct_kernel(never_staged, monkeypatch, seeds):
     every = direct.choices
-    monkeypatch.setattr(products, "TILINGS", ())
+    monkeypatch.setattr(tiles, "TILINGS", ())
     for seed in seeds(1, 40):
         random = np.random.default_rng(seed)
 
@@ -46,7 +46,7 @@ def test_each_block_of_the_direct_kernel(never_staged, monkeypatch, seeds):
 
 
 def test_the_tiled_kernel_takes_every_kind_too(never_staged, monkeypatch, full):
-    monkeypatch.setattr(direct, "choices", lambda _: ())
+    monkeypatch.setattr(direct, "choices", lambda *_: ())
     for case in CONVOLUTIONS if full else CONVOLUTIONS[5:6]:
         outputs, arrays = convolved_thrice(*case)
         assert kernels(outputs[:2]) == ["product"] * 2
@@ -54,7 +54,7 @@ def test_the_tiled_kernel_takes_every_kind_too(never_staged, monkeypatch, full):
 
 
 def test_filters_of_one_pixel_read_images_in_quads(never_staged, monkeypatch):
-    monkeypatch.setattr(direct, "choices", lambda _: ())
+    monkeypatch.setattr(direct, "choices", lambda *_: ())
     outputs, arrays = convolved_thrice((3, 10, 6, 2), (6, 5, 1, 1), {**PLAIN, "groups": 2})
     assert_plan_agrees(outputs[:1], arrays, "vulkan")
 

@@ -22,7 +22,7 @@ from onnx_kit import loaded, model_of
 from support import ROOT
 
 from kpcore import nn
-from kpcore.compiler.network import direct, products, staging
+from kpcore.compiler.network import direct, staging, tiles
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.errors import DivergenceError, InputError
 from kpcore.graph.autodiff import gradients
@@ -65,13 +65,13 @@ def kernels(outputs, target):
     return [step.kernel for step in compile_inference(outputs, target).programs["predict"]]
 
 
-@pytest.mark.parametrize("tile", range(len(products.MIXED_TILES)))
+@pytest.mark.parametrize("tile", range(len(tiles.MIXED_TILES)))
 @pytest.mark.slow(when=lambda tile: tile % 3)
 def test_each_tile_sums_float16_operands_in_float32(tile, target, monkeypatch, full):
     """Operands that float16 holds exactly leave only the error of the sums."""
-    tiling, random = list(products.mixed_tilings(target))[tile], np.random.default_rng(tile)
-    monkeypatch.setattr(products, "TILINGS", ())
-    monkeypatch.setattr(products, "mixed_tilings", lambda _: [tiling])
+    tiling, random = list(tiles.mixed_tilings(target))[tile], np.random.default_rng(tile)
+    monkeypatch.setattr(tiles, "TILINGS", ())
+    monkeypatch.setattr(tiles, "mixed_tilings", lambda _: [tiling])
     for turns in range(4) if full else [tile % 4]:
         rows, columns, depth = ((132, 36, 200), (37, 131, 75))[(tile + turns // 2) % 2]
         arrays = {
@@ -86,7 +86,7 @@ def test_each_tile_sums_float16_operands_in_float32(tile, target, monkeypatch, f
 
 
 def test_compressed_weights_keep_mixed_precision(target, monkeypatch):
-    monkeypatch.setattr(products, "TILINGS", ())
+    monkeypatch.setattr(tiles, "TILINGS", ())
     random = np.random.default_rng(0)
     arrays = {
         "x": halves(random, 70, 40),
@@ -129,8 +129,8 @@ def test_the_copies_resample_images_and_widen_filters(target, always_staged):
 
 
 def test_a_convolution_and_its_gradients(target, monkeypatch):
-    monkeypatch.setattr(products, "TILINGS", ())
-    monkeypatch.setattr(direct, "choices", lambda _: ())
+    monkeypatch.setattr(tiles, "TILINGS", ())
+    monkeypatch.setattr(direct, "choices", lambda *_: ())
     monkeypatch.setattr(staging, "layout_for", lambda *_: None)
     random, shapes = np.random.default_rng(0), {"x": (3, 6, 9, 8), "w": (10, 3, 3, 2)}
     x, w = (variable(name, shape) for name, shape in shapes.items())
@@ -173,7 +173,7 @@ def test_random_networks(target):
 @pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize("name", ["a", "b"])
 def test_tanh_does_not_hide_an_operand_beyond_float16(name, fused, target, monkeypatch):
-    monkeypatch.setattr(products, "TILINGS", ())
+    monkeypatch.setattr(tiles, "TILINGS", ())
     a, b, c = variable("a", (16, 8)), variable("b", (8, 8)), variable("c", (8, 8))
     arrays = {value.attributes["name"]: np.full(value.shape, 1e-5) for value in (a, b, c)}
     arrays[name][0, 0] = 7e4
@@ -229,7 +229,7 @@ def test_predicting_follows_the_setting_and_says_what_overflowed(target, restric
 
 
 def test_an_imported_model_says_what_overflowed(target, monkeypatch):
-    monkeypatch.setattr(products, "TILINGS", ())
+    monkeypatch.setattr(tiles, "TILINGS", ())
     w = halves(np.random.default_rng(0), 16, 16)
     model = loaded(model_of("(float[16, 16] x) => (float[16, 16] y) { y = MatMul(x, w) }", w=w))
     model.device, model.precision = "vulkan", "mixed"

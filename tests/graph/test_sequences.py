@@ -77,7 +77,7 @@ def test_a_sequence_goes_on_across_dispatches(op, device, monkeypatch):
 @pytest.mark.parametrize(
     ("op", "sizes", "variant", "limits"),
     [
-        ("gru", (5, 3, 40), "wide", {"subgroup_size": 32, "fused_bytes": 16}),
+        ("gru", (5, 3, 40), "wide", {"most_invocations": 256, "fused_bytes": 16}),
         ("gru", (67, 3, 33), None, {}),
         ("lstm", (3, 3, 131), None, {}),
         ("lstm", (2, 2, 821), "spilled", {}),

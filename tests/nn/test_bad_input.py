@@ -181,7 +181,7 @@ def test_training_takes_at_most_twice_the_memory_it_needs_and_gives_it_back(make
     assert x.nbytes < allocator.used_bytes - before - STAGING_BYTES <= 2 * 4 * floats
     # A large GPU splits its sums further, which takes more room.
     for groups in (256, 512, 528):
-        large = Target(1 << 31, subgroup_size=32, busy_groups=groups, fused_bytes=48 << 10)
+        large = Target(1 << 31, 32, 512, busy_groups=groups, fused_bytes=48 << 10)
         plan = trainer._recipe.compile(model._network.structure, large, batch)
         assert sum(plan.buffers.values()) <= 2 * 4 * floats
     run.cancel()

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from kpcore.compiler.format import Contents, Dispatch
-from kpcore.compiler.network.kernels import ARENA, Launch
+from kpcore.compiler.network.kernels import ARENA, ZEROS, Launch
 from kpcore.compiler.network.lowering import lower
 from kpcore.compiler.network.scratch import end_of, packed
 from kpcore.compiler.network.splitting import split
@@ -40,7 +40,7 @@ class Arena:
         """Of the tensors that have names."""
         self.ports: dict[str, Port] = {}
         self._target = target
-        self._lasting = self._size = round_up(taken // 4, ALIGNMENT)
+        self._lasting = self._size = round_up(max(taken // 4, ZEROS.size), ALIGNMENT)
         self._held: dict[bytes, Block] = {}
         self.shared: dict[str, int] = {}
         """The bytes of each buffer that holds weights."""

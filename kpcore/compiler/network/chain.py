@@ -1,9 +1,9 @@
-"""Chains of elementwise operators, and their encoding for shaders/network/chain.glsl."""
+"""Chains of elementwise operators, and their encoding for shaders/network/chain_program.glsl."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -21,11 +21,17 @@ FIRST_STEP = 1 + MOST_OPERANDS
 LITERAL = 1
 UNARY = 255
 """Stands for the second register of a step that takes only one."""
-PUSH_WORDS = 32
-HEADER_WORDS = {"map": 5, "reduce": 4, "product": 12, "rowwise": 4, "attention": 8}
-"""The push constants that each kernel keeps for itself. The chain has the rest."""
+CHEAP_STEPS = 3
 ROW_REDUCTIONS = {"sum": 30, "max": 31}
 """The codes of steps that only rowwise.glsl can take."""
+CONSTANTS = (
+    *("OPERANDS", "RESULT", "IN_QUADS", "DENSE", "ALIGNED"),
+    *(f"{kind}{index}" for kind in ("STEP", "LITERAL") for index in range(MOST_STEPS)),
+    *(f"LENGTH{axis}" for axis in range(MOST_AXES)),
+    *(f"STRIDE{index}_{axis}" for index in range(MOST_OPERANDS) for axis in range(MOST_AXES)),
+    "KEPT",
+)
+"""In the order of their ids. Axes count from the innermost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +46,10 @@ class Product:
     geometry: Shape = ()
     weights: Weights | None = None
     """If one operand is not in the arena. That operand is its view."""
+    rows_from: Chain | None = None
+    """A chain along rows whose result is `left`, which a kernel may repeat instead of reading it."""
+    siblings: int = 1
+    """The products of `left` that share the device, as attention's three projections do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,26 +62,33 @@ Term: TypeAlias = Step | View | Product | float
 
 
 class Chain:
-    """A term flattened into registers. All its views have `shape`."""
+    """A term flattened into registers. All its views have `shape`.
 
-    def __init__(self, term: Term, shape: Shape) -> None:
-        self.shape = shape
+    `kept` is a part of the term, and a dense view in which to store that part too.
+    """
+
+    def __init__(self, term: Term, shape: Shape, kept: tuple[Term, View] | None = None) -> None:
+        self.shape, self._kept = shape, kept
         self.operands: list[View] = []
         self.products: list[Product] = []
         self._steps: list[tuple[int, int]] = []
         self._registers: dict[Term, int] = {}
         self._result = self._visit(term)
 
-    def fits(self, kernel: str) -> bool:
-        rank = len(collapse(self.shape, self.operands)[0])
-        words = HEADER_WORDS[kernel] + len(self.operands) * (rank + 1)
-        words += sum(len(own.weights.factor_views) for own in self.products if own.weights)
-        return (
-            words <= PUSH_WORDS
-            and len(self.operands) <= MOST_OPERANDS
-            and len(self._steps) <= MOST_STEPS
-            and len(self.products) <= (kernel == "product")
-        )
+    def fits(self, products: int = 0) -> bool:
+        has_starts = len(self.operands) + bool(self._kept) <= MOST_OPERANDS
+        return has_starts and len(self._steps) <= MOST_STEPS and len(self.products) <= products
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether it reads no more than its stored result would, and computes little."""
+        operations = sum(code != LITERAL for code, _ in self._steps)
+        return not self.products and len(self.operands) <= 1 and operations <= CHEAP_STEPS
+
+    @property
+    def takes_quads(self) -> bool:
+        """Whether each four elements in a row lie along one axis of every operand."""
+        return (1, *collapse(self.shape, self.operands)[0])[-1] % 4 == 0
 
     @property
     def variant(self) -> str:
@@ -81,28 +98,35 @@ class Chain:
     def has_steps(self) -> bool:
         return bool(self._steps)
 
+    def constants(self, in_quads: bool, results_are_aligned: bool) -> dict[str, int]:
+        """Its operands must have their places."""
+        lengths, strides = collapse(self.shape, self.operands)
+        aligned = [
+            own[-1:] == (1,) and view.is_aligned(*own[:-1])
+            for view, own in zip(self.operands, strides, strict=True)
+        ]
+        whole = _bits([*self._by_slot(aligned, View.is_aligned), results_are_aligned]) * in_quads
+        dense = _bits([view.is_dense for view in self.operands])
+        numbers = [len(self.operands), self._result, int(in_quads), dense, whole]
+        numbers += _filled([code for code, _ in self._steps], MOST_STEPS)
+        numbers += _filled([literal for _, literal in self._steps], MOST_STEPS)
+        for own in (lengths[1:], *strides):
+            numbers += _filled(own[::-1], MOST_AXES)
+        kept = self._registers[self._kept[0]] + 1 if self._kept else 0
+        return dict(zip(CONSTANTS, [*_filled(numbers, len(CONSTANTS) - 1), kept], strict=True))
+
     @property
-    def constants(self) -> dict[str, int]:
-        lengths = collapse(self.shape, self.operands)[0]
-        found = {"RANK": len(lengths), "OPERANDS": len(self.operands), "RESULT": self._result}
-        for index in range(MOST_STEPS):
-            code, literal = self._steps[index] if index < len(self._steps) else (0, 0)
-            found |= {f"STEP{index}": code, f"LITERAL{index}": literal}
-        for axis in range(1, MOST_AXES):
-            found[f"LENGTH{axis}"] = lengths[axis] if axis < len(lengths) else 1
-        return found
+    def starts(self) -> list[int]:
+        return self._by_slot([view.offset for view in self.operands], lambda view: view.offset)
+
+    def _by_slot(self, numbers: Sequence[int], of_kept: Callable[[View], int]) -> list[int]:
+        """A number for each operand's slot. The last slot is for what is kept, if anything is."""
+        found = _filled(numbers, MOST_OPERANDS)
+        return [*found[:-1], of_kept(self._kept[1])] if self._kept else found
 
     def describe(self) -> str:
         names = _map_names()
         return " ".join(names[code & 255] for code, _ in self._steps if code != LITERAL) or "copy"
-
-    def words(self) -> list[int]:
-        """Each operand's offset and strides."""
-        strides = collapse(self.shape, self.operands)[1]
-        words: list[int] = []
-        for view, own in zip(self.operands, strides, strict=True):
-            words += [view.offset, *own]
-        return words
 
     def _visit(self, term: Term) -> int:
         if term not in self._registers:
@@ -125,7 +149,7 @@ class Chain:
         return FIRST_STEP + len(self._steps) - 1
 
 
-def with_views(term: Term, change: Callable[[View], View]) -> Term:
+def with_views(term: Term, change: Callable[[View], Term]) -> Term:
     """The same term over changed views. Steps that were shared stay shared."""
     done: dict[Step, Step] = {}
 
@@ -137,6 +161,14 @@ def with_views(term: Term, change: Callable[[View], View]) -> Term:
         return done[item]
 
     return visit(term)
+
+
+def _bits(flags: Sequence[int]) -> int:
+    return sum(flag << bit for bit, flag in enumerate(flags))
+
+
+def _filled(numbers: Sequence[int], length: int) -> list[int]:
+    return [*numbers, *[0] * (length - len(numbers))]
 
 
 @functools.cache

@@ -51,7 +51,7 @@ class Convolutions:
 
     def _chain(self, value: Value) -> Chain:
         chain = Chain(self._terms.term(value), value.shape)
-        return chain if chain.fits("map") else Chain(self._terms.dense(value), value.shape)
+        return chain if chain.fits() else Chain(self._terms.dense(value), value.shape)
 
     def _table(self, resampling: Resampling) -> View:
         return self._terms.hold(np.concatenate(resampling, dtype=np.float32))
@@ -72,7 +72,7 @@ class Convolutions:
             Launch(
                 "map_resampled",
                 kernels.spread(out.size),
-                [out.size, out, table, 0, 0],
+                [out.size, out, table],
                 [table],
                 [out],
                 chain,

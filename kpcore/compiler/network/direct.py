@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from kpcore.compiler.network.chain import Product
 from kpcore.compiler.network.geometry import FORWARD, TO_IMAGES
 from kpcore.compiler.network.kernels import GROUP
+from kpcore.compiler.network.operands import GEOMETRY, Operands
 from kpcore.compiler.sizes import divide_up
 from kpcore.compiler.target import Target
 
-SHAPES = ((1, 1), (1, 2), (1, 4), (4, 1), (4, 2), (4, 4), (8, 2))
+SHAPES = ((1, 1), (1, 2), (1, 4), (4, 1), (4, 2), (4, 4), (8, 2), (8, 4))
 """The rows and columns that an invocation may take."""
 WIDTHS = (128, 64, 32, 16, 8, 4)
 QUADS_IN_FLIGHT = 20
 MOST_QUADS = 1024
 """Bounds an invocation's loop, and the rounding error of its running sums."""
 
-# In the units of products.py, and fitted to a sweep over 35 convolutions on an H200, to within 9%.
-LEFT_LOAD, RIGHT_LOAD, STORE, TURN_LATENCY, STARTING_GROUPS = 0.09, 0.35, 0.42, 610, 0.9
-NARROW_LEFT, NARROW_RIGHT = 0.55, 1.6
+# Clock cycles, as products.py explains, for a workgroup: to load a quad of each operand, to multiply
+# two, to add up one piece of a result and to store that, to start, and to wait in a turn.
+LEFT_LOAD, RIGHT_LOAD, MULTIPLYING, SUMMING, STORE, STARTING, TURN_LATENCY = (
+    10,
+    24,
+    5.5,
+    9.4,
+    25,
+    70,
+    80,
+)
+NARROW_LEFT, NARROW_RIGHT = 27, 240
 """Few lanes side by side use little of each cache line that they load."""
-STRIDED_FILTERS = 4.3
+UNHIDDEN = 1.15
+"""The workgroups' worth of time that nothing overlaps."""
 
 
 class Blocks(NamedTuple):
@@ -30,36 +42,54 @@ class Blocks(NamedTuple):
 
     down: int
     along: int
-    high: int
     wide: int
-    depth: int
+    quads: int
 
-    def groups(self, product: Product) -> int:
+    @property
+    def kernel(self) -> str:
+        return "product_direct"
+
+    @property
+    def group(self) -> int:
+        return GROUP
+
+    def sizes(self, _: Product) -> tuple[int, ...]:
+        return self.down, self.along, 1, self.wide, self.quads, 0, 0
+
+    def grid(self, product: Product) -> tuple[int, int]:
         stack, rows, columns, _ = product.sizes
         blocks = stack * divide_up(rows, self.down) * divide_up(columns, self.along)
-        return divide_up(blocks, self.wide)
+        return divide_up(blocks, self.wide), 1
+
+    def stores_quads(self, product: Product, operands: Operands) -> bool:
+        """Only if a block's four columns are neighbours."""
+        in_a_row = (
+            product.code == FORWARD and product.geometry[GEOMETRY.index("OUT_WIDTH")] % 4 == 0
+        )
+        return self.along == 4 and (in_a_row or operands.right.is_aligned)
+
+    def cost(self, product: Product, operands: Operands, target: Target) -> float:
+        down, along, wide, quads = self
+        slices, each = GROUP // wide, divide_up(self.grid(product)[0], target.compute_units)
+        turns = divide_up(product.sizes[3], 4 * slices * quads)
+        left = LEFT_LOAD * (1 if operands.left.is_aligned else 3) + NARROW_LEFT / wide
+        right = (
+            RIGHT_LOAD / (4 if operands.right.is_aligned and along == 4 else 1)
+            + NARROW_RIGHT / wide
+        )
+        work = turns * quads * (left * down + right * along + MULTIPLYING * down * along) + STARTING
+        work += STORE * down * along / slices + SUMMING * slices * divide_up(down * along, slices)
+        return (each + UNHIDDEN) * work + turns * TURN_LATENCY
 
 
 def choices(product: Product) -> Iterator[Blocks]:
     if product.code not in (FORWARD, TO_IMAGES):
         return
     _, rows, columns, depth = product.sizes
-    for down, along in SHAPES:
-        if down > 2 * rows or along > columns:
-            continue
-        for wide in WIDTHS:
-            slices = GROUP // wide
-            quads = divide_up(depth, 4 * slices)
-            if quads <= MOST_QUADS and (slices == 1 or depth >= 8 * slices):
-                turns = divide_up(quads, QUADS_IN_FLIGHT // (down + along))
-                yield Blocks(min(down, rows), along, 1, wide, divide_up(quads, turns))
-
-
-def cost(product: Product, blocks: Blocks, target: Target) -> float:
-    down, along, _, wide, quads = blocks
-    each = divide_up(blocks.groups(product), target.compute_units)
-    turns = divide_up(product.sizes[3], 4 * GROUP // wide * quads)
-    left = (LEFT_LOAD + NARROW_LEFT / wide) * (1 if product.code == FORWARD else STRIDED_FILTERS)
-    loads = left * down + (RIGHT_LOAD + NARROW_RIGHT / wide) * along
-    work = turns * quads * (GROUP * loads + 4 * down * along) + STORE * wide * down * along
-    return (each + STARTING_GROUPS) * work + turns * TURN_LATENCY
+    for (down, along), wide in itertools.product(SHAPES, WIDTHS):
+        slices = GROUP // wide
+        quads = divide_up(depth, 4 * slices)
+        is_filled = down <= 2 * rows and along <= columns and (slices == 1 or depth >= 8 * slices)
+        if is_filled and quads <= MOST_QUADS:
+            turns = divide_up(quads, QUADS_IN_FLIGHT // (down + along))
+            yield Blocks(min(down, rows), along, wide, divide_up(quads, turns))

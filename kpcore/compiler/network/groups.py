@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kpcore.compiler.network.chain import HEADER_WORDS, MOST_OPERANDS, MOST_STEPS, PUSH_WORDS
+from kpcore.compiler.network.chain import MOST_OPERANDS, MOST_STEPS
 from kpcore.compiler.network.kernels import GROUP
 from kpcore.compiler.network.regions import Phase
 from kpcore.graph.value import OPERATORS, Shape, Value
@@ -66,10 +66,18 @@ class Group:
         }
         numbers = {source for source, _ in outside if source.size == 1}
         operands = sum(source.op != "constant" or source.size > 1 for source, _ in outside)
-        rank = max(long_axes(value.shape[:-1]) for value in self.members) + 1
-        words = HEADER_WORDS["attention"] + operands * (rank + 1)
-        has_room = len(steps) + len(numbers) <= MOST_STEPS and operands <= MOST_OPERANDS
-        return has_room and words <= PUSH_WORDS
+        return len(steps) + len(numbers) <= MOST_STEPS and operands <= MOST_OPERANDS
+
+    def leave_epilogues(self, consumers: Mapping[Value, set[Value]]) -> None:
+        """Give up the first steps on a product's result, which that product can take."""
+        sources = self.private_sources(consumers)
+        first = {value for value in sources if OPERATORS[value.op].kernel == "product"}
+        for value in sorted(self.members - {self.root}, key=lambda value: value.serial):
+            only_from_first = self.members.intersection(value.inputs) <= first
+            follows = any(own in first and consumers[own] == {value} for own in value.inputs)
+            if follows and only_from_first and OPERATORS[value.op].kernel != "reduce":
+                first.add(value)
+        self.members -= first
 
 
 @dataclass(eq=False)
@@ -105,6 +113,8 @@ class Grouping:
 
     def _add(self, group: Group, consumers: Mapping[Value, set[Value]]) -> None:
         if group.reduces:
+            if not group.mixing:
+                group.leave_epilogues(consumers)
             self.launched[group.mixing or group.root] = group
             self.absorbed.update(group.members, filter(None, [group.scores]))
         else:

@@ -5,22 +5,38 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kpcore.compiler.format import Dispatch, Span
-from kpcore.compiler.network.chain import HEADER_WORDS, PUSH_WORDS, Chain
-from kpcore.compiler.network.views import View
+from kpcore.compiler.network.chain import Chain
+from kpcore.compiler.network.views import Block, View
 from kpcore.compiler.network.weights import Weights
-from kpcore.compiler.sizes import divide_up, power_of_two_above, round_up
+from kpcore.compiler.sizes import clamp, divide_up, power_of_two_above, round_up
 from kpcore.compiler.target import MOST_GROUPS, Target
 
 ARENA = "arena"
 GROUP = 128
 GRID_WIDTH = 4096
 """As in shaders/network/arena.glsl."""
-LARGE_MAP = 1 << 18
+LARGE_MAP = 1 << 16
 """From this many elements, an invocation of map.comp takes four."""
-MOST_TURNS = 64
-"""Bounds an invocation's loops, and the rounding error of its running sum."""
+MOST_SUMMED = 64
+"""By one invocation of reduce.comp. It bounds its loop, and the rounding error of its running sum."""
+SHORT_RUN = 16
+"""One invocation of reduce.comp takes a run of up to this many by itself."""
+LOADS_IN_FLIGHT = 32
+ALONG_ROWS = ("rowwise", "attention")
+"""The kernels whose chains are too long to gain from a short variant."""
+ZEROS = View.dense((4,), Block(4, 0))
+"""The start of every arena, which nothing writes. Kernels read it in place of padding."""
+
+
+class RowChain(NamedTuple):
+    """A chain for rowwise.glsl, in quads, with the invocations of a row and the elements of each."""
+
+    chain: Chain
+    lanes: int
+    each: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +59,12 @@ class Launch:
     """Those of `buffers` that it writes."""
     weights: Weights | None = None
     """What it reads through weights.glsl. These decide its other buffers and its last constants."""
+    group: int = GROUP
+    """The size of its workgroups. Only a kernel with a chain has a choice."""
+    in_quads: bool = False
+    """Whether an invocation runs the chain on four elements in a row."""
+    before: RowChain | None = None
+    """What makes a product's left operand, if that is not in memory."""
     note: str = ""
     work: int = 0
     """Its multiply-adds. Left out, it is one for each element of its chain."""
@@ -50,24 +72,32 @@ class Launch:
     @property
     def sources(self) -> list[View]:
         factors = self.weights.arena_reads if self.weights else ()
-        return [*self.reads, *factors, *(self.chain.operands if self.chain else ())]
+        chains = filter(None, [self.chain, self.before and self.before.chain])
+        return [*self.reads, *factors, *(view for chain in chains for view in chain.operands)]
 
     def dispatch(self) -> Dispatch:
-        push = [_number(item) for item in self.header]
-        constants = dict(self.constants)
+        """The push constants end with the chain's starts, and then those of any weights' factors."""
+        push, constants = [_number(item) for item in self.header], dict(self.constants)
         last = list(map(_number, self.weights.factor_views)) if self.weights else []
-        length, variant = round_up(len(push) + len(last), 4), self.variant
+        variant = self.variant
         if self.chain:
-            assert len(push) == HEADER_WORDS[self.kernel.partition("_")[0]]
-            push, length = push + self.chain.words(), PUSH_WORDS
-            constants = self.chain.constants | constants
-            variant = f"{variant}_{self.chain.variant}".strip("_")
+            last = [*self.chain.starts, *(last or (0, 0))]
+            program = self.chain.constants(self.in_quads, self.writes[0].is_aligned())
+            constants = {"LOCAL_SIZE": self.group, "GROUP": self.group} | program | constants
+            if self.kernel not in ALONG_ROWS:
+                variant = f"{variant}_{self.chain.variant}".strip("_")
         spans = [Span(ARENA, *view.span, writes=False) for view in self.sources]
         spans += [Span(ARENA, *view.span, writes=True) for view in self.writes]
         if self.weights:
             constants |= self.weights.constants
             # A gather reads too little of its table for that to count towards its cost.
             spans += [] if constants.get("GATHERS") else [self.weights.span]
+        if self.before:
+            chain, lanes, each = self.before
+            own = chain.constants(in_quads=True, results_are_aligned=False)
+            own |= {"WIDTH": chain.shape[-1], "LANES": lanes, "EACH": each}
+            constants |= {f"ROW_{name}": number for name, number in own.items()}
+            last = [*chain.starts, 0, 0, *last]
         return Dispatch(
             f"network/{self.kernel}",
             variant,
@@ -75,7 +105,7 @@ class Launch:
             (ARENA,) * bool(self.writes) + self.changes,
             self.groups,
             constants,
-            (*push, *[0] * (length - len(push) - len(last)), *last),
+            (*push, *[0] * (-(len(push) + len(last)) % 4), *last),
             tuple(spans),
             tuple(tuple(map(_number, call)) for call in self.calls),
             note=self.note,
@@ -107,9 +137,17 @@ def map_into(chain: Chain, out: View, axis: int = 0, partials: View | None = Non
     each = 4 if out.size >= LARGE_MAP else 1
     constants = {"PARTS": partials.shape[0] if partials else 0, "EACH": each}
     note = chain.describe() if chain.has_steps or not partials else "sum of the parts"
-    note = f"{note}, {spelt(out.shape)}"
-    groups = spread(divide_up(out.size, each * GROUP) * GROUP)
-    return Launch("map", groups, header, reads, [out], chain, constants, note=note)
+    return Launch(
+        "map",
+        spread(divide_up(out.size, each)),
+        header,
+        reads,
+        [out],
+        chain,
+        constants | {"HAS_GAPS": int(run != pitch)},
+        in_quads=each == 4 and chain.takes_quads and (run | pitch) % 4 == 0,
+        note=f"{note}, {spelt(out.shape)}",
+    )
 
 
 def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Launch]:
@@ -117,17 +155,35 @@ def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Laun
     length = math.prod(chain.shape) // out.size
     # Where memory runs along the outputs, neighbouring invocations take neighbouring outputs.
     across = out.size > 1 and all(view.strides[-1] != 1 for view in chain.operands)
-    lanes = min(power_of_two_above(divide_up(length, 4)), 16 if across else GROUP)
-    parts = divide_up(length, lanes * MOST_TURNS) if target.runs_shaders else 1
+    # Runs get more lanes until there are enough to fill the device.
+    wanted = max(divide_up(length, MOST_SUMMED), GROUP * target.busy_groups // out.size)
+    wanted = 1 if length <= SHORT_RUN else min(wanted, divide_up(length, 4))
+    neighbours = 8 if across else 1
+    fewest = 1 if across or length <= SHORT_RUN else 8
+    lanes = clamp(power_of_two_above(wanted), fewest, target.most_invocations // neighbours)
+    # A GPU starts workgroups slowly, so very many short ones are better made larger.
+    is_many = out.size * lanes > 2 * GROUP * target.busy_groups
+    group = target.most_invocations if is_many else max(GROUP, lanes * neighbours)
+    parts = divide_up(length, lanes * MOST_SUMMED) if target.runs_shaders else 1
+    share = round_up(divide_up(length, parts), 4)
+    parts = divide_up(length, share)
     partials = View.dense((parts, out.size)) if parts > 1 else out
+    in_quads = length % 4 == 0 and chain.takes_quads and not across
+    quads = divide_up(share, 4 * lanes)
+    most = clamp(LOADS_IN_FLIGHT // 4 // max(len(chain.operands), 1), SHORT_RUN // 4, 8)
+    constants = {"MODE": code, "LANES": lanes, "ACROSS": int(across)}
+    constants["TOGETHER"] = divide_up(quads, divide_up(quads, most))
+    constants["WHOLE"] = length if length <= SHORT_RUN else 0
     first = Launch(
         "reduce",
-        grid(divide_up(out.size, GROUP // lanes) * parts),
-        [out.size, partials, length, parts],
+        grid(divide_up(out.size, group // lanes) * parts),
+        [out.size, partials, length, parts, share],
         [],
         [partials],
         chain,
-        {"MODE": code, "LANES": lanes, "ACROSS": int(across)},
+        constants,
+        group=group,
+        in_quads=in_quads,
         note=f"{'maximum' if code else 'sum'} of {length:,}, {out.size:,} times",
     )
     if parts == 1:

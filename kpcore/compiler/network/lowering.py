@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from kpcore.compiler.network import regions, rowwise, scans
+from kpcore.compiler.network import regions, rowwise
 from kpcore.compiler.network.chain import ROW_REDUCTIONS, Chain, Product, Step, Term
 from kpcore.compiler.network.groups import ALIASES, Group, Grouping, long_axes, masked_rows
 from kpcore.compiler.network.image_patterns import with_image_patterns
@@ -38,7 +38,7 @@ def lower(
         outputs = [(value, place) for value, (_, place) in zip(values, outputs, strict=True)]
     order = ancestry(value for value, _ in outputs)
     terms = Terms(target, hold)
-    rules = Rules(terms, variables, scans.tapes_for(order))
+    rules = Rules(terms, variables, order)
     phases = regions.phases(order) if target.fused_bytes else [regions.Phase(order, 0, {})]
     phases = [_if_it_fits(phase, outputs, phases, target) for phase in phases]
     uses = _uses(outputs, phases)
@@ -55,7 +55,7 @@ def lower(
                 rules.add(value, shared=uses[value] > 1 and value not in grouping.inlined)
     for value, place in outputs:
         terms.deliver(value, place)
-    return terms.launches
+    return terms.needed_launches()
 
 
 def _uses(
@@ -146,5 +146,6 @@ def _add_group(terms: Terms, group: Group) -> None:
         launch = rowwise.attention(chain, *views, terms.target)
     else:
         launch = rowwise.rowwise_into(chain, View.dense(group.root.shape), terms.target)
+        terms.row_chains[launch.writes[0].block] = chain
     terms.launches.append(launch)
     terms.made[group.mixing or group.root] = launch.writes[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 from kpcore.compiler.network import kernels
 from kpcore.compiler.network.kernels import GROUP, Launch
@@ -52,7 +53,13 @@ class Region:
                 copy.result = self.results[value] = View.dense(value.shape)
 
     def program(self, target: Target) -> RowProgram | None:
-        """None if it does not fit."""
+        """None if it does not fit. With mixed precision, float32 is better than giving up."""
+        found = self._program(target)
+        if found is None and target.matrix_side:
+            return self._program(replace(target, matrix_side=0))
+        return found
+
+    def _program(self, target: Target) -> RowProgram | None:
         if len(self._instructions) > MOST_INSTRUCTIONS or self._weights > MOST_WEIGHTS:
             return None
         may_stage = self._rows < LARGE_BATCH and not target.matrix_side
@@ -74,7 +81,9 @@ class Region:
         # Taller tiles would leave the mixed kernel too few registers for two workgroups at once.
         is_tall = self._rows >= LARGE_BATCH and not target.matrix_side
         fewest = max(target.matrix_side, self._rows / MOST_GROUPS / MOST_TILES_EACH)
-        wide = TILE_ROWS if target.matrix_side else TILE_ROWS[-1:] if target.subgroup_size else ()
+        wide = (
+            TILE_ROWS if target.matrix_side else TILE_ROWS[-1:] * (target.most_invocations > GROUP)
+        )
         tiles = [
             Tile(rows, 2 * GROUP if rows in wide else GROUP)
             for rows in TALL_TILE_ROWS * is_tall + TILE_ROWS

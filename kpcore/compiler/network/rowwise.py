@@ -6,23 +6,27 @@ import math
 
 from kpcore.compiler.network import kernels
 from kpcore.compiler.network.chain import Chain
-from kpcore.compiler.network.kernels import GROUP, Launch
+from kpcore.compiler.network.kernels import GROUP, ZEROS, Launch
 from kpcore.compiler.network.views import View
-from kpcore.compiler.sizes import clamp, divide_up, power_of_two_above
+from kpcore.compiler.sizes import clamp, divide_up, power_of_two_above, round_up
 from kpcore.compiler.target import Target
 
 
 def rowwise_into(chain: Chain, out: View, target: Target) -> Launch:
     rows, width = math.prod(out.shape[:-1]), out.shape[-1]
-    constants = _sharing(rows, width, target)
+    in_quads = width % 4 == 0 and chain.takes_quads
+    lanes = _lanes(rows, width // 4 if in_quads else width, 1, target)
+    group, each = max(GROUP, lanes), divide_up(width, lanes)
     return Launch(
         "rowwise",
-        kernels.grid(divide_up(rows, GROUP // constants["LANES"])),
-        [rows, out, 0, 0],
+        kernels.grid(divide_up(rows, group // lanes)),
+        [rows, out],
         [],
         [out],
         chain,
-        constants,
+        {"WIDTH": width, "LANES": lanes, "EACH": round_up(each, 4) if in_quads else each},
+        group=group,
+        in_quads=in_quads,
         note=f"{chain.describe()}, {rows:,} rows of {width:,}",
     )
 
@@ -35,23 +39,29 @@ def attention(chain: Chain, values: View, keep: View | None, target: Target) -> 
     (scores,) = chain.products
     (heads, queries, keys, depth), width = scores.sizes, values.shape[2]
     out = View.dense((queries, heads, width)).transpose((1, 0, 2))
-    constants = _sharing(heads * queries, keys, target, power_of_two_above(width // 4))
+    sharers = power_of_two_above(divide_up(depth, 16))
+    fewest = max(sharers, power_of_two_above(width // 4))
+    lanes = _lanes(heads * queries, keys * max(1, sharers // 2), fewest, target)
+    group = max(GROUP, lanes)
+    constants = {"WIDTH": keys, "LANES": lanes, "EACH": divide_up(keys, lanes)}
     constants |= {"HEADS": heads, "QUERIES": queries, "DEPTH": depth, "VALUE_WIDTH": width}
     operands = {"QUERY": scores.left, "KEY": scores.right.transpose((0, 2, 1)), "VALUE": values}
     for name, view in operands.items():
         constants |= {f"{name}_{axis}": stride for axis, stride in enumerate(view.strides)}
     constants |= {
-        "IN_QUADS": int(all(map(_has_quads, operands.values()))),
+        "ROWS_ALIGNED": int(all(map(_has_quads, operands.values()))),
         "KEEPS": int(bool(keep)),
+        "SHARERS": sharers,
     }
     return Launch(
         "attention",
-        kernels.grid(divide_up(heads * queries, GROUP // constants["LANES"])),
-        [heads * queries, out, scores.left, scores.right, values, keep or 0, 0, 0],
-        [*operands.values(), *filter(None, [keep])],
+        kernels.grid(divide_up(heads * queries, group // lanes)),
+        [heads * queries, out, scores.left, scores.right, values, keep or 0],
+        [ZEROS, *operands.values(), *filter(None, [keep])],
         [out],
         chain,
         constants,
+        group=group,
         note=f"{heads:,} heads, {queries:,} queries of {keys:,} keys: {chain.describe()}",
         work=heads * queries * keys * (depth + width),
     )
@@ -63,8 +73,8 @@ def _has_quads(view: View) -> bool:
     return view.strides[-1] == 1 and view.is_aligned(view.shape[-1], *strides)
 
 
-def _sharing(rows: int, width: int, target: Target, fewest_lanes: int = 1) -> dict[str, int]:
-    """Few rows are spread as thinly as can be. With many, each invocation takes four elements."""
-    each = 1 if rows * width <= GROUP * target.busy_groups else 4
-    lanes = clamp(power_of_two_above(divide_up(width, each)), fewest_lanes, GROUP)
-    return {"WIDTH": width, "LANES": lanes, "EACH": divide_up(width, lanes)}
+def _lanes(rows: int, pieces: int, fewest: int, target: Target) -> int:
+    """Few rows are spread as thinly as can be. With many, each invocation takes four pieces."""
+    if rows * pieces <= GROUP * target.busy_groups:
+        return clamp(power_of_two_above(pieces), fewest, target.most_invocations)
+    return clamp(power_of_two_above(divide_up(pieces, 4)), fewest, GROUP)

@@ -1,7 +1,8 @@
 """`Rules`: how each kind of operator is lowered by itself, to a term or to launches.
 
 An elementwise value with one consumer is not stored: it stays a term, and becomes part of that
-consumer's chain. So does a product, whose chain is then its epilogue.
+consumer's chain. So does a product, whose chain is then its epilogue. A few steps on one tensor
+stay a term even for several consumers, each of which repeats them.
 
 Weights that have a buffer of their own stay there, through any views, for products and gathers to
 read. Any other consumer gets a copy in the arena.
@@ -10,12 +11,13 @@ read. Any other consumer gets a copy in the arena.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from kpcore.compiler.network import kernels, products, regions, scans, scatters
+from kpcore.compiler.network import kernels, regions, scans, scatters
 from kpcore.compiler.network.chain import Chain, Product, Step, Term, with_views
 from kpcore.compiler.network.convolutions import Convolutions
 from kpcore.compiler.network.moments import moments_into
@@ -31,9 +33,10 @@ class Rules:
         self,
         terms: Terms,
         variables: Mapping[str, View | Weights],
-        tapes: Mapping[tuple[Value, ...], View],
+        order: Sequence[Value],
     ) -> None:
-        self._terms, self._variables, self._tapes = terms, variables, tapes
+        self._terms, self._variables, self._tapes = terms, variables, scans.tapes_for(order)
+        self._products_of = Counter(value.inputs[0] for value in order if value.op == "matmul")
         self._scanned: set[tuple[Value, ...]] = set()
         """The inputs of each recurrence that has its launch, which fills its tape."""
         self._convolutions = Convolutions(terms)
@@ -69,8 +72,15 @@ class Rules:
                 "scan": self._scan,
             }
             self._terms.made[value] = rules[OPERATORS[value.op].kernel](value)
-            if shared:
+            if shared and not self._is_cheap(value):
                 self._terms.stored(value)
+
+    def _is_cheap(self, value: Value) -> bool:
+        """Whether to compute it again wherever it is needed, which takes less than a dispatch."""
+        term = self._terms.made.get(value)
+        if not isinstance(term, Step) or value in self._terms.old_shapes:
+            return False
+        return self._terms.target.runs_shaders and Chain(term, value.shape).is_cheap
 
     def _as_weights(self, value: Value) -> Weights | None:
         """If it only widens weights, or views them."""
@@ -123,7 +133,7 @@ class Rules:
             else:
                 return None
         step = Step(OPERATORS[value.op].code, tuple(terms))
-        if not Chain(step, old_shape).fits("map"):
+        if not Chain(step, old_shape).fits():
             return None
         self._terms.old_shapes[value] = old_shape
         return step
@@ -138,6 +148,8 @@ class Rules:
                 return term
             if source.shape == value.shape and not isinstance(term, View):
                 return term
+            if self._is_cheap(source):
+                return with_views(term, lambda view: view.expand(value.shape))
             return self._terms.stored(source).expand(value.shape)
 
         # If the chain is too long, its inputs are stored one after another until it fits.
@@ -145,8 +157,7 @@ class Rules:
             if source in self._terms.made:
                 self._terms.stored(source)
             step = Step(OPERATORS[value.op].code, tuple(map(argument, value.inputs)))
-            chain = Chain(step, value.shape)
-            if chain.fits("product" if chain.products else "map"):
+            if Chain(step, value.shape).fits(products=1):
                 break
         return step
 
@@ -161,7 +172,7 @@ class Rules:
                 return term
             # A product's results are numbered row by row, whatever their shape.
             reshaped = _reshaped(term, source.shape, value.shape)
-            if reshaped and Chain(reshaped, value.shape).fits("product"):
+            if reshaped and Chain(reshaped, value.shape).fits(products=1):
                 return reshaped
         return _moved(self._terms.stored(source), value) or self._terms.dense(source).as_shape(
             value.shape
@@ -172,16 +183,15 @@ class Rules:
         if source.shape == value.shape:
             return self._terms.term(source)
         if "moments" in value.attributes:
-            self._terms.launches += moments_into(
-                self._terms.dense(source), out := View.dense(value.shape)
-            )
+            images, out = self._terms.dense(source), View.dense(value.shape)
+            self._terms.launches += moments_into(images, out, self._terms.target)
             return out
         order = sorted(range(len(source.shape)), key=lambda axis: value.shape[axis] == 1)
         shape = tuple(source.shape[axis] for axis in order)
         chain = Chain(
             with_views(self._terms.term(source), lambda view: view.transpose(order)), shape
         )
-        if not chain.fits("reduce"):
+        if not chain.fits():
             chain = Chain(self._terms.stored(source).transpose(order), shape)
         out = View.dense(value.shape)
         self._terms.launches += kernels.reduce_into(
@@ -198,7 +208,17 @@ class Rules:
             right = on_right.view if on_right else self._matrix(second)
             *stack, rows, columns = value.shape
             whole = math.prod(stack), rows, columns, left.shape[-1]
-            return Product(code, left, right, whole, weights=on_right or on_left)
+            rows_from = self._terms.row_chain(left)
+            return Product(
+                code,
+                left,
+                right,
+                whole,
+                (),
+                on_right or on_left,
+                rows_from,
+                self._products_of[first],
+            )
         return self._convolutions.product(value)
 
     def _matrix(self, value: Value) -> View:
@@ -250,7 +270,7 @@ class Rules:
 
 def _is_matrix(view: View) -> bool:
     """Whether its rows or its columns are runs in memory, as the product kernels need."""
-    return not products.is_turned(view) or view.strides[-2] == 1
+    return not view.is_turned or view.strides[-2] == 1
 
 
 def _moved(view: View, value: Value) -> View | None:

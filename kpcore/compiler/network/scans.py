@@ -80,7 +80,9 @@ def tiling(batch: int, depth: int, width: int, target: Target) -> Tiling:
 
     # Steps cannot overlap, so rows share a workgroup only once every compute unit has one.
     wanted = divide_up(batch, target.compute_units)
-    group = 256 if target.subgroup_size and target.fused_bytes and depth * width > 4096 else GROUP
+    group = (
+        min(target.most_invocations, 256) if target.fused_bytes and depth * width > 4096 else GROUP
+    )
     for rows in range(min(wanted, 4), 0, -1):
         if fitting := [option for option in options(group, rows) if not option.spills]:
             return min(fitting, key=lambda option: option.cost)

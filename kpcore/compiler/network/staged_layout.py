@@ -40,8 +40,13 @@ class StagedLayout(NamedTuple):
     batch: int
 
     @classmethod
-    def of(cls, convolution: Convolution, side: int) -> StagedLayout | None:
-        """None for the few kinds that cannot be staged."""
+    def of(cls, convolution: Convolution, side: int, spreads_nan: bool) -> StagedLayout | None:
+        """None for the few kinds that cannot be staged.
+
+        If a filter's side is no multiple of a cell's, the filter is filled out with zeros. Those
+        would carry a NaN or an infinity to outputs that do not depend on it, so they need
+        `spreads_nan`. Otherwise cells overlap instead.
+        """
         mode, images, (filters, channels, *size), outputs, steps = convolution
         stride, padding, dilation, groups = steps
         if groups > 1 or any(s > 1 < d for s, d in zip(stride, dilation, strict=True)):
@@ -49,15 +54,23 @@ class StagedLayout(NamedTuple):
         phases, gaps = list(map(min, stride, size)), list(dilation)
         if (mode == TO_IMAGES or side == QUAD) and tuple(phases) != stride:
             return None
-        if mode != TO_IMAGES and dilation[1] == 1 and size[1] > stride[1]:
-            # Few channels leave a block mostly empty, so a cell takes in its neighbours' pixels.
-            phases[1] = min(
-                range(stride[1], size[1] + stride[1], stride[1]),
+        for axis in (0, 1):
+            length, step = size[axis], stride[axis]
+            if mode == TO_IMAGES or dilation[axis] > 1 or length <= step:
+                if length % phases[axis] and not spreads_nan:
+                    return None
+                continue
+            fitting = [
+                n for n in (*range(step, length, step), length) if spreads_nan or not length % n
+            ]
+            # Few channels leave a block mostly empty, so a cell takes in more pixels of its row.
+            phases[axis] = min(
+                fitting if axis else fitting[:1],
                 key=lambda n: (
-                    divide_up(channels * phases[0] * n, side) * (divide_up(size[1], n) + 2)
+                    divide_up(channels * phases[0] * n, side) * (divide_up(length, n) + 2)
                 ),
             )
-            gaps[1] = phases[1] // stride[1]
+            gaps[axis] = phases[axis] // step
         reach = [(divide_up(size[i], phases[i]) - 1) * gaps[i] for i in (0, 1)]
         cells = [
             max(outputs[2 + i] + reach[i], divide_up(images[2 + i] + padding[i], stride[i]))

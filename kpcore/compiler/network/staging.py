@@ -96,7 +96,7 @@ def copy_images(chain: Chain, layout: StagedLayout, table: View | None) -> Launc
     return Launch(
         "map_staged",
         kernels.grid(divide_up(layout.pitch * layout.row_chunks, GROUP), layout.channel_blocks),
-        [layout.cells, out, table or 0, layout.pitch, 0],
+        [layout.cells, out, table or 0, layout.pitch],
         [table] if table else [],
         [out],
         chain,
@@ -137,12 +137,13 @@ def multiply(product: Staged, chain: Chain, out: View, target: Target, note: str
     return Launch(
         _kernel(layout).name,
         kernels.grid(*_grid(layout, choice, target)),
-        [out.size, *layout.blocks, choice.part_depth, *views, layout.cells, layout.pitch, 0, 0],
+        [out.size, *layout.blocks, choice.part_depth, *views, layout.cells, layout.pitch],
         [product.left, product.right],
         [partials],
         chain if parts == 1 else Chain(product, out.shape),
         layout.constants | {"TEAM_SIZE": target.subgroup_size} | constants,
         _kernel(layout).variant,
+        group=MIXED_GROUP if layout.is_mixed else GROUP,
         note=note + f", then {chain.describe()}" * (chain.has_steps and parts == 1),
         work=math.prod(product.sizes),
     )
@@ -153,7 +154,9 @@ def layout_for(convolution: Convolution, target: Target) -> StagedLayout | None:
     if target.spares_memory or not target.runs_shaders:
         return None
     is_mixed = target.matrix_side > 0 and target.matrix_side % 8 == 0
-    layout = StagedLayout.of(convolution, target.matrix_side if is_mixed else QUAD)
+    layout = StagedLayout.of(
+        convolution, target.matrix_side if is_mixed else QUAD, target.spreads_nan
+    )
     if not layout or layout.taps * layout.side > DEEPEST_PART:
         return None
     copies = layout, layout.of_outputs

@@ -10,12 +10,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kpcore.compiler.network import kernels, products
-from kpcore.compiler.network.chain import Chain, Term
+from kpcore.compiler.network.chain import Chain, Term, with_views
 from kpcore.compiler.network.kernels import Launch
-from kpcore.compiler.network.views import View
+from kpcore.compiler.network.views import Block, View
 from kpcore.compiler.network.weights import Weights
 from kpcore.compiler.target import Target
 from kpcore.graph.value import Array, Shape, Value
+
+KEEPING_KERNELS = ("product", "product_mixed")
+"""Those that can store two values of their chain."""
 
 
 class Terms:
@@ -29,6 +32,10 @@ class Terms:
         self.made: dict[Value, Term] = {}
         self.old_shapes: dict[Value, Shape] = {}
         """For a term that has been reshaped, the shape that its views still have."""
+        self.row_chains: dict[Block, Chain] = {}
+        """The chain that rowwise.comp fills each of these blocks with."""
+        self._epilogues: dict[View, tuple[int, Term]] = {}
+        """For a product's result: the index of its launch, and what that stores."""
 
     def term(self, value: Value) -> Term:
         """The value as a part of a chain. It is stored only if it has to be."""
@@ -63,12 +70,26 @@ class Terms:
         weights = self.weights.get(value)
         return weights if weights and suits(weights.view) else None
 
+    def row_chain(self, matrix: View) -> Chain | None:
+        """If just these rows are the result of a chain that reduces along them."""
+        chain = self.row_chains.get(matrix.block)
+        is_whole = matrix.is_dense and matrix.size == matrix.block.size
+        return chain if chain and is_whole and chain.shape[-1] == matrix.shape[-1] else None
+
+    def needed_launches(self) -> list[Launch]:
+        """Without any rowwise launch whose readers all work its rows out for themselves."""
+        read = {view.block for launch in self.launches for view in launch.sources}
+        unread = {block for block in self.row_chains if block not in read and block.offset is None}
+        return [launch for launch in self.launches if launch.writes[0].block not in unread]
+
     def emit(self, term: Term, out: View) -> View:
         """Add the launches that compute a term into `out`."""
         chain = Chain(term, out.shape)
         if chain.products:
             self.launches += products.product_into(chain, out, self.target)
-        else:
+            if self.launches[-1].kernel in KEEPING_KERNELS and self.target.runs_shaders:
+                self._epilogues[out] = len(self.launches) - 1, term
+        elif not self._extends_an_epilogue(chain, term, out):
             self.launches.append(kernels.map_into(chain, out))
         return out
 
@@ -83,6 +104,18 @@ class Terms:
             if term.block.offset == place.offset:
                 return
         self.emit(term, place.as_shape(value.shape))
+
+    def _extends_an_epilogue(self, chain: Chain, term: Term, out: View) -> bool:
+        """Have a product also store a function of its result, as training with SiLU needs."""
+        if len(chain.operands) != 1 or (first := chain.operands[0]) not in self._epilogues:
+            return False
+        index, earlier = self._epilogues.pop(first)
+        both = Chain(with_views(term, lambda _: earlier), out.shape, kept=(earlier, first))
+        if fits := both.fits(products=1):
+            old = self.launches[index]
+            note = f"{old.note}, and also {chain.describe()}"
+            self.launches[index] = replace(old, writes=[out, first], chain=both, note=note)
+        return fits
 
     def _widened(self, weights: Weights) -> View:
         """A copy of the stretch of weights that a view reaches, under the same view."""

@@ -15,6 +15,7 @@ from kpcore.compiler.format import Plan
 from kpcore.compiler.network import control
 from kpcore.compiler.network.arena import Arena
 from kpcore.compiler.network.kernels import ARENA, Launch, spread, summands
+from kpcore.compiler.network.updates import with_updates
 from kpcore.compiler.network.views import View
 from kpcore.compiler.ports import TENSOR, Bounds, Place, Port, Role
 from kpcore.compiler.sizes import divide_up
@@ -78,6 +79,7 @@ def compile_training(
 
     `capacity` counts the validation records too. `adaptive` picks Adam over SGD.
     """
+    target = replace(target, spreads_nan=True)
     arena, count = Arena(target), sum(map(math.prod, objective.parameters.values()))
     # Each holds a number for every parameter. "first" and "second" are the optimiser's moments,
     # and "backup" has the last weights that gave a finite loss.
@@ -99,8 +101,8 @@ def compile_training(
     def around(work: list[Launch], validating: int) -> list[Launch]:
         # Adding up the loss for itself lets `decide` run beside the gradient's last sum.
         decide = _decide(validating, batch, summands(work, loss), norm)
-        update = _update(views, slope, adaptive)
-        return [*_picks(validating, records, views), *work, decide, update]
+        work, updates = with_updates(work, views, slope, adaptive)
+        return [*_picks(validating, records, views), *work, decide, *updates]
 
     total = (objective.row_losses(values, _with_dropout(values["@key"])) * values["@live"]).sum()
     slopes = gradients(total, [values[TENSOR + name] for name in objective.parameters])
@@ -191,19 +193,6 @@ def _decide(validating: int, batch: int, losses: View, norm: View) -> Launch:
         buffers=("control",),
         changes=("control",),
         note="the loss, the rate and whether to stop",
-    )
-
-
-def _update(views: Mapping[str, View], slope: View, adaptive: bool) -> Launch:
-    vectors = [views.get(name, 0) for name in ("weights", "first", "second", "best", "backup")]
-    return Launch(
-        "update",
-        spread(slope.size),
-        [slope.size, int(adaptive), slope, *vectors],
-        [slope],
-        [vector for vector in vectors if isinstance(vector, View)],
-        buffers=("control",),
-        note=f"{slope.size:,} parameters",
     )
 
 

@@ -48,6 +48,11 @@ class View:
     def is_dense(self) -> bool:
         return collapse(self.shape, [self])[1][0] in ((), (1,))
 
+    @property
+    def is_turned(self) -> bool:
+        """Whether a matrix's columns, rather than its rows, are runs in memory."""
+        return self.shape[-1] > 1 and self.strides[-1] != 1
+
     def is_aligned(self, *steps: int) -> bool:
         """Whether its start and all these steps fall on vec4s, so a kernel can load four floats."""
         return not any(number % 4 for number in (self.start, self.block.offset or 0, *steps))

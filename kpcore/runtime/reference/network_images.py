@@ -13,7 +13,6 @@ import numpy as np
 
 from kpcore.compiler.format import Dispatch
 from kpcore.compiler.network.geometry import FORWARD, TO_FILTERS, TO_IMAGES
-from kpcore.compiler.network.moments import PART
 from kpcore.graph.value import OPERATORS, Array, Shape
 from kpcore.runtime.reference.network_math import Chain, Work, floats
 from kpcore.runtime.reference.network_weights import widened
@@ -41,7 +40,7 @@ def filters_staged(dispatch: Dispatch, arena: Array, *buffers: Array) -> Work:
 
 def product_staged(dispatch: Dispatch, arena: Array) -> Work:
     count, _, _, depth, part_depth, result, left, right, cells = dispatch.push[:9]
-    given, chain = dispatch.constants, Chain(dispatch, arena, "product", count)
+    given, chain = dispatch.constants, Chain(dispatch, arena, count)
     stride, padding, phases, gaps = (
         (given[f"{name}_Y"], given[f"{name}_X"]) for name in ("STRIDE", "PAD", "PHASES", "GAP")
     )
@@ -77,7 +76,7 @@ def _resampling(dispatch: Dispatch, arena: Array, planes: int) -> Work:
     (_, result, table), given = dispatch.push[:3], dispatch.constants
     height, width = given["HEIGHT"], given["WIDTH"]
     shape = planes, given["SOURCE_HEIGHT"] or height, given["SOURCE_WIDTH"] or width
-    chain = Chain(dispatch, arena, "map", math.prod(shape))
+    chain = Chain(dispatch, arena, math.prod(shape))
 
     def work() -> None:
         images = np.broadcast_to(chain(), chain.shape).reshape(shape)
@@ -91,7 +90,7 @@ def _resampling(dispatch: Dispatch, arena: Array, planes: int) -> Work:
 
 def moments(dispatch: Dispatch, arena: Array) -> Work:
     count, result, source, span, parts = dispatch.push[:5]
-    starts = np.arange(0, span, PART)
+    starts = np.arange(0, span, dispatch.constants["GROUP"] * dispatch.constants["EACH"])
     sizes = np.diff(starts, append=span)
 
     def of_parts() -> None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from kpcore.compiler.format import Dispatch
-from kpcore.compiler.network.chain import FIRST_STEP, HEADER_WORDS, LITERAL, MOST_STEPS, UNARY
-from kpcore.compiler.network.products import GEOMETRY
+from kpcore.compiler.network.chain import CONSTANTS, FIRST_STEP, LITERAL, MOST_STEPS, UNARY
+from kpcore.compiler.network.operands import GEOMETRY
 from kpcore.graph.convolving import Steps
-from kpcore.graph.value import OPERATORS, Array
+from kpcore.graph.value import MOST_AXES, OPERATORS, Array
 
 Work = Callable[[], object]
 """A dispatch that is decoded, and holds views of its buffers."""
@@ -37,22 +37,26 @@ class Chain:
         self,
         dispatch: Dispatch,
         arena: Array,
-        kernel: str,
         count: int,
         more: Mapping[int, Callable[..., Array]] | None = None,
+        prefix: str = "",
     ) -> None:
-        """`more` has the functions of any codes that are not elementwise."""
-        rank, operands, self._result, *steps = dispatch.constants.values()
-        words = dispatch.push[HEADER_WORDS[kernel] :]
-        lengths = tuple(dispatch.constants[f"LENGTH{axis}"] for axis in range(1, rank))
-        self.shape = (count // math.prod(lengths), *lengths)[:rank] or (count,)
+        """`more` has the functions of any codes that are not elementwise. A dispatch's second
+        chain has a `prefix` on its constants."""
+        given = {name: dispatch.constants[prefix + name] for name in CONSTANTS}
+        inner = [n for axis in range(MOST_AXES) if (n := given[f"LENGTH{axis}"])]
+        self.shape = (count // math.prod(inner), *inner[::-1])
+        self._result = given["RESULT"]
         self._registers: list[Any] = [None] * (FIRST_STEP + MOST_STEPS)
-        for index in range(operands):
-            offset, *strides = words[index * (rank + 1) :][: rank + 1]
-            self._registers[1 + index] = strided(arena, offset, self.shape, strides or [0])
+        for index, start in enumerate(dispatch.push[-16 if prefix else -8 :][: given["OPERANDS"]]):
+            strides = [given[f"STRIDE{index}_{axis}"] for axis in range(len(self.shape))]
+            self._registers[1 + index] = strided(arena, start, self.shape, strides[::-1])
+        self._kept = given["KEPT"] - 1
+        if given["KEPT"]:
+            self._kept_in = floats(arena, dispatch.push[-3], *self.shape)
         self._steps: list[_Step] = []
         for index, place in enumerate(range(FIRST_STEP, self._result + 1)):
-            step, literal = steps[2 * index : 2 * index + 2]
+            step, literal = given[f"STEP{index}"], given[f"LITERAL{index}"]
             if step == LITERAL:
                 self._registers[place] = np.array(literal, np.uint32).view(np.float32)
             else:
@@ -61,11 +65,14 @@ class Chain:
 
     def __call__(self, own: Array | None = None) -> Array:
         """It has `shape`, unless it is made of literals alone."""
-        return self._run(own, self._steps)[self._result]  # type: ignore[no-any-return]
+        known = self._run(own, self._steps)
+        if self._kept >= 0:
+            self._kept_in[:] = known[self._kept]
+        return known[self._result]  # type: ignore[no-any-return]
 
     def writer(self, out: Array) -> Callable[[Array | None], object]:
         """A function that computes it into `out`, which has its shape. A copy is often spared."""
-        if not (self._steps and isinstance(self._steps[-1][0], np.ufunc)):
+        if self._kept >= 0 or not (self._steps and isinstance(self._steps[-1][0], np.ufunc)):
             return lambda own: np.copyto(out, self(own))
         *earlier, (operate, first, second, _) = self._steps
 
@@ -91,7 +98,7 @@ class Chain:
 
 def map_chain(dispatch: Dispatch, arena: Array) -> Work:
     count, result, run, pitch, offset = dispatch.push[:5]
-    chain, parts = Chain(dispatch, arena, "map", count), dispatch.constants["PARTS"]
+    chain, parts = Chain(dispatch, arena, count), dispatch.constants["PARTS"]
     partials = floats(arena, offset, parts, count)
     out = strided(arena, result, (count // run, run), (pitch, 1))
     if out.flags.c_contiguous and not parts:
@@ -106,7 +113,7 @@ def map_chain(dispatch: Dispatch, arena: Array) -> Work:
 
 def reduce(dispatch: Dispatch, arena: Array) -> Work:
     count, result, span, parts = dispatch.push[:4]
-    chain, mode = Chain(dispatch, arena, "reduce", count * span), dispatch.constants["MODE"]
+    chain, mode = Chain(dispatch, arena, count * span), dispatch.constants["MODE"]
     out, reference = floats(arena, result, parts, count), _REFERENCES["reduce", mode]
 
     def work() -> None:
@@ -128,10 +135,10 @@ def gather(dispatch: Dispatch, arena: Array) -> Work:
 
 def product(dispatch: Dispatch, arena: Array, sides: Sequence[Array]) -> Work:
     """`sides` are the floats that the left and the right operand lie among."""
-    stack, rows, columns, _, _, result = dispatch.push[:6]
-    count, parts = stack * rows * columns, dispatch.groups[2]
+    stack, rows, columns, depth, part_depth, result = dispatch.push[:6]
+    count, parts = stack * rows * columns, -(-depth // part_depth)
     multiply = (_convolution if dispatch.constants["MODE"] else _matrices)(dispatch, sides)
-    chain = Chain(dispatch, arena, "product", count)
+    chain = Chain(dispatch, arena, count)
     first, rest = floats(arena, result, *chain.shape), floats(arena, result, parts, count)[1:]
 
     write = chain.writer(first)

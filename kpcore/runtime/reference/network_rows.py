@@ -13,7 +13,7 @@ from kpcore.runtime.reference.network_math import Chain, Work, floats, strided
 
 
 def rowwise(dispatch: Dispatch, arena: Array) -> Work:
-    (rows, result), chain = dispatch.push[:2], _chain(dispatch, arena, "rowwise")
+    (rows, result), chain = dispatch.push[:2], row_chain(dispatch, arena, dispatch.push[0])
     out = floats(arena, result, rows, dispatch.constants["WIDTH"]).reshape(chain.shape)
     return lambda: np.copyto(out, chain())
 
@@ -32,7 +32,7 @@ def attention(dispatch: Dispatch, arena: Array) -> Work:
     )
     kept = floats(arena, keep, width, 1) if sizes["KEEPS"] else np.ones(1)
     out = floats(arena, result, count, heads, sizes["VALUE_WIDTH"]).swapaxes(0, 1)
-    chain = _chain(dispatch, arena, "attention")
+    chain = row_chain(dispatch, arena, heads * count)
 
     def work() -> None:
         shares = np.broadcast_to(chain(queries @ keys.swapaxes(1, 2)), chain.shape)
@@ -41,13 +41,13 @@ def attention(dispatch: Dispatch, arena: Array) -> Work:
     return work
 
 
-def _chain(dispatch: Dispatch, arena: Array, kernel: str) -> Chain:
-    rows, width = dispatch.push[0], dispatch.constants["WIDTH"]
+def row_chain(dispatch: Dispatch, arena: Array, rows: int, prefix: str = "") -> Chain:
+    width = dispatch.constants[f"{prefix}WIDTH"]
 
     def across(name: str, x: Array) -> Array:
         table = np.broadcast_to(x, chain.shape).reshape(rows, width)
         return OPERATORS[name].reference(table, (1,)).repeat(width, 1).reshape(chain.shape)
 
     more = {code: partial(across, name) for name, code in ROW_REDUCTIONS.items()}
-    chain = Chain(dispatch, arena, kernel, rows * width, more)
+    chain = Chain(dispatch, arena, rows * width, more, prefix)
     return chain

@@ -162,12 +162,13 @@ def _end_phase(settings: Any, state: Any, validating: int) -> None:
 def update(dispatch: Dispatch, arena: Array, control: Array) -> Work:
     count, adaptive, *offsets = dispatch.push
     gradient, weights, first, second, best, backup = (floats(arena, at, count) for at in offsets)
+    parts = floats(arena, offsets[0], dispatch.constants["PARTS"], count)
     settings, state, _ = _parts(control)
     slope, direction, scratch = np.empty((3, count), np.float32)
 
     def step() -> None:
         """It works in place, since new arrays would take as long as the arithmetic."""
-        np.multiply(state.gradient_scale, gradient, slope)
+        np.multiply(state.gradient_scale, parts.sum(0) if len(parts) > 1 else gradient, slope)
         if penalty := settings.penalty + settings.prior * np.float32(state.loss):
             _add_scaled(slope, penalty, weights, scratch)
         if adaptive:

@@ -10,6 +10,7 @@ from kpcore.graph.value import OPERATORS, Array
 from kpcore.graph.weights import FORMATS, unpacked
 from kpcore.runtime.reference import network_math
 from kpcore.runtime.reference.network_math import Work, floats
+from kpcore.runtime.reference.network_rows import row_chain
 
 _NAMES = {format.code: name for name, format in FORMATS.items()} | {IN_ARENA: "float32"}
 
@@ -53,6 +54,9 @@ def product(dispatch: Dispatch, arena: Array, *buffers: Array) -> Work:
     def work() -> None:
         sides = [arena, arena]
         sides[dispatch.constants["STORED"]] = widened(dispatch, arena, *buffers)
+        if "ROW_WIDTH" in dispatch.constants:
+            chain = row_chain(dispatch, arena, dispatch.push[1], "ROW_")
+            sides[0] = np.ascontiguousarray(np.broadcast_to(chain(), chain.shape))
         network_math.product(dispatch, arena, sides)()
 
     return work
