@@ -9,6 +9,7 @@ from kpcore.compiler.network.inference import compile_inference, output_port
 from kpcore.graph.autodiff import gradients
 from kpcore.graph.losses import LOSSES
 from kpcore.graph.value import apply, evaluate, variable
+from kpcore.graph.weights import FORMATS, block_counts
 from kpcore.runtime import backends
 from kpcore.runtime.session import Session
 
@@ -43,6 +44,32 @@ def network(rows, widths, loss="mse", activation="tanh", seed=0):
         targets = variable("labels", (rows, 1))
     total = (LOSSES[loss](y, targets) * fresh(rows, 1)).sum()
     return [y, total, *gradients(total, parameters)], arrays
+
+
+class Maker:
+    """Makes variables, and keeps a random array for each."""
+
+    def __init__(self, seed=0):
+        self.random, self.arrays = np.random.default_rng(seed), {}
+
+    def given(self, array, dtype="float32"):
+        self.arrays[name := f"v{len(self.arrays)}"] = np.asarray(array).astype(dtype)
+        return variable(name, np.shape(array))
+
+    def normal(self, *shape):
+        return self.given(self.random.normal(size=shape))
+
+    def weights(self, format, shape, block=(1, 8), has_zeros=True):
+        _, dtype, packed = FORMATS[format]
+        if format.startswith("float"):
+            return apply("widen", self.given(self.random.normal(size=shape), dtype), format=format)
+        codes = self.random.integers(256, size=(*shape[:-1], shape[-1] // packed))
+        counts = block_counts(shape, block)
+        factors = [self.given(self.random.normal(0, 0.01 * packed**4, counts))]
+        if has_zeros:
+            zeros = self.given(self.random.integers(16, size=counts), "uint8")
+            factors.append(apply("widen", zeros, format="uint8"))
+        return apply("widen", self.given(codes, dtype), *factors, format=format, block=block)
 
 
 def halves(random, *shape):

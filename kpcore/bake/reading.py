@@ -22,6 +22,10 @@ class BakedDispatch(Dispatch):
     code: bytes = b""
 
     @property
+    def stays_in_bounds(self) -> bool:
+        return False
+
+    @property
     def spirv(self) -> bytes:
         return self.code
 

@@ -54,6 +54,11 @@ class Dispatch:
         return "subgroups" in self.variant or "mixed" in self.kernel + self.variant
 
     @property
+    def stays_in_bounds(self) -> bool:
+        """Whether it is certain to touch nothing outside its buffers."""
+        return True
+
+    @property
     def spirv(self) -> bytes:
         spirv = _read_spirv(f"{self.kernel}.{self.variant}".rstrip("."))
         return link(spirv, self.calls) if self.calls else spirv

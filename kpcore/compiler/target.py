@@ -33,9 +33,9 @@ class Target:
     """If it is not zero, products may take float16 operands, in cooperative matrices this wide."""
     spares_memory: bool = False
     """Rules out the copies that make convolutions faster."""
-    spreads_nan: bool = False
-    """Lets a convolution carry a NaN to more of an image than it reaches, which is faster. Training
-    allows that, since one NaN anywhere already undoes the step."""
+    trains: bool = False
+    """Whether the plan is a training step. One NaN anywhere undoes such a step, so it does not
+    matter how far a kernel carries one."""
     runs_shaders: bool = True
     """False for numpy, which has none of the limits of a workgroup."""
 

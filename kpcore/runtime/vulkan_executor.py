@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kpcore.compiler.format import Dispatch, Plan, Span
+from kpcore.compiler.network.kernels import spread
+from kpcore.compiler.sizes import divide_up
 from kpcore.runtime.executor import as_bytes, merged
 from kpcore.runtime.shared_buffers import SharedBuffer, shared_buffers
 from kpcore.vk.allocator import Memory
@@ -25,7 +27,7 @@ class VulkanExecutor:
     """One that `shares` makes no buffers for `plan.shared`, and runs once it holds them all."""
 
     def __init__(self, plan: Plan, pipelines: PipelineCache, shares: bool = False) -> None:
-        device, self._plan = pipelines.device, plan
+        device, self._plan, self._cache = pipelines.device, plan, pipelines
         self._stream = Stream(device, largest_transfer=max(plan.buffers.values()))
         own = (name for name in plan.buffers if not (shares and name in plan.shared))
         self._buffers = {name: Buffer(device, plan.buffers[name]) for name in own}
@@ -84,22 +86,36 @@ class VulkanExecutor:
     ) -> tuple[Batch, list[NDArray[np.uint8]]]:
         """One submission that sends the spans that it `writes`, runs, and fetches the rest.
 
-        Also gives the host's copy of each span, which is valid only while the batch lives.
+        Also gives the host's copy of each span, which is valid only while the batch lives. Spans go
+        in whole quads, as the arena lays ports out.
         """
-        # The host writes to the device's memory quickly, where it can, but reads its own faster.
-        hosts = [
-            Buffer(self._stream.device, end - start, Memory.SHARED if sends else Memory.HOST)
-            for _, start, end, sends in spans
-        ]
+        copies = [self._copying(span) for span in spans]
+        sent = [copy for copy, span in zip(copies, spans, strict=True) if span.writes]
+        fetched = [copy for copy, span in zip(copies, spans, strict=True) if not span.writes]
         recording = self._stream.record()
-        for span, host in zip(spans, hosts, strict=True):
-            if span.writes:
-                recording.copy(host, self._buffers[span.buffer], host.size, 0, span.start)
-        _dispatch_all(recording, self._programs[program])
-        for span, host in zip(spans, hosts, strict=True):
-            if not span.writes:
-                recording.copy(self._buffers[span.buffer], host, host.size, span.start, 0)
-        return self._stream.batch([recording.end()]), [host.mapped() for host in hosts]
+        _dispatch_all(recording, [*(own for _, own in sent), *self._programs[program]])
+        _dispatch_all(recording, [own for _, own in fetched])
+        lengths = (span.end - span.start for span in spans)
+        windows = [host.mapped()[:n] for (host, _), n in zip(copies, lengths, strict=True)]
+        return self._stream.batch([recording.end()]), windows
+
+    def _copying(self, span: Span) -> tuple[Buffer, tuple[Binding, Dispatch]]:
+        """A buffer for the host, and the dispatch that sends it to a span or fetches it from one."""
+        own, first, count = (
+            self._buffers[span.buffer],
+            span.start // 16,
+            divide_up(span.end - span.start, 16),
+        )
+        # The host writes to the device's memory quickly, where it can, but reads its own faster.
+        host = Buffer(own.device, 16 * count, Memory.SHARED if span.writes else Memory.HOST)
+        buffers, starts = ([host, own], (0, first)) if span.writes else ([own, host], (first, 0))
+        groups = spread(count)
+        dispatch = Dispatch(
+            "runtime/copy", "", ("from", "to"), ("to",), groups, {}, (count, *starts, groups[0])
+        )
+        touched = Access(own.key, span.start, span.start + 16 * count, span.writes)
+        binding = Binding(self._cache.get(_spec(dispatch)), buffers, [False, True], [touched])
+        return host, (binding, dispatch)
 
     def _bind_all(self) -> None:
         if self._buffers.keys() == self._plan.buffers.keys():
@@ -142,7 +158,7 @@ def _spec(dispatch: Dispatch) -> PipelineSpec:
         push_bytes=4 * len(dispatch.push),
         constants=tuple(_words([value]) for value in dispatch.constants.values()),
         full_subgroups=dispatch.uses_subgroups,
-        stays_in_bounds=True,
+        stays_in_bounds=dispatch.stays_in_bounds,
     )
 
 

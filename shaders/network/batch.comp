@@ -25,10 +25,11 @@ layout(push_constant) uniform Push {
 // bits, applied until the result is in range.
 uint shuffled(uint position, uint count, uint key) {
     uint bits = uint(findMSB(max(count, 2) - 1)) / 2 + 1, mask = (1u << bits) - 1;
+    uvec4 keys_of_turns = uvec4(scramble(key), scramble(key + 1), scramble(key + 2), scramble(key + 3));
     do {
-        for (uint turn = 0; turn < 4; ++turn) {
+        [[unroll]] for (uint turn = 0; turn < 4; ++turn) {
             uint low = position & mask;
-            position = low << bits | (position >> bits ^ scramble(low ^ scramble(key + turn)) & mask);
+            position = low << bits | (position >> bits ^ scramble(low ^ keys_of_turns[turn]) & mask);
         }
     } while (position >= count);
     return position;

@@ -1,4 +1,4 @@
-// Evaluates a chain for each pixel of resampled images, of HEIGHT by WIDTH. An invocation takes one.
+// Evaluates a chain for each pixel of resampled images, of HEIGHT by WIDTH. An invocation takes four.
 //
 // variant:
 // variant short: SHORT
@@ -22,9 +22,10 @@ layout(constant_id = OWN_ID + 1) const uint WIDTH = 1;
 #include "resampling.glsl"
 
 void main() {
-    uint index = GLOBAL;
-    if (index < count) {
-        uvec3 pixel = uvec3(index / WIDTH % HEIGHT, index % WIDTH, index / WIDTH / HEIGHT);
-        arena[result + index] = chain(source_of(pixel, table), 0.0);
+    uvec4 asked = 4 * WORKGROUP * GROUP + LOCAL + GROUP * uvec4(0, 1, 2, 3), sources;
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+        uint index = min(asked[i], count - 1);
+        sources[i] = source_of(uvec3(index / WIDTH % HEIGHT, index % WIDTH, index / WIDTH / HEIGHT), table);
     }
+    store(result, asked, lessThan(asked, uvec4(count)), evaluate(fetch(0, sources, 4), vec4(0), 4), 4);
 }

@@ -25,7 +25,7 @@ void fill_slot(const uint slot, const uint width, const uint row, const vec4 val
     SLOT(slot, width, row, QUAD) = floatBitsToUint(value);
 }
 
-// A matrix of up to 1,024 quads goes to shared memory in two steps, so that other work can hide
+// A matrix of up to 8 quads for each invocation goes to shared memory in two steps, so that other work can hide
 // the wait in between.
 #define EACH_PIECE(i) [[unroll]] for (uint i = 0; i < DIVIDE_UP(4 * QUADS_IN(height) * QUADS_IN(width), GROUP); ++i)
 

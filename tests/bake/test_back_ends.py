@@ -24,8 +24,8 @@ from kpcore.vk.reflect import reflect
 from kpcore.vk.spirv import Decoration, Module, Op
 
 SPIRV = ROOT / "kpcore" / "spirv"
-# Kompute's own kernels run only in Python, and no baked plan has subgroups or float16.
-NEVER_BAKED = re.compile("^kompute/|subgroups|mixed|/pack")
+# Kompute's own kernels and the copy run only in Python. No baked plan has subgroups or float16.
+NEVER_BAKED = re.compile("^kompute/|^runtime/|subgroups|mixed|/pack")
 NAMES = [path.relative_to(SPIRV).with_suffix("").as_posix() for path in SPIRV.rglob("*.spv")]
 BAKEABLE = sorted(name for name in NAMES if not NEVER_BAKED.search(name))
 NUM_WORKGROUPS = 24

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from faults.plans import assert_in_bounds
 from graph_cases import CONVOLUTIONS, PLAIN, STAGED
-from graph_kit import assert_close, assert_plan_agrees, compiled, convolved_thrice, exact, resampled
+from graph_kit import assert_plan_agrees, convolved_thrice, resampled
 from onnx_kit import assert_matches, loaded, normal, stylizing
 
 from kpcore import nn
@@ -80,21 +80,21 @@ def test_convolutions_of_copies(device, monkeypatch, seeds):
 
         monkeypatch.setattr(staging, "choose", any_choice)
         outputs, arrays = convolved_thrice(*cases[seed % len(cases)], random)
-        found = kernels(outputs)
+        found = kernels(outputs, trains=True)
         assert (found.count("product_staged"), found.count("product_filters")) == (2, 1)
-        assert_plan_agrees(outputs, arrays, device, runs_shaders=True)
+        assert_plan_agrees(outputs, arrays, device, runs_shaders=True, trains=True)
 
 
-def test_a_nan_in_a_copy_spoils_no_other_image_and_leaves_no_wrong_number(monkeypatch):
+@pytest.mark.parametrize("case", range(len(STAGED)))
+@pytest.mark.slow(when=lambda case, device: device != "cpu" and case > 1)
+def test_a_nan_in_a_copy_reaches_only_the_outputs_that_depend_on_it(case, device, monkeypatch):
     monkeypatch.setattr(staging, "cost", lambda *_: 0)
-    outputs, arrays = convolved_thrice(*STAGED[0])
-    assert "product_staged" in kernels(outputs[:1])
-    arrays["x"][0, 1, 6, 7], arrays["x"][0, 2, -1, -1] = np.nan, np.inf
-    (found,), (expected,) = compiled(outputs[:1], arrays, "vulkan"), exact(outputs[:1], arrays)
-    is_finite = np.isfinite(found)
-    assert is_finite[1].all()
-    assert is_finite[0].mean() > 0.5
-    assert_close(found[is_finite], expected[is_finite])
+    outputs, arrays = convolved_thrice(*STAGED[case])
+    for images in (arrays["x"], arrays["g"]):
+        middle = images.shape[2] // 2, images.shape[3] // 2
+        images[0, 0, *middle], images[0, -1, -1, -1] = np.nan, np.inf
+    assert case > 1 or "product_staged" in kernels(outputs[:1])
+    assert_plan_agrees(outputs[:2], arrays, device, runs_shaders=True)
 
 
 def test_the_copies_resample_images_and_widen_filters(device, monkeypatch):
@@ -158,12 +158,14 @@ def test_a_repeat_of_channels_is_not_taken_for_one_of_rows():
     assert_plan_agrees([y], arrays, "vulkan")
 
 
-@pytest.mark.parametrize(("shape", "dispatches"), [((2, 3, 50, 45), 1), ((1, 2, 97, 101), 2)])
+@pytest.mark.parametrize(
+    ("shape", "dispatches"), [((2, 3, 50, 45), 1), ((1, 2, 97, 101), 1), ((1, 2, 131, 129), 2)]
+)
 def test_normalising_reads_images_once_and_keeps_its_digits(shape, dispatches, device):
     x = variable("x", shape)
     centred = x - x.mean(2, 3)
     variance = (centred * centred).mean(2, 3)
-    found = kernels([centred / apply("sqrt", variance)])
+    found = kernels([centred / apply("sqrt", variance)], most_invocations=512)
     assert (found.count("moments"), found.count("reduce")) == (dispatches, 0)
     slope = np.linspace(0, 3, shape[2])[:, None]
     data = np.float32(1000 + slope + np.random.default_rng(0).normal(size=shape))

@@ -66,7 +66,7 @@ def kernels(outputs, target):
 
 
 @pytest.mark.parametrize("tile", range(len(tiles.MIXED_TILES)))
-@pytest.mark.slow(when=lambda tile: tile % 3)
+@pytest.mark.slow(when=lambda tile: tile not in (0, 3, 10))
 def test_each_tile_sums_float16_operands_in_float32(tile, target, monkeypatch, full):
     """Operands that float16 holds exactly leave only the error of the sums."""
     tiling, random = list(tiles.mixed_tilings(target))[tile], np.random.default_rng(tile)
@@ -115,8 +115,16 @@ def test_convolutions_of_float16_copies(target, always_staged, monkeypatch, seed
         monkeypatch.setattr(staging, "choose", any_choice)
         outputs, arrays = convolved_thrice(*STAGED[seed % len(STAGED)], random)
         wanted = {"network/product_staged", "network/product_filters_mixed"}
-        assert wanted <= set(kernels(outputs, target))
-        assert_plan_agrees(outputs, arrays, "vulkan", 1e-5, precision="mixed")
+        assert wanted <= set(kernels(outputs, replace(target, trains=True)))
+        assert_plan_agrees(outputs, arrays, "vulkan", 1e-5, precision="mixed", trains=True)
+
+
+@pytest.mark.parametrize("case", range(len(STAGED)))
+@pytest.mark.slow(when=lambda case: case)
+def test_a_nan_in_a_copy_reaches_only_the_outputs_that_depend_on_it(case, target, always_staged):
+    outputs, arrays = convolved_thrice(*STAGED[case])
+    arrays["x"][0, 0, *(side // 2 for side in arrays["x"].shape[2:])] = np.nan
+    assert_plan_agrees(outputs[:1], arrays, "vulkan", 1e-5, precision="mixed")
 
 
 def test_the_copies_resample_images_and_widen_filters(target, always_staged):

@@ -5,43 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from faults.plans import assert_in_bounds
-from graph_kit import assert_close, assert_plan_agrees, exact
+from graph_kit import Maker, assert_close, assert_plan_agrees, exact
 
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.network.kernels import ARENA
 from kpcore.compiler.target import Target
 from kpcore.errors import InputError, OutOfMemoryError
 from kpcore.graph.value import apply, variable
-from kpcore.graph.weights import FORMATS, block_counts
+from kpcore.graph.weights import FORMATS
 from kpcore.runtime import backends, shared_buffers, widening
 from kpcore.runtime.direct import Direct
 from kpcore.runtime.inference import Inference
 
 STEPS = {"stride": (1, 1), "padding": (1, 1)}
-
-
-class Maker:
-    def __init__(self, seed=0):
-        self.random, self.arrays = np.random.default_rng(seed), {}
-
-    def given(self, array, dtype="float32"):
-        self.arrays[name := f"v{len(self.arrays)}"] = np.asarray(array).astype(dtype)
-        return variable(name, np.shape(array))
-
-    def normal(self, *shape):
-        return self.given(self.random.normal(size=shape))
-
-    def weights(self, format, shape, block=(1, 8), has_zeros=True):
-        _, dtype, packed = FORMATS[format]
-        if format.startswith("float"):
-            return apply("widen", self.given(self.random.normal(size=shape), dtype), format=format)
-        codes = self.random.integers(256, size=(*shape[:-1], shape[-1] // packed))
-        counts = block_counts(shape, block)
-        factors = [self.given(self.random.normal(0, 0.01 * packed**4, counts))]
-        if has_zeros:
-            zeros = self.given(self.random.integers(16, size=counts), "uint8")
-            factors.append(apply("widen", zeros, format="uint8"))
-        return apply("widen", self.given(codes, dtype), *factors, format=format, block=block)
 
 
 def kernels(outputs, **limits):

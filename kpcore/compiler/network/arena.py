@@ -133,7 +133,8 @@ class Arena:
         self._grow(self._lasting + end_of(offsets))
         for block, offset in offsets.items():
             block.offset = self._lasting + offset
-        return [launch for wave in waves for launch in wave]
+        # Small launches that went first would keep a large one from spreading evenly.
+        return [launch for wave in waves for launch in sorted(wave, key=_size, reverse=True)]
 
     def _hold(self, data: Array) -> View:
         key = np.asarray(data, "<f4").tobytes()
@@ -151,6 +152,10 @@ class Arena:
             f"The network needs a buffer of at least {needed >> 20:,} MiB, and the device "
             f"allows {self._target.buffer_bytes >> 20:,}. Use smaller batches or layers."
         )
+
+
+def _size(launch: Launch) -> int:
+    return max(launch.operations, sum(view.size for view in launch.writes))
 
 
 def _is_update(values: Mapping[str, Value], name: str, order: Sequence[Value]) -> bool:

@@ -12,17 +12,22 @@ from kpcore.compiler.network.staged_layout import StagedLayout
 from kpcore.compiler.network.staging import Staged
 from kpcore.compiler.network.terms import Terms
 from kpcore.compiler.network.views import View
+from kpcore.compiler.sizes import divide_up
 from kpcore.compiler.target import Target
 from kpcore.graph.value import Value
 
 
-def _staged_layout(convolution: Convolution, target: Target) -> StagedLayout | None:
+def _staged_layout(
+    convolution: Convolution, resamples: bool, target: Target
+) -> StagedLayout | None:
     """If copies of its operands are worth making."""
     if not (layout := staging.layout_for(convolution, target)):
         return None
     anywhere = View.dense(convolution.filters), View.dense(convolution.images)
     plain = Product(convolution.mode, *anywhere, convolution.sizes, convolution.geometry)
-    return layout if staging.cost(layout, target) < products.cost(plain, target) else None
+    # Resampled images need a copy either way.
+    copying = staging.copy_cost(anywhere[1].size, target) if resamples else 0
+    return layout if staging.cost(layout, target) < products.cost(plain, target) + copying else None
 
 
 class Convolutions:
@@ -34,7 +39,7 @@ class Convolutions:
         convolution, (first, second) = Convolution.of(value), value.inputs
         mode, resampling = convolution.mode, value.attributes.get("resampling")
         weights = None if mode == TO_FILTERS else self._terms.in_place(second)
-        if layout := _staged_layout(convolution, self._terms.target):
+        if layout := _staged_layout(convolution, bool(resampling), self._terms.target):
             own = layout.of_images if mode == FORWARD else layout.of_outputs
             copy = self._staged(first, own, resampling)
             if mode == TO_FILTERS:
@@ -71,7 +76,7 @@ class Convolutions:
         self._terms.launches.append(
             Launch(
                 "map_resampled",
-                kernels.spread(out.size),
+                kernels.spread(divide_up(out.size, 4)),
                 [out.size, out, table],
                 [table],
                 [out],

@@ -75,6 +75,10 @@ class Launch:
         chains = filter(None, [self.chain, self.before and self.before.chain])
         return [*self.reads, *factors, *(view for chain in chains for view in chain.operands)]
 
+    @property
+    def operations(self) -> int:
+        return self.work or (math.prod(self.chain.shape) if self.chain else 0)
+
     def dispatch(self) -> Dispatch:
         """The push constants end with the chain's starts, and then those of any weights' factors."""
         push, constants = [_number(item) for item in self.header], dict(self.constants)
@@ -109,7 +113,7 @@ class Launch:
             tuple(spans),
             tuple(tuple(map(_number, call)) for call in self.calls),
             note=self.note,
-            work=self.work or (math.prod(self.chain.shape) if self.chain else 0),
+            work=self.operations,
         )
 
 

@@ -15,7 +15,7 @@ from kpcore.graph.value import OPERATORS, Value, descendants
 from kpcore.graph.weights import is_widened
 
 WIDEST = 512
-LARGEST_MATRIX = 128 * 128
+LARGEST_MATRIX = 104 * 104
 """Every workgroup reads all of each matrix, so larger ones are faster in tiles."""
 KEEP_ORDER = ("stop_gradient", "dropout", "reshape", "expand")
 """Views that change nothing if they keep the shape. Each other one is a method of `View`."""

@@ -24,10 +24,10 @@ from kpcore.graph.value import OPERATORS
 SHELVE = len(Function)
 FETCH = DELIVER = SHELVE + 1
 EQUAL = OPERATORS["equal"].code
-MOST_FETCHED = 8 * GROUP
-"""The quads of the largest matrix that can go on the shelf."""
+MOST_FETCHED = 8
+"""The quads that one invocation brings to the shelf."""
 MOST_PACKED = 4 * GROUP
-"""The same, in float16."""
+"""The quads of the largest float16 matrix that can go on the shelf."""
 MOST_KEPT = 128
 """The sums that one invocation's registers can hold from tile to tile."""
 
@@ -43,7 +43,8 @@ class Plain(RowProgram):
         matrices = [
             _matrix(item) for item in instructions if stages_matrices and item.kind is Kind.PRODUCT
         ]
-        small = [view for view in matrices if _shelf_quads(view, padded=False) <= MOST_FETCHED]
+        most = MOST_FETCHED * tile.group
+        small = [view for view in matrices if _shelf_quads(view, padded=False) <= most]
         super().__init__(instructions, tile, reserved=max(map(_shelf_quads, small), default=0))
         self.variant = "wide" if tile.group > GROUP else ""
         self._to_shelve = [view for i, view in enumerate(small) if small[i - 1 : i] != [view]]

@@ -70,7 +70,7 @@ class Region:
                 if 16 * program.quads <= target.fused_bytes and program.is_usable:
                     shortest = program
                     # Shorter tiles spread a small batch over more of the device.
-                    if 4 * self._rows >= tile.rows * target.busy_groups:
+                    if self._rows >= 0.9 * tile.rows * target.compute_units:
                         break
             if shortest:
                 return shortest
@@ -81,14 +81,9 @@ class Region:
         # Taller tiles would leave the mixed kernel too few registers for two workgroups at once.
         is_tall = self._rows >= LARGE_BATCH and not target.matrix_side
         fewest = max(target.matrix_side, self._rows / MOST_GROUPS / MOST_TILES_EACH)
-        wide = (
-            TILE_ROWS if target.matrix_side else TILE_ROWS[-1:] * (target.most_invocations > GROUP)
-        )
-        tiles = [
-            Tile(rows, 2 * GROUP if rows in wide else GROUP)
-            for rows in TALL_TILE_ROWS * is_tall + TILE_ROWS
-            if rows >= fewest
-        ]
+        may_widen = target.most_invocations > GROUP and not is_tall
+        group = 2 * GROUP if may_widen else GROUP
+        tiles = [Tile(n, group) for n in TALL_TILE_ROWS * is_tall + TILE_ROWS if n >= fewest]
         return [tile for tile in tiles if tile.rows <= MOST_ROWS_EACH * tile.lanes(widest)]
 
     def _build(self, tile: Tile, target: Target, stages_matrices: bool) -> RowProgram:

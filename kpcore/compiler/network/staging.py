@@ -154,9 +154,7 @@ def layout_for(convolution: Convolution, target: Target) -> StagedLayout | None:
     if target.spares_memory or not target.runs_shaders:
         return None
     is_mixed = target.matrix_side > 0 and target.matrix_side % 8 == 0
-    layout = StagedLayout.of(
-        convolution, target.matrix_side if is_mixed else QUAD, target.spreads_nan
-    )
+    layout = StagedLayout.of(convolution, target.matrix_side if is_mixed else QUAD, target.trains)
     if not layout or layout.taps * layout.side > DEEPEST_PART:
         return None
     copies = layout, layout.of_outputs
@@ -177,8 +175,11 @@ def cost(layout: StagedLayout, target: Target) -> float:
             return math.inf
         # It shares the copies with the other two convolutions of a training step.
         copied = (rows + layout.channel_blocks) * layout.side * layout.pitch // 4
-    units = target.compute_units
-    return DISPATCH + COPIED_FLOAT * copied / units + _cost(layout, choose(layout, target), target)
+    return copy_cost(copied, target) + _cost(layout, choose(layout, target), target)
+
+
+def copy_cost(floats: int, target: Target) -> float:
+    return DISPATCH + COPIED_FLOAT * floats / target.compute_units
 
 
 def choose(layout: StagedLayout, target: Target) -> Choice:

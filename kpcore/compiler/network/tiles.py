@@ -119,7 +119,9 @@ class Split(NamedTuple):
             part_depth // tiling.depth * TURN_LATENCY + tiling.down * tiling.along * SQUARE_LATENCY
         )
         if parts > 1:
-            total += DISPATCH + parts * math.prod(product.sizes[:3]) * PARTIAL_SUM / units
+            # A training step's update adds up the parts of a weight's gradient as it goes.
+            total += 0 if target.trains and operands.left.is_turned else DISPATCH
+            total += parts * math.prod(product.sizes[:3]) * PARTIAL_SUM / units
         return total
 
 
@@ -130,6 +132,7 @@ TILINGS = (
     Tiling(2, 1, 8, 16, 32),
     Tiling(2, 1, 8, 16, 16),
     Tiling(2, 1, 4, 32, 16),
+    Tiling(2, 1, 16, 8, 16),
     Tiling(2, 1, 8, 8, 32),
     Tiling(2, 1, 4, 8, 64),
     Tiling(1, 1, 4, 32, 16),

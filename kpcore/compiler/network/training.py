@@ -79,7 +79,7 @@ def compile_training(
 
     `capacity` counts the validation records too. `adaptive` picks Adam over SGD.
     """
-    target = replace(target, spreads_nan=True)
+    target = replace(target, trains=True)
     arena, count = Arena(target), sum(map(math.prod, objective.parameters.values()))
     # Each holds a number for every parameter. "first" and "second" are the optimiser's moments,
     # and "backup" has the last weights that gave a finite loss.
