@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kpcore.compiler.format import Dispatch, Plan, Span
-from kpcore.compiler.network.kernels import spread
-from kpcore.compiler.sizes import divide_up
+from kpcore.compiler.network.kernels import GRID_WIDTH, spread
+from kpcore.compiler.sizes import round_up
 from kpcore.runtime.executor import as_bytes, merged
 from kpcore.runtime.shared_buffers import SharedBuffer, shared_buffers
 from kpcore.vk.allocator import Memory
@@ -21,6 +21,9 @@ from kpcore.vk.hazards import Access
 from kpcore.vk.pipeline import Pipeline, PipelineCache, PipelineSpec
 from kpcore.vk.recording import Binding, Recording
 from kpcore.vk.stream import Stream
+
+QUAD = 16
+"""In bytes."""
 
 
 class VulkanExecutor:
@@ -89,33 +92,27 @@ class VulkanExecutor:
         Also gives the host's copy of each span, which is valid only while the batch lives. Spans go
         in whole quads, as the arena lays ports out.
         """
-        copies = [self._copying(span) for span in spans]
-        sent = [copy for copy, span in zip(copies, spans, strict=True) if span.writes]
-        fetched = [copy for copy, span in zip(copies, spans, strict=True) if not span.writes]
-        recording = self._stream.record()
-        _dispatch_all(recording, [*(own for _, own in sent), *self._programs[program]])
-        _dispatch_all(recording, [own for _, own in fetched])
-        lengths = (span.end - span.start for span in spans)
-        windows = [host.mapped()[:n] for (host, _), n in zip(copies, lengths, strict=True)]
-        return self._stream.batch([recording.end()]), windows
-
-    def _copying(self, span: Span) -> tuple[Buffer, tuple[Binding, Dispatch]]:
-        """A buffer for the host, and the dispatch that sends it to a span or fetches it from one."""
-        own, first, count = (
-            self._buffers[span.buffer],
-            span.start // 16,
-            divide_up(span.end - span.start, 16),
-        )
+        device = self._stream.device
         # The host writes to the device's memory quickly, where it can, but reads its own faster.
-        host = Buffer(own.device, 16 * count, Memory.SHARED if span.writes else Memory.HOST)
+        hosts = [
+            Buffer(device, round_up(end - start, QUAD), Memory.SHARED if sends else Memory.HOST)
+            for _, start, end, sends in spans
+        ]
+        pairs = list(zip(spans, hosts, strict=True))
+        sending = [self._copy(span, host) for span, host in pairs if span.writes]
+        fetching = [self._copy(span, host) for span, host in pairs if not span.writes]
+        recording = self._record([*sending, *self._programs[program], *fetching])
+        windows = [host.mapped()[: span.end - span.start] for span, host in pairs]
+        return self._stream.batch([recording]), windows
+
+    def _copy(self, span: Span, host: Buffer) -> tuple[Binding, Dispatch]:
+        own, first, count = self._buffers[span.buffer], span.start // QUAD, host.size // QUAD
         buffers, starts = ([host, own], (0, first)) if span.writes else ([own, host], (first, 0))
-        groups = spread(count)
-        dispatch = Dispatch(
-            "runtime/copy", "", ("from", "to"), ("to",), groups, {}, (count, *starts, groups[0])
-        )
-        touched = Access(own.key, span.start, span.start + 16 * count, span.writes)
-        binding = Binding(self._cache.get(_spec(dispatch)), buffers, [False, True], [touched])
-        return host, (binding, dispatch)
+        push = count, *starts, GRID_WIDTH
+        dispatch = Dispatch("runtime/copy", "", ("from", "to"), ("to",), spread(count), {}, push)
+        touched = Access(own.key, span.start, span.start + host.size, span.writes)
+        pipeline = self._cache.get(_spec(dispatch))
+        return Binding(pipeline, buffers, [False, True], [touched]), dispatch
 
     def _bind_all(self) -> None:
         if self._buffers.keys() == self._plan.buffers.keys():
@@ -147,7 +144,8 @@ class VulkanExecutor:
 
     def _record(self, dispatches: Sequence[tuple[Binding, Dispatch]]) -> Recording:
         recording = self._stream.record()
-        _dispatch_all(recording, dispatches)
+        for binding, dispatch in dispatches:
+            recording.dispatch(binding, dispatch.groups, _words(dispatch.push))
         return recording.end()
 
 
@@ -160,11 +158,6 @@ def _spec(dispatch: Dispatch) -> PipelineSpec:
         full_subgroups=dispatch.uses_subgroups,
         stays_in_bounds=dispatch.stays_in_bounds,
     )
-
-
-def _dispatch_all(recording: Recording, dispatches: Sequence[tuple[Binding, Dispatch]]) -> None:
-    for binding, dispatch in dispatches:
-        recording.dispatch(binding, dispatch.groups, _words(dispatch.push))
 
 
 def _words(values: Sequence[int]) -> bytes:

@@ -30,6 +30,11 @@ layout(std430, binding = 0) buffer Quads { vec4 quads[]; };
 // NVIDIA's compiler saves registers by waiting for each before it asks for the next.
 #define AFTER_ALL_LOADS barrier()
 
+// From `first`, four numbers that lie `apart`.
+uvec4 four_from(uint first, uint apart) {
+    return first + apart * uvec4(0, 1, 2, 3);
+}
+
 #define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
 
 // `sum + b * a`, in 16 fused operations.

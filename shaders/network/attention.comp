@@ -47,7 +47,7 @@ float kept[VALUES_EACH];
 
 // It has zeros past `length`.
 vec4 quad_of_row(uint start, uint stride, uint quad, const uint length, const bool is_within) {
-    uvec4 at = 4 * quad + uvec4(0, 1, 2, 3);
+    uvec4 at = four_from(4 * quad, 1);
     at = mix(uvec4(0), start + at * stride, is_within ? bvec4(true) : lessThan(at, uvec4(length)));
     if (ROWS_ALIGNED != 0) {
         return quads[at.x / 4];

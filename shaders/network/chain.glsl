@@ -27,7 +27,7 @@ struct Operands {
 // For the first `count` of the elements `base + indices`, counted in row-major order. The two parts
 // are located separately, so `indices` may only move along axes on which `base` is at the start.
 Operands fetch(uint base, uvec4 indices, const uint count) {
-    Operands found;
+    Operands found = Operands(vec4[6](vec4(0), vec4(0), vec4(0), vec4(0), vec4(0), vec4(0)));
     Axes shared_places = places_of(base, AXES(CHAIN_LENGTHS));
     [[unroll]] for (uint i = 0; i < (IN_QUADS ? 1 : count); ++i) {
         Axes places = places_of(indices[i], AXES(CHAIN_LENGTHS));
@@ -44,7 +44,7 @@ Operands fetch(uint base, uvec4 indices, const uint count) {
     }
 
 // The latest values of the register that is kept.
-vec4 kept_values;
+vec4 kept_values = vec4(0);
 
 vec4 evaluate(Operands given, vec4 own, const uint count) {
     [[unroll]] for (uint i = 0; i < count; ++i) {

@@ -27,12 +27,12 @@ layout(constant_id = OWN_ID + 1) const uint EACH = 1;
 layout(constant_id = OWN_ID + 2) const uint HAS_GAPS = 0;
 
 void main() {
-    const uvec4 FOUR_IN_A_ROW = uvec4(0, 1, 2, 3);
-    uvec4 asked = IN_QUADS ? 4 * GLOBAL + FOUR_IN_A_ROW : WORKGROUP * GROUP * EACH + LOCAL + GROUP * FOUR_IN_A_ROW;
-    uvec4 indices = IN_QUADS ? min(asked.x, count - 4) + FOUR_IN_A_ROW : min(asked, count - 1);
+    uvec4 asked = IN_QUADS ? four_from(4 * GLOBAL, 1) : four_from(WORKGROUP * GROUP * EACH + LOCAL, GROUP);
+    uvec4 indices = IN_QUADS ? four_from(min(asked.x, count - 4), 1) : min(asked, count - 1);
     Operands given = fetch(0, indices, EACH);
     vec4 parts[PARTS + 1], sums = vec4(0);
     [[unroll]] for (uint part = 0; part < PARTS; ++part) {
+        parts[part] = vec4(0);
         uvec4 at = partials + part * count + indices;
         if (IN_QUADS) {
             parts[part] = quads[at.x / 4];

@@ -22,7 +22,7 @@ layout(constant_id = OWN_ID + 1) const uint WIDTH = 1;
 #include "resampling.glsl"
 
 void main() {
-    uvec4 asked = 4 * WORKGROUP * GROUP + LOCAL + GROUP * uvec4(0, 1, 2, 3), sources;
+    uvec4 asked = four_from(4 * WORKGROUP * GROUP + LOCAL, GROUP), sources;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
         uint index = min(asked[i], count - 1);
         sources[i] = source_of(uvec3(index / WIDTH % HEIGHT, index % WIDTH, index / WIDTH / HEIGHT), table);

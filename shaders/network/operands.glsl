@@ -21,7 +21,7 @@ layout(constant_id = OWN_ID + 2) const uint HIGH = 8;
 layout(constant_id = OWN_ID + 3) const uint WIDE = 16;
 layout(constant_id = OWN_ID + 4) const uint DEPTH = 16;
 // The shared memory that the kernel has, in quads.
-layout(constant_id = OWN_ID + 5) const uint SHARED = 1024;
+layout(constant_id = OWN_ID + 5) const uint SHARED = 512;
 // Whether the last turn reaches past the depth.
 layout(constant_id = OWN_ID + 6) const uint RAGGED = 1;
 layout(constant_id = OWN_ID + 7) const uint MODE = 1;
@@ -140,10 +140,9 @@ uint right_index(uint layer, uint column, uint k) {
 // The places across a matrix, and along its depth, of a quad's elements. A place past the matrix
 // has no result, so it may stand for any other.
 void spread(const uint side, bool along_depth, uint place, uint k, uint length, out uvec4 places, out uvec4 ks) {
-    const uvec4 FOUR_IN_A_ROW = uvec4(0, 1, 2, 3);
-    ks = along_depth ? k + FOUR_IN_A_ROW : uvec4(k);
+    ks = along_depth ? four_from(k, 1) : uvec4(k);
     places = along_depth ? uvec4(min(place, length - 1))
-           : IS_ALIGNED(side) ? min(place, length - 4) + FOUR_IN_A_ROW : min(place + FOUR_IN_A_ROW, length - 1);
+           : IS_ALIGNED(side) ? four_from(min(place, length - 4), 1) : min(four_from(place, 1), length - 1);
 }
 
 bvec4 are_before(uvec4 ks, uint end) {

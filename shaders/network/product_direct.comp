@@ -56,9 +56,10 @@ struct Results {
 };
 
 Results results_from(uint done) {
-    const uvec4 FOUR = uvec4(0, 1, 2, 3);
     Results found;
-    found.owned = IN_QUADS ? done * SLICES + 4 * slice + FOUR : (done + FOUR) * SLICES + slice;
+    found.indices = uvec4(0);
+    found.inside = bvec4(false);
+    found.owned = IN_QUADS ? four_from(done * SLICES + 4 * slice, 1) : four_from(done * SLICES + slice, SLICES);
     [[unroll]] for (uint i = 0; i < TOGETHER; ++i) {
         uint own = found.owned[i], row = top + own / ALONG, column = side + own % ALONG * (ADJACENT ? 1 : across);
         found.inside[i] = all(bvec4(has_block, own < BLOCK, row < ROWS, column < columns));

@@ -40,7 +40,7 @@ void main() {
         Operands given[TOGETHER];
         uvec4 asked[TOGETHER];
         [[unroll]] for (uint turn = 0; turn < TOGETHER; ++turn) {
-            asked[turn] = first + 4 * turn * LANES + (IN_QUADS ? uvec4(4 * lane) : lane + LANES * uvec4(0, 1, 2, 3));
+            asked[turn] = first + 4 * turn * LANES + (IN_QUADS ? uvec4(4 * lane) : four_from(lane, LANES));
             uvec4 indices = min(asked[turn], end - (IN_QUADS ? 4 : 1));
             given[turn] = WHOLE != 0 ? fetch(base, indices, 4) : fetch(0, base + indices, 4);
         }

@@ -9,8 +9,8 @@
 // blocks of BLOCK_COLUMNS. Each part of the depth has its own copy of the output.
 //
 // A team keeps DOWN by ALONG blocks of sums. If MIXED is defined it is a subgroup, and a block is a
-// cooperative matrix. Otherwise it is one invocation, and a block is 4 rows of one column. The
-// includer defines TILE_CHUNKS, the shared memory that it needs for its operands.
+// cooperative matrix. Otherwise it is one invocation, a block is 4 rows of one column, and
+// there is no MODE 3. The includer defines TILE_CHUNKS, the shared memory that it needs for its operands.
 
 layout(push_constant) uniform Push {
     uint count, rows, columns, depth, part_depth, result, left, right, cells, pitch;

@@ -5,7 +5,7 @@ shared float pieces[2 * GROUP];
 uint rounds = 0;
 
 float combine(bool is_maximum, float a, float b) {
-    return !is_maximum ? a + b : a < b || is_nan(b) ? b : a;
+    return !is_maximum ? a + b : any(bvec2(a < b, is_nan(b))) ? b : a;
 }
 
 // A team has `lanes` members, which lie `gap` apart. Both are powers of two. Every invocation of the
@@ -17,8 +17,9 @@ float across_team(bool is_maximum, float piece, const uint lanes, const uint gap
         uint room = rounds++ % 2 * GROUP, first = room + LOCAL / (count * apart) * count * apart + LOCAL % apart;
         pieces[room + LOCAL] = piece;
         barrier();
-        // Four running results do not wait for each other.
-        vec4 four;
+        // Four running results do not wait for each other. Left undefined at first, they make NVIDIA's
+        // compiler drop some of a maximum's values.
+        vec4 four = vec4(piece);
         [[unroll]] for (uint i = 0; i < count; ++i) {
             float next = pieces[first + i * apart];
             four = vec4(i < 4 ? next : combine(is_maximum, four.w, next), four.xyz);

@@ -42,7 +42,7 @@ def files_of(model, batch_size, skipped=None):
 
 @pytest.fixture(scope="module")
 def files():
-    layers = nn.Conv2d(1, 32, 3), nn.Conv2d(32, 32, 3, padding=1), nn.MaxPool2d(6), nn.Flatten()
+    layers = nn.Conv2d(1, 32, 3), nn.Conv2d(32, 32, 4, stride=2), nn.MaxPool2d(5), nn.Flatten()
     return [
         bake({"kind": "builtin"}),
         *files_of(loaded(self_attention()), 2, "train"),

@@ -3,8 +3,6 @@
 The cost models pick only a few of these for the small products of other tests.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from faults.plans import assert_in_bounds, shader_of
@@ -66,6 +64,8 @@ def test_each_tiling(index, limits, monkeypatch, full):
 
 
 def test_each_way_of_sharing_out_a_few_rows(device, limits, monkeypatch, seeds):
+    # Where it may, a fused region would take the normalisation.
+    limits |= {"fused_bytes": 0}
     for seed in seeds(2, 40):
         make = Maker(seed)
         pick = make.random.choice
@@ -82,7 +82,7 @@ def test_each_way_of_sharing_out_a_few_rows(device, limits, monkeypatch, seeds):
         monkeypatch.setattr(products, "choose", any_choice)
         *before, last = dispatches([y], **limits)
         assert len(before) == (0 if seed % 2 else 1)
-        assert shader_of(last).shared_bytes <= limits["fused_bytes"]
+        assert shader_of(last).shared_bytes <= 16 << 10
         assert_plan_agrees([y], make.arrays, device, **limits)
 
 
@@ -103,7 +103,10 @@ def test_a_product_stores_both_sides_of_an_activation(width, device):
     z = make.normal(40, 9) @ first + make.normal(width)
     y = (z * apply("sigmoid", z)) @ make.normal(width, 3)
     outputs = [y, *gradients((y * make.normal(40, 3)).sum(), [first])]
-    assert names(outputs) == ["product"] * 4
+    assert [own.note.count("and also sigmoid multiply") for own in dispatches(outputs)].count(
+        1
+    ) == 1
+    assert not any("sigmoid" in own.note for own in dispatches(outputs) if "map" in own.kernel)
     assert_plan_agrees(outputs, make.arrays, device, runs_shaders=True)
 
 
@@ -129,23 +132,27 @@ def test_reductions_with_all_the_lanes_that_the_device_has(shape, axes, limits):
 
 def test_the_update_adds_up_the_parts_of_a_split_gradient(restrict):
     restrict(busy_groups=528, fused_bytes=0)
-    x, y = np.random.default_rng(0).normal(size=(2, 600, 7))
+    x, y = np.random.default_rng(0).normal(size=(2, 400, 7))
 
     def trained(device):
-        trainer = nn.Trainer(nn.mlp([7, 5, 7], device=device), "mse", nn.SGD(0.1), 600)
+        trainer = nn.Trainer(nn.mlp([7, 5, 7], device=device), "mse", nn.SGD(0.1), 400)
         return trainer.fit(x, y, 3)
 
     trainer = trained("vulkan")
     target = backends.choose("vulkan", 0).target
-    step = trainer._recipe.compile(trainer.model._network.structure, target, 600).programs["step"]
+    step = trainer._recipe.compile(trainer.model._network.structure, target, 400).programs["step"]
     assert sum(own.constants["PARTS"] > 1 for own in step if own.kernel == "network/update") == 2
     for name, expected in trained("cpu").model.get_weights().items():
         np.testing.assert_allclose(trainer.model.get_weights()[name], expected, 1e-4, 1e-6)
 
 
-@pytest.mark.parametrize("units", [4, 20, 132])
-def test_choices_follow_the_devices_compute_units(units):
+def test_choices_follow_the_compute_units_and_limits_that_the_device_reports():
     make = Maker()
-    y = make.normal(512, 512) @ make.normal(512, 512)
-    plan = compile_inference([y], replace(LARGE_GPU, busy_groups=4 * units))
-    assert units / 2 <= np.prod(plan.programs["predict"][0].groups) <= max(32, 4 * units)
+    y = make.normal(256, 2048) @ make.normal(2048, 256)
+    firsts = [
+        compile_inference([y], target).programs["predict"][0]
+        for target in (Target(busy_groups=16), Target(busy_groups=528), LARGE_GPU)
+    ]
+    few, many, _ = (np.prod(first.groups) for first in firsts)
+    assert few <= 32 < 128 <= many
+    assert [shader_of(first).shared_bytes > 16 << 10 for first in firsts] == [False, False, True]

@@ -47,7 +47,7 @@ class Product:
     weights: Weights | None = None
     """If one operand is not in the arena. That operand is its view."""
     rows_from: Chain | None = None
-    """A chain along rows whose result is `left`, which a kernel may repeat instead of reading it."""
+    """A chain along rows that makes `left`. A kernel may repeat it instead of reading that."""
     siblings: int = 1
     """The products of `left` that share the device, as attention's three projections do."""
 

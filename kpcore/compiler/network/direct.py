@@ -20,17 +20,12 @@ QUADS_IN_FLIGHT = 20
 MOST_QUADS = 1024
 """Bounds an invocation's loop, and the rounding error of its running sums."""
 
-# Clock cycles, as products.py explains, for a workgroup: to load a quad of each operand, to multiply
-# two, to add up one piece of a result and to store that, to start, and to wait in a turn.
-LEFT_LOAD, RIGHT_LOAD, MULTIPLYING, SUMMING, STORE, STARTING, TURN_LATENCY = (
-    10,
-    24,
-    5.5,
-    9.4,
-    25,
-    70,
-    80,
-)
+# Clock cycles, as products.py explains, for a workgroup.
+LEFT_LOAD, RIGHT_LOAD, MULTIPLYING = 10, 24, 5.5
+"""For a quad."""
+SUMMING, STORE = 9.4, 25
+"""For one slice's piece of a result, and for the result."""
+STARTING, TURN_LATENCY = 70, 80
 NARROW_LEFT, NARROW_RIGHT = 27, 240
 """Few lanes side by side use little of each cache line that they load."""
 UNHIDDEN = 1.15

@@ -11,8 +11,8 @@ from kpcore.compiler.format import Dispatch, Span
 from kpcore.compiler.network.chain import Chain
 from kpcore.compiler.network.views import Block, View
 from kpcore.compiler.network.weights import Weights
-from kpcore.compiler.sizes import clamp, divide_up, power_of_two_above, round_up
-from kpcore.compiler.target import MOST_GROUPS, Target
+from kpcore.compiler.sizes import divide_up, round_up
+from kpcore.compiler.target import MOST_GROUPS
 
 ARENA = "arena"
 GROUP = 128
@@ -20,11 +20,6 @@ GRID_WIDTH = 4096
 """As in shaders/network/arena.glsl."""
 LARGE_MAP = 1 << 16
 """From this many elements, an invocation of map.comp takes four."""
-MOST_SUMMED = 64
-"""By one invocation of reduce.comp. It bounds its loop, and the rounding error of its running sum."""
-SHORT_RUN = 16
-"""One invocation of reduce.comp takes a run of up to this many by itself."""
-LOADS_IN_FLIGHT = 32
 ALONG_ROWS = ("rowwise", "attention")
 """The kernels whose chains are too long to gain from a short variant."""
 ZEROS = View.dense((4,), Block(4, 0))
@@ -32,7 +27,7 @@ ZEROS = View.dense((4,), Block(4, 0))
 
 
 class RowChain(NamedTuple):
-    """A chain for rowwise.glsl, in quads, with the invocations of a row and the elements of each."""
+    """A chain for rowwise.glsl, in quads: `lanes` share a row, and hold `each` apiece."""
 
     chain: Chain
     lanes: int
@@ -80,7 +75,7 @@ class Launch:
         return self.work or (math.prod(self.chain.shape) if self.chain else 0)
 
     def dispatch(self) -> Dispatch:
-        """The push constants end with the chain's starts, and then those of any weights' factors."""
+        """The push constants end with the chain's starts, and then those of any scales and zeros."""
         push, constants = [_number(item) for item in self.header], dict(self.constants)
         last = list(map(_number, self.weights.factor_views)) if self.weights else []
         variant = self.variant
@@ -152,66 +147,6 @@ def map_into(chain: Chain, out: View, axis: int = 0, partials: View | None = Non
         in_quads=each == 4 and chain.takes_quads and (run | pitch) % 4 == 0,
         note=f"{note}, {spelt(out.shape)}",
     )
-
-
-def reduce_into(chain: Chain, out: View, code: int, target: Target) -> list[Launch]:
-    """The chain's last axes are the ones to reduce."""
-    length = math.prod(chain.shape) // out.size
-    # Where memory runs along the outputs, neighbouring invocations take neighbouring outputs.
-    across = out.size > 1 and all(view.strides[-1] != 1 for view in chain.operands)
-    # Runs get more lanes until there are enough to fill the device.
-    wanted = max(divide_up(length, MOST_SUMMED), GROUP * target.busy_groups // out.size)
-    wanted = 1 if length <= SHORT_RUN else min(wanted, divide_up(length, 4))
-    neighbours = 8 if across else 1
-    fewest = 1 if across or length <= SHORT_RUN else 8
-    lanes = clamp(power_of_two_above(wanted), fewest, target.most_invocations // neighbours)
-    # A GPU starts workgroups slowly, so very many short ones are better made larger.
-    is_many = out.size * lanes > 2 * GROUP * target.busy_groups
-    group = target.most_invocations if is_many else max(GROUP, lanes * neighbours)
-    parts = divide_up(length, lanes * MOST_SUMMED) if target.runs_shaders else 1
-    share = round_up(divide_up(length, parts), 4)
-    parts = divide_up(length, share)
-    partials = View.dense((parts, out.size)) if parts > 1 else out
-    in_quads = length % 4 == 0 and chain.takes_quads and not across
-    quads = divide_up(share, 4 * lanes)
-    most = clamp(LOADS_IN_FLIGHT // 4 // max(len(chain.operands), 1), SHORT_RUN // 4, 8)
-    constants = {"MODE": code, "LANES": lanes, "ACROSS": int(across)}
-    constants["TOGETHER"] = divide_up(quads, divide_up(quads, most))
-    constants["WHOLE"] = length if length <= SHORT_RUN else 0
-    first = Launch(
-        "reduce",
-        grid(divide_up(out.size, group // lanes) * parts),
-        [out.size, partials, length, parts, share],
-        [],
-        [partials],
-        chain,
-        constants,
-        group=group,
-        in_quads=in_quads,
-        note=f"{'maximum' if code else 'sum'} of {length:,}, {out.size:,} times",
-    )
-    if parts == 1:
-        return [first]
-    rest = partials.transpose((1, 0))
-    return [first, *reduce_into(Chain(rest, rest.shape), out, code, target)]
-
-
-def sum_into(partials: View, out: View, target: Target) -> list[Launch]:
-    """Sum a matrix's rows."""
-    columns = partials.transpose((1, 0))
-    return reduce_into(Chain(columns, columns.shape), out, 0, target)
-
-
-def summands(launches: Sequence[Launch], total: View) -> View:
-    """The row of numbers that one of the launches sums into `total`, or else `total` itself."""
-    for launch in launches:
-        out, chain = launch.writes[0], launch.chain
-        if launch.kernel != "reduce" or launch.constants["MODE"] or not chain or chain.has_steps:
-            continue
-        place = -1 if out.block.offset is None else total.offset - out.offset
-        if 0 <= place < out.size and chain.shape[:-1] == (out.size,):
-            return chain.operands[0].slice(0, place, place + 1)
-    return total
 
 
 def gather_into(table: View, indices: View, out: View) -> Launch:

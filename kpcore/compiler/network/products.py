@@ -2,8 +2,8 @@
 
 tiles.py, thin.py and direct.py each list one kernel's ways to take a product, within the target's
 limits, and estimate them in clock cycles of a compute unit. An estimate counts the instructions and
-the waits of the busiest unit, so it follows the number of units that the device reports. Its factors
-were fitted to 2,600 ways of taking 122 products on an H200. Half of the estimates are within 6%.
+the waits of the busiest unit, so it follows the number of units that the device reports. The
+factors were fitted to 2,600 ways of taking 122 products on an H200, to a median error of 6%.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from kpcore.compiler.network import direct, kernels, staging, thin, tiles
 from kpcore.compiler.network.chain import Chain, Product
 from kpcore.compiler.network.kernels import ZEROS, Launch, RowChain
 from kpcore.compiler.network.operands import Operands
+from kpcore.compiler.network.reductions import sum_into
 from kpcore.compiler.network.views import View
 from kpcore.compiler.sizes import divide_up
 from kpcore.compiler.target import Target
@@ -43,10 +44,10 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     if partials.shape[0] <= MOST_PARTS_IN_A_CHAIN:
         return [first, kernels.map_into(chain, out, partials=partials)]
     if not chain.has_steps:
-        return [first, *kernels.sum_into(partials, out, target)]
+        return [first, *sum_into(partials, out, target)]
     summed = View.dense((1, out.size))
     ending = kernels.map_into(chain, out, partials=summed)
-    return [first, *kernels.sum_into(partials, summed, target), ending]
+    return [first, *sum_into(partials, summed, target), ending]
 
 
 def choose(product: Product, target: Target) -> Choice:

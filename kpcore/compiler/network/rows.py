@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from kpcore.compiler.network import kernels
 from kpcore.compiler.network.kernels import GROUP, Launch
+from kpcore.compiler.network.reductions import sum_into
 from kpcore.compiler.network.regions import Kind, Member, Phase
 from kpcore.compiler.network.row_products import Mixed, Plain
 from kpcore.compiler.network.row_program import Instruction, Operand, RowProgram, Tile
@@ -123,7 +123,7 @@ class Region:
             ),
         ]
         for start, out in runs:
-            launches += kernels.sum_into(partials.slice(1, start, start + out.size), out, target)
+            launches += sum_into(partials.slice(1, start, start + out.size), out, target)
         return launches
 
     def _lay_out_sums(self, places: Mapping[Value, View]) -> list[tuple[int, View]]:

@@ -21,6 +21,7 @@ from kpcore.compiler.network import kernels, regions, scans, scatters
 from kpcore.compiler.network.chain import Chain, Product, Step, Term, with_views
 from kpcore.compiler.network.convolutions import Convolutions
 from kpcore.compiler.network.moments import moments_into
+from kpcore.compiler.network.reductions import reduce_into
 from kpcore.compiler.network.terms import Terms
 from kpcore.compiler.network.views import View
 from kpcore.compiler.network.weights import Blocks, Weights
@@ -194,7 +195,7 @@ class Rules:
         if not chain.fits():
             chain = Chain(self._terms.stored(source).transpose(order), shape)
         out = View.dense(value.shape)
-        self._terms.launches += kernels.reduce_into(
+        self._terms.launches += reduce_into(
             chain, out, OPERATORS[value.op].code, self._terms.target
         )
         return out

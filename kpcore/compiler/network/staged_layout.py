@@ -54,23 +54,18 @@ class StagedLayout(NamedTuple):
         phases, gaps = list(map(min, stride, size)), list(dilation)
         if (mode == TO_IMAGES or side == QUAD) and tuple(phases) != stride:
             return None
-        for axis in (0, 1):
-            length, step = size[axis], stride[axis]
-            if mode == TO_IMAGES or dilation[axis] > 1 or length <= step:
-                if length % phases[axis] and not spreads_nan:
-                    return None
-                continue
-            fitting = [
-                n for n in (*range(step, length, step), length) if spreads_nan or not length % n
-            ]
-            # Few channels leave a block mostly empty, so a cell takes in more pixels of its row.
-            phases[axis] = min(
-                fitting if axis else fitting[:1],
-                key=lambda n: (
-                    divide_up(channels * phases[0] * n, side) * (divide_up(length, n) + 2)
-                ),
-            )
-            gaps[axis] = phases[axis] // step
+        if mode == TO_IMAGES and not spreads_nan and (size[0] % phases[0] or size[1] % phases[1]):
+            return None
+        for axis in () if mode == TO_IMAGES else (0, 1):
+            if dilation[axis] == 1 and size[axis] > stride[axis]:
+                spans = _spans(size[axis], stride[axis], spreads_nan)
+                # Few channels leave a block mostly empty, so a cell takes in more of its row.
+                costs = {
+                    n: divide_up(channels * phases[0] * n, side) * (divide_up(size[1], n) + 2)
+                    for n in spans
+                }
+                phases[axis] = min(spans, key=costs.__getitem__) if axis else spans[0]
+                gaps[axis] = phases[axis] // stride[axis]
         reach = [(divide_up(size[i], phases[i]) - 1) * gaps[i] for i in (0, 1)]
         cells = [
             max(outputs[2 + i] + reach[i], divide_up(images[2 + i] + padding[i], stride[i]))
@@ -90,7 +85,7 @@ class StagedLayout(NamedTuple):
 
     @property
     def block_columns(self) -> int:
-        return self.side if self.is_mixed or self.mode == TO_FILTERS else 1
+        return self.side if self.is_mixed else 1
 
     @property
     def row_chunks(self) -> int:
@@ -157,3 +152,8 @@ class StagedLayout(NamedTuple):
     def steps(self) -> int:
         """The multiplications that a matrix of sums takes for each block of the depth."""
         return 1 if self.mode == TO_FILTERS else self.taps
+
+
+def _spans(length: int, stride: int, may_overhang: bool) -> list[int]:
+    """How many pixels a cell may hold along one side of a filter, from the fewest up."""
+    return [n for n in (*range(stride, length, stride), length) if may_overhang or not length % n]

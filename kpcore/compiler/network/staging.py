@@ -29,10 +29,8 @@ FEWEST_WEIGHTS = 64
 MOST_RUNS = 3
 MIXED_GROUP, MIXED_SHARED_BYTES, SHARED_BYTES = 256, 32 << 10, 16 << 10
 """What every device with mixed precision offers, and what every other does."""
-FILTERS_SLICES = 4
-"""As in shaders/network/product_filters.comp."""
 
-# Costs are in the units of products.py, and fitted to a sweep of 40 convolutions on an H200.
+# Clock cycles, as products.py explains. They were fitted to 40 convolutions on an H200.
 COPIED_FLOAT, PARTIAL_SUM, DISPATCH, STARTING_GROUPS = 0.25, 0.12, 5000, 0.4
 
 
@@ -60,12 +58,6 @@ FLOAT32 = Kernel(
     "",
     ((2, 7), (2, 5), (2, 3), (1, 7), (1, 5), (1, 3)),
     Costs(0.04, 0.03, 0.124, 2.2, 0.47, 250),
-)
-FLOAT32_FILTERS = Kernel(
-    "product_filters",
-    "",
-    ((2, 3), (2, 2), (2, 1), (1, 5), (1, 4), (1, 3), (1, 2), (1, 1)),
-    Costs(0.57, 0.3, 0.5, 20, 0, 200),
 )
 MATRIX_TILES = ((4, 2), (2, 2), (1, 4), (2, 1), (1, 2), (1, 1))
 MIXED = Kernel("product_staged", "mixed", MATRIX_TILES, Costs(3.6, 3.3, 0.1, 127, 1, 90))
@@ -154,6 +146,8 @@ def layout_for(convolution: Convolution, target: Target) -> StagedLayout | None:
     if target.spares_memory or not target.runs_shaders:
         return None
     is_mixed = target.matrix_side > 0 and target.matrix_side % 8 == 0
+    if convolution.mode == TO_FILTERS and not is_mixed:
+        return None
     layout = StagedLayout.of(convolution, target.matrix_side if is_mixed else QUAD, target.trains)
     if not layout or layout.taps * layout.side > DEEPEST_PART:
         return None
@@ -205,20 +199,18 @@ def choices(layout: StagedLayout, target: Target) -> Iterator[Choice]:
                 fits = high <= _teams(layout, target) and down * high < 2 * rows
                 if fits and (runs := _runs(layout, choice, target)):
                     yield choice._replace(runs=runs)
-        elif layout.is_mixed or layout.taps_along % along == 0:
-            yield Choice(down, along, math.gcd(divide_up(rows, down), 4), CELL_BLOCKS, part_depth)
+        else:
+            yield Choice(down, along, 1, CELL_BLOCKS, part_depth)
 
 
 def _kernel(layout: StagedLayout) -> Kernel:
     if layout.mode == TO_FILTERS:
-        return MIXED_FILTERS if layout.is_mixed else FLOAT32_FILTERS
+        return MIXED_FILTERS
     return MIXED if layout.is_mixed else FLOAT32
 
 
 def _teams(layout: StagedLayout, target: Target) -> int:
-    if layout.is_mixed:
-        return MIXED_GROUP // target.subgroup_size
-    return GROUP // FILTERS_SLICES if layout.mode == TO_FILTERS else GROUP
+    return MIXED_GROUP // target.subgroup_size if layout.is_mixed else GROUP
 
 
 def _run_rows(layout: StagedLayout, choice: Choice, target: Target) -> int:

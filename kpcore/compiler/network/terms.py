@@ -114,7 +114,10 @@ class Terms:
         if fits := both.fits(products=1):
             old = self.launches[index]
             note = f"{old.note}, and also {chain.describe()}"
-            self.launches[index] = replace(old, writes=[out, first], chain=both, note=note)
+            header = [out if item is old.writes[0] else item for item in old.header]
+            self.launches[index] = replace(
+                old, header=header, writes=[out, first], chain=both, note=note
+            )
         return fits
 
     def _widened(self, weights: Weights) -> View:

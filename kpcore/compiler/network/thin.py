@@ -23,12 +23,13 @@ MOST_HELD = 16
 CACHE_LINE = 128
 """In bytes."""
 
-# Clock cycles, as products.py explains: for 128 invocations to widen a block of weights, to multiply
-# a row by it, to add up a row's results and to run the second chain,
-WIDENING, MULTIPLYING, SUMMING, MAKING_ROWS = 75, 20, 50, 340
-# for each cache line that 32 of them load at once,
+# Clock cycles, as products.py explains, for 128 invocations.
+WIDENING, MULTIPLYING = 75, 20
+"""For a block of weights, and for each row that it multiplies."""
+SUMMING, MAKING_ROWS = 50, 340
+"""To add up a row's results, and to run the second chain."""
 WEIGHT_LINE, ROW_LINE = 3.8, 8
-# and for the waits of a turn and of the second chain.
+"""For each cache line that 32 neighbours load at once."""
 TURN_LATENCY, MAKING_LATENCY = 440, 680
 
 

@@ -20,19 +20,16 @@ SPARE_FLOATS = 1 << 20
 """The parts may take this much, or as much as the operands do."""
 PARTS = (2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512)
 
-# Clock cycles, as products.py explains: for 128 multiply-adds and the shared memory that they read,
+# Clock cycles, as products.py explains.
 MULTIPLYING, SHARED_READ, MIXED_SHARED_READ = 1.05, 0.155, 0.058
-# for each float,
-ALIGNED_LOAD, LOAD, GATHERED_LOAD, ALIGNED_STORE, STORE, PARTIAL_SUM = (
-    0.106,
-    0.14,
-    0.18,
-    0.21,
-    0.34,
-    0.19,
-)
-# and for starting 128 invocations, a turn's wait, storing a square, and a second dispatch.
-STARTING, TURN_LATENCY, SQUARE_LATENCY, DISPATCH = 390, 180, 480, 4200
+"""For 128 multiply-adds, and for the shared memory that they read."""
+ALIGNED_LOAD, LOAD, GATHERED_LOAD = 0.106, 0.14, 0.18
+ALIGNED_STORE, STORE, PARTIAL_SUM = 0.21, 0.34, 0.19
+"""Like the loads, for each float."""
+STARTING = 390
+"""For 128 invocations."""
+TURN_LATENCY, SQUARE_LATENCY, DISPATCH = 180, 480, 4200
+"""The waits for a turn's loads, for storing a square of results, and for a second dispatch."""
 UNHIDDEN = 0.19
 """The share of a workgroup's time that no other workgroup overlaps."""
 

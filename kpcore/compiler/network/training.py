@@ -14,7 +14,8 @@ import numpy as np
 from kpcore.compiler.format import Plan
 from kpcore.compiler.network import control
 from kpcore.compiler.network.arena import Arena
-from kpcore.compiler.network.kernels import ARENA, Launch, spread, summands
+from kpcore.compiler.network.kernels import ARENA, Launch, spread
+from kpcore.compiler.network.reductions import summands
 from kpcore.compiler.network.updates import with_updates
 from kpcore.compiler.network.views import View
 from kpcore.compiler.ports import TENSOR, Bounds, Place, Port, Role

@@ -46,7 +46,6 @@ _DECODING: dict[str, Callable[..., Work]] = {
     "network/moments": network_images.moments,
     "network/product": network_weights.product,
     "network/product_direct": network_weights.product,
-    "network/product_filters": network_images.product_staged,
     "network/product_staged": network_images.product_staged,
     "network/product_thin": network_weights.product,
     "network/reduce": network_math.reduce,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kpcore.compiler.format import Dispatch
-from kpcore.compiler.network.geometry import FORWARD, TO_FILTERS, TO_IMAGES
+from kpcore.compiler.network.geometry import FORWARD
 from kpcore.graph.value import OPERATORS, Array, Shape
 from kpcore.runtime.reference.network_math import Chain, Work, floats
 from kpcore.runtime.reference.network_weights import widened
@@ -49,13 +49,9 @@ def product_staged(dispatch: Dispatch, arena: Array) -> Work:
     batch, filters = _batch(cells, given), _filters(given)
     images = batch, given["CHANNELS"], given["HEIGHT"], given["WIDTH"]
     outputs = batch, given["FILTERS"], given["OUT_HEIGHT"], given["OUT_WIDTH"]
-    op, first, second, size = {
-        FORWARD: ("conv2d", (right, *images), (left, *filters), ()),
-        TO_IMAGES: ("conv2d_images", (right, *outputs), (left, *filters), images[2:]),
-        TO_FILTERS: ("conv2d_filters", (left, *outputs), (right, *images), filters[2:]),
-    }[given["MODE"]]
-    steps |= {"size": size} if size else {}
-    operands = floats(arena, *first), floats(arena, *second)
+    op, shape = ("conv2d", images) if given["MODE"] == FORWARD else ("conv2d_images", outputs)
+    steps |= {} if given["MODE"] == FORWARD else {"size": images[2:]}
+    operands = floats(arena, right, *shape), floats(arena, left, *filters)
     out = floats(arena, result, -(-depth // part_depth), *chain.shape)
 
     def work() -> None:
