@@ -13,28 +13,24 @@ struct Operands {
     vec4 values[6];
 };
 
-#define FETCH(n) \
-    if (n < CHAIN_OPERANDS) { \
-        uint address = distance_to(shared_places, AXES(CHAIN_STRIDES##n)) + distance_to(places, AXES(CHAIN_STRIDES##n)); \
-        address = starts[n / 4][n % 4] + (HAS_BIT(CHAIN_DENSE, n) ? base + indices[i] : address); \
-        if (IN_QUADS) { \
-            found.values[n] = quad_at(address, CHAIN_STRIDES##n##_A0, HAS_BIT(CHAIN_ALIGNED, n)); \
-        } else { \
-            found.values[n][i] = arena[address]; \
-        } \
-    }
-
-// For the first `count` of the elements `base + indices`, counted in row-major order. The two parts
-// are located separately, so `indices` may only move along axes on which `base` is at the start.
-Operands fetch(uint base, uvec4 indices, const uint count) {
+// For the first `count` of these elements, counted in row-major order from where the operands start.
+Operands fetch_from(uint firsts[6], uvec4 indices, const uint count) {
     Operands found = Operands(vec4[6](vec4(0), vec4(0), vec4(0), vec4(0), vec4(0), vec4(0)));
-    Axes shared_places = places_of(base, AXES(CHAIN_LENGTHS));
-    [[unroll]] for (uint i = 0; i < (IN_QUADS ? 1 : count); ++i) {
-        Axes places = places_of(indices[i], AXES(CHAIN_LENGTHS));
-        EACH_OPERAND(FETCH)
+    [[unroll]] for (uint n = 0; n < CHAIN_OPERANDS; ++n) {
+        [[unroll]] for (uint i = 0; i < (IN_QUADS ? 1 : count); ++i) {
+            uint address = firsts[n] + CHAIN_distance_to(n, indices[i]);
+            if (IN_QUADS) {
+                found.values[n] = quad_at(address, CHAIN_strides[8 * n], HAS_BIT(CHAIN_ALIGNED, n));
+            } else {
+                found.values[n][i] = arena[address];
+            }
+        }
     }
     return found;
 }
+
+#define STARTS uint[](starts[0].x, starts[0].y, starts[0].z, starts[0].w, starts[1].x, starts[1].y)
+#define fetch(indices, count) fetch_from(STARTS, indices, count)
 
 #define RUN(place, step, literal) \
     if (step == 1) { \
@@ -65,7 +61,7 @@ vec4 evaluate(Operands given, vec4 own, const uint count) {
 
 // The chain's value for one element.
 float chain(uint index, float own) {
-    return evaluate(fetch(0, uvec4(index), 1), vec4(own), 1).x;
+    return evaluate(fetch(uvec4(index), 1), vec4(own), 1).x;
 }
 
 // Writes the first `count` of the values that are `inside` to the arena, from `start` on.

@@ -29,7 +29,7 @@ layout(constant_id = OWN_ID + 2) const uint HAS_GAPS = 0;
 void main() {
     uvec4 asked = IN_QUADS ? four_from(4 * GLOBAL, 1) : four_from(WORKGROUP * GROUP * EACH + LOCAL, GROUP);
     uvec4 indices = IN_QUADS ? four_from(min(asked.x, count - 4), 1) : min(asked, count - 1);
-    Operands given = fetch(0, indices, EACH);
+    Operands given = fetch(indices, EACH);
     vec4 parts[PARTS + 1], sums = vec4(0);
     [[unroll]] for (uint part = 0; part < PARTS; ++part) {
         parts[part] = vec4(0);

@@ -27,5 +27,5 @@ void main() {
         uint index = min(asked[i], count - 1);
         sources[i] = source_of(uvec3(index / WIDTH % HEIGHT, index % WIDTH, index / WIDTH / HEIGHT), table);
     }
-    store(result, asked, lessThan(asked, uvec4(count)), evaluate(fetch(0, sources, 4), vec4(0), 4), 4);
+    store(result, asked, lessThan(asked, uvec4(count)), evaluate(fetch(sources, 4), vec4(0), 4), 4);
 }

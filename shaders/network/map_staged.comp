@@ -42,7 +42,7 @@ void main() {
             pixel = uvec3(min(pixel.xy, uvec2(HEIGHT - 1, WIDTH - 1)), inside[quad][i] ? pixel.z : 0);
             indices[i] = source_of(pixel, table);
         }
-        given[quad] = fetch(0, indices, 4);
+        given[quad] = fetch(indices, 4);
     }
     vec4 values[CHUNK_LENGTH / 4];
     [[unroll]] for (uint quad = 0; quad < CHUNK_LENGTH / 4; ++quad) {

@@ -66,7 +66,7 @@ Results results_from(uint done) {
         found.indices[i] = ADJACENT ? result_index(layer, min(row, ROWS - 1), side) + own % ALONG
                                     : result_index(layer, min(row, ROWS - 1), min(column, columns - 1));
     }
-    found.operands = fetch(0, found.indices, TOGETHER);
+    found.operands = fetch(found.indices, TOGETHER);
     return found;
 }
 

@@ -70,7 +70,7 @@ void main() {
     ask_for_blocks(top, side, 0);
     uint own_row = top + LOCAL % RESULTS / (4 * WIDE), own_column = side + LOCAL % (4 * WIDE);
     uvec4 index = uvec4(min(own_row, rows - 1) * columns + min(own_column, columns - 1));
-    Operands given = fetch(0, index, 1);
+    Operands given = fetch(index, 1);
 #ifdef ROW_ID
     take_steps();
     [[unroll]] for (uint i = 0; i < EACH; i += 4) {

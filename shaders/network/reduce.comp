@@ -35,6 +35,11 @@ void main() {
     uint run = (WHOLE != 0 ? WORKGROUP : WORKGROUP / parts) * runs + (ACROSS != 0 ? LOCAL % runs : LOCAL / LANES);
     uint base = min(run, count - 1) * (WHOLE != 0 ? WHOLE : span);
     uint begin = part * share, end = WHOLE != 0 ? WHOLE : min(span, begin + share), first = begin;
+    // The values of a short run lie at distances from its first that the driver can work out.
+    uint firsts[6] = STARTS;
+    [[unroll]] for (uint n = 0; n < (WHOLE != 0 ? CHAIN_OPERANDS : 0); ++n) {
+        firsts[n] += CHAIN_distance_to(n, base);
+    }
     float piece = 0.0;
     do {
         Operands given[TOGETHER];
@@ -42,7 +47,7 @@ void main() {
         [[unroll]] for (uint turn = 0; turn < TOGETHER; ++turn) {
             asked[turn] = first + 4 * turn * LANES + (IN_QUADS ? uvec4(4 * lane) : four_from(lane, LANES));
             uvec4 indices = min(asked[turn], end - (IN_QUADS ? 4 : 1));
-            given[turn] = WHOLE != 0 ? fetch(base, indices, 4) : fetch(0, base + indices, 4);
+            given[turn] = fetch_from(firsts, WHOLE != 0 ? indices : base + indices, 4);
         }
         if (TOGETHER > 1) {
             AFTER_ALL_LOADS;

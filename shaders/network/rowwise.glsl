@@ -50,21 +50,16 @@ void take_step(uint place, uint step, uint literal) {
     }
 }
 
-#define LOAD(n) \
-    if (n < ROW_OPERANDS) { \
-        uint address = distance_to(row_places, AXES(ROW_STRIDES##n)) + COLUMN(i) * ROW_STRIDES##n##_A0; \
-        address = row_starts[n / 4][n % 4] + (HAS_BIT(ROW_DENSE, n) ? row * WIDTH_OF_ROW + COLUMN(i) : address); \
-        vec4 quad = quad_at(address, ROW_IN_QUADS * ROW_STRIDES##n##_A0, HAS_BIT(ROW_ALIGNED, n)); \
-        [[unroll]] for (uint j = 0; j < SIDE_BY_SIDE; ++j) { \
-            HELD(1 + n, i + j) = quad[j]; \
-        } \
-    }
-
 // Register 0 becomes zeros.
 void load_operands(uint row) {
-    Axes row_places = places_of(row * WIDTH_OF_ROW, AXES(ROW_LENGTHS));
-    [[unroll]] for (uint i = 0; i < EACH; i += SIDE_BY_SIDE) {
-        EACH_OPERAND(LOAD)
+    [[unroll]] for (uint n = 0; n < ROW_OPERANDS; ++n) {
+        uint start = row_starts[n / 4][n % 4] + ROW_distance_to(n, row * WIDTH_OF_ROW), stride = ROW_strides[8 * n];
+        [[unroll]] for (uint i = 0; i < EACH; i += SIDE_BY_SIDE) {
+            vec4 quad = quad_at(start + COLUMN(i) * stride, ROW_IN_QUADS * stride, HAS_BIT(ROW_ALIGNED, n));
+            [[unroll]] for (uint j = 0; j < SIDE_BY_SIDE; ++j) {
+                HELD(1 + n, i + j) = quad[j];
+            }
+        }
     }
     EACH_ELEMENT(i) {
         HELD(0, i) = 0.0;

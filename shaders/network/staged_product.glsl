@@ -75,7 +75,7 @@ void store_quads(vec4 found[QUADS_EACH], uint row, uint apart, uint column, uint
             inside[n][i] = find_result(row + n * apart + i, column, index);
             indices[n][i] = inside[n][i] ? index : 0;
         }
-        found[n] = evaluate(fetch(0, indices[n], 4), found[n], 4);
+        found[n] = evaluate(fetch(indices[n], 4), found[n], 4);
     }
     [[unroll]] for (uint n = 0; n < QUADS_EACH; ++n) {
         store(result + part * count, indices[n], inside[n], found[n], 4);

@@ -91,7 +91,7 @@ Results results_at(uint row, uint column) {
         found.inside[i] = all(bvec2(row < rows, column + i < columns));
         found.indices[i] = IN_QUADS ? first + i : result_index(layer, min(row, rows - 1), min(column + i, columns - 1));
     }
-    found.operands = fetch(0, found.indices, 4);
+    found.operands = fetch(found.indices, 4);
     return found;
 }
 

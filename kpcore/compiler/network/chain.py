@@ -29,7 +29,7 @@ CONSTANTS = (
     *(f"{kind}{index}" for kind in ("STEP", "LITERAL") for index in range(MOST_STEPS)),
     *(f"LENGTH{axis}" for axis in range(MOST_AXES)),
     *(f"STRIDE{index}_{axis}" for index in range(MOST_OPERANDS) for axis in range(MOST_AXES)),
-    "KEPT",
+    *("KEPT", "RANK"),
 )
 """In the order of their ids. Axes count from the innermost."""
 
@@ -113,7 +113,8 @@ class Chain:
         for own in (lengths[1:], *strides):
             numbers += _filled(own[::-1], MOST_AXES)
         kept = self._registers[self._kept[0]] + 1 if self._kept else 0
-        return dict(zip(CONSTANTS, [*_filled(numbers, len(CONSTANTS) - 1), kept], strict=True))
+        numbers = [*_filled(numbers, CONSTANTS.index("KEPT")), kept, len(lengths)]
+        return dict(zip(CONSTANTS, numbers, strict=True))
 
     @property
     def starts(self) -> list[int]:

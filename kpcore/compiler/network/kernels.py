@@ -75,7 +75,7 @@ class Launch:
         return self.work or (math.prod(self.chain.shape) if self.chain else 0)
 
     def dispatch(self) -> Dispatch:
-        """The push constants end with the chain's starts, and then those of any scales and zeros."""
+        """The push constants end with the starts of the operands, scales and zeros."""
         push, constants = [_number(item) for item in self.header], dict(self.constants)
         last = list(map(_number, self.weights.factor_views)) if self.weights else []
         variant = self.variant

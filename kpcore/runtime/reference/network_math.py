@@ -13,7 +13,7 @@ from kpcore.compiler.format import Dispatch
 from kpcore.compiler.network.chain import CONSTANTS, FIRST_STEP, LITERAL, MOST_STEPS, UNARY
 from kpcore.compiler.network.operands import GEOMETRY
 from kpcore.graph.convolving import Steps
-from kpcore.graph.value import MOST_AXES, OPERATORS, Array
+from kpcore.graph.value import OPERATORS, Array
 
 Work = Callable[[], object]
 """A dispatch that is decoded, and holds views of its buffers."""
@@ -44,7 +44,7 @@ class Chain:
         """`more` has the functions of any codes that are not elementwise. A dispatch's second
         chain has a `prefix` on its constants."""
         given = {name: dispatch.constants[prefix + name] for name in CONSTANTS}
-        inner = [n for axis in range(MOST_AXES) if (n := given[f"LENGTH{axis}"])]
+        inner = [given[f"LENGTH{axis}"] for axis in range(given["RANK"] - 1)]
         self.shape = (count // math.prod(inner), *inner[::-1])
         self._result = given["RESULT"]
         self._registers: list[Any] = [None] * (FIRST_STEP + MOST_STEPS)
