@@ -6,6 +6,7 @@ shuffles and gathers the batch, records the loss and checks it at every step.
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import math
 import os
@@ -237,6 +238,7 @@ def captured(warm_up: Callable[[], object], work: Callable[[], object]) -> Calla
     with torch.cuda.stream(stream):
         warm_up()
     torch.cuda.synchronize()
+    gc.collect()  # Freeing an earlier graph in the middle of a capture would spoil it.
     with torch.cuda.graph(recorded, stream=stream):
         work()
     return recorded.replay  # type: ignore[no-any-return]
