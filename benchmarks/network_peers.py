@@ -6,7 +6,6 @@ shuffles and gathers the batch, records the loss and checks it at every step.
 
 from __future__ import annotations
 
-import gc
 import importlib.util
 import math
 import os
@@ -238,8 +237,8 @@ def captured(warm_up: Callable[[], object], work: Callable[[], object]) -> Calla
     with torch.cuda.stream(stream):
         warm_up()
     torch.cuda.synchronize()
-    gc.collect()  # Freeing an earlier graph in the middle of a capture would spoil it.
-    with torch.cuda.graph(recorded, stream=stream):
+    # By default, a call from one of JAX's threads would spoil the capture.
+    with torch.cuda.graph(recorded, stream=stream, capture_error_mode="thread_local"):
         work()
     return recorded.replay  # type: ignore[no-any-return]
 

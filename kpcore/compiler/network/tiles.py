@@ -32,6 +32,8 @@ TURN_LATENCY, SQUARE_LATENCY, DISPATCH = 180, 480, 4200
 """The waits for a turn's loads, for storing a square of results, and for a second dispatch."""
 UNHIDDEN = 0.19
 """The share of a workgroup's time that no other workgroup overlaps."""
+CROWDED = 1.15
+"""The slowing of tiles that take so much shared memory that only two fit a compute unit."""
 
 
 class Tiling(NamedTuple):
@@ -111,7 +113,9 @@ class Split(NamedTuple):
         work = part_depth * (step * rows * columns / GROUP + left * rows + right * columns)
         work += (ALIGNED_STORE if operands.results_are_aligned else STORE) * rows * columns
         work += STARTING * tiling.group / GROUP
-        total = (divide_up(tiles * parts, units) + UNHIDDEN * GROUP / tiling.group) * work
+        each = divide_up(tiles * parts, units)
+        work *= CROWDED if each > 2 and 16 * tiling.shared_quads > 32 << 10 else 1
+        total = (each + UNHIDDEN * GROUP / tiling.group) * work
         total += (
             part_depth // tiling.depth * TURN_LATENCY + tiling.down * tiling.along * SQUARE_LATENCY
         )
