@@ -5,7 +5,7 @@ import sys
 
 SUITES = (
     *("logistic", "networks", "inference", "onnx_models", "pretrained", "shapes", "auto"),
-    *("cpu", "rl", "game", "renderer", "window", "sequences"),
+    *("cpu", "rl", "game", "renderer", "window", "pixels", "sequences"),
 )
 
 

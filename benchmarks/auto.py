@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import io
 import statistics
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -59,9 +58,7 @@ def _measure(work: Work, rows: int) -> dict[str, str]:
 def _turn(call: Callable[[], object]) -> float:
     times: list[float] = []
     while sum(times) < TURN_SECONDS:
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
+        times.append(timing.seconds_of(call))
     return statistics.median(times)
 
 

@@ -89,7 +89,7 @@ def _memory() -> Cells:
         for path in (original, saved):
             command = [sys.executable, "-m", "benchmarks.cpu_memory", path]
             megabytes = int(subprocess.check_output(command)) / 1e6
-            verdict = "met" if megabytes <= MOST_MEGABYTES else "MISSED"
+            verdict = timing.met(megabytes <= MOST_MEGABYTES)
             yield Path(path).suffix, f"{megabytes:.0f} MB (at most {MOST_MEGABYTES}: {verdict})"
 
 

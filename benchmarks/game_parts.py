@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,13 @@ import numpy as np
 
 import kpcore.onnx
 from benchmarks.game_self_play import self_play
+from benchmarks.game_tables import Row, Table, timed, verdict
+from benchmarks.godot_runs import Play
 from kpcore import nn
 
 NODES = ("logistic_regression", "network", "brain", "vision", "shader", "summator", "model_ml")
 START_UP_RUNS = 7
 NETWORK_ROWS = 1 << 14
-
-Play = Callable[..., Any]
-Row = tuple[str, str, str, str]  # Name, measure, value, verdict.
-Table = tuple[str, list[Row]]
 
 
 def start(_project: Path, _options: Namespace, play: Play) -> Table:
@@ -153,7 +150,7 @@ def memory(_project: Path, options: Namespace, play: Play) -> Table:
     warm, *levels = found["levels"]
 
     def growth(measure: str, change: float) -> Row:
-        return "G6", measure, f"{change:+.1f} MB", f"5: {'met' if abs(change) <= 5 else 'MISSED'}"
+        return "G6", measure, f"{change:+.1f} MB", verdict("5", abs(change) <= 5)
 
     def after(count: int) -> Row:
         done = f"{count * nodes * predictions:,} predictions and {count * nodes:,} nodes"
@@ -166,16 +163,16 @@ def memory(_project: Path, options: Namespace, play: Play) -> Table:
 
 
 def _met(value: float, least: float) -> str:
-    return f"{least:g}: {'met' if value >= least else 'MISSED'}"
+    return verdict(f"{least:g}", value >= least)
 
 
 def _against_script(name: str, rows: str, own: Any, script: Any, least: float = 0.0) -> list[Row]:
     gain = np.median(script) / np.median(own)
-    verdict = f"{least:g}x: {'met' if gain >= least else 'MISSED'}" if least else ""
+    outcome = verdict(f"{least:g}x", gain >= least) if least else ""
     return [
         timed("", f"predict(), {rows}", own),
         timed("", f"Typed GDScript, {rows}", script),
-        (name, f"Gain, {rows}", f"{gain:.1f}x", verdict),
+        (name, f"Gain, {rows}", f"{gain:.1f}x", outcome),
     ]
 
 
@@ -194,14 +191,6 @@ def main_thread_rows(times: Any) -> list[Row]:
         timed("G1", "Main thread a frame, 99th percentile", np.percentile(times, 99), 0.3),
         timed("G1", "Main thread a frame, worst", np.max(times), 2.0),
     ]
-
-
-def timed(name: str, measure: str, times: Any, most: float = 0.0, least: float = 0.0) -> Row:
-    value = np.median(times)
-    target = f"{least:g} to {most:g}" if least else f"{most:g}"
-    is_met = (least or -np.inf) <= value <= most
-    verdict = f"{target}: {'met' if is_met else 'MISSED'}" if most else ""
-    return name, measure, f"{value:.3f} ms", verdict
 
 
 PARTS = {

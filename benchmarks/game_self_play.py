@@ -7,10 +7,10 @@ import shutil
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from benchmarks.game_parts import Play, Table
+from benchmarks.game_tables import Table, verdict
+from benchmarks.godot_runs import Play
 
 DEMO = Path(__file__).resolve().parents[1] / "godot_demo" / "connect_four"
 # An export template cannot import a project, which is how Godot learns the names of classes.
@@ -45,8 +45,8 @@ def self_play(project: Path, options: Namespace, play: Play) -> Table:
             measure = f"Wins against the {rival.replace('_', '-')} player"
             rows.append(("", measure, f"{run[rival]:.1%}", f"{least:.0%}"))
         passed += not run["illegal_moves"] and all(run[r] >= TARGETS[r] for r in TARGETS)
-    verdict = f"4: {'met' if passed >= 4 else 'MISSED'}"
-    rows.append(("", "Seeds that meet all three targets", f"{passed} of {len(runs)}", verdict))
+    outcome = verdict("4", passed >= 4)
+    rows.append(("", "Seeds that meet all three targets", f"{passed} of {len(runs)}", outcome))
     title = f"Connect Four after {options.moves:,} moves of self-play. {runs[0]['device']}"
     return title, rows
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -100,7 +99,3 @@ def _column(
 def _seconds(name: str, predict: Predict, x: Floats, expected: NDArray[np.float64]) -> float:
     timing.check(name, predict(x), expected)
     return timing.call_seconds(lambda: predict(x))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

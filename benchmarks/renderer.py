@@ -6,37 +6,33 @@ The first two parts need a window, and make one under Xvfb if there is no displa
 from __future__ import annotations
 
 import argparse
-import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import renderer_replay
-from benchmarks.game import WINDOW, make_project, play_script, show
-from benchmarks.game_parts import Play, Table, timed, training_rows
+from benchmarks.game_parts import training_rows
+from benchmarks.game_tables import Table, show, timed, verdict
+from benchmarks.godot_runs import WINDOW, Play, find_godot, make_project, play_script
 from kpcore import nn
 from kpcore.bake import bake_project
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
-
-from devkit import engine
-from devkit.shell import SetupError
 
 PARTS = ("training", "vision", "replay")
 ROWS = 1 << 14
 SIGHT = 64
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.renderer", description=__doc__)
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(prog="bench renderer", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--device", default="vulkan", help="where plans are replayed")
     parser.add_argument("--batch", type=int, default=16, help="of the network in the game")
     parser.add_argument("--frames", type=int, default=1000, help="for each budget")
     parser.add_argument("--budgets", type=float, nargs="+", default=[1.0, 2.0, 4.0], metavar="MS")
-    options = parser.parse_args(argv)
+    options = parser.parse_args(arguments)
     if min(options.frames, options.batch) < 1:
         parser.error("--batch and --frames must be positive")
     if options.parts != ["replay"]:
@@ -46,13 +42,7 @@ def main(argv: list[str] | None = None) -> None:
 
 
 def _in_godot(options: argparse.Namespace) -> None:
-    try:
-        godot = engine.obtain()
-    except SetupError as error:
-        sys.exit(str(error))
-    print(
-        f"Godot's {'editor' if engine.has_editor(godot) else 'export template'} build, no Python."
-    )
+    godot = find_godot()
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder)
         make_project(project)
@@ -100,16 +90,11 @@ def _vision(project: Path, play: Play) -> Table:
     for key, how in (("", "one at a time"), ("_each_frame", "one each frame")):
         own, route = found[f"vision{key}"], found[f"route{key}"]
         share = np.median(own) / np.median(route)
-        verdict = f"0.1: {'met' if share <= 0.1 else 'MISSED'}"
         rows += [
             timed("", f"Main thread for a look_async(), {how}", own),
             timed("", "For get_image(), resize, convert and predict_async()", route),
-            ("", "KomputeVision's share of that", f"{share:.3f}", verdict),
+            ("", "KomputeVision's share of that", f"{share:.3f}", verdict("0.1", share <= 0.1)),
         ]
     rows.append(timed("", "get_image() alone", found["reading"]))
     rows.append(("", "Frames from look_async() to its answer", f"{np.median(found['lag']):g}", ""))
     return f"A 1280x720 viewport into a {SIGHT}x{SIGHT} classifier, on {found['device']}", rows
-
-
-if __name__ == "__main__":
-    main()

@@ -9,7 +9,7 @@ import numpy as np
 
 import kpcore
 from benchmarks import timing
-from benchmarks.game_parts import Row
+from benchmarks.game_tables import Row
 from kpcore import nn
 from kpcore.bake import Replay, bake
 from kpcore.bake.project import requests

@@ -8,7 +8,6 @@ import math
 import multiprocessing
 import os
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -17,6 +16,7 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from benchmarks import timing
 from benchmarks.rl_tasks import CUE, TAXI, mean_return
 from kpcore import rl
 
@@ -72,7 +72,7 @@ def _scores(device: str) -> None:
         runs = {task: [pool.submit(score, task, seed, device) for seed in SEEDS] for task in TASKS}
         for task, own in runs.items():
             returns, (low, high) = [run.result() for run in own], task.goal
-            verdict = "met" if sum(low <= found <= high for found in returns) >= 4 else "MISSED"
+            verdict = timing.met(sum(low <= found <= high for found in returns) >= 4)
             goal = f"{low:g}" + (f" to {high:g}" if high < math.inf else "")
             name = task.name + (f", memory {task.memory}" if task.memory else "")
             cells = " | ".join(f"{found:.3g}" for found in returns)
@@ -89,7 +89,7 @@ def _speed(device: str) -> None:
         cells = "not installed | "
         if peers:
             theirs = max(peers)
-            verdict = "met" if ours / theirs >= SPEED_TARGET else "MISSED"
+            verdict = timing.met(ours / theirs >= SPEED_TARGET)
             cells = f"{theirs:,.0f} | {ours / theirs:.1f}x ({SPEED_TARGET:g}x: {verdict})"
         print(f"| {name} | {ours:,.0f} | {cells} |", flush=True)
 
@@ -117,7 +117,7 @@ def _peers(rollout: int, batch: int) -> list[Learn]:
 def _rates(contenders: Sequence[Learn]) -> list[float]:
     """They take turns, since a machine's speed drifts over the minutes that this lasts."""
     rounds = [
-        [_median_seconds(partial(learn, TIMED_STEPS), 1) for learn in contenders]
+        [timing.seconds_of(partial(learn, TIMED_STEPS)) for learn in contenders]
         for _ in range(1 + TURNS)
     ]
     return [TIMED_STEPS / statistics.median(own) for own in zip(*rounds[1:], strict=True)]
@@ -139,13 +139,4 @@ def _frame(count: int, explore: int, device: str) -> float:
         learner.reward(agents, seen[:, 0])
         learner.decide(agents, seen, bool(explore))
 
-    return _median_seconds(frame, 301)
-
-
-def _median_seconds(work: Callable[[], object], samples: int) -> float:
-    times = []
-    for _ in range(samples):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
+    return statistics.median(timing.seconds_of(frame) for _ in range(301))

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 import kpcore as kp
+from benchmarks import timing
 from kpcore.vk.allocator import Memory
 from kpcore.vk.api import Handle, create, destroy, struct, vk
 from kpcore.vk.buffer import Buffer
@@ -39,13 +39,8 @@ def bare_submission(device: Device, commands: Handle, fence: Handle) -> Callable
 
 
 def medians(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    seconds: list[list[float]] = [[] for _ in runs]
-    for _ in range(rounds):
-        for run, taken in zip(runs, seconds, strict=True):
-            began = time.perf_counter()
-            run()
-            taken.append(time.perf_counter() - began)
-    return [statistics.median(taken) for taken in seconds]
+    turns = [[timing.seconds_of(run) for run in runs] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*turns, strict=True)]
 
 
 def time_replay(manager: kp.Manager, fence: Handle, rounds: int) -> list[float]:
@@ -85,13 +80,13 @@ def time_upload(manager: kp.Manager, fence: Handle, size: int, rounds: int) -> l
     return medians([sequence.eval, bare], rounds)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(prog="bench sequences", description=__doc__)
     parser.add_argument("--device", type=int, default=0, help="its place in list_devices()")
     parser.add_argument("--replays", type=int, default=5000)
     parser.add_argument("--uploads", type=int, default=20)
     parser.add_argument("--mebibytes", type=int, default=256, help="the size of an upload")
-    options = parser.parse_args(argv)
+    options = parser.parse_args(arguments)
     size = options.mebibytes << 20
     with kp.Manager(options.device) as manager:
         device = manager._context.device
@@ -112,8 +107,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         f"bare {size / bare_upload / 1e9:.1f} GB/s, "
         f"{rate:.0%} (target on a GPU: at least {LEAST_UPLOAD_RATE:.0%})"
     )
-    return 0
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

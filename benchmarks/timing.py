@@ -87,8 +87,7 @@ def compared(ours: float, theirs: Mapping[str, float], target: float) -> dict[st
     cells = {name: f"{1e6 * seconds:.1f}" for name, seconds in {"kpcore": ours, **theirs}.items()}
     if theirs:
         ratio = min(theirs.values()) / ours
-        verdict = "met" if ratio >= target else "MISSED"
-        cells["Against the fastest"] = f"{ratio:.2f}x ({target}x: {verdict})"
+        cells["Against the fastest"] = f"{ratio:.2f}x ({target}x: {met(ratio >= target)})"
     return cells
 
 
@@ -97,7 +96,11 @@ def share(seconds: float, usual: float, target: float) -> str:
 
 
 def verdict(share: float, target: float) -> str:
-    return f"{share:.2f}x (at most {target}x: {'met' if share <= target else 'MISSED'})"
+    return f"{share:.2f}x (at most {target}x: {met(share <= target)})"
+
+
+def met(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
 
 
 def print_table(title: str, columns: Mapping[str, Mapping[str, str]]) -> None:

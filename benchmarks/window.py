@@ -7,25 +7,19 @@ from __future__ import annotations
 
 import argparse
 import io
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.game import make_project, play_script, show
-from benchmarks.game_parts import Row, timed
+from benchmarks.game_tables import Row, show, timed, verdict
+from benchmarks.godot_runs import find_godot, make_project, play_script
 from kpcore import nn, rl
 from kpcore.bake import bake, bake_project
 from kpcore.bake.project import FOLDER, name_of, requests
 from kpcore.modelfile import read_model_file
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
-
-from devkit import engine
-from devkit.shell import SetupError
 
 SIDES = {"python": "auto", "baked": "renderer"}
 """Each with the device that its nodes have."""
@@ -36,21 +30,17 @@ ROLLOUT_SECONDS = ROLLOUT / AGENTS * 4 / 60
 Readings = dict[str, Any]
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.window", description=__doc__)
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(prog="bench window", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument("--resolution", default="1920x1080")
     parser.add_argument("--scene-ms", type=float, default=8, help="the scene's GPU time a frame")
     parser.add_argument("--seconds", type=float, default=4, help="that each measure lasts")
     parser.add_argument("--large-rows", type=int, default=1 << 16, help="for the large model")
-    options = parser.parse_args(argv)
-    try:
-        godot = engine.obtain()
-    except SetupError as error:
-        sys.exit(str(error))
-    build = "editor" if engine.has_editor(godot) else "export template"
-    print(f"Godot's {build} build, at {options.resolution} and 60 frames a second.")
+    options = parser.parse_args(arguments)
+    godot = find_godot()
+    print(f"At {options.resolution} and 60 frames a second.")
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder)
         _make_game(project, options)
@@ -74,7 +64,7 @@ def network(found: dict[str, Readings]) -> list[Row]:
         ]
     if len(found) == len(SIDES):
         share = found["baked"]["epochs_a_second"] / found["python"]["epochs_a_second"]
-        rows.append(("W1", "Baked against Python", f"{share:.2f}", _verdict("0.75", share >= 0.75)))
+        rows.append(("W1", "Baked against Python", f"{share:.2f}", verdict("0.75", share >= 0.75)))
     return rows
 
 
@@ -99,10 +89,10 @@ def many(found: dict[str, Readings]) -> list[Row]:
     for side, own in found.items():
         for count, run in own["counts"].items():
             slow, advanced = np.percentile(run["frames"], 99), int(run["advanced"])
-            verdict = _verdict("all", advanced == int(count))
+            outcome = verdict("all", advanced == int(count))
             rows += [
                 timed("W6", f"{side}: frames as {count} train, 99th percentile", slow, 17.5),
-                ("W6", f"{side}: those of them that advanced", f"{advanced}", verdict),
+                ("W6", f"{side}: those of them that advanced", f"{advanced}", outcome),
                 timed("", f"{side}: the worst frame since they were made", run["worst"]),
             ]
     return rows
@@ -115,7 +105,7 @@ def overtaking(found: dict[str, Readings]) -> list[Row]:
             most = max(run["small"])
             what = f"{device}: frames for a small run_async(), the most of {len(run['small'])}"
             rows += [
-                ("W7", what, f"{most:g}", _verdict("3", most <= 3)),
+                ("W7", what, f"{most:g}", verdict("3", most <= 3)),
                 ("", f"{device}: frames for the large one meanwhile", f"{run['large']:g}", ""),
             ]
     return rows
@@ -168,13 +158,6 @@ def _worst_frame(side: str, own: Readings) -> Row:
     return timed("W4", f"{side}: the worst frame since the node was made", max(own["frames"]), 20)
 
 
-def _verdict(target: str, is_met: bool) -> str:
-    return f"{target}: {'met' if is_met else 'MISSED'}"
-
-
 PARTS: dict[str, Callable[[dict[str, Readings]], list[Row]]] = {
     part.__name__: part for part in (network, brain, many, overtaking)
 }
-
-if __name__ == "__main__":
-    main()

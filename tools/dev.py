@@ -87,9 +87,8 @@ def godot(arguments: "list[str]") -> int:
 def bench(arguments: "list[str]") -> int:
     setup.everything()
     # These need no peers, which are gigabytes.
-    if arguments[:1] in (["game"], ["window"], ["sequences"], ["pixels"]):
-        return _in_venv(setup.PYTHON, "-m", f"benchmarks.{arguments[0]}", *arguments[1:])
-    setup.virtual_environment("bench")
+    if arguments[:1] not in (["game"], ["renderer"], ["window"], ["pixels"], ["sequences"]):
+        setup.virtual_environment("bench")
     return _in_venv(setup.PYTHON, "-m", "benchmarks", *arguments)
 
 

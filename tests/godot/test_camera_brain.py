@@ -3,7 +3,7 @@
 import pytest
 from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE, VALIDATED, without_python
 
-from benchmarks import game
+from benchmarks import godot_runs
 from kpcore import rl
 from kpcore.bake import bake_project
 
@@ -26,9 +26,11 @@ def test_pictures_stay_on_the_renderer(project, full):
 
 def test_agents_learn_to_reach_a_target_from_pixels(godot, tmp_path):
     """The scene of benchmarks/pixels.py, with settings that learn from a sixth of its steps."""
-    game.make_project(tmp_path)
+    godot_runs.make_project(tmp_path)
     brain = {"device": "cpu", "rollout": 256, "batch_size": 64, "epochs": 3}
     settings = {"seed": 0, "steps": 2048, "episodes": 48, "blind": False, "decoy": False}
-    found = game.play_script(godot, tmp_path, "pixels", settings | {"brain": brain}, game.WINDOW)
+    found = godot_runs.play_script(
+        godot, tmp_path, "pixels", settings | {"brain": brain}, godot_runs.WINDOW
+    )
     assert found["random"] < 0.1
     assert found["trained"] > 0.7
