@@ -18,6 +18,8 @@ THREADED_NOISE = [
     r"function \(finalize\)",
     "ObjectDB instances leaked",
 ]
+# A camera must wait for the render thread. Godot warns if that happens in several frames in a row.
+CAMERA_NOISE = [*THREADED_NOISE, "causing RenderingServer synchronizations"]
 
 
 def without_python(project):

@@ -1,7 +1,7 @@
 """Brains whose agents have cameras. The cases themselves are in cases/."""
 
 import pytest
-from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE, VALIDATED, without_python
+from godot.renderer import CAMERA_NOISE, SMALL_WINDOW, THREADED, VALIDATED, without_python
 
 from benchmarks import godot_runs
 from kpcore import rl
@@ -21,7 +21,7 @@ def test_pictures_stay_on_the_renderer(project, full):
         project.case("camera_brain", "a_training_run", engine=SMALL_WINDOW, window=True)
     without_python(project).case("camera_brain", "all", engine=VALIDATED, window=True)
     if full:
-        project.case("camera_brain", "all", engine=THREADED, window=True, tolerated=THREADED_NOISE)
+        project.case("camera_brain", "all", engine=THREADED, window=True, tolerated=CAMERA_NOISE)
 
 
 def test_agents_learn_to_reach_a_target_from_pixels(godot, tmp_path):

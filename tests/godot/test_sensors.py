@@ -1,7 +1,7 @@
 """The sensors and the overlay. The cases themselves are in cases/."""
 
 import pytest
-from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE
+from godot.renderer import CAMERA_NOISE, SMALL_WINDOW, THREADED
 from support import samples
 
 
@@ -20,7 +20,7 @@ def test_visible_collision_shapes_and_threaded_physics(project):
 def test_cameras(project, full):
     project.case("camera_sensor", "all", engine=SMALL_WINDOW, window=True)
     if full:
-        project.case("camera_sensor", "all", engine=THREADED, window=True, tolerated=THREADED_NOISE)
+        project.case("camera_sensor", "all", engine=THREADED, window=True, tolerated=CAMERA_NOISE)
         forward = ["--resolution", "64x64", "--rendering-method", "forward_plus"]
         project.case("camera_sensor", "all", engine=forward, window=True)
 
