@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,19 +26,21 @@ from kpcore.vk.stream import Stream
 
 QUAD = 16
 """In bytes."""
+COPY = Dispatch("runtime/copy", "", ("from", "to"), ("to",), (1, 1, 1), {}, (0, 0, 0, 0))
 
 
 class VulkanExecutor:
     """One that `shares` makes no buffers for `plan.shared`, and runs once it holds them all."""
 
     def __init__(self, plan: Plan, pipelines: PipelineCache, shares: bool = False) -> None:
-        device, self._plan, self._cache = pipelines.device, plan, pipelines
+        device, self._plan = pipelines.device, plan
         self._stream = Stream(device, largest_transfer=max(plan.buffers.values()))
         own = (name for name in plan.buffers if not (shares and name in plan.shared))
         self._buffers = {name: Buffer(device, plan.buffers[name]) for name in own}
         self._shared: dict[str, SharedBuffer] = {}
         specs = {name: list(map(_spec, program)) for name, program in plan.programs.items()}
-        compiled = pipelines.get_all(spec for own in specs.values() for spec in own)
+        compiled = pipelines.get_all(chain([_spec(COPY)], *specs.values()))
+        self._copying = compiled[_spec(COPY)]
         self._pipelines = {name: [compiled[spec] for spec in own] for name, own in specs.items()}
         pipelines.save()
         self._programs: dict[str, list[tuple[Binding, Dispatch]]] = {}
@@ -108,11 +112,9 @@ class VulkanExecutor:
     def _copy(self, span: Span, host: Buffer) -> tuple[Binding, Dispatch]:
         own, first, count = self._buffers[span.buffer], span.start // QUAD, host.size // QUAD
         buffers, starts = ([host, own], (0, first)) if span.writes else ([own, host], (first, 0))
-        push = count, *starts, GRID_WIDTH
-        dispatch = Dispatch("runtime/copy", "", ("from", "to"), ("to",), spread(count), {}, push)
+        dispatch = replace(COPY, groups=spread(count), push=(count, *starts, GRID_WIDTH))
         touched = Access(own.key, span.start, span.start + host.size, span.writes)
-        pipeline = self._cache.get(_spec(dispatch))
-        return Binding(pipeline, buffers, [False, True], [touched]), dispatch
+        return Binding(self._copying, buffers, [False, True], [touched]), dispatch
 
     def _bind_all(self) -> None:
         if self._buffers.keys() == self._plan.buffers.keys():
