@@ -8,6 +8,7 @@ from dataclasses import dataclass
 # also bound the rounding error of a running sum, so the limit applies on every device.
 MOST_LOOP_TURNS = 50_000
 MOST_GROUPS = 65_535
+GROUP_SIZES = (128, 256, 512)
 GROUPS_A_UNIT = 4
 """About how many workgroups one compute unit runs at once."""
 
@@ -20,7 +21,7 @@ class Target:
     subgroup_size: int = 0
     """Zero rules out subgroup kernels."""
     most_invocations: int = 128
-    """In a workgroup: 128, 256 or 512."""
+    """In a workgroup. It is one of GROUP_SIZES."""
     busy_groups: int = 128
     """About how many workgroups keep the whole device busy."""
     products_per_second: float = 4e9
@@ -41,7 +42,7 @@ class Target:
 
     @property
     def group_sizes(self) -> tuple[int, ...]:
-        return tuple(size for size in (128, 256, 512) if size <= self.most_invocations)
+        return tuple(size for size in GROUP_SIZES if size <= self.most_invocations)
 
     @property
     def shared_bytes(self) -> int:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from kpcore import inputs
 from kpcore.compiler.format import Plan
-from kpcore.compiler.target import GROUPS_A_UNIT, Target
+from kpcore.compiler.target import GROUP_SIZES, GROUPS_A_UNIT, Target
 from kpcore.errors import DeviceError, InputError
 from kpcore.runtime.executor import Executor
 from kpcore.runtime.numpy_executor import NumpyExecutor
@@ -195,7 +195,7 @@ def _most_invocations(adapter: Adapter) -> int:
     """Kernels need up to 64 bytes of shared memory for each."""
     limits = adapter.limits
     most = min(limits.group_invocations, limits.group_size[0], limits.shared_memory // 64)
-    return max(size for size in (128, 256, 512) if size <= most)
+    return max(size for size in GROUP_SIZES if size <= most)
 
 
 def _can_mix(adapter: Adapter) -> bool:

@@ -24,8 +24,7 @@ from kpcore.vk.pipeline import Pipeline, PipelineCache, PipelineSpec
 from kpcore.vk.recording import Binding, Recording
 from kpcore.vk.stream import Stream
 
-QUAD = 16
-"""In bytes."""
+QUAD_BYTES = 16
 COPY = Dispatch("runtime/copy", "", ("from", "to"), ("to",), (1, 1, 1), {}, (0, 0, 0, 0))
 
 
@@ -99,7 +98,9 @@ class VulkanExecutor:
         device = self._stream.device
         # The host writes to the device's memory quickly, where it can, but reads its own faster.
         hosts = [
-            Buffer(device, round_up(end - start, QUAD), Memory.SHARED if sends else Memory.HOST)
+            Buffer(
+                device, round_up(end - start, QUAD_BYTES), Memory.SHARED if sends else Memory.HOST
+            )
             for _, start, end, sends in spans
         ]
         pairs = list(zip(spans, hosts, strict=True))
@@ -110,7 +111,8 @@ class VulkanExecutor:
         return self._stream.batch([recording]), windows
 
     def _copy(self, span: Span, host: Buffer) -> tuple[Binding, Dispatch]:
-        own, first, count = self._buffers[span.buffer], span.start // QUAD, host.size // QUAD
+        own = self._buffers[span.buffer]
+        first, count = span.start // QUAD_BYTES, host.size // QUAD_BYTES
         buffers, starts = ([host, own], (0, first)) if span.writes else ([own, host], (first, 0))
         dispatch = replace(COPY, groups=spread(count), push=(count, *starts, GRID_WIDTH))
         touched = Access(own.key, span.start, span.start + host.size, span.writes)
