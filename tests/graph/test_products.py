@@ -75,7 +75,7 @@ def test_each_way_of_sharing_out_a_few_rows(device, limits, monkeypatch, seeds):
         table = table if seed // 2 % 2 else make.weights(format, (depth, columns), (depth, 1))
         y = normalised(make.normal(rows, depth), make) @ table + make.normal(columns)
 
-        def any_choice(product, target, seed=seed):
+        def any_choice(product, _, target, seed=seed):
             found = [own for own in thin.choices(product, target) if own.makes_rows == seed % 2]
             return found[np.random.default_rng(seed).integers(len(found))]
 

@@ -50,22 +50,23 @@ def product_into(chain: Chain, out: View, target: Target) -> list[Launch]:
     return [first, *sum_into(partials, summed, target), ending]
 
 
-def choose(product: Product, target: Target) -> Choice:
+def choose(product: Product, operands: Operands, target: Target) -> Choice:
     if not target.runs_shaders:
         return tiles.Split(tiles.Tiling(1, 1, 8, 16, 16), product.sizes[3])
     found: list[Choice] = [*tiles.choices(product, target), *thin.choices(product, target)]
     found += direct.choices(product)
-    operands = Operands.of(product)
     return min(found, key=lambda choice: choice.cost(product, operands, target))
 
 
 def cost(product: Product, target: Target) -> float:
-    return choose(product, target).cost(product, Operands.of(product), target)
+    operands = Operands.of(product)
+    return choose(product, operands, target).cost(product, operands, target)
 
 
 def _multiply(product: Product, chain: Chain, out: View, target: Target, note: str) -> Launch:
     """If it splits the sum, it leaves out the chain and writes a row for each part instead."""
-    choice, operands, depth = choose(product, target), Operands.of(product), product.sizes[3]
+    operands, depth = Operands.of(product), product.sizes[3]
+    choice = choose(product, operands, target)
     part_depth = choice.part_depth if isinstance(choice, tiles.Split) else depth
     parts = divide_up(depth, part_depth)
     partials = View.dense((parts, out.size)) if parts > 1 else out

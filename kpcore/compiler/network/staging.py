@@ -13,6 +13,7 @@ from kpcore.compiler.network.chain import Chain, Product
 from kpcore.compiler.network.geometry import TO_FILTERS, Convolution
 from kpcore.compiler.network.kernels import GROUP, Launch
 from kpcore.compiler.network.staged_layout import CELL_BLOCKS, QUAD, StagedLayout
+from kpcore.compiler.network.tiles import DISPATCH
 from kpcore.compiler.network.views import View
 from kpcore.compiler.network.weights import Weights
 from kpcore.compiler.sizes import clamp, divide_up, round_up
@@ -31,7 +32,7 @@ MIXED_GROUP, MIXED_SHARED_BYTES, SHARED_BYTES = 256, 32 << 10, 16 << 10
 """What every device with mixed precision offers, and what every other does."""
 
 # Clock cycles, as products.py explains. They were fitted to 40 convolutions on an H200.
-COPIED_FLOAT, PARTIAL_SUM, DISPATCH, STARTING_GROUPS = 0.25, 0.12, 5000, 0.4
+COPIED_FLOAT, PARTIAL_SUM, STARTING_GROUPS = 0.25, 0.12, 0.4
 
 
 class Costs(NamedTuple):
