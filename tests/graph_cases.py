@@ -63,6 +63,7 @@ CONVOLUTIONS = [
     ((2, 3, 8, 8), (3, 1, 2, 2), {**PLAIN, "dilation": (2, 4), "groups": 3}),
     ((3, 4, 6, 6), (8, 4, 3, 3), PLAIN),
 ]
+# For the kernels that first copy images and filters into a layout of their own.
 STAGED = [
     ((2, 3, 13, 14), (20, 3, 3, 5), {"stride": (2, 2), "padding": (1, 2)}),
     ((2, 19, 9, 8), (5, 19, 3, 2), {"stride": (1, 1), "padding": (1, 2), "dilation": (2, 3)}),

@@ -121,12 +121,10 @@ def test_the_checks_catch_what_they_are_for():
 
 
 @pytest.mark.slow
-def test_the_kernels_as_they_are_baked(kernels, tmp_path, full):
+def test_the_kernels_as_they_are_baked(kernels, tmp_path):
     assert set(kernels.values()) == {name.partition(".")[0] for name in BAKEABLE}
-    for spirv in list(kernels)[:: 1 if full else 7]:
-        assert faults(spirv) == [], kernels[spirv]
-    samples = {(name, len(spirv)): spirv for spirv, name in kernels.items()}
-    for spirv in kernels if full else samples.values():
+    for spirv, name in kernels.items():
+        assert faults(spirv) == [], name
         translate(spirv, tmp_path)
 
 

@@ -49,7 +49,7 @@ def use_network(model):
     y, trainer = model.predict(x), nn.Trainer(model, "mse")
     for target in TARGETS:
         assert_in_bounds(compile_inference([structure.output_for(5)], target), target)
-    assert_in_bounds(trainer._recipe.compile(model._network.structure, target, 5), target)
+    assert_in_bounds(trainer._recipe.compile(model._network.structure, TARGETS[1], 5), TARGETS[1])
     trainer.fit(x, y)
 
 

@@ -78,9 +78,11 @@ def test_a_full_disk_is_a_clear_error_and_leaves_only_the_old_file(kind, tmp_pat
 
     save, path, old = SAVES[kind](), tmp_path / "model", nn.mlp([4, 2], seed=1)
     old.save(path)
+    earlier = path.read_bytes()
 
     def assert_unharmed():
         assert list(tmp_path.iterdir()) == [path]
+        assert path.read_bytes() == earlier
         assert np.array_equal(kpcore.load(path).predict(X), old.predict(X))
 
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -77,7 +77,8 @@ def test_the_checks_hold_where_python_leaves_out_assertions(tmp_path):
 
 
 def test_layers_are_held_to_the_limits_of_their_files():
-    assert nn.Sequential(nn.Conv2d(64, 64, 3, padding=1), input_shape=(64, 1080, 1920)).output_shape
+    frame = (64, 1080, 1920)
+    assert nn.Sequential(nn.Conv2d(64, 64, 3, padding=1), input_shape=frame).output_shape == frame
     with pytest.raises(ValueError, match="under a filter"):
         nn.Sequential(nn.Conv2d(1, 1, 100), input_shape=(1, 2000, 2000))
     with pytest.raises(ValueError, match="multiply-adds"):
@@ -145,7 +146,8 @@ def test_onnx_nodes_that_would_make_a_table_as_large_as_a_vast_input(name):
 def test_onnx_nodes_that_unroll_into_too_many_operators(monkeypatch):
     monkeypatch.setattr("kpcore.onnx.operators.lowering.MOST_OPERATORS", 1000)
     text = "(float[100, 1, 1] x) => (float y) { a, b = RNN(x, w, w) c, y = RNN(x, b, w) }"
-    assert loaded(model_of(text.replace("c, y = RNN(x, b, w)", "y = Neg(b)"), w=normal(1, 1, 1)))
+    one_node = text.replace("c, y = RNN(x, b, w)", "y = Neg(b)")
+    loaded(model_of(one_node, w=normal(1, 1, 1)))  # This much is within the limit.
     with pytest.raises(ModelFileError, match="operators once its nodes are written out"):
         loaded(model_of(text, w=normal(1, 1, 1)))
 

@@ -50,8 +50,9 @@ def test_a_network_too_deep_or_too_large_for_shared_memory_is_not_fused(widths, 
 
 
 @pytest.mark.parametrize("part", range(4))
+@pytest.mark.slow(when=lambda part: part > 0)
 def test_random_networks_match_float64(part, full):
-    for seed in range(100 * part, 100 * part + (4 if full else part == 0)):
+    for seed in range(100 * part, 100 * part + (4 if full else 1)):
         random = np.random.default_rng(seed)
         widths = random.choice([1, 2, 5, 8, 17, 48, 64, 100], random.integers(2, 5)).tolist()
         rows = int(random.choice([2, 8, 17, 48, 100, 1000, 8200]))
@@ -75,7 +76,8 @@ def test_fused_training_follows_numpy_through_branches_norms_and_dropout(restric
     trained = []
     for device in ("cpu", "vulkan"):
         model = nn.Model(forward, 6, device=device)
-        nn.Trainer(model, "mse", nn.SGD(0.05), batch_size=40).fit(x, y, epochs=4)
+        trainer = nn.Trainer(model, "mse", nn.SGD(0.05), batch_size=40).fit(x, y, epochs=4)
         trained.append(model.get_weights())
+    assert "rows" in [item.kernel for item in trainer.profile(x, y).kernels]
     for name, expected in trained[0].items():
         np.testing.assert_allclose(trained[1][name], expected, atol=1e-5)

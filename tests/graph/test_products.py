@@ -103,9 +103,7 @@ def test_a_product_stores_both_sides_of_an_activation(width, device):
     z = make.normal(40, 9) @ first + make.normal(width)
     y = (z * apply("sigmoid", z)) @ make.normal(width, 3)
     outputs = [y, *gradients((y * make.normal(40, 3)).sum(), [first])]
-    assert [own.note.count("and also sigmoid multiply") for own in dispatches(outputs)].count(
-        1
-    ) == 1
+    assert sum(own.note.count("and also sigmoid multiply") for own in dispatches(outputs)) == 1
     assert not any("sigmoid" in own.note for own in dispatches(outputs) if "map" in own.kernel)
     assert_plan_agrees(outputs, make.arrays, device, runs_shaders=True)
 

@@ -127,14 +127,14 @@ class Builder:
         return [self.values[-1], *(self.pick(self.values) for _ in range(3))]
 
 
-def seeds(part, device, full):
+def seeds_of(part, device, full):
     count = {"cpu": (25, 300), "vulkan": (2, 10)}[device][full]
     return range(part * 1000, part * 1000 + count)
 
 
 @pytest.mark.parametrize("part", range(4))
 def test_plans_of_random_graphs_match_evaluate(part, device, full):
-    for seed in seeds(part, device, full):
+    for seed in seeds_of(part, device, full):
         print("seed", seed)
         builder = Builder(seed)
         outputs = builder.graph(14)
@@ -144,7 +144,7 @@ def test_plans_of_random_graphs_match_evaluate(part, device, full):
 
 @pytest.mark.parametrize("part", range(4, 6))
 def test_plans_of_their_gradients_match_evaluate(part, device, full):
-    for seed in seeds(part, device, full):
+    for seed in seeds_of(part, device, full):
         print("seed", seed)
         builder = Builder(seed)
         total = sum(apply("sin", value).sum().reshape(1) for value in builder.graph(8))
@@ -171,7 +171,8 @@ def test_a_chain_longer_than_any_kernel_takes(device):
     assert_plan_agrees([x], builder.arrays, device)
 
 
-def test_a_value_that_doubles_its_uses_at_each_step_compiles_quickly(device):
+def test_a_value_that_doubles_its_uses_at_each_step_is_compiled_once(device):
+    """Following every use would take 2**60 steps."""
     builder = Builder(0)
     x = builder.fresh(9)
     for _ in range(60):

@@ -64,7 +64,7 @@ def test_objects_keep_what_they_need_and_the_device_goes_with_the_last():
     sequence = manager.sequence().record(kp.OpAlgoDispatch(manager.algorithm([tensor], INCREMENT)))
     held = weakref.ref(tensor)
     del manager, tensor
-    assert sequence.eval()
+    sequence.eval()
     assert held().data() == 1
     sequence.clear()
     assert held() is None

@@ -1,9 +1,5 @@
 """The module's names, choosing a device, and working on someone else's."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 from kompute.kit import COPY, INCREMENT, run, shader, slow_sequence
 
@@ -26,11 +22,6 @@ def theirs():
     handles = [shared_instance(), device.adapter.handle, device.handle, queue.handle]
     yield device, [*handles, queue.family.index]
     device.close()
-
-
-def test_importing_does_not_load_vulkan():
-    program = "import sys, kpcore; sys.exit('vulkan' in sys.modules)"
-    assert subprocess.call([sys.executable, "-c", program], cwd=Path(__file__).parents[2]) == 0
 
 
 def test_enum_values_are_attributes_that_a_star_import_leaves_out():

@@ -1,6 +1,7 @@
 """Recording, replaying, running side by side, and operations of one's own."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -141,22 +142,16 @@ def test_a_queue_waits_for_what_another_writes_without_blocking_the_host(two_que
 
 
 def test_threads_share_a_manager(manager):
-    results = {}
-
-    def work(start):
-        for _ in range(20):
-            with manager.tensor([start], kp.host) as tensor:
-                add = kp.OpAlgoDispatch(manager.algorithm([tensor], spirv))
-                manager.sequence().eval(add).eval()
-                results.setdefault(start, set()).add(tensor.data()[0])
-
     spirv = kp.compile_source(INCREMENT)
-    threads = [threading.Thread(target=work, args=[start]) for start in (0, 10, 20)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert results == {0: {2}, 10: {12}, 20: {22}}
+
+    def add_two(start):
+        with manager.tensor([start], kp.host) as tensor:
+            add = kp.OpAlgoDispatch(manager.algorithm([tensor], spirv))
+            manager.sequence().eval(add).eval()
+            return tensor.data()[0]
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(add_two, range(60))) == list(range(2, 62))
 
 
 def test_barriers_go_only_between_dispatches_that_depend_on_each_other(manager, monkeypatch):

@@ -25,7 +25,7 @@ def replay(plan, device, x, y, settings, steps):
     session.run("step", steps)
     weights, bias = session.read("tensor/weights", "tensor/bias").values()
     state = session.read("status", "passes", "loss")
-    model = np.column_stack([weights, bias, np.zeros((len(bias), 3))])
+    model = np.column_stack([weights, bias])
     return {name: value.item() for name, value in state.items()}, model
 
 
@@ -41,7 +41,7 @@ def test_one_plan_serves_fewer_rows_features_and_classes(device, most_features, 
     expected, losses = reference.descend(x, y, 0.1, 5)
     assert (state["status"], state["passes"]) == (Status.EXHAUSTED, 6)
     assert state["loss"] == pytest.approx(losses[-1], rel=1e-5)
-    np.testing.assert_allclose(model[:4, [0, 1, 2, -4]], expected, atol=1e-6)
+    np.testing.assert_allclose(model[:4, [0, 1, 2, -1]], expected, atol=1e-6)
     assert not model[4:].any()
 
 
@@ -51,7 +51,7 @@ def test_the_plan_standardises_and_stops_by_itself(device):
     state, model = replay(plan, device, 1000 * x + 5000, y, (700, 3, 100, 0, 0.01, 0), steps=101)
     assert state["status"] == Status.CONVERGED
     assert state["passes"] < 40
-    weights = model[:, [0, 1, 2, -4]] * [*(1000 * x.std(axis=0)), 1]
+    weights = model[:, [0, 1, 2, -1]] * [*(1000 * x.std(axis=0)), 1]
     _, gradient = reference.objective((x - x.mean(axis=0)) / x.std(axis=0), y, weights, l2=0.01)
     assert np.abs(gradient).max() < 1e-4
 

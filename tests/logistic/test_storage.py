@@ -1,5 +1,4 @@
 import io
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -107,15 +106,3 @@ def test_paths_that_cannot_be_used(saved):
             call(folder / "inner")
         with pytest.raises(InputError, match="not a path"):
             call(None)
-
-
-def test_a_failed_save_leaves_the_earlier_file_and_no_litter(saved, monkeypatch):
-    def full_disk(_):
-        raise OSError(28, "No space left on device")
-
-    before = saved.read_bytes()
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(StorageError, match="No space left"):
-        kpcore.LogisticRegression().fit(X, Y % 2).save(saved)
-    assert saved.read_bytes() == before
-    assert list(saved.parent.iterdir()) == [saved]

@@ -26,7 +26,9 @@ def test_a_prediction_lists_its_kernels_with_their_work():
 def test_an_imported_model_takes_its_inputs_by_name():
     onnx.export(small("cpu"), content := io.BytesIO())
     model = onnx.load(io.BytesIO(content.getvalue()))
-    assert all(works(model.profile({model.inputs[0].name: X})))
+    found = works(model.profile({model.inputs[0].name: X}))
+    assert found
+    assert all(found)
 
 
 def test_profiling_a_step_changes_nothing_even_at_a_rate_that_would_diverge():

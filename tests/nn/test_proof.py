@@ -87,7 +87,7 @@ def test_a_convolutional_network_reads_97_percent_of_held_out_digits(device):
     assert (model.predict(unseen).argmax(1) == answers).mean() >= 0.97
 
 
-def test_the_first_example_works_as_written(tmp_path):
+def test_a_dense_network_learns_the_digits_and_is_saved(tmp_path):
     model = nn.mlp([64, 128, 10], activation="relu", seed=0)
     nn.Trainer(
         model, loss="cross_entropy", optimizer=nn.Adam(1e-3), batch_size=64, device="auto"

@@ -113,7 +113,7 @@ def test_new_statistics_leave_the_predictions_as_they_were(change, unit):
     before, earlier = model.predict(rows), model.get_weights()
     train(model, change(rows), change(targets), "mse", 1, optimizer=STILL)
     for name in ("input.mean", "target.mean"):
-        assert not np.array_equal(model.get_weights()[name], earlier.get(name, 0))
+        assert (model.get_weights()[name] != earlier.get(name, 0)).any()
     np.testing.assert_allclose(model.predict(rows), before, atol=0.01 * unit)
 
 

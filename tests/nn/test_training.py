@@ -84,7 +84,8 @@ def test_a_bad_sample_is_refused_and_the_run_goes_on(device):
     finish(fit)
     assert (len(data), fit.iteration) == (50, 2)
     trainer.begin_fit(data).cancel()
-    data.add(X[:1], [3])
+    data.add(X[:1], [3])  # With no run under way, nothing limits the labels.
+    assert len(data) == 51
 
 
 def test_data_larger_than_a_buffer_trains_alike(restrict):

@@ -63,7 +63,7 @@ def test_a_known_number_of_turns_runs_on_the_device_and_survives_both_files(text
     proto = model_of(text, w=normal(3, 3))
     inputs = {"x": normal(6, 5, 3), "h": normal(6, 3)} if text is RECURRENT else {"x": normal(6, 3)}
     model = assert_matches(proto, inputs, slow_device, model=reopened(loaded(proto), slow_device))
-    assert first_output(model, 4)  # Only what needs no numpy can be baked.
+    assert first_output(model, 4).shape == (4, 3)  # Only what needs no numpy can be baked.
     again = exported(model)
     assert_same(by_runtime(again, inputs), by_runtime(proto, inputs))
     assert_matches(proto, inputs, "cpu", model=loaded(again))
@@ -87,7 +87,7 @@ def test_a_condition_on_the_data_is_masked_if_the_turns_are_few(slow_device):
     for start in (60, 30, 7, 0):
         assert_matches(proto, {"x": np.float32([start])}, slow_device, model=model)
         assert "overflowed" not in model.device_reason_
-    assert first_output(model, 1)
+    assert first_output(model, 1).shape == (1,)
     with pytest.raises(InputError, match="Index -80 is outside"):
         model.run({"x": [-10]})
 

@@ -98,7 +98,7 @@ def test_each_node_is_within_one_step_of_onnx_runtime(kind, per_channel, tmp_pat
 def test_a_whole_model_runs_on_the_device_and_survives_both_files(slow_device, tmp_path):
     proto, inputs = statically_quantized(tmp_path, "QUInt8", True), {"x": normal(5, 3, 8, 8)}
     model = assert_matches(proto, inputs, slow_device, 0.02, reopened(loaded(proto), slow_device))
-    assert first_output(model, 2)
+    assert first_output(model, 2).shape == (2, 5)
     assert not any("scale" in name for name in model.get_weights())
     assert (by_runtime(exported(model), inputs)["y"] == by_runtime(proto, inputs)["y"]).all()
 
