@@ -139,11 +139,6 @@ def loaded(model, device="cpu", **options):
     return kpcore.onnx.load(io.BytesIO(as_bytes(model)), device, **options)
 
 
-def reopened(model, device="cpu"):
-    model.save(file := io.BytesIO())
-    return kpcore.load(io.BytesIO(file.getvalue()), device)
-
-
 def exported(model, **names):
     kpcore.onnx.export(model, file := io.BytesIO(), **names)
     onnx.checker.check_model(file.getvalue(), full_check=True)

@@ -1,19 +1,32 @@
 """What the tests of kpcore share."""
 
+import io
 import re
 import subprocess
 import sys
 from os import environ
 from pathlib import Path
 
+import kpcore
 from kpcore.vk import api
 
 ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def samples(page, language):
     """The code blocks of a page of the manual."""
     return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def saved(model):
+    """The bytes of its file."""
+    model.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def reopened(model, device="cpu"):
+    return kpcore.load(io.BytesIO(saved(model)), device)
 
 
 def fail_vulkan(monkeypatch, function, result, *, after=0, times=1 << 30):

@@ -1,10 +1,9 @@
 """Rows with named columns, and weights for classes and samples, on both learners."""
 
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
+from support import reopened
 
 import kpcore
 from kpcore import nn
@@ -25,9 +24,6 @@ class Network:
     def predict_proba(self, rows):
         powers = np.exp(self.model.predict(rows).astype(float))
         return powers / powers.sum(axis=1, keepdims=True)
-
-    def save(self, file):
-        self.model.save(file)
 
 
 @pytest.fixture(params=[Network, kpcore.LogisticRegression])
@@ -52,13 +48,12 @@ def accuracy(model, rows, labels):
     return (model.predict_proba(rows).argmax(axis=1) == labels).mean()
 
 
-def reloaded(model):
-    model.save(file := io.BytesIO())
-    loaded = kpcore.load(io.BytesIO(file.getvalue()), device="cpu")
-    if isinstance(model, Network):
-        model = Network()
-        model.model = loaded
-    return model if isinstance(model, Network) else loaded
+def reloaded(learner):
+    if not isinstance(learner, Network):
+        return reopened(learner)
+    again = Network()
+    again.model = reopened(learner.model)
+    return again
 
 
 def test_numbers_categories_and_gaps_are_learned_and_saved(learner, device):

@@ -10,7 +10,7 @@ import pytest
 from godot.harness import require
 from onnx_kit import loaded, stylizing, tied
 from sequence_models import self_attention
-from support import ROOT
+from support import ROOT, saved
 
 from kpcore import nn, rl
 from kpcore.bake import Replay, bake
@@ -34,10 +34,10 @@ INFINITIES = {0x7F800000, 0xFF800000}
 
 
 def files_of(model, batch_size, skipped=None):
-    model.save(stored := io.BytesIO())
-    file = read_model_file(io.BytesIO(stored.getvalue()))
+    content = saved(model)
+    file = read_model_file(io.BytesIO(content))
     wanted = (request for request in requests(file, [batch_size]) if request["kind"] != skipped)
-    return [bake(request, stored.getvalue()) for request in wanted]
+    return [bake(request, content) for request in wanted]
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,11 @@
 """Baked files: their format, `kpcore bake`, and replaying them through kpcore's executor."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 import pytest
 from bake.kit import flat, predicted, trained
+from support import FIXTURES, saved
 
 from kpcore import nn
 from kpcore.bake import Replay, bake, bake_again, bake_project, file
@@ -14,18 +14,11 @@ from kpcore.cli import main
 from kpcore.errors import InputError, ModelFileError
 from kpcore.modelfile import read_model_file
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 ROWS = np.random.default_rng(0).normal(size=(16, 3)).astype(np.float32)
 
 
-def content_of(model):
-    stored = io.BytesIO()
-    model.save(stored)
-    return stored.getvalue()
-
-
 def requests_for(model, *batch_sizes):
-    return list(requests(read_model_file(io.BytesIO(content_of(model))), batch_sizes))
+    return list(requests(read_model_file(io.BytesIO(saved(model))), batch_sizes))
 
 
 @pytest.fixture
@@ -41,7 +34,7 @@ def test_one_plan_serves_every_model_of_an_architecture(variant):
     assert requests_for(first, 4) == requests_for(second, 4)
     assert requests_for(first) != requests_for(nn.mlp([3, 9, 2], "gelu"))
     assert requests_for(first) != requests_for(nn.mlp([3, 8, 2], "tanh"))
-    replay = Replay(bake(requests_for(first)[0], content_of(first)))
+    replay = Replay(bake(requests_for(first)[0], saved(first)))
     found = predicted(replay, second.get_weights(), ROWS, variant)
     np.testing.assert_allclose(found, second.predict(ROWS).ravel(), atol=1e-5)
 
@@ -49,7 +42,7 @@ def test_one_plan_serves_every_model_of_an_architecture(variant):
 @pytest.mark.parametrize("variant", ["", "fused48"])
 def test_a_replayed_training_matches_the_trainer(variant):
     model, targets = nn.mlp([3, 8, 2], "tanh", device="cpu"), ROWS[:, :2] ** 2
-    replay = Replay(bake(requests_for(model, 4)[1], content_of(model)))
+    replay = Replay(bake(requests_for(model, 4)[1], saved(model)))
     found, _ = trained(replay, model.get_weights(), ROWS, targets, 5, variant)
     nn.Trainer(model, "mse", nn.Adam(0.01), 4).fit(ROWS, targets, epochs=5)
     wanted = flat(model.get_weights())
@@ -58,9 +51,9 @@ def test_a_replayed_training_matches_the_trainer(variant):
 
 def test_another_version_is_refused_and_can_be_baked_again(monkeypatch):
     model = nn.mlp([3, 2], device="cpu")
-    current = bake(requests_for(model)[0], content_of(model))
+    current = bake(requests_for(model)[0], saved(model))
     monkeypatch.setattr(file, "VERSION", 0)
-    stale = bake(requests_for(model)[0], content_of(model))
+    stale = bake(requests_for(model)[0], saved(model))
     monkeypatch.undo()
     with pytest.raises(ModelFileError, match=r"plan format 0.*Bake it again"):
         Replay(stale)

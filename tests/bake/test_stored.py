@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from bake.kit import as_ports, losses, predicted, trained
-from support import ROOT
+from support import FIXTURES
 
 import kpcore
 from kpcore import nn
@@ -13,7 +13,6 @@ from kpcore.bake import Replay, bake_again
 from kpcore.bake.file import VERSION, Baked
 from kpcore.modelfile import read_model_file
 
-FIXTURES = ROOT / "tests" / "fixtures"
 VALUES = json.loads((FIXTURES / "values-v1.json").read_text())
 
 

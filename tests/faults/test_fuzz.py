@@ -11,8 +11,8 @@ from faults.test_limits import KERNELS, every_layer
 from google.protobuf import json_format
 from nn.kit import finish, flat
 from onnx_io.test_files import small
-from onnx_kit import as_bytes, loaded, model_of, normal, reopened
-from support import ROOT
+from onnx_kit import as_bytes, loaded, model_of, normal
+from support import FIXTURES, reopened, saved
 
 import kpcore
 from kpcore import inspection, nn, rl
@@ -25,13 +25,7 @@ from kpcore.modelfile import DATA_FORMAT, FORMAT, read_model_file
 from kpcore.onnx.operators.table import CONVERTERS
 from kpcore.vk.reflect import reflect
 
-FIXTURES = ROOT / "tests" / "fixtures"
 TARGETS = Target(), Target(busy_groups=512, fused_bytes=48 << 10)
-
-
-def saved(model):
-    model.save(file := io.BytesIO())
-    return file.getvalue()
 
 
 def rows_for(shape):

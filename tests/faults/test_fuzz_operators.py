@@ -12,7 +12,8 @@ from faults.plans import assert_in_bounds
 from onnx import AttributeProto, helper
 from onnx_io import test_fused, test_quantized, test_scikit_learn
 from onnx_io.test_node_cases import as_array, cases
-from onnx_kit import by_runtime, exported, loaded, normal, reopened
+from onnx_kit import by_runtime, exported, loaded, normal
+from support import reopened
 
 from kpcore.compiler.network.inference import compile_inference
 from kpcore.compiler.target import Target

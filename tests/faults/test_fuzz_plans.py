@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 from faults.fuzzing import modest_memory, mutated, outcomes, scrambled
 from faults.plans import assert_in_bounds
-from support import ROOT
+from support import FIXTURES
 
 from kpcore.bake.file import _HEADER, MAGIC, VERSION, Baked
 from kpcore.bake.project import bake_again
@@ -18,7 +18,7 @@ from kpcore.bake.replay import Replay
 from kpcore.compiler.target import Target
 from kpcore.errors import ModelFileError
 
-CONTENT = (ROOT / "tests" / "fixtures" / "baked-v4.kpplan").read_bytes()
+CONTENT = (FIXTURES / "baked-v4.kpplan").read_bytes()
 
 
 def sealed(packed, size):

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from faults.fuzzing import damaged_copies, mutated, outcomes, signed
 from faults.plans import assert_in_bounds
-from faults.test_fuzz import saved
 from google.protobuf import json_format
 from graph_kit import compiled
-from onnx_kit import loaded, quantized_files, reopened, tied
+from onnx_kit import loaded, quantized_files, tied
+from support import reopened, saved
 
 import kpcore
 from kpcore.bake import bake, bake_again, source

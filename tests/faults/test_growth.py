@@ -9,7 +9,8 @@ from collections import Counter
 import numpy as np
 import pytest
 from nn.kit import finish, normal
-from onnx_kit import loaded, model_of, reopened
+from onnx_kit import loaded, model_of
+from support import reopened
 
 import kpcore
 from kpcore import nn, rl

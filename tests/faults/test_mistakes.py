@@ -4,12 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from nn.kit import LABELS, X
-from support import ROOT
+from support import FIXTURES
 
 import kpcore as kp
 from kpcore import nn, rl
 
-FIXTURES = ROOT / "tests" / "fixtures"
 MISTAKES = {
     "whole numbers": lambda: nn.Model(lambda x: x.reshape(-1, 4 / 2, 2), 4),
     "no columns": lambda: nn.mlp([4, 2]).predict({}),

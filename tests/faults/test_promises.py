@@ -4,7 +4,7 @@ import difflib
 import re
 
 import public_names
-from support import ROOT
+from support import FIXTURES, ROOT
 
 from kpcore import modelfile
 from kpcore.bake import file as baked
@@ -13,7 +13,6 @@ from kpcore.linear import storage as linear
 from kpcore.nn import storage as networks
 from kpcore.rl import storage as policies
 
-FIXTURES = ROOT / "tests" / "fixtures"
 FIRST_PLAN_VERSIONS = {"carry": 4, "text": 4}
 
 

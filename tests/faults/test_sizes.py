@@ -9,7 +9,7 @@ import onnx
 import pytest
 from faults.fuzzing import modest_memory, signed
 from onnx_kit import loaded, model_of, normal
-from support import ROOT, run_python
+from support import FIXTURES, ROOT, run_python
 
 import kpcore
 from kpcore import nn
@@ -19,8 +19,6 @@ from kpcore.errors import ModelFileError, StorageError
 from kpcore.files import LARGEST_FILE
 from kpcore.modelfile import FORMAT, read_model_file
 from kpcore.vk.reflect import reflect
-
-FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def network(*steps):

@@ -1,13 +1,11 @@
 """The example and the benchmark run."""
 
 import runpy
-from pathlib import Path
 
 import numpy as np
+from support import ROOT
 
 from benchmarks import sequences
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_closest_pairs_agrees_with_numpy(capsys):

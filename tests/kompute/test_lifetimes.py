@@ -8,17 +8,15 @@ import os
 import subprocess
 import sys
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
 from kompute import churn
 from kompute.kit import INCREMENT, SLOW, slow_sequence
+from support import run_python
 
 import kpcore as kp
 from kpcore.errors import UsageError
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_a_view_keeps_its_tensor_alive_until_the_manager_goes(manager):
@@ -146,7 +144,7 @@ def test_the_process_exits_cleanly_with_work_running(ending):
         f"import kpcore as kp; m = kp.Manager(); t = m.tensor([0]); v = t.data()\n"
         f"s = m.sequence().eval_async(kp.OpAlgoDispatch(m.algorithm([t], {SLOW!r})))\n{ending}"
     )
-    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    done = run_python("-c", program)
     assert done.returncode == 0, done.stderr
     assert "Vulkan validation" not in done.stderr
     assert "Traceback" not in done.stderr

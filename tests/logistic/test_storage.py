@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from logistic_reference import blobs, weights_of
-from support import ROOT
+from support import FIXTURES
 
 import kpcore
 from kpcore import modelfile
@@ -39,7 +39,7 @@ def test_a_loaded_model_predicts_and_goes_on_learning_alike(tmp_path, device, so
 
 
 def test_a_version_1_file_opens():
-    model = kpcore.load(ROOT / "tests" / "fixtures" / "logistic-v1.kpmodel")
+    model = kpcore.load(FIXTURES / "logistic-v1.kpmodel")
     assert model.predict([[0, 0], [1000, 0], [0, 1000]]).tolist() == ["red", "green", "blue"]
 
 

@@ -1,9 +1,8 @@
 """Stray values and far origins, which the default solver takes as they come."""
 
-import io
-
 import numpy as np
 import pytest
+from support import reopened
 
 import kpcore
 
@@ -11,21 +10,16 @@ DISTANCES = np.random.default_rng(0).uniform(0, 1000, (500, 1))
 FLEES = DISTANCES[:, 0] < 400
 
 
-def reloaded(model):
-    model.save(file := io.BytesIO())
-    return kpcore.load(io.BytesIO(file.getvalue()), device="cpu")
-
-
 @pytest.mark.parametrize("stray", [999999, -1e15])
 def test_one_stray_row_spoils_nothing(stray, device):
     rows, labels = np.vstack([DISTANCES, [[stray]]]), np.append(FLEES, stray < 0)
     model = kpcore.LogisticRegression(device=device).fit(rows, labels)
-    assert reloaded(model).score(rows, labels) > 0.98
+    assert reopened(model).score(rows, labels) > 0.98
 
 
 def test_timestamps_that_span_a_minute(device):
     rows = 1.8e9 + 0.06 * DISTANCES
-    model = reloaded(kpcore.LogisticRegression(device=device).fit(rows, FLEES))
+    model = reopened(kpcore.LogisticRegression(device=device).fit(rows, FLEES))
     assert model.score(rows, FLEES) > 0.98
     by_hand = (rows @ model.coef_.T + model.intercept_)[:, 0] > 0
     assert (by_hand == FLEES).mean() > 0.98

@@ -7,14 +7,12 @@ import pickle
 import numpy as np
 import pytest
 from nn.kit import LABELS, X, Y, finish, flat, normal, small, spoilt
-from support import ROOT
+from support import FIXTURES
 
 import kpcore
 from kpcore import cli, nn
 from kpcore.errors import KomputeError, ModelFileError
 from kpcore.modelfile import read_model_file
-
-FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def trainer_of(device, optimizer=None):

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from nn.kit import X, Y, finish, flat, small
 from sklearn.datasets import load_digits
+from support import reopened
 
 import kpcore
 from kpcore import nn
@@ -36,18 +37,13 @@ def explained(model, rows, targets):
     return 1 - np.mean((model.predict(rows).reshape(targets.shape) - targets) ** 2) / targets.var()
 
 
-def reloaded(model):
-    model.save(file := io.BytesIO())
-    return kpcore.load(io.BytesIO(file.getvalue()), device="cpu")
-
-
 def mlp(*sizes, device="cpu"):
     return nn.mlp(sizes, device=device)
 
 
 def test_raw_features_are_learned(device):
     model = train(mlp(3, 32, 2, device=device), *guards(500))
-    assert accuracy(reloaded(model), *guards(500, seed=1)) > 0.97
+    assert accuracy(reopened(model), *guards(500, seed=1)) > 0.97
 
 
 @pytest.mark.parametrize("unit", [1e-4, 20])
@@ -55,7 +51,7 @@ def test_targets_come_back_in_their_own_units(unit, device):
     rows, _ = guards(500)
     gold = unit * (2500 + rows[:, 0])
     model = train(mlp(3, 32, 1, device=device), rows, gold, "mse")
-    assert explained(reloaded(model), rows, gold) > 0.99
+    assert explained(reopened(model), rows, gold) > 0.99
 
 
 @pytest.mark.parametrize("last", [nn.ReLU(), nn.Softplus()], ids=str)
@@ -172,7 +168,7 @@ def test_a_run_follows_a_data_set_that_outgrows_its_first_samples(device):
 def test_stray_values_and_markers_spoil_nothing(strays):
     rows, labels = guards(500)
     rows[:strays, 0], labels[:strays] = 999999, False
-    model = reloaded(train(mlp(3, 32, 2), rows, labels))
+    model = reopened(train(mlp(3, 32, 2), rows, labels))
     assert accuracy(model, *guards(500, seed=1)) > 0.96
     assert accuracy(model, rows[:strays], labels[:strays]) == 1
 
@@ -202,7 +198,7 @@ def test_doubles_are_centred_before_they_are_narrowed():
     data = nn.Dataset(500)
     data.add(rows, labels)
     for given in ((rows, labels), (data, None)):
-        assert accuracy(reloaded(train(mlp(1, 32, 2), *given)), rows, labels) > 0.98
+        assert accuracy(reopened(train(mlp(1, 32, 2), *given)), rows, labels) > 0.98
 
 
 def test_copied_weights_bring_their_scaling():

@@ -7,7 +7,8 @@ import onnx
 import pytest
 from graph_cases import BACKWARD, CASES
 from graph_kit import assert_close, exact
-from onnx_kit import assert_same, by_runtime, exported, loaded, model_of, normal, reopened, shared
+from onnx_kit import assert_same, by_runtime, exported, loaded, model_of, normal, shared
+from support import reopened
 
 import kpcore
 from kpcore import nn, rl

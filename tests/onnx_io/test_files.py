@@ -9,14 +9,14 @@ import onnx
 import pytest
 from nn.kit import spoilt
 from onnx import TensorProto, helper
-from onnx_kit import as_bytes, assert_matches, by_runtime, loaded, model_of, normal, reopened
-from support import ROOT, run_python
+from onnx_kit import as_bytes, assert_matches, by_runtime, loaded, model_of, normal
+from support import FIXTURES, reopened, run_python, saved
 
 import kpcore
 from kpcore.errors import InputError, KomputeError, MissingFileError, ModelFileError
 from kpcore.modelfile import read_model_file
 
-FIXTURE = ROOT / "tests" / "fixtures" / "imported-v1.kpmodel"
+FIXTURE = FIXTURES / "imported-v1.kpmodel"
 X = {"x": np.linspace(-1, 1, 32, dtype=np.float32).reshape(2, 1, 4, 4)}
 EXPECTED = [[0.2422, 0.38651, 0.37129], [0.18662, 0.44581, 0.36757]]
 """From ONNX Runtime."""
@@ -63,8 +63,7 @@ except ImportError as error: print(error)
 
 
 def test_the_saved_graph_is_strict_json():
-    loaded(small()).save(file := io.BytesIO())
-    json.dumps(read_model_file(io.BytesIO(file.getvalue())).graph, allow_nan=False)
+    json.dumps(read_model_file(io.BytesIO(saved(loaded(small())))).graph, allow_nan=False)
     assert_matches(small(), X, "cpu", model=reopened(loaded(small())))
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnx_kit import assert_matches, assert_same, by_runtime, loaded, model_of, normal, reopened
+from onnx_kit import assert_matches, assert_same, by_runtime, loaded, model_of, normal
+from support import reopened
 
 import kpcore
 from kpcore.onnx.operators.forms import declared_shapes, general_form

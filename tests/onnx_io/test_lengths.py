@@ -4,8 +4,9 @@ import copy
 
 import numpy as np
 import pytest
-from onnx_kit import assert_matches, assert_same, by_runtime, loaded, model_of, normal, reopened
+from onnx_kit import assert_matches, assert_same, by_runtime, loaded, model_of, normal
 from sequence_models import CACHE, COUNTER, attention, recurrent_policy
+from support import reopened
 
 from kpcore.errors import InputError
 from kpcore.nn import stage

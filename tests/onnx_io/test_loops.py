@@ -12,9 +12,8 @@ from onnx_kit import (
     loaded,
     model_of,
     normal,
-    reopened,
 )
-from support import ROOT
+from support import FIXTURES, reopened
 
 import kpcore
 from kpcore import nn
@@ -136,7 +135,7 @@ def loop_and_tree():
 
 
 def test_a_version_1_file_with_a_body_and_tables_runs():
-    model = kpcore.load(ROOT / "tests" / "fixtures" / "loops-and-trees-v1.kpmodel", "cpu")
+    model = kpcore.load(FIXTURES / "loops-and-trees-v1.kpmodel", "cpu")
     x = np.float32([[1, 0], [2, -1]])
     assert model.predict(x).tolist() == [[201, 207], [102, 106]]
     assert_matches(loop_and_tree(), {"x": x}, "cpu", model=model)

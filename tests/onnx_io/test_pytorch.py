@@ -4,7 +4,8 @@ import functools
 
 import numpy as np
 import pytest
-from onnx_kit import assert_matches, assert_same, by_runtime, exported, loaded, normal, reopened
+from onnx_kit import assert_matches, assert_same, by_runtime, exported, loaded, normal
+from support import reopened
 
 import kpcore
 

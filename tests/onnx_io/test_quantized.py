@@ -3,17 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_kit import (
-    assert_matches,
-    by_runtime,
-    exported,
-    first_output,
-    loaded,
-    model_of,
-    normal,
-    reopened,
-)
+from onnx_kit import assert_matches, by_runtime, exported, first_output, loaded, model_of, normal
 from onnxruntime import quantization
+from support import reopened
 
 from kpcore.onnx.operators.table import CONVERTERS
 

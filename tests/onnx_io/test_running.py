@@ -14,10 +14,9 @@ from onnx_kit import (
     loaded,
     model_of,
     normal,
-    reopened,
     shared,
 )
-from support import fail_vulkan
+from support import fail_vulkan, reopened
 
 import kpcore
 from kpcore import cli, nn

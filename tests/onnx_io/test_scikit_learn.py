@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import skl2onnx
-from onnx_kit import assert_same, by_runtime, exported, loaded, normal, reopened
+from onnx_kit import assert_same, by_runtime, exported, loaded, normal
 from sklearn import (
     compose,
     ensemble,
@@ -23,6 +23,7 @@ from sklearn import (
 )
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from support import reopened
 
 import kpcore
 from kpcore.errors import InputError, ModelFileError

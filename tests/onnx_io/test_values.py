@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx_kit import loaded, model_of, reopened
+from onnx_kit import loaded, model_of
+from support import reopened
 
 from kpcore.errors import InputError
 from kpcore.nn import feeds

@@ -18,9 +18,9 @@ from onnx_kit import (
     model_of,
     normal,
     quantized_files,
-    reopened,
     tied,
 )
+from support import reopened, saved
 
 import kpcore
 from benchmarks.downloads import DISTILGPT2
@@ -33,11 +33,6 @@ from kpcore.runtime import shared_buffers
 
 IDS = {"ids": np.array([0, 7, 199])}
 FILES = quantized_files()
-
-
-def saved(model):
-    model.save(file := io.BytesIO())
-    return file.getvalue()
 
 
 def compressed_in(model):

@@ -9,7 +9,7 @@ import pytest
 from bake.kit import as_ports
 from nn.kit import finish, normal, spoilt
 from rl.kit import ACTIONS, mixed, opinionated, play
-from support import ROOT, run_python
+from support import FIXTURES, run_python
 
 import kpcore
 from kpcore import cli, rl
@@ -21,7 +21,7 @@ from kpcore.runtime import backends
 from kpcore.runtime.session import Session
 
 X = normal(40, 2)
-FIXTURE = ROOT / "tests" / "fixtures" / "policy-v1.kpmodel"
+FIXTURE = FIXTURES / "policy-v1.kpmodel"
 
 
 @pytest.mark.parametrize("temperature", [0, 0.6])

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 from nn.kit import finish, normal, spoilt
 from rl.kit import ACTIONS, opinionated
+from support import reopened, saved
 
 import kpcore
 from kpcore import nn, rl
@@ -22,11 +23,6 @@ from kpcore.runtime.inference import Inference
 
 SEEN = {"speed": 2, "view": rl.Image((2, 4, 5)), "held": rl.Discrete(3, start=1)}
 GIVEN = {"speed": normal(9, 2), "view": normal(9, 2, 4, 5), "held": np.arange(9) % 3 + 1}
-
-
-def saved(policy):
-    policy.save(file := io.BytesIO())
-    return io.BytesIO(file.getvalue())
 
 
 def residual(width):
@@ -107,7 +103,7 @@ def test_every_layout_trains_saves_exports_and_grows(body, slow_device):
     assert [n for n in learned if np.array_equal(before[n], policy._state.tensors[n])] == []
 
     expected = opinionated("cpu", policy, 0.1).predict(GIVEN)
-    loaded = kpcore.load(saved(policy), slow_device)
+    loaded = reopened(policy, slow_device)
     assert loaded.observations == SEEN
     assert np.array_equal(loaded.predict(GIVEN), expected)
     loaded.export_onnx(exported := io.BytesIO())
@@ -167,7 +163,7 @@ def test_a_mistake_is_named(make, message):
 
 def test_a_file_with_any_part_wrong_works_or_is_refused(full):
     policy = rl.Policy(SEEN, rl.Discrete(2), hidden=[2], memory=2, body=residual(5), device="cpu")
-    file, refused = read_model_file(saved(policy)), 0
+    file, refused = read_model_file(io.BytesIO(saved(policy))), 0
     odd_ones = [odd for odd in spoilt(file) if odd.graph is file.graph]
     for odd in odd_ones[:: 1 if full else 7]:
         odd.write(stream := io.BytesIO())
