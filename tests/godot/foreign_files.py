@@ -1,6 +1,5 @@
 """Small policies in the layouts of other tools' exporters, and what ONNX Runtime makes of them."""
 
-import io
 import json
 from dataclasses import dataclass, field
 
@@ -8,8 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from devkit.shell import ROOT
-
-import kpcore.onnx
+from onnx_kit import loaded, model_of
 
 SHARED = ROOT.parent / "shared" / "onnx"
 AGENTS, DECISIONS = 5, 3
@@ -169,17 +167,14 @@ SAMPLED = """(float[n, 3] obs_0) => (float[n, 3] continuous_actions, int64[n, 1]
     scores = Log(obs_0) discrete_actions = Multinomial<dtype = 7>(scores) }"""
 
 
-def parsed(graph, weights=None):
-    model = onnx.parser.parse_model(f'<ir_version: 7, opset_import: ["": 13]> test {graph}')
+def parsed(graph, **weights):
     random = np.random.default_rng(0)
-    for name, shape in (weights or {}).items():
-        values = np.float32(random.normal(0, 0.6, shape))
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
-    return model
+    drawn = {name: np.float32(random.normal(0, 0.6, shape)) for name, shape in weights.items()}
+    return model_of(graph, opset=13, **drawn)
 
 
 def save(model, path):
-    kpcore.onnx.load(io.BytesIO(model.SerializeToString()), device="cpu").save(path)
+    loaded(model).save(path)
     return path
 
 
@@ -188,10 +183,10 @@ def save_layouts(folder, names):
     paths, about = [], {}
     for name in names:
         layout = (LAYOUTS | UNITY_FILES)[name]
-        is_made = name in LAYOUTS
-        model = (
-            parsed(layout.graph, layout.weights) if is_made else onnx.load(SHARED / f"{name}.onnx")
-        )
+        if name in LAYOUTS:
+            model = parsed(layout.graph, **layout.weights)
+        else:
+            model = onnx.load(SHARED / f"{name}.onnx")
         paths.append(save(model, folder / f"{name}.kpmodel"))
         model.graph.output.extend(onnx.ValueInfoProto(name=inner) for inner in layout.logits)
         session = onnxruntime.InferenceSession(model.SerializeToString())

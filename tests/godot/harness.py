@@ -32,8 +32,12 @@ def require(present, reason):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
+def functions_in(script):
+    return re.findall(r"^func (\w+)\(", (CASES / f"{script}.gd").read_text(), re.MULTILINE)
+
+
 def cases_in(script):
-    return re.findall(r"^func test_(\w+)\(", (CASES / f"{script}.gd").read_text(), re.MULTILINE)
+    return [name.removeprefix("test_") for name in functions_in(script) if name.startswith("test_")]
 
 
 def run_for_a_while(command, **options):
@@ -54,6 +58,11 @@ def run_for_a_while(command, **options):
             os.killpg(process.pid, signal.SIGKILL)
             pytest.fail(f"Godot ran for over {TIME_LIMIT} s:\n{process.communicate()[0]}")
     return process.returncode, log
+
+
+def has_passed(log):
+    """Whether a case ran to its end, and checked something."""
+    return re.search(r"^PASSED [1-9]\d* checks$", log, re.MULTILINE)
 
 
 def complaints(log, tolerated=()):
@@ -111,12 +120,12 @@ class Project:
     def case(self, script, name, *arguments, engine=(), **options):
         """Run one `test_` function of a script in cases/. `engine` holds options for Godot."""
         log = self.run(*engine, "--", script, f"test_{name}", *map(str, arguments), **options)
-        assert re.search(r"^PASSED [1-9]\d* checks$", log, re.MULTILINE), log
+        assert has_passed(log), log
         return log
 
-    def each(self, script, device, skipped="$"):
+    def each(self, script, device, skipped="$", **options):
         """Run a script's cases in one start of Godot, but for those that a pattern matches."""
-        log = self.case(script, "each", device, skipped)
+        log = self.case(script, "each", device, skipped, **options)
         wanted = [name for name in cases_in(script) if not re.match(skipped, name)]
         assert re.findall(r"^CASE test_(\w+)$", log, re.MULTILINE) == wanted
 

@@ -1,12 +1,9 @@
 """Small ONNX files for the tests in Godot."""
 
-import io
-
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-
-import kpcore.onnx
+from onnx_kit import loaded, model_of
 
 
 def save(path, nodes, inputs, outputs, weights=None, **options):
@@ -69,9 +66,8 @@ SMALL_MODELS = {
 }
 
 
-def imported(graph, device="cpu"):
-    model = onnx.parser.parse_model(f'<ir_version: 7, opset_import: ["": 13]> test {graph}')
-    return kpcore.onnx.load(io.BytesIO(model.SerializeToString()), device=device)
+def imported(graph):
+    return loaded(model_of(graph, opset=13))
 
 
 def save_small_models(folder):

@@ -9,6 +9,7 @@ from kpcore.bake.project import FOLDER, name_of
 
 FIXTURES = ROOT / "tests" / "fixtures"
 SMALL_WINDOW = ["--resolution", "64x64", "--rendering-method", "mobile"]
+ON_SCREEN = {"engine": SMALL_WINDOW, "window": True}
 VALIDATED = [*SMALL_WINDOW, "--gpu-validation"]
 THREADED = [*SMALL_WINDOW, "--render-thread", "separate"]
 # Godot 4.6 logs these with that option, even in an empty project.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from godot import onnx_files
+from godot.harness import functions_in
 from godot.renderer import SMALL_WINDOW, without_python
 from support import samples
 
@@ -21,26 +22,25 @@ def test_learning(project, device):
 
 def test_behaviour(project):
     onnx_files.save_all(project.folder)
-    project.case("brain", "behaviour")
+    project.case("brain", "on", "cpu", "that_")
 
 
 def test_defaults(project):
     onnx_files.save_policy(project.folder / "policy.onnx")
-    project.case("brain_defaults", "defaults", "cpu")
-
-
-POLICIES = "that_(masks|a_bad_mask|decl|only|sensors)|learns_(and|a_cue|from_a|to_imitate|against)"
+    project.case("brain_defaults", "on", "cpu", "by_default_")
 
 
 def agent_sample():
-    """Cases run with no list of class names."""
+    """The test's project is never imported, so it knows no class names."""
     (sample,) = samples("godot-agents.md", "gdscript")
     return sample.replace("KomputeAgent", '"res://addons/kompute/nodes/agent.gd"')
 
 
 def test_policies(project):
     (project.folder / "player.gd").write_text(agent_sample())
-    project.case("brain_policies", "policies", "cpu", POLICIES)
+    # The cases that it inherits from brain.gd have their own tests.
+    own = [name for name in functions_in("brain_policies") if name.startswith(("that_", "learns_"))]
+    project.case("brain_policies", "on", "cpu", "|".join(own))
     files = {path.stem: kpcore.load(path) for path in project.folder.parent.rglob("*.kpmodel")}
     assert files["memory"].memory == 16
     after = files["after"]
@@ -55,7 +55,5 @@ def test_memory_images_growth_and_self_play_without_python(project):
     project.case("brain_policies", "baking")
     without_python(project)
     for pattern in ("learns_and", "learns_a_cue", "learns_against"):
-        project.case(
-            "brain_policies", "policies", "renderer", pattern, engine=SMALL_WINDOW, window=True
-        )
+        project.case("brain_policies", "on", "renderer", pattern, engine=SMALL_WINDOW, window=True)
     project.case("brain_policies", "in_script")

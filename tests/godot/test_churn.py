@@ -4,7 +4,7 @@ With --full that is 1,000 upsets, of which 40 are quits, since each of those tak
 """
 
 import pytest
-from godot.renderer import SMALL_WINDOW
+from godot.renderer import ON_SCREEN
 
 KINDS = "network,shader,logistic_regression,brain"
 # The kinds of node, and the upsets of each process. Its last is the quit, so at 1 the game may quit
@@ -18,7 +18,6 @@ WHOLE = {
 SUBSET = {
     "cpu": (KINDS, [30, 1]),
     "vulkan": ("network,shader", [12]),
-    "renderer": ("network,shader,vision", [12]),
 }
 
 
@@ -29,7 +28,7 @@ def test_nothing_crashes_hangs_leaks_or_signals_late(project, device, full, requ
     options = {}
     if device == "renderer":
         request.getfixturevalue("xvfb")
-        options = {"engine": SMALL_WINDOW, "window": True}
+        options = ON_SCREEN
     project.extend_bridge()
     kinds, processes = (WHOLE if full else SUBSET)[device]
     for seed, upsets in enumerate(processes):

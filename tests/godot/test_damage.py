@@ -23,7 +23,7 @@ from kpcore.bake.file import _HEADER, Baked
 from kpcore.graph.value import OPERATORS
 from kpcore.modelfile import DATA_FORMAT, FORMAT, read_model_file
 
-# The second is Godot's own word on such a number in JSON, which the addon's error then follows.
+# Godot itself logs the second for a vast number in JSON, before the addon refuses the file.
 REFUSALS = [r"^ERROR: Kompute\w+[ :].*\.$", "Exponent too high"]
 NODES = {
     "logistic": "logistic",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from godot.onnx_files import imported
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import ON_SCREEN, without_python
 from sklearn import datasets, metrics
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import RepeatedKFold
@@ -25,13 +25,7 @@ CLASSIFIERS = {
     "sigmoid": "(float[n, 1] x) => (float[n, 1] y) { y = Sigmoid(x) }",
     "softmax": "(float[n, 2] x) => (float[n, 2] y) { y = Softmax(x) }",
 }
-# A software driver takes seconds to compile each new plan, so a quick run has only these on it.
-QUICK = {
-    "scaling": None,
-    "meaning": "that_an_untrained",
-    "named_rows": "that_samples_count",
-}
-ON_SCREEN = {"engine": SMALL_WINDOW, "window": True}
+SCRIPTS = ["scaling", "meaning", "named_rows"]
 
 
 def chances(model):
@@ -41,16 +35,17 @@ def chances(model):
     return powers / powers.sum()
 
 
-@pytest.mark.parametrize("script", QUICK)
+@pytest.mark.parametrize("script", SCRIPTS)
 def test_on_the_cpu(project, script):
     project.case(script, "on", "cpu", "that_")
 
 
 @pytest.mark.usefixtures("xvfb")
-@pytest.mark.parametrize("script", QUICK)
-@pytest.mark.slow(when=lambda script: not QUICK[script] or script == "named_rows")
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.slow(when=lambda script: script != "meaning")
 def test_on_the_renderer(project, script, full):
-    for chosen in ("that_[a-m]", "that_[n-z]") if full else (QUICK[script],):
+    # A software driver takes seconds to compile each new plan, so all the cases take two starts.
+    for chosen in ["that_[a-m]", "that_[n-z]"] if full else ["that_an_untrained"]:
         project.case(script, "on", "renderer", chosen, **ON_SCREEN)
 
 

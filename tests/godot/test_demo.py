@@ -1,4 +1,4 @@
-"""The demo, as a player meets it."""
+"""The demos, as a player meets them, and the manual's samples. They share one imported project."""
 
 import re
 import shutil
@@ -29,9 +29,10 @@ def demo(editor, tmp_path_factory):
     return project
 
 
-def test_the_editor_lists_the_node(demo):
+def test_the_editor_lists_the_nodes(demo):
     classes = (demo.folder / ".godot" / "global_script_class_cache.cfg").read_text()
-    assert '"KomputeLogisticRegression"' in classes
+    for name in ("KomputeLogisticRegression", "KomputeShader", "KomputeSummator", "KomputeModelML"):
+        assert f'"{name}"' in classes
     assert "icons/logistic_regression.svg" in classes
 
 
@@ -44,9 +45,7 @@ def test_without_a_display_it_prints_what_it_learned(demo):
 
 
 def play(demo, script, name, *engine, **options):
-    log = demo.run(*engine, "res://cases/runner.tscn", "--", script, f"test_{name}", **options)
-    assert "PASSED" in log
-    return log
+    return demo.case(script, name, engine=[*engine, "res://cases/runner.tscn"], **options)
 
 
 @pytest.mark.usefixtures("xvfb")
@@ -74,6 +73,23 @@ def test_connect_four_is_played_and_remembered_at_the_next_start(demo):
     play(demo, "connect_four", "remembering")
 
 
+def test_the_shaders_demo_runs_an_imported_shader_without_glslang(demo):
+    log = demo.run("res://godot_demo/shaders/shaders.tscn", KPCORE_GLSLANG="absent")
+    for line in ("Generation 10", "Total: 30.0", "Predicts [0, 0, 0, 1, 1]", "w2 = 1.587"):
+        assert line in log
+
+
+@pytest.mark.usefixtures("xvfb")
+def test_the_shaders_demo_shows_life_and_quits_cleanly(demo):
+    play(demo, "shader_demo", "a_blinker_turns", window=True)
+
+
+@pytest.mark.usefixtures("xvfb")
+@pytest.mark.slow
+def test_the_painter_learns_its_scenery(demo):
+    play(demo, "painter", "painting", *SMALL_WINDOW, window=True)
+
+
 @pytest.fixture
 def minilm(demo):
     pretrained.fetched(fetch_model.REPOSITORY, fetch_model.FILES[0])
@@ -87,8 +103,7 @@ def test_the_shopkeeper_says_that_her_model_is_missing(demo):
 
 
 @pytest.mark.slow
-def test_the_shopkeeper_learns_intents_from_three_sentences(demo, request):
-    request.getfixturevalue("minilm")
+def test_the_shopkeeper_learns_intents_from_three_sentences(demo, minilm):
     shutil.copy(ROOT / "tests/fixtures/shopkeeper-wordings.json", demo.folder / "wordings.json")
     print(play(demo, "shopkeeper", "teaching"))
 

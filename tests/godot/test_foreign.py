@@ -24,14 +24,14 @@ def prepared(project, names):
 @pytest.mark.slow(when=lambda device: device == "vulkan")
 def test_with_python(project, device):
     prepared(project, files.LAYOUTS)
-    project.case("foreign", "all", device, "that_|once_")
+    project.case("foreign", "on", device, "that_|once_")
 
 
 @pytest.mark.usefixtures("xvfb")
 def test_in_plain_gdscript_and_on_the_renderer(project, full):
     bake_project(project.folder, prepared(project, files.LAYOUTS if full else ["unity"]))
-    without_python(project).case("foreign", "all", "auto", "that_")
-    project.case("foreign", "all", "renderer", "that_", engine=SMALL_WINDOW, window=True)
+    without_python(project).case("foreign", "on", "auto", "that_")
+    project.case("foreign", "on", "renderer", "that_", engine=SMALL_WINDOW, window=True)
 
 
 @pytest.mark.usefixtures("xvfb")
@@ -39,8 +39,8 @@ def test_unitys_own_files(project, full):
     if not files.SHARED.is_dir():
         pytest.skip(f"{files.SHARED} holds other people's models, and is absent")
     paths, chosen = files.save_layouts(project.folder, files.UNITY_FILES), "that_each_layout"
-    project.case("foreign", "all", "cpu", chosen)
+    project.case("foreign", "on", "cpu", chosen)
     if full:
         bake_project(project.folder, paths)
-        without_python(project).case("foreign", "all", "auto", chosen)
-        project.case("foreign", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+        without_python(project).case("foreign", "on", "auto", chosen)
+        project.case("foreign", "on", "renderer", chosen, engine=SMALL_WINDOW, window=True)

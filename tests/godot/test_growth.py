@@ -18,6 +18,7 @@ SLACK = {"statements": 1.1, "bytes": 2}
 def assert_linear(project, jobs, **options):
     for folder in ("files", "values", "executors", "host/network", "host/logistic"):
         for script in (project.addon / folder).rglob("*.gd"):
+            # That script has `match` statements, which cannot be probed.
             if script.name != "spirv_interface.gd":
                 probe_each_statement(script)
     probe_each_statement(project.addon / "nodes" / "dataset.gd")

@@ -8,6 +8,7 @@ import venv
 import pytest
 from devkit import loader
 from godot.neighbour import neighbour_in
+from support import NO_DRIVER
 
 KOMPUTE = "addons/kompute/kompute.gdextension"
 
@@ -34,9 +35,7 @@ def test_a_project_that_the_editor_never_opened(project):
 
 
 def test_no_driver(project):
-    project.case(
-        "hosting", "no_driver", VK_DRIVER_FILES="/none.json", VK_ICD_FILENAMES="/none.json"
-    )
+    project.case("hosting", "no_driver", **NO_DRIVER)
 
 
 @pytest.mark.parametrize(

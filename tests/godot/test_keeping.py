@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from godot.renderer import FIXTURES, SMALL_WINDOW, with_fixtures
+from godot.renderer import FIXTURES, ON_SCREEN, with_fixtures
 
 DEVICES = ["cpu", "vulkan", "renderer"]
 KEPT = r"^WARNING: Kompute: (.*) had not been loaded, so it is kept as (.*?)\.( The save .*)?$"
@@ -16,7 +16,7 @@ def options(device, request):
     if device != "renderer":
         return {}
     request.getfixturevalue("xvfb")
-    return {"engine": SMALL_WINDOW, "window": True}
+    return ON_SCREEN
 
 
 @pytest.mark.parametrize("device", DEVICES)

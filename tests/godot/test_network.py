@@ -4,14 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-from devkit.shell import ROOT
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import FIXTURES, SMALL_WINDOW, without_python
 
 import kpcore
 from kpcore import nn
 from kpcore.errors import ModelFileError
 
-FIXTURES = ROOT / "tests" / "fixtures"
 CORNERS = [[0, 0], [0, 1], [1, 0], [1, 1]]
 
 
@@ -42,10 +40,8 @@ def test_training(project, device, full):
 
 @pytest.mark.usefixtures("xvfb")
 @pytest.mark.slow
-def test_data_and_files_from_baked_plans(stocked, full):
-    # A software driver takes a quarter of a minute to compile every kind of layer.
-    chosen = "that_" if full else "that_(?!every_kind)"
-    stocked.case("network_data", "on", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+def test_data_and_files_from_baked_plans(stocked):
+    stocked.case("network_data", "on", "renderer", "that_", engine=SMALL_WINDOW, window=True)
     without_python(stocked).case("network_data", "on", "auto", "that_(rows|bad_rows)")
 
 
@@ -58,8 +54,7 @@ def test_data_and_files(stocked):
 
 
 def test_resources_need_no_python(stocked):
-    (stocked.addon / "python.cfg").unlink()
-    stocked.case("network_data", "without_python")
+    without_python(stocked).case("network_data", "without_python")
 
 
 def test_python_trains_on_the_stored_data_set():

@@ -4,24 +4,22 @@ import json
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
-from devkit.shell import ROOT
 from godot import onnx_files
+from godot.foreign_files import SHARED
 from godot.harness import Project
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import FIXTURES, SMALL_WINDOW, without_python
 
 from kpcore.bake import bake_project
-
-SHARED = ROOT.parent / "shared" / "onnx"
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_loading_in_the_game(project, device, full):
     onnx_files.save_all(project.folder)
-    fixture = ROOT / "tests" / "fixtures" / "logistic-v1.kpmodel"
-    shutil.copy(fixture, project.folder / "logistic.kpmodel")
+    shutil.copy(FIXTURES / "logistic-v1.kpmodel", project.folder / "logistic.kpmodel")
     chosen = "that_" if full or device == "cpu" else "that_(a_policy|inputs)"
-    project.case("onnx", "loading_in_the_game", device, chosen)
+    project.case("onnx", "on", device, chosen)
 
 
 def test_values_with_python(project):
@@ -51,9 +49,9 @@ def test_the_editor_imports_what_it_can_and_explains_the_rest(editor, tmp_path):
 def test_other_peoples_models_match_onnx_runtime(project):
     if not SHARED.is_dir():
         pytest.skip(f"{SHARED} holds other people's models, and is absent")
-    runtime, answers = pytest.importorskip("onnxruntime"), {}
+    answers = {}
     for name in ("flyby.onnx", "lander.onnx", "multi_agent_player.onnx", "mnist-12.onnx"):
-        session = runtime.InferenceSession(SHARED / name)
+        session = onnxruntime.InferenceSession(SHARED / name)
         first, *others = session.get_inputs()
         row = np.random.default_rng(0).random((1, *first.shape[1:]), np.float32)
         given = {first.name: row} | {other.name: np.zeros(1, np.float32) for other in others}

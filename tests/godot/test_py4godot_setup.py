@@ -2,13 +2,12 @@
 
 import os
 import py_compile
-import subprocess
-import sys
 import sysconfig
 
 import pytest
 from godot.exporting import export
 from godot.neighbour import neighbour_in
+from support import run_python
 
 from kpcore.godot_install import py4godot
 from kpcore.godot_install.bundle.binaries import this_platform
@@ -41,8 +40,7 @@ def put_kpcore(packages):
 
 def import_kpcore(site, start="site.addsitedir", then="pass"):
     code = f"import site, sys; {start}(sys.argv[1]); {then}; import kpcore; print(kpcore.place)"
-    command = [sys.executable, "-I", "-S", "-c", code, site]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = run_python("-I", "-S", "-c", code, site)
     return (done.stdout + done.stderr).strip()
 
 

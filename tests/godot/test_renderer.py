@@ -1,23 +1,19 @@
 """Baked plans under Xvfb, and in plain GDScript. The cases themselves are in cases/."""
 
-import io
 import json
 import shutil
 
 import numpy as np
-import onnx
 import pytest
-from devkit.shell import ROOT
-from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE, VALIDATED, without_python
+from godot.renderer import FIXTURES, ON_SCREEN, THREADED, THREADED_NOISE, VALIDATED, without_python
+from onnx_kit import loaded, model_of
 
 import kpcore
-import kpcore.onnx
 from kpcore import nn
 from kpcore.bake import bake_project
 from kpcore.bake.project import name_of, requests
 from kpcore.modelfile import read_model_file
 
-FIXTURES = ROOT / "tests" / "fixtures"
 RANDOM = np.random.default_rng(0)
 ROWS = (RANDOM.normal(size=(90, 5)) * [1, 30, 0.1, 1, 1] + [0, 500, 0, 0, 0]).astype(np.float32)
 LABELS = np.digitize(ROWS[:, 0] + 10 * ROWS[:, 2] + RANDOM.normal(size=90), [-1, 1])
@@ -51,18 +47,15 @@ def networks():
 def imported_policy():
     """Two outputs, one of integers, and a dummy input that is only handed back."""
     weights = {"w": RANDOM.normal(size=(3, 5)) / 500, "b": RANDOM.normal(size=3)}
-    graph = onnx.parser.parse_graph("""
-        policy (float[batch, 5] obs, float[batch] state)
+    graph = """
+        (float[batch, 5] obs, float[batch] state)
             => (float[batch, 3] scores, int64[batch] best, float[batch] state_out) {
             sums = Gemm<transB = 1>(obs, w, b)
             scores = Tanh(sums)
             best = ArgMax<axis = 1, keepdims = 0>(scores)
             state_out = Identity(state)
-        }""")
-    for name, data in weights.items():
-        graph.initializer.append(onnx.numpy_helper.from_array(data.astype(np.float32), name))
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
-    return kpcore.onnx.load(io.BytesIO(model.SerializeToString()), device="cpu")
+        }"""
+    return loaded(model_of(graph, **{name: np.float32(data) for name, data in weights.items()}))
 
 
 @pytest.fixture
@@ -135,27 +128,26 @@ def test_models_predict_with_neither_python_nor_a_device(stocked, renderer, requ
 @pytest.mark.usefixtures("xvfb")
 def test_the_logistic_node_behaves_as_it_does_with_python(project, full):
     bake_project(project.folder)
-    small = {"engine": SMALL_WINDOW, "window": True}
     threaded = {"engine": THREADED, "window": True, "tolerated": THREADED_NOISE}
     skipped = "quitting" if full else "quitting|every|changing|nodes|predict|a_div"
-    without_python(project).case("training", "each", "renderer", skipped, **threaded)
+    without_python(project).each("training", "renderer", skipped, **threaded)
     if full:
-        project.case("training", "each", "renderer", "quitting", **small)
-        project.case("training", "quitting_during_training", "renderer", **small)
-        project.case("data", "each", "auto", "nothing", **small)
+        project.each("training", "renderer", "quitting", **ON_SCREEN)
+        project.case("training", "quitting_during_training", "renderer", **ON_SCREEN)
+        project.each("data", "auto", **ON_SCREEN)
 
 
 @pytest.mark.usefixtures("xvfb")
 def test_the_network_node_behaves_as_it_does_with_python(project, full):
     chosen = "that_" if full else "that_(?!the_loss|a_ring|labels_keep|patience)"
-    project.case("network", "all", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+    project.case("network", "all", "renderer", chosen, **ON_SCREEN)
 
 
 @pytest.mark.usefixtures("xvfb")
 def test_many_nodes_log_nothing(project, full):
-    project.case("renderer", "many_turns_in_one_submission", engine=SMALL_WINDOW, window=True)
+    project.case("renderer", "many_turns_in_one_submission", **ON_SCREEN)
     if full:
-        project.case("renderer", "many_nodes_train_at_once", engine=SMALL_WINDOW, window=True)
+        project.case("renderer", "many_nodes_train_at_once", **ON_SCREEN)
 
 
 @pytest.mark.usefixtures("xvfb")
@@ -165,8 +157,6 @@ def test_plans_of_another_version(project):
     shutil.copy(FIXTURES / "baked-v4.kpplan", stored)
     current = built_in.read_bytes()
     built_in.write_bytes(current[:8] + b"\x07" + current[9:])
-    project.case(
-        "renderer", "a_stale_plan_is_refused_until_python_comes", engine=SMALL_WINDOW, window=True
-    )
+    project.case("renderer", "a_stale_plan_is_refused_until_python_comes", **ON_SCREEN)
     assert built_in.read_bytes() == current
     assert stored.read_bytes() == (FIXTURES / "baked-v4.kpplan").read_bytes()

@@ -3,7 +3,7 @@
 import pytest
 from godot import onnx_files
 from godot.harness import Project
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import ON_SCREEN, without_python
 
 CAMERA = """(uint8[n, 3, 1, 2] camera_2d) => (float[n, 6] output) <float white = {255}> {
     bytes = Cast<to = 1>(camera_2d) picture = Div(bytes, white) output = Flatten(picture) }"""
@@ -22,9 +22,9 @@ def test_with_python(project):
 @pytest.mark.usefixtures("xvfb")
 @pytest.mark.slow
 def test_without_python_after_playing_once(editor, tmp_path):
-    project, shown = Project(editor, tmp_path / "game"), {"engine": SMALL_WINDOW, "window": True}
+    project = Project(editor, tmp_path / "game")
     with_policies(project).run("--import")
     project.case("rl_sync", "all", "auto", "plays_|learns_")
     project.case("baking", "exporting")
-    without_python(project).case("rl_sync", "all", "auto", "plays_|learns_", **shown)
+    without_python(project).case("rl_sync", "all", "auto", "plays_|learns_", **ON_SCREEN)
     project.case("rl_sync", "all", "auto", "plays_")

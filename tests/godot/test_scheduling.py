@@ -1,7 +1,7 @@
 """How nodes share a device and the threads. The cases themselves are in cases/scheduling.gd."""
 
 import pytest
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import ON_SCREEN, without_python
 
 from kpcore import nn
 from kpcore.bake import bake_project
@@ -23,7 +23,7 @@ def test_headless(project, name):
 @pytest.mark.parametrize("device", ["cpu", "vulkan", "renderer"])
 @pytest.mark.slow(when=lambda device: device == "vulkan")
 def test_many_nodes_all_advance(project, device):
-    window = {"engine": SMALL_WINDOW, "window": True} if device == "renderer" else {}
+    window = ON_SCREEN if device == "renderer" else {}
     project.case("scheduling", "many_nodes_all_advance", device, **window)
 
 
@@ -33,7 +33,7 @@ def test_a_short_prediction_overtakes_a_long_one(project, device, rows):
     paths = [project.folder / f"{name}.kpmodel" for name in ("small", "large")]
     for path, sizes in zip(paths, ([2, 2], [2, 256, 256, 256, 2]), strict=True):
         nn.mlp(sizes).save(path)
-    window = {"engine": SMALL_WINDOW, "window": True} if device == "renderer" else {}
+    window = ON_SCREEN if device == "renderer" else {}
     if window:
         bake_project(project.folder, paths)
     if device != "cpu":

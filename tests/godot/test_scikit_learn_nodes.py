@@ -27,6 +27,6 @@ def save_models(folder):
 @pytest.mark.slow
 def test_classifiers_on_each_executor(project):
     bake_project(project.folder, save_models(project.folder))
-    project.case("scikit_learn", "answers", "cpu")
-    without_python(project).case("scikit_learn", "answers", "auto")
-    project.case("scikit_learn", "answers", "renderer", engine=SMALL_WINDOW, window=True)
+    project.case("scikit_learn", "on", "cpu", "that_")
+    without_python(project).case("scikit_learn", "on", "auto", "that_")
+    project.case("scikit_learn", "on", "renderer", "that_", engine=SMALL_WINDOW, window=True)

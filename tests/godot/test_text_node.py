@@ -1,6 +1,5 @@
 """KomputeText in a running game, against ONNX Runtime and Hugging Face's tokenizers."""
 
-import io
 import json
 import shutil
 
@@ -12,8 +11,8 @@ import text_models
 from godot import harness, tokenizer_files
 from godot.exporting import export, play, screen
 from godot.harness import Project
-from godot.renderer import SMALL_WINDOW, without_python
-from onnx_kit import as_bytes
+from godot.renderer import ON_SCREEN, without_python
+from onnx_kit import loaded
 from tokenizers import Tokenizer
 
 import kpcore
@@ -22,7 +21,6 @@ from kpcore import nn
 
 SENTENCES = ["Hello, world!", "Crème brûlée 我想 👍🏽 or 1234567 coins", "a", "I don't think so."]
 PROMPT = "Hello, world! I don't think we've met; it's $12.50 or 1234567 coins."
-ON_SCREEN = {"engine": SMALL_WINDOW, "window": True}
 SCENE = """[gd_scene format=3]
 [ext_resource type="Script" path="res://addons/kompute/nodes/text.gd" id="1"]
 [ext_resource type="Resource" path="res://decoder.kpmodel" id="2"]
@@ -33,8 +31,7 @@ model = ExtResource("2")
 
 
 def save(folder, name, proto, **bounds):
-    model = kpcore.onnx.load(io.BytesIO(as_bytes(proto)), "cpu", max_lengths=bounds)
-    model.save(folder / f"{name}.kpmodel")
+    loaded(proto, max_lengths=bounds).save(folder / f"{name}.kpmodel")
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +109,7 @@ def test_on_the_renderer_in_an_export_without_python(game, template, tmp_path):
     with screen() as variables:
         session = play(tmp_path / "game.x86_64", "--", "text", "test_on_a_gpu", "auto", **variables)
     assert (session.code, session.errors) == (0, []), session.log
-    assert "PASSED" in session.log
+    assert harness.has_passed(session.log)
 
 
 @pytest.fixture

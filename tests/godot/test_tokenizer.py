@@ -119,7 +119,7 @@ COMPOSING = {
 
 
 @pytest.mark.slow
-def test_the_tables_are_up_to_date(patience):
+def test_the_tables_are_up_to_date():
     assert unicode_tables.PATH.read_text("utf-8") == unicode_tables.text()
 
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 from devkit import engine
 from godot.harness import complaints
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import ON_SCREEN, without_python
 from support import samples
 
 import kpcore
@@ -39,10 +39,9 @@ def test_runs(project):
 def test_runs_with_fixed_fps_on_vulkan_and_without_python(project):
     project.case("training_run", "runs", "cpu", "everywhere_time", engine=["--fixed-fps", "60"])
     project.case("training_run", "runs", "vulkan", "everywhere_a_(tight|run_resumes)")
-    window = {"engine": SMALL_WINDOW, "window": True}
     # This bakes the plans.
-    project.case("training_run", "runs", "renderer", "everywhere_a_tight", **window)
-    without_python(project).case("training_run", "runs", "auto", "everywhere_", **window)
+    project.case("training_run", "runs", "renderer", "everywhere_a_tight", **ON_SCREEN)
+    without_python(project).case("training_run", "runs", "auto", "everywhere_", **ON_SCREEN)
 
 
 SCENE = """[gd_scene format=3]

@@ -1,11 +1,8 @@
 """KomputeVision, with no Python. The cases themselves are in cases/."""
 
-import shutil
-
 import numpy as np
 import pytest
-from devkit.shell import ROOT
-from godot.renderer import SMALL_WINDOW, THREADED, THREADED_NOISE, VALIDATED, without_python
+from godot.renderer import THREADED, THREADED_NOISE, VALIDATED, without_python
 
 from kpcore import nn
 from kpcore.bake import bake_project
@@ -47,11 +44,3 @@ def test_seeing_and_drawing(stocked, full):
 def test_without_a_rendering_device_it_says_so_once(project):
     log = project.case("vision", "headless")
     assert log.count("ERROR:") == 1
-
-
-@pytest.mark.usefixtures("xvfb", "editor")
-@pytest.mark.slow
-def test_the_painter_demo(project):
-    shutil.copytree(ROOT / "godot_demo", project.folder / "godot_demo")
-    project.run("--import")
-    project.case("painter", "painting", engine=SMALL_WINDOW, window=True)

@@ -10,7 +10,7 @@ import zip_addon
 from devkit import debian, loader
 from godot import exporting, onnx_files
 from godot.exporting import export, play
-from godot.harness import SETTINGS, Project, complaints
+from godot.harness import SETTINGS, Project, complaints, has_passed
 from godot.neighbour import neighbour_in
 
 import kpcore
@@ -96,7 +96,7 @@ def test_it_trains_with_its_own_python(project):
 def test_its_export_holds_python_and_the_models(game):
     session = play(game, "--verbose", "--", "shipped", "test_all_that_it_uses_is_there")
     assert (session.code, session.errors) == (0, []), session.log
-    assert "PASSED" in session.log
+    assert has_passed(session.log)
     assert session.search_path
     assert session.borrowed(game.parent) == set()
     assert exporting.size_of(game.parent / "kompute_runtime") < 100e6
@@ -111,6 +111,7 @@ def test_its_export_shares_another_extensions_python(game, tmp_path):
     bare = {"PYTHONHOME": str(tmp_path), "PYTHONPATH": f"{standard}:{standard}/lib-dynload"}
     session = play(game, "--", *case, **neighbour_in(tmp_path) | bare)
     assert (session.code, session.errors) == (0, []), session.log
+    assert has_passed(session.log)
     assert "shared: True undisturbed: True" in session.log
     (numpy,) = [path for path in session.mapped if "_multiarray_umath" in path.name]
     assert numpy.is_relative_to(game.parent)

@@ -113,7 +113,7 @@ def every_kind():
             fuse_unk=True,
         ),
     }
-    # As early files are written.
+    # Older files give each merge as one string, and do not name the model's type.
     gpt2 = files["gpt2"]["model"]
     gpt2["merges"] = [" ".join(pair) for pair in gpt2["merges"]]
     del gpt2["type"], files["cased"]["model"]["type"]

@@ -32,15 +32,12 @@ class Puppet:
 func test_learning(chosen, pattern):
 	device = chosen
 	await run_all(pattern)
+	# The game quits while a brain learns.
 	renew()
 	brain.decision_interval = 1
 	crowd(8)
 	while not brain.is_training():
 		await frames(1)
-
-
-func test_behaviour():
-	await run_all("that_")
 
 
 func renew():

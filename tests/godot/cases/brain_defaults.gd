@@ -22,11 +22,6 @@ class Answerer:
 		cue = randf_range(-1, 1)
 
 
-func test_defaults(chosen):
-	device = chosen
-	await run_all("by_default_")
-
-
 func by_default_a_game_that_changes_in_every_tick_is_learned():
 	brain.decision_interval = 1
 	for index in 32:

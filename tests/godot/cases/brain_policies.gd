@@ -42,11 +42,6 @@ class Gauge:
 		return problem
 
 
-func test_policies(chosen, pattern):
-	device = chosen
-	await run_all(pattern)
-
-
 ## With Python: bakes what a game with these brains would be exported with.
 func test_baking():
 	for pattern in ["memory", "grown", "before"]:

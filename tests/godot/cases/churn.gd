@@ -49,7 +49,7 @@ func test_quitting_at_once(chosen_seed: String):
 func _upset_many_times(count: int):
 	for kind in _kinds:
 		await _until_progress(_add(kind))
-	_use_the_ports()
+	_use_a_summator()
 	# Whatever is made once and kept, by Godot or the addon, must be there before the count.
 	await _change_scene(null)
 	var before := await _census()
@@ -61,7 +61,7 @@ func _upset_many_times(count: int):
 func _upset_once(turn: int):
 	var subject := _add(_pick(_kinds))
 	await _a_while(subject)
-	_use_the_ports()
+	_use_a_summator()
 	while _random.randf() < 0.3:
 		if _random.randf() < 0.5:
 			subject.stop()
@@ -108,8 +108,8 @@ func _pause(subject: Subject):
 	get_tree().paused = false
 
 
-# Their calls block, so nothing can come in the middle of one. They might still leak.
-func _use_the_ports():
+# Its calls block, so nothing can come in the middle of one. It might still leak.
+func _use_a_summator():
 	if _device != "vulkan":
 		return
 	var summator: Node = load(Subject.NODES % "summator").new()

@@ -1,4 +1,5 @@
 extends "case.gd"
+## The rows, labels, settings and files that KomputeLogisticRegression takes, and those it refuses.
 
 
 func test_every_shape_of_rows_gives_the_same_model():

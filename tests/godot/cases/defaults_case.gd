@@ -4,11 +4,6 @@ extends "network_case.gd"
 var random := RandomNumberGenerator.new()
 
 
-func test_on(chosen: String, pattern: String):
-	device = chosen
-	await run_all(pattern)
-
-
 func new_network() -> Network:
 	random.seed = 1
 	renew_model()

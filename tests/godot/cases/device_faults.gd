@@ -1,5 +1,6 @@
 extends "network_case.gd"
 ## The GPU is reset, or runs out of memory, under each kind of node.
+## The `slowly_` cases run only with --full.
 
 const Subject := preload("churn_subject.gd")
 const MESSAGES := {"lose": "DEVICE_LOST.*reset the GPU", "fill": "OUT_OF_DEVICE_MEMORY.*less data"}

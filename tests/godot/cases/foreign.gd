@@ -1,5 +1,6 @@
 extends "network_case.gd"
 ## A brain plays other tools' policies. foreign_files.py makes them, and asks ONNX Runtime.
+## The `once_` case runs only with Python, and the `that_` cases on every executor.
 
 const Agent := preload("res://addons/kompute/nodes/agent.gd")
 const Brain := preload("res://addons/kompute/nodes/brain.gd")
@@ -22,11 +23,6 @@ class Puppet:
 
 	func _act(new_row: PackedFloat32Array) -> void:
 		row = new_row
-
-
-func test_all(chosen, pattern):
-	device = chosen
-	await run_all(pattern)
 
 
 func play(file: String, observations: Array, actions: Array, count := 1) -> Array:

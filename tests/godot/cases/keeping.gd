@@ -1,5 +1,6 @@
 extends "keeping_case.gd"
 ## A model holds what was learned, and `finished` belongs to the latest training.
+## The `drawing_` cases run only on the renderer.
 
 const Agent := preload("res://addons/kompute/nodes/agent.gd")
 const Brain := preload("res://addons/kompute/nodes/brain.gd")

@@ -11,15 +11,24 @@ var network: Network
 var device := "cpu"
 
 
+## Runs the cases whose names match `pattern`, on one device.
+func test_on(chosen: String, pattern: String):
+	device = chosen
+	await run_all(pattern)
+
+
 ## Runs every function of the script whose name matches `pattern`, each on a new network.
 func run_all(pattern: String):
 	var names := RegEx.create_from_string("^(%s)" % pattern)
-	for method in get_script().get_script_method_list():
-		if names.search(method.name):
-			print("CASE ", method.name)
-			renew()
-			await call(method.name)
-			await frames(1)
+	var methods: Array = get_script().get_script_method_list()
+	var chosen := methods.filter(func(method): return names.search(method.name) != null)
+	if chosen.is_empty():
+		push_error("No case matches '%s'." % pattern)
+	for method in chosen:
+		print("CASE ", method.name)
+		renew()
+		await call(method.name)
+		await frames(1)
 
 
 func renew():

@@ -1,13 +1,9 @@
 extends "network_case.gd"
 ## Models, data sets and the plot, and what KomputeNetwork does with odd input.
+## The `alone_` cases use no network, and run without Python.
 
-const Files := preload("res://addons/kompute/files/files.gd")
+const DatasetFile := preload("res://addons/kompute/files/dataset_file.gd")
 const Plot := preload("res://addons/kompute/nodes/loss_plot.gd")
-
-
-func test_on(chosen: String, pattern: String):
-	device = chosen
-	await run_all(pattern)
 
 
 func test_without_python():
@@ -62,7 +58,7 @@ func that_bad_rows_are_refused():
 		check_equal(network.predict(item[0]), PackedFloat32Array())
 		check_logged(network, item[1])
 		check_equal(await network.predict_async(item[0]), PackedFloat32Array())
-		check_logged(network, "Network")
+		check_logged(network, item[1])
 	check_equal(network.run({"obs": [1, 2]}), {})
 	check_logged(network, "obs.*x")
 
@@ -250,12 +246,13 @@ func alone_the_stored_data_set_opens_and_damage_is_refused():
 	check_equal([dataset.size(), dataset.count_label("other")], [5, 2])
 	check_equal([dataset.get_row(1), dataset.get_target(1)], [PackedFloat32Array([0, 1]), "other"])
 	var whole := FileAccess.get_file_as_bytes("res://dataset-v1.kpdata")
+	var samples := DatasetFile.pack(DatasetFile.unpack(whole, "it").value)
 	for index in whole.size():
 		var flipped := whole.duplicate()
 		flipped[index] ^= 0x11
 		for content in [whole.slice(0, index), flipped]:
-			var found = Files.unpack(Files.DATASET, content, "it")
-			check(found.failed or found.value.tensors.rows.shape == [5, 2], index)
+			var found := DatasetFile.unpack(content, "it")
+			check(found.failed or DatasetFile.pack(found.value) == samples, index)
 	for item in [["newer.kpdata", "version 2"], ["logistic.kpmodel", "not a .kpdata"]]:
 		check(dataset.load_file("res://" + item[0]) != OK, item[0])
 		check_logged(dataset, item[1])

@@ -4,11 +4,6 @@ extends "network_case.gd"
 const ROW := [1, 2, 3, 4, 5]
 
 
-func test_loading_in_the_game(chosen, pattern):
-	device = chosen
-	await run_all(pattern)
-
-
 func test_imported():
 	renew()
 	network.model = load("res://renamed.onnx")

@@ -148,13 +148,13 @@ func _check_an_imported_model():
 	check_equal(outputs.state_out, PackedFloat32Array([7]))
 	check_equal(await network.run_async({"sight": [1]}), {})
 	check_logged(network, 'inputs are .*sight.*takes .*"obs", "state"')
-	network.load_model("res://seeing.kpmodel")
-	network.normalize = false
 
 
 func _check_what_needs_python():
 	var devices: Array = await network.list_devices_async()
 	check_equal(devices.map(func(item): return item.id), ["renderer"])
+	network.load_model("res://seeing.kpmodel")
+	network.normalize = false
 	network.batch_size = 5
 	await check_refused(_rows("seeing"), _rows("seeing").slice(0, 24), "batch_size 5.*needs Python")
 	network.model = Layers.mlp([2, 7, 3])

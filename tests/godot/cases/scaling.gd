@@ -44,7 +44,7 @@ func that_false_turns_it_off():
 	network.normalize = false
 	network.epochs = 1
 	await learn.callv(encounters(100))
-	check("input.mean".to_ascii_buffer().hex_encode() not in network.model.content.hex_encode(), "")
+	check("input.mean" not in _tensors(network.model.content), "it has no statistics")
 
 
 func that_a_model_that_began_with_two_samples_catches_up():
@@ -98,7 +98,8 @@ func that_new_statistics_change_no_prediction():
 	await learn(farther, gold.map(func(pair): return [6 * pair[0], pair[1]]))
 	check_close(network.predict(data[0].slice(0, 10)), before, 0.05)
 	for name in ["input.mean", "target.mean"]:
-		check(_tensor(earlier, name) != _tensor(network.model.content, name), name + " follows")
+		var latest: PackedByteArray = _tensors(network.model.content)[name].data
+		check(_tensors(earlier)[name].data != latest, name + " follows")
 
 
 func that_a_stray_value_spoils_nothing():
@@ -156,15 +157,14 @@ func that_training_again_in_every_frame_still_learns():
 	var data := encounters(300)
 	var dataset := Dataset.new()
 	dataset.add_batch.callv(data)
-	var first := PackedByteArray()
-	var began := Time.get_ticks_msec()
-	while first.is_empty() and Time.get_ticks_msec() < began + 60000:
+	for frame in 3000:
 		network.train(dataset)
 		OS.delay_msec(16)
 		await frames(1)
-		first = network.model.content
+		if network.model.content:
+			break
+	check(not network.model.content.is_empty(), "some training got as far as new weights")
 	network.cancel()
-	check(not first.is_empty(), "some training got as far as new weights")
 
 
 func that_memory_follows_the_samples_and_not_the_capacity():
@@ -175,9 +175,9 @@ func that_memory_follows_the_samples_and_not_the_capacity():
 	await learn(dataset)
 
 
-func _tensor(content: PackedByteArray, name: String) -> PackedByteArray:
+func _tensors(content: PackedByteArray) -> Dictionary:
 	var files: Script = load("res://addons/kompute/files/files.gd")
-	return files.unpack(files.MODEL, content, "It").value.tensors[name].data
+	return files.unpack(files.MODEL, content, "It").value.tensors
 
 
 ## test_defaults.py supplies the data, and scores the answers.

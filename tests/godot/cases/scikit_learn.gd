@@ -2,11 +2,6 @@ extends "network_case.gd"
 ## Classifiers from scikit-learn give its answers. test_scikit_learn_nodes.py makes them.
 
 
-func test_answers(chosen):
-	device = chosen
-	await run_all("that_")
-
-
 func that_classes_and_probabilities_are_the_same():
 	var wanted: Dictionary = JSON.parse_string(FileAccess.get_file_as_string("res://answers.json"))
 	for kind: String in wanted.models:

@@ -6,11 +6,6 @@ const MOVES := ["rock", "paper", "scissors"]
 var random := RandomNumberGenerator.new()
 
 
-func test_on(chosen: String, pattern: String):
-	device = chosen
-	await run_all(pattern)
-
-
 ## With neither Python nor a device, on the model that the first case saved.
 func test_plain_gdscript():
 	renew()

@@ -1,5 +1,5 @@
 extends "case.gd"
-## Each case runs once for each device.
+## KomputeLogisticRegression's training. Each case runs once for each device.
 
 
 func test_signals_come_in_order_while_frames_go_on(device):

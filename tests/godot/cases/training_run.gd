@@ -1,6 +1,7 @@
 # gdlint: disable=max-public-methods
 extends "brain.gd"
 ## KomputeTrainingRun, and learning in a loop with no frames.
+## The `everywhere_` cases suit every back end, and the `once_` cases run only on the CPU.
 
 const Run := preload("res://addons/kompute/nodes/training_run.gd")
 const PATH := "user://runs/doors.kpmodel"
@@ -130,7 +131,7 @@ func everywhere_a_run_learns_from_every_rollout_and_repeats():
 
 func everywhere_a_tight_loop_learns():
 	brain.decision_interval = 0
-	var puppets := doors(16)
+	doors(16)
 	for turn in 192:
 		brain.decide()
 	check_equal(updates, range(1, 13))

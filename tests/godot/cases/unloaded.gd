@@ -11,11 +11,6 @@ var _folder := ""
 var _path := ""
 
 
-func test_on(chosen: String, pattern: String):
-	device = chosen
-	await run_all(pattern)
-
-
 func renew():
 	super()
 	_folder = "user://%s-%d" % [device, network.get_instance_id()]

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from godot import onnx_files
-from godot.renderer import SMALL_WINDOW, without_python
+from godot.renderer import ON_SCREEN, without_python
 
 import kpcore
 from kpcore.compiler.rl.updates import Sizes
@@ -15,18 +15,18 @@ from kpcore.rl.rollout import Rollouts
 @pytest.mark.usefixtures("xvfb")
 def test_it_plays_imitates_and_reinforces_without_python(project, full):
     onnx_files.save_policy(project.folder / "policy.onnx")
-    project.case("played_brain", "baking")
+    project.case("baked_brain", "baking")
     if full:
         onnx_files.save_all(project.folder)
-        project.case("played_brain", "the_rest", engine=SMALL_WINDOW, window=True)
-        project.case("brain_defaults", "defaults", "renderer", engine=SMALL_WINDOW, window=True)
+        project.case("brain", "on", "renderer", "that_", **ON_SCREEN)
+        project.case("brain_defaults", "on", "renderer", "by_default_", **ON_SCREEN)
     without_python(project)
     chosen = "learns_" if full else "learns_all"
-    project.case("brain", "learning", "renderer", chosen, engine=SMALL_WINDOW, window=True)
+    project.case("brain", "learning", "renderer", chosen, **ON_SCREEN)
     policy = kpcore.load(next(project.folder.parent.rglob("doors.kpmodel")))
     assert policy.observations == {"cue": 1, "place": 2}
     assert [policy.predict([cue, 0.5, 0])[2] for cue in (0, 100, 200)] == [0, 1, 2]
-    project.case("played_brain", "playing_in_script")
+    project.case("baked_brain", "playing_in_script")
 
 
 def test_its_rollouts_are_kpcores(project):
@@ -49,4 +49,4 @@ def test_its_rollouts_are_kpcores(project):
     assert sum(bool(call["full"]) for call in calls) > 5
     assert min(rollouts.latest) >= 6
     (project.folder / "calls.json").write_text(json.dumps({"calls": calls}))
-    project.case("played_brain", "rollouts")
+    project.case("baked_brain", "rollouts")

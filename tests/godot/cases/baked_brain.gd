@@ -1,5 +1,5 @@
 extends "brain.gd"
-## KomputeBrain from baked plans. The cases that it runs are those of brain.gd.
+## KomputeBrain from baked plans. The cases of brain.gd run from them too.
 
 
 ## With Python: saves the brain of those cases as a scene, and bakes the project.
@@ -15,11 +15,6 @@ func test_baking():
 	var checking: RefCounted = load("res://addons/kompute/editor/export_check.gd").new(baker, true)
 	checking.check_file("res://brain.tscn")
 	check_equal(checking.errors, PackedStringArray())
-
-
-func test_the_rest():
-	device = "renderer"
-	await run_all("that_")
 
 
 ## With neither Python nor a RenderingDevice.
@@ -45,7 +40,7 @@ func test_playing_in_script():
 	check_equal(puppet.row, PackedFloat32Array([0.5, -1, 2]))
 
 
-## test_played_brain.py recorded these calls of kpcore's rollouts, and what came of them.
+## test_baked_brain.py recorded these calls of kpcore's rollouts, and what came of them.
 func test_rollouts():
 	var given: Dictionary = JSON.parse_string(FileAccess.get_file_as_string("res://calls.json"))
 	var rollouts: RefCounted = load("res://addons/kompute/host/brain/experience.gd").new(30, 8, 1)
