@@ -50,13 +50,14 @@ def _network(batch: int, device: str, is_software: bool) -> Iterator[Row]:
     request = list(requests(read_model_file(io.BytesIO(stored.getvalue())), [batch]))[-1]
     replay = Replay(bake(request, stored.getvalue()))
     settings = {"rate": RATE, "rows": len(x), "last_epoch": 2**31 - 1}
+    samples = {"x": x, "targets": y, "sample_weights": np.ones(len(x))}
     first = {TENSOR + name: data for name, data in model.get_weights().items()}
     nn.Trainer(model, "mse", nn.Adam(RATE), batch, "cpu").fit(x, y, CHECKED_EPOCHS, progress=False)
     for key in (key for key in replay.plans if key.startswith("train mse adam")):
         if "fused" in key and is_software:
             continue
         session = replay.load(key, device)
-        session.write({"x": x, "targets": y, **first, **settings})
+        session.write({**samples, **first, **settings})
         session.run("step", CHECKED_EPOCHS * STEPS)
         found = session.read(*first)
         for name, wanted in model.get_weights().items():
@@ -76,7 +77,7 @@ def _logistic(device: str) -> Iterator[Row]:
     y = (x[:, 0] > 0).astype(np.float32)
     session = Replay(bake({"kind": "builtin"})).load(f"logistic gd {count} {features} 2", device)
     settings = {"rows": count, "classes": 2, "iterations": 2**30, "learning_rate": RATE}
-    session.write({"x": x, "targets": y, **settings})
+    session.write({"x": x, "targets": y, "sample_weights": np.ones(count), **settings})
     if session.plan.programs["prepare"]:
         session.run("prepare")
     session.run("step", STEPS)

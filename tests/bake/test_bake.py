@@ -7,6 +7,7 @@ import pytest
 from bake.kit import flat, predicted, trained
 from support import FIXTURES, saved
 
+from benchmarks import renderer_replay
 from kpcore import nn
 from kpcore.bake import Replay, bake, bake_again, bake_project, file
 from kpcore.bake.project import requests
@@ -98,3 +99,11 @@ def test_a_command_that_fails_writes_nothing(game, capsys, monkeypatch, argument
     assert main(["bake", *arguments]) == 1
     assert cause in capsys.readouterr().err
     assert not (game / "kompute_plans").exists()
+
+
+@pytest.mark.slow
+def test_the_benchmark_feeds_baked_plans_all_that_they_need():
+    """Each row is checked against numpy before it is timed."""
+    _, rows = renderer_replay.measure("vulkan")
+    baked = [what for _, what, _, _ in rows if what != renderer_replay.OWN]
+    assert {what.partition(",")[0] for what in baked} == {"Logistic regression", "64-64-64-8"}
