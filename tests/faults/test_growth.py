@@ -1,6 +1,5 @@
 """Ten times the data costs about ten times the memory and the work, which is counted."""
 
-import io
 import math
 import sys
 import tracemalloc
@@ -64,8 +63,7 @@ def imported_nodes(count):
 
 def saving(width):
     def run():
-        nn.mlp([1000, width]).save(file := io.BytesIO())
-        kpcore.load(io.BytesIO(file.getvalue()))
+        reopened(nn.mlp([1000, width]), "auto")
 
     return run
 

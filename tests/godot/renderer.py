@@ -2,12 +2,11 @@
 
 import shutil
 
-from devkit.shell import ROOT
+from support import FIXTURES
 
 from kpcore.bake.file import Baked
 from kpcore.bake.project import FOLDER, name_of
 
-FIXTURES = ROOT / "tests" / "fixtures"
 SMALL_WINDOW = ["--resolution", "64x64", "--rendering-method", "mobile"]
 ON_SCREEN = {"engine": SMALL_WINDOW, "window": True}
 VALIDATED = [*SMALL_WINDOW, "--gpu-validation"]

@@ -3,8 +3,9 @@
 import shutil
 
 import pytest
-from godot.renderer import FIXTURES, SMALL_WINDOW, without_python
+from godot.renderer import SMALL_WINDOW, without_python
 from onnx_kit import loaded, model_of
+from support import FIXTURES
 
 from kpcore import nn
 from kpcore.bake import Replay, bake_project

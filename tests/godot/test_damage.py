@@ -12,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from faults.fuzzing import damaged_copies, mutated, scrambled, signed
-from faults.test_fuzz import saved
 from faults.test_fuzz_plans import sealed, with_mutated_manifest
 from faults.test_limits import KERNELS
-from godot.renderer import FIXTURES, VALIDATED, with_fixtures
+from godot.renderer import VALIDATED, with_fixtures
+from support import FIXTURES, saved
 
 import kpcore
 from kpcore import nn

@@ -4,7 +4,8 @@ import re
 import shutil
 
 import pytest
-from godot.renderer import FIXTURES, ON_SCREEN, with_fixtures
+from godot.renderer import ON_SCREEN, with_fixtures
+from support import FIXTURES
 
 DEVICES = ["cpu", "vulkan", "renderer"]
 KEPT = r"^WARNING: Kompute: (.*) had not been loaded, so it is kept as (.*?)\.( The save .*)?$"

@@ -4,7 +4,8 @@ import shutil
 
 import numpy as np
 import pytest
-from godot.renderer import FIXTURES, SMALL_WINDOW, without_python
+from godot.renderer import SMALL_WINDOW, without_python
+from support import FIXTURES
 
 import kpcore
 from kpcore import nn

@@ -9,7 +9,8 @@ import pytest
 from godot import onnx_files
 from godot.foreign_files import SHARED
 from godot.harness import Project
-from godot.renderer import FIXTURES, SMALL_WINDOW, without_python
+from godot.renderer import SMALL_WINDOW, without_python
+from support import FIXTURES
 
 from kpcore.bake import bake_project
 

@@ -7,8 +7,8 @@ import pytest
 from godot import archives, exporting
 from godot.exporting import export, play, unpack
 from godot.harness import SETTINGS, Project, complaints
-from godot.renderer import FIXTURES
 from onnx_kit import model_of
+from support import FIXTURES
 
 import kpcore
 

@@ -5,8 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from godot.renderer import FIXTURES, ON_SCREEN, THREADED, THREADED_NOISE, VALIDATED, without_python
+from godot.renderer import ON_SCREEN, THREADED, THREADED_NOISE, VALIDATED, without_python
 from onnx_kit import loaded, model_of
+from support import FIXTURES
 
 import kpcore
 from kpcore import nn

@@ -3,7 +3,8 @@
 import shutil
 
 import pytest
-from godot.renderer import FIXTURES, SMALL_WINDOW, with_fixtures
+from godot.renderer import SMALL_WINDOW, with_fixtures
+from support import FIXTURES
 
 
 def test_in_plain_gdscript(project):

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from nn.kit import LABELS, X, flat, small
+from support import reopened
 
 import kpcore
 from kpcore import nn, rl
@@ -53,8 +54,8 @@ def test_an_axis_can_count_from_the_end():
 
 def test_a_reshape_takes_what_numpy_does():
     for shape in [[(-1, 2, 2)], [-1, np.int64(2), 2]]:
-        nn.Model(lambda x, shape=shape: x.reshape(*shape), 4).save(file := io.BytesIO())
-        assert kpcore.load(io.BytesIO(file.getvalue())).output_shape == (2, 2)
+        model = nn.Model(lambda x, shape=shape: x.reshape(*shape), 4)
+        assert reopened(model, "auto").output_shape == (2, 2)
 
 
 def test_a_copy_of_a_data_set_in_use_stands_alone():
